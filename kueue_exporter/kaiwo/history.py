@@ -2,11 +2,11 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kueue_exporter.kaiwo.config import Config, Status, read_config
 from kueue_exporter.kaiwo.wire import QueueConfig
-from kueue_exporter.kube.decoding import Unreadable
+from kueue_exporter.kube.decoding import Event, Unreadable
 from kueue_exporter.kube.resource import Resource
 from kueue_exporter.kube.store import Store
 
@@ -22,10 +22,10 @@ class ConfigHistory(Store[QueueConfig, Config]):
         self.since: dict[str, int] = {}
         self._in_watch_event = False
 
-    def put(self, item: QueueConfig | Unreadable) -> None:
+    def apply(self, events: Sequence[Event[QueueConfig | Unreadable]]) -> None:
         self._in_watch_event = True
         try:
-            super().put(item)
+            super().apply(events)
         finally:
             self._in_watch_event = False
 

@@ -47,9 +47,16 @@ class Page(msgspec.Struct, Generic[T], gc=False):
     items: list[T] | None
 
 
+CHANGES = frozenset({"ADDED", "MODIFIED", "DELETED"})
+
+
 class Event(msgspec.Struct, Generic[T], gc=False):
     type: str
     object: T
+
+
+def is_change(event: Event[Any]) -> bool:
+    return event.type in CHANGES and event.object.metadata.name != ""
 
 
 def without_nulls(value: Any) -> Any:
@@ -108,7 +115,7 @@ class Decoder(Generic[W]):
     def __init__(self, wire_type: type[W]) -> None:
         self._object = msgspec.json.Decoder(wire_type, strict=False)
         self._page: msgspec.json.Decoder[Page[W | Unreadable]] = _generic_decoder(Page, wire_type)
-        self._event: msgspec.json.Decoder[Event[W | Unreadable | Status]] = _generic_decoder(Event, wire_type)
+        self._event: msgspec.json.Decoder[Event[W | Unreadable]] = _generic_decoder(Event, wire_type)
 
     def object(self, raw: bytes | msgspec.Raw) -> W | Unreadable:
         try:
@@ -125,16 +132,18 @@ class Decoder(Generic[W]):
             page = _second_look(body, Page[msgspec.Raw])
             return Page(page.metadata, [self.object(item) for item in page.items or ()])
 
-    def event(self, line: bytes | memoryview) -> Event[W | Unreadable | Status]:
+    def changes(self, lines: bytes) -> list[Event[W | Unreadable]] | None:
+        """None unless every line is a sound change of an object. Then each needs a look of its own."""
         try:
-            typed = self._event.decode(line)
-            if typed.type != "ERROR":
-                return typed
+            events = self._event.decode_lines(lines)
         except UNDECODABLE:
-            pass
-        event = _second_look(bytes(line), Event[msgspec.Raw])
+            return None
+        return events if all(map(is_change, events)) else None
+
+    def event(self, line: bytes) -> Event[W | Unreadable] | Status:
+        event = _second_look(line, Event[msgspec.Raw])
         if event.type == "ERROR":
-            return Event(event.type, msgspec.json.decode(event.object, type=Status))
+            return msgspec.json.decode(event.object, type=Status)
         return Event(event.type, self.object(event.object))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from kueue_exporter.base.steps import run_at_once
+from kueue_exporter.kube.decoding import CHANGES, Event
 from kueue_exporter.kube.resource import ALL_NAMESPACES
 from kueue_exporter.kube.store import AnyStore, Key, Listing, WantedStores
 
@@ -39,7 +40,7 @@ class MemoryCluster:
 
     def apply(self, event_type: str, item: JsonObject) -> None:
         """Take one watch event. Types other than ADDED, MODIFIED and DELETED change nothing."""
-        if event_type not in ("ADDED", "MODIFIED", "DELETED"):
+        if event_type not in CHANGES:
             return
         kind, raw = kind_of(item), msgspec.json.encode(item)
         objects = self._objects.setdefault(kind, {})
@@ -50,10 +51,8 @@ class MemoryCluster:
         for store in list(self._wanted()):
             if store.listed and _kind_in(store) == kind:
                 decoded = store.decoder.object(raw)
-                if event_type == "DELETED":
-                    store.delete(decoded.metadata)
-                elif store.scope.contains(decoded.metadata):
-                    store.put(decoded)
+                if event_type == "DELETED" or store.scope.contains(decoded.metadata):
+                    store.apply([Event(event_type, decoded)])
         self._list_new_stores()
 
     def confirm(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from kueue_exporter.base.steps import run_steps
 from kueue_exporter.kube.client import Client
-from kueue_exporter.kube.decoding import UNDECODABLE, Page, Status
+from kueue_exporter.kube.decoding import UNDECODABLE, Event, Page, Status, is_change
 from kueue_exporter.kube.discovery import Discovery
 from kueue_exporter.kube.failures import Reason, RequestFailed
 from kueue_exporter.kube.store import AnyStore, Listing
@@ -174,27 +174,30 @@ class Source:
         except UNDECODABLE:
             raise RequestFailed(Reason.BAD_RESPONSE, "the answer to a list request is not a list") from None
 
-    def _take(self, lines: list[memoryview]) -> None:
-        store, changed = self.store, False
-        for line in lines:
-            try:
-                event = store.decoder.event(line)
-            except UNDECODABLE:
-                if not bytes(line).strip():
-                    continue
-                # It may have been an event, and only a list can tell which.
-                raise RequestFailed(Reason.BAD_RESPONSE, "the watch sent a line that is no event") from None
-            item = event.object
-            if isinstance(item, Status):
-                raise RequestFailed.from_status(item.code, item.message, item.details.retry_after_seconds)
-            metadata = item.metadata
-            if metadata.name and event.type in ("MODIFIED", "ADDED"):
-                store.put(item)
-            elif metadata.name and event.type == "DELETED":
-                store.delete(metadata)
-            elif event.type != "BOOKMARK":
-                raise RequestFailed(Reason.BAD_RESPONSE, "the watch sent an event of no known form")
-            self.position = metadata.resource_version or self.position
-            changed = changed or event.type != "BOOKMARK"
-        if changed and store.health[self.namespace].up:
-            store.mark_current(self.namespace)
+    def _take(self, lines: bytes) -> None:
+        if changes := self.store.decoder.changes(lines):
+            self._apply(changes)
+        else:
+            for line in filter(bytes.strip, lines.split(b"\n")):
+                self._take_one(line)
+
+    def _take_one(self, line: bytes) -> None:
+        try:
+            event = self.store.decoder.event(line)
+        except UNDECODABLE:
+            # It may have been an event, and only a list can tell which.
+            raise RequestFailed(Reason.BAD_RESPONSE, "the watch sent a line that is no event") from None
+        if isinstance(event, Status):
+            raise RequestFailed.from_status(event.code, event.message, event.details.retry_after_seconds)
+        if is_change(event):
+            self._apply([event])
+        elif event.type == "BOOKMARK":
+            self.position = event.object.metadata.resource_version or self.position
+        else:
+            raise RequestFailed(Reason.BAD_RESPONSE, "the watch sent an event of no known form")
+
+    def _apply(self, changes: list[Event[Any]]) -> None:
+        self.store.apply(changes)
+        self.position = changes[-1].object.metadata.resource_version or self.position
+        if self.store.health[self.namespace].up:
+            self.store.mark_current(self.namespace)

@@ -2,14 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
-from kueue_exporter.kube.decoding import Decoder, Unreadable, W
+from kueue_exporter.kube.decoding import Decoder, Event, Unreadable, W
 from kueue_exporter.kube.meta import Meta
 from kueue_exporter.kube.resource import ALL_NAMESPACES, EVERYTHING, Resource, Scope
 
@@ -55,6 +55,11 @@ class Listing(Generic[R]):
 
 def _ignore(*_: object) -> None:
     pass
+
+
+def _version(metadata: Meta) -> int:
+    """0 where it has none. The uid guards against a restored etcd, which reuses resourceVersions."""
+    return hash((metadata.resource_version, metadata.uid)) if metadata.resource_version else 0
 
 
 class Store(Generic[W, R]):
@@ -142,20 +147,27 @@ class Store(Generic[W, R]):
 
     # What a watch, a file or the demo tells it.
 
-    def put(self, item: W | Unreadable) -> None:
-        self.counts.events += 1
-        key = (shared(item.metadata.namespace), item.metadata.name)
-        self._set(key, self._entry(key, item), first_list=False)
-
-    def delete(self, metadata: Meta) -> None:
-        self.counts.events += 1
-        self._remove((metadata.namespace, metadata.name))
+    def apply(self, events: Sequence[Event[W | Unreadable]]) -> None:
+        """Take ADDED, MODIFIED and DELETED events, in order."""
+        self.counts.events += len(events)
+        # One stage at a time for the whole batch, so that its code stays in the processor's caches.
+        records = [None if event.type == "DELETED" else self._try_read(event.object) for event in events]
+        for event, record in zip(events, records, strict=True):
+            metadata = event.object.metadata
+            key = (shared(metadata.namespace), metadata.name)
+            if record is None:
+                self._remove(key)
+            else:
+                self._set(key, self._entry(key, _version(metadata), record), False)
 
     def stage(self, listing: Listing[R], items: Iterable[W | Unreadable]) -> None:
         """Read one page of a list. Nothing shows until `commit`."""
         for item in items:
-            key = (shared(item.metadata.namespace), item.metadata.name)
-            listing.entries[key] = self._entry(key, item)
+            metadata = item.metadata
+            key, version = (shared(metadata.namespace), metadata.name), _version(metadata)
+            known = self._entries.get(key)
+            unchanged = known if known and version and known[0] == version else None
+            listing.entries[key] = unchanged or self._entry(key, version, self._try_read(item))
 
     def commit(self, listing: Listing[R]) -> Steps:
         """Replace what the listing covers."""
@@ -202,22 +214,19 @@ class Store(Generic[W, R]):
             if done % OBJECTS_PER_STEP == 0:
                 yield
 
-    def _entry(self, key: Key, item: W | Unreadable) -> tuple[int, R | None]:
-        metadata = item.metadata
-        # The uid guards against a restored etcd, which hands out old resourceVersions again.
-        version = hash((metadata.resource_version, metadata.uid)) if metadata.resource_version else 0
-        known = self._entries.get(key)
-        if known and version and known[0] == version:
-            return known
+    def _try_read(self, item: W | Unreadable) -> R | Unreadable:
         if isinstance(item, Unreadable):
-            problem = item.problem
-        elif not metadata.name:
-            problem = "it has no name"
-        else:
-            try:
-                return version, self._read(item)
-            except Exception as error:  # One unforeseen object must not cost the others.
-                problem = f"{type(error).__name__}: {error}"
+            return item
+        if not item.metadata.name:
+            return Unreadable(item.metadata, "it has no name")
+        try:
+            return self._read(item)
+        except Exception as error:  # One unforeseen object must not cost the others.
+            return Unreadable(item.metadata, f"{type(error).__name__}: {error}")
+
+    def _entry(self, key: Key, version: int, record: R | Unreadable) -> tuple[int, R | None]:
+        if not isinstance(record, Unreadable):
+            return version, record
         self.counts.skipped += 1
         if key not in self.unreadable:
             log.warning(
@@ -225,9 +234,9 @@ class Store(Generic[W, R]):
                 resource=self.resource.name,
                 namespace=key[0],
                 name=key[1],
-                problem=problem,
+                problem=record.problem,
             )
-        self.unreadable[key] = problem
+        self.unreadable[key] = record.problem
         return version, None
 
     def _set(self, key: Key, entry: tuple[int, R | None], first_list: bool) -> None:
@@ -243,7 +252,7 @@ class Store(Generic[W, R]):
                 # With no version, the next list offers the change again rather than take it as done.
                 self._entries[key] = (0, new)
                 raise
-        if new is None or self.unreadable.pop(key, None) is not None:
+        if new is None or (self.unreadable and self.unreadable.pop(key, None) is not None):
             self._on_health()
 
     def _remove(self, key: Key) -> None:

@@ -32,20 +32,15 @@ class Lines:
         can_gather = gather and sys.platform == "linux"
         self._socket = transport.get_extra_info("socket") if transport and can_gather else None
 
-    async def __aiter__(self) -> AsyncIterator[list[memoryview]]:
+    async def __aiter__(self) -> AsyncIterator[bytes]:
         unfinished = bytearray()
         async for chunk in self._body.iter_any():
-            # `find` is several times quicker than `split`, which looks at one byte at a time.
-            view, lines, start = memoryview(chunk), [], 0
-            while end := chunk.find(b"\n", start) + 1:
-                lines.append(view[start:end])
-                start = end
-            if lines:
-                lines[0] = memoryview(bytes(unfinished) + lines[0])
+            end = chunk.rfind(b"\n") + 1
+            if end:
+                yield b"".join((unfinished, memoryview(chunk)[:end]))
                 unfinished.clear()
-                yield lines
                 self._start_gathering()
-            unfinished += chunk[start:]
+            unfinished += chunk[end:]
             if len(unfinished) > _LONGEST_EVENT:
                 raise RequestFailed(Reason.BAD_RESPONSE, "the watch sent a line of more than 16 MiB")
         if unfinished.strip():

@@ -26,13 +26,18 @@ class Ages:
         self.records: list[Record] = []
 
     def add(self, record: Record) -> None:
-        since = record.since or NO_TIME
-        index = self._index(since, record.name)
-        self.times.insert(index, since)
+        times, since = self.times, record.since or NO_TIME
+        index = bisect_right(times, since)
+        if index and times[index - 1] == since:
+            index = self._index(since, record.name)
+        times.insert(index, since)
         self.records.insert(index, record)
 
     def remove(self, record: Record) -> None:
-        index = self._index(record.since or NO_TIME, record.name)
+        since = record.since or NO_TIME
+        index = bisect_left(self.times, since)
+        if self.records[index] is not record:
+            index = self._index(since, record.name)
         del self.times[index], self.records[index]
 
     def count_before(self, moment: float) -> int:

@@ -1,7 +1,6 @@
 """Running totals of the Workloads that share their labels, so that a scrape costs groups, not Workloads."""
 
-from collections.abc import Hashable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
@@ -10,8 +9,6 @@ from kueue_exporter.kueue.ages import Ages
 from kueue_exporter.kueue.causes import Cause
 from kueue_exporter.kueue.record import Record
 from kueue_exporter.kueue.verdict import Phase
-
-H = TypeVar("H", bound=Hashable)
 
 
 class GroupKey(NamedTuple):
@@ -29,15 +26,6 @@ class GroupKey(NamedTuple):
     variant: bool
 
 
-def _adjust(sums: dict[H, int], amounts: Iterable[tuple[H, int]], sign: int) -> None:
-    """Add or subtract, and drop a sum at zero."""
-    for key, amount in amounts:
-        if total := sums.get(key, 0) + amount * sign:
-            sums[key] = total
-        else:
-            sums.pop(key, None)
-
-
 class Group(Ages):
     __slots__ = ("amounts", "awaiting", "deadlines", "evictions", "key", "stale")
 
@@ -53,24 +41,32 @@ class Group(Ages):
 
     def enter(self, record: Record) -> None:
         self.add(record)
+        verdict, amounts = record.verdict, self.amounts
+        if verdict.awaiting_admission:
+            self.awaiting += 1
+        if verdict.stale:
+            self.stale += 1
+        for resource, amount in record.amounts:
+            amounts[resource] = amounts.get(resource, 0) + amount
+        for eviction in record.evictions:
+            self.evictions[eviction] = self.evictions.get(eviction, 0) + 1
         if record.deadline:
             if self.deadlines is None:
                 self.deadlines = SortedList()
             self.deadlines.add(record.deadline)
-        self._count(record, 1)
 
     def leave(self, record: Record) -> None:
         self.remove(record)
+        verdict, amounts = record.verdict, self.amounts
+        if verdict.awaiting_admission:
+            self.awaiting -= 1
+        if verdict.stale:
+            self.stale -= 1
+        for resource, amount in record.amounts:
+            if left := amounts.pop(resource) - amount:
+                amounts[resource] = left
+        for eviction in record.evictions:
+            if left := self.evictions.pop(eviction) - 1:
+                self.evictions[eviction] = left
         if record.deadline and self.deadlines:
             self.deadlines.remove(record.deadline)
-        self._count(record, -1)
-
-    def _count(self, record: Record, change: int) -> None:
-        verdict = record.verdict
-        if verdict.awaiting_admission:
-            self.awaiting += change
-        if verdict.stale:
-            self.stale += change
-        _adjust(self.amounts, record.amounts, change)
-        if record.evictions:
-            _adjust(self.evictions, [(eviction, 1) for eviction in record.evictions], change)

@@ -12,7 +12,7 @@ from kueue_exporter.kueue.causes import attention_with
 from kueue_exporter.kueue.groups import Group, GroupKey
 from kueue_exporter.kueue.record import Record
 from kueue_exporter.kueue.route import BLAMES_A_QUEUE, Route, Router
-from kueue_exporter.kueue.verdict import Phase
+from kueue_exporter.kueue.verdict import FINISHED, PENDING
 
 # Negated priority, age, tie-break, uid, namespace, name, and the record, which is never compared.
 Standing = tuple[int, int, int, str, str, str, Record]
@@ -131,7 +131,7 @@ class Ledger:
     def _place(self, record: Record, lane: _Lane) -> Group:
         verdict, route, cause = record.verdict, lane.route, record.own_cause
         phase, code, strategy, unevaluated = verdict.phase, verdict.code, "", False
-        if phase is Phase.PENDING or phase is Phase.FINISHED:
+        if phase is PENDING or phase is FINISHED:
             cluster_queue = route.cluster_queue or record.reserved_in
             if verdict.awaiting_admission:
                 cause = route.cause_of(record)

@@ -12,7 +12,7 @@ from kueue_exporter.base.times import parse_time
 from kueue_exporter.kueue import requests
 from kueue_exporter.kueue.causes import Cause
 from kueue_exporter.kueue.requests import Amounts
-from kueue_exporter.kueue.verdict import HOLDING_QUOTA, Conditions, Phase, Verdict, classify
+from kueue_exporter.kueue.verdict import ADMITTED, FINISHED, HOLDING_QUOTA, Conditions, Verdict, classify
 from kueue_exporter.kueue.wire import Workload
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Record:
     )
     if len(metadata.owner_references) > 1:
         record.owners = tuple((shared(owner.kind), owner.name) for owner in metadata.owner_references)
-    if verdict.phase is not Phase.FINISHED:
+    if verdict.phase is not FINISHED:
         _read_unfinished(record, workload, conditions)
     return record
 
@@ -133,7 +133,8 @@ def _own_cause(
     if evicted and verdict.phase in HOLDING_QUOTA:
         return Cause.EVICTION_NOT_FINISHED, parse_time(evicted.last_transition_time), None
     since = verdict.evidence.since
-    pods = conditions.false("PodsReady") if verdict.code is Code.ADMITTED else None
+    running = verdict.phase is ADMITTED and verdict.code is Code.ADMITTED
+    pods = conditions.false("PodsReady") if running else None
     if pods is None:
         return None, since, None
     timeout, not_ready_since = timeouts.start, parse_time(pods.last_transition_time)

@@ -1,6 +1,6 @@
 """Kueue's stores, joined: the ledger follows each change of a Workload or a queue."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -64,8 +64,8 @@ class State:
         )
         self.ledger = Ledger(Router(self.local_queues, self.cluster_queues, self.cohorts))
         # By ClusterQueue and code.
-        self.transitions: Counter[tuple[str, Code]] = Counter()
-        self.disruptions: Counter[tuple[str, Code]] = Counter()
+        self.transitions: defaultdict[tuple[str, Code], int] = defaultdict(int)
+        self.disruptions: defaultdict[tuple[str, Code], int] = defaultdict(int)
 
     @property
     def lease_renewed(self) -> int | None:

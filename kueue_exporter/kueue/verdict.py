@@ -19,7 +19,9 @@ class Phase(StrEnum):
     FINISHED = auto()
 
 
-HOLDING_QUOTA = frozenset({Phase.QUOTA_RESERVED, Phase.ADMITTED})
+# For code that runs on every event. Python 3.11 takes ten times as long to find a member in its enum.
+PENDING, QUOTA_RESERVED, ADMITTED, FINISHED = Phase
+HOLDING_QUOTA = frozenset({QUOTA_RESERVED, ADMITTED})
 DISRUPTIONS = (Code.PREEMPTED, Code.PODS_READY_TIMEOUT, Code.EVICTED)
 
 
@@ -56,7 +58,7 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def outcome(self) -> str | None:
-        return _OUTCOMES.get(self.evidence.reason or "") if self.phase is Phase.FINISHED else None
+        return _OUTCOMES.get(self.evidence.reason or "") if self.phase is FINISHED else None
 
     @property
     def decision(self) -> str:
@@ -134,18 +136,17 @@ def classify(workload: Workload, conditions: Conditions) -> Verdict:
     disruption = _disruption(conditions) if "Evicted" in true or "Preempted" in true else None
     inactive = blocker = resource = None
     if "Finished" in true:
-        phase, evidence = Phase.FINISHED, conditions.fact(Code.FINISHED, true["Finished"])
+        phase, evidence = FINISHED, conditions.fact(Code.FINISHED, true["Finished"])
     else:
-        reserved = Phase.QUOTA_RESERVED if "QuotaReserved" in true else Phase.PENDING
-        phase = Phase.ADMITTED if "Admitted" in true else reserved
+        phase = ADMITTED if "Admitted" in true else QUOTA_RESERVED if "QuotaReserved" in true else PENDING
         inactive = _inactive(workload, conditions)
         if inactive:
             evidence = inactive
-        elif phase is Phase.PENDING:
+        elif phase is PENDING:
             blocker, resource = _pending_blocker(workload, conditions)
             evidence = disruption if disruption and _adds_nothing(blocker, conditions) else blocker
         else:
-            blocker = _reserved_blocker(workload, conditions) if phase is Phase.QUOTA_RESERVED else None
+            blocker = _reserved_blocker(workload, conditions) if phase is QUOTA_RESERVED else None
             standing_eviction = disruption if "Evicted" in true else None
             evidence = standing_eviction or blocker or _holding(phase, conditions)
 
@@ -154,8 +155,8 @@ def classify(workload: Workload, conditions: Conditions) -> Verdict:
     variant = False
     for owner in metadata.owner_references:
         variant = variant or (owner.kind == "Workload" and owner.api_version.startswith(f"{GROUP}/"))
-    ambiguous = (code is Code.NO_DECISION and parent) or (
-        code is Code.DEACTIVATED and "Evicted" in true and not _this_deactivation(conditions)
+    ambiguous = (parent and code is Code.NO_DECISION) or (
+        "Evicted" in true and code is Code.DEACTIVATED and not _this_deactivation(conditions)
     )
     left_out = inactive or variant or metadata.deletion_timestamp or not workload.spec.queue_name
     return Verdict(
@@ -169,14 +170,14 @@ def classify(workload: Workload, conditions: Conditions) -> Verdict:
         # spec.active is the present truth, however old the condition that tells who set it.
         stale=evidence.stale and (inactive is None or workload.spec.active),
         resource=resource,
-        awaiting_admission=not left_out and (phase is Phase.PENDING or phase is Phase.QUOTA_RESERVED),
+        awaiting_admission=not left_out and (phase is PENDING or phase is QUOTA_RESERVED),
         concurrent_parent=parent,
         variant=variant,
     )
 
 
 def _holding(phase: Phase, conditions: Conditions) -> Fact:
-    if phase is Phase.ADMITTED:
+    if phase is ADMITTED:
         return conditions.fact(Code.ADMITTED, conditions.true["Admitted"])
     return conditions.fact(Code.QUOTA_RESERVED, conditions.true["QuotaReserved"])
 

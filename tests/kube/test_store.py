@@ -1,6 +1,7 @@
 import pytest
 
 from kueue_exporter.base.steps import run_at_once
+from kueue_exporter.kube.decoding import Event
 from kueue_exporter.kube.meta import Meta, Object
 from kueue_exporter.kube.resource import Resource, Scope
 from kueue_exporter.kube.store import Listing, Store
@@ -52,6 +53,6 @@ def test_a_change_that_met_a_bug_is_offered_again():
     offered = []
     store = Store(THINGS, Object, lambda item: item, on_change=on_change)
     with pytest.raises(RuntimeError):
-        store.put(thing("x"))
+        store.apply([Event("ADDED", thing("x"))])
     relist(store, thing("x"))
     assert len(offered) == 2
