@@ -45,10 +45,8 @@ def main(workloads: int, parts: tuple[str, ...]) -> None:
                 _show("10,000 Workloads on kube-apiserver", *scenarios.real_server(folder, 10_000))
             else:
                 count = {"small": workloads // 10, "million": 1_000_000}.get(part, workloads)
-                ours = scenarios.exporter(folder, count)
-                # Last, since the machine is slower for a while after it has given back its gigabytes.
-                theirs = scenarios.informer(folder, count) if part == "compare" else None
-                _show(f"{count:,} Workloads", ours, theirs, part == "compare")
+                compared = part == "compare"
+                _show(f"{count:,} Workloads", *scenarios.side_by_side(folder, count, compared), compared)
 
 
 main()

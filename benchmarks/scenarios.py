@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -23,42 +24,49 @@ TRICKLE = "CPU for each event at 200 a second, µs"
 PEAK = "peak memory, MiB"
 SCRAPE = "scrape, s"
 HEALTHZ = "slowest /healthz under load, ms"
-_TRICKLE = {"events": 3000, "rate": 200}
-_STORM = {"events": 100_000}
+# Each is ordered this many times. The machine's speed drifts, so the programs under test take turns.
+_TURNS = 5
+_ORDERS = {STORM: {"events": 20_000}, TRICKLE: {"events": 600, "rate": 200}}
 
 
-def informer(folder: Path, count: int) -> Figures:
-    with Feed(folder, count) as feed, Informer(folder, feed.kubeconfig, count) as subject:
-        figures, seen = {READY: subject.cpu_seconds()}, count
-        for name, order in ((STORM, _STORM), (TRICKLE, _TRICKLE)):
-            before = subject.cpu_seconds()
-            feed.order(**order)
-            subject.wait_for_changes(seen := seen + order["events"])
-            figures[name] = (subject.cpu_seconds() - before) / order["events"] * 1e6
-        return figures | {PEAK: subject.mebibytes("VmHWM")}
+def side_by_side(folder: Path, count: int, with_informer: bool) -> tuple[Figures, Figures]:
+    """The exporter's and the informer's figures. Each has a server of its own, and gets the same events."""
+    with ExitStack() as running:
+        feed = running.enter_context(Feed(folder, count))
+        subject = running.enter_context(Exporter(folder, feed.kubeconfig))
+        ours = {READY: subject.cpu_seconds(), "memory when ready, MiB": subject.mebibytes()}
+        ours |= _reading(subject, count)
+        theirs: Figures = {}
+        entrants = [(subject, feed, ours)]
+        if with_informer:
+            its_feed = running.enter_context(Feed(folder, count))
+            informer = running.enter_context(Informer(folder, its_feed.kubeconfig, count))
+            theirs[READY] = informer.cpu_seconds()
+            entrants.append((informer, its_feed, theirs))
+        for name, order in _ORDERS.items():
+            for entrant, source, figures in entrants * _TURNS:
+                before = entrant.cpu_seconds()
+                entrant.take(source, **order)
+                spent = entrant.cpu_seconds() - before
+                figures[name] = figures.get(name, 0) + spent / (order["events"] * _TURNS) * 1e6
+        if with_informer:
+            theirs[PEAK] = informer.mebibytes("VmHWM")
+        return ours | _under_load(subject, feed, count), theirs
 
 
-def exporter(folder: Path, count: int) -> Figures:
-    with Feed(folder, count) as feed, Exporter(folder, feed.kubeconfig) as subject:
-        figures = {READY: subject.cpu_seconds(), "memory when ready, MiB": subject.mebibytes()}
-        figures |= _reading(subject, count)
-        for name, order in ((STORM, _STORM), (TRICKLE, _TRICKLE)):
-            before = subject.cpu_seconds()
-            subject.wait_for(feed.order(**order))
-            figures[name] = (subject.cpu_seconds() - before) / order["events"] * 1e6
+def _under_load(subject: Exporter, feed: Feed, count: int) -> Figures:
+    with subject.asked_for("/healthz", pause=0.02) as probes, subject.asked_for("/metrics", clients=10):
+        feed.order(compact=1)
+        lists = 'source_lists_total{resource="workloads.kueue.x-k8s.io"} 2'
+        eventually(lambda: lists in subject.get("/metrics").text, PATIENCE)
+        subject.take(feed, events=50_000)
+    _check_count(subject, count)
+    figures = {HEALTHZ: max(probes) * 1000, PEAK: subject.mebibytes("VmHWM")}
 
-        with subject.asked_for("/healthz", pause=0.02) as probes, subject.asked_for("/metrics", clients=10):
-            feed.order(compact=1)
-            lists = 'source_lists_total{resource="workloads.kueue.x-k8s.io"} 2'
-            eventually(lambda: lists in subject.get("/metrics").text, PATIENCE)
-            subject.wait_for(feed.order(events=50_000))
-        _check_count(subject, count)
-        figures |= {HEALTHZ: max(probes) * 1000, PEAK: subject.mebibytes("VmHWM")}
-
-        started = time.perf_counter()
-        subject.process.send_signal(signal.SIGTERM)
-        subject.process.wait()
-        return figures | {"SIGTERM to exit, s": time.perf_counter() - started}
+    started = time.perf_counter()
+    subject.process.send_signal(signal.SIGTERM)
+    subject.process.wait()
+    return figures | {"SIGTERM to exit, s": time.perf_counter() - started}
 
 
 def churn(folder: Path, count: int, events: int) -> Figures:
@@ -66,7 +74,7 @@ def churn(folder: Path, count: int, events: int) -> Figures:
     with Feed(folder, count) as feed, Exporter(folder, feed.kubeconfig) as subject:
         figures = {}
         for fifth in range(1, 6):
-            subject.wait_for(feed.order(events=events // 5, churn=True))
+            subject.take(feed, events=events // 5, churn=True)
             _check_count(subject, count)
             figures[f"memory after {events * fifth // 5:,} events, MiB"] = subject.mebibytes()
         return figures
@@ -92,7 +100,7 @@ def real_server(folder: Path, count: int) -> tuple[Figures, Figures]:
                     lambda item: cluster.patch(item, {"spec": {"active": False, "priority": 7}}), changed
                 )
             )
-            theirs.wait_for_changes(count + len(changed))
+            theirs.wait_for_changes(len(changed))
             for item in changed[-8:]:
                 path = "/api/v1/workloads/{namespace}/{name}".format_map(item["metadata"])
                 eventually(lambda path=path: ours.get(path).json()["priority"] == 7)

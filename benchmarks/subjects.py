@@ -54,10 +54,16 @@ class Informer(Measured):
         super().__init__(
             [sys.executable, "-m", "benchmarks.informer", kubeconfig], folder / f"{free_port()}.log"
         )
+        self._changes = 0
         self.wait_for_changes(count)
 
-    def wait_for_changes(self, count: int) -> None:
-        self.wait_until(lambda: f"\n{count}\n" in self.log[-200:], PATIENCE)
+    def take(self, feed: Feed, events: int, **order: object) -> None:
+        feed.order(events=events, **order)
+        self.wait_for_changes(events)
+
+    def wait_for_changes(self, more: int) -> None:
+        self._changes += more
+        self.wait_until(lambda: f"\n{self._changes}\n" in self.log[-200:], PATIENCE)
 
 
 class Exporter(Measured, Daemon):
@@ -66,9 +72,9 @@ class Exporter(Measured, Daemon):
         super().__init__(folder, f"--kubeconfig={kubeconfig}", *timeouts, wait=False)
         eventually(lambda: self.get("/readyz").ok, PATIENCE, interval=0.25)
 
-    def wait_for(self, workload: Any) -> None:
-        """By its times, since a scrape would add its own cost to what is being measured."""
-        metadata = workload["metadata"]
+    def take(self, feed: Feed, **order: object) -> None:
+        """Waits for the last Workload's row, since a scrape would add its cost to what is being measured."""
+        metadata = feed.order(**order)["metadata"]
         path = f"/api/v1/workloads/{metadata['namespace']}/{metadata['name']}"
         eventually(
             lambda: self.get(path).json().get("since") == metadata["creationTimestamp"], PATIENCE, 0.25
