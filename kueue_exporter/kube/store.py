@@ -47,10 +47,10 @@ class Counts:
 
 @dataclass
 class Listing(Generic[R]):
-    """A list that is still arriving. A record of None stands for an unreadable object."""
+    """A list that is still arriving."""
 
     namespace: str
-    entries: dict[Key, tuple[int, R | None]] = field(default_factory=dict)
+    entries: dict[Key, tuple[int, R | Unreadable | None]] = field(default_factory=dict)
 
 
 def _ignore(*_: object) -> None:
@@ -151,23 +151,23 @@ class Store(Generic[W, R]):
         """Take ADDED, MODIFIED and DELETED events, in order."""
         self.counts.events += len(events)
         # One stage at a time for the whole batch, so that its code stays in the processor's caches.
-        records = [None if event.type == "DELETED" else self._try_read(event.object) for event in events]
-        for event, record in zip(events, records, strict=True):
+        entries = [None if event.type == "DELETED" else self._entry(event.object) for event in events]
+        for event, entry in zip(events, entries, strict=True):
             metadata = event.object.metadata
             key = (shared(metadata.namespace), metadata.name)
-            if record is None:
+            if entry is None:
                 self._remove(key)
             else:
-                self._set(key, self._entry(key, _version(metadata), record), False)
+                self._set(key, entry, False)
 
     def stage(self, listing: Listing[R], items: Iterable[W | Unreadable]) -> None:
         """Read one page of a list. Nothing shows until `commit`."""
         for item in items:
             metadata = item.metadata
-            key, version = (shared(metadata.namespace), metadata.name), _version(metadata)
+            key = (shared(metadata.namespace), metadata.name)
             known = self._entries.get(key)
-            unchanged = known if known and version and known[0] == version else None
-            listing.entries[key] = unchanged or self._entry(key, version, self._try_read(item))
+            unchanged = known if known and 0 != known[0] == _version(metadata) else None
+            listing.entries[key] = unchanged or self._entry(item)
 
     def commit(self, listing: Listing[R]) -> Steps:
         """Replace what the listing covers."""
@@ -208,25 +208,24 @@ class Store(Generic[W, R]):
             self._set(key, entry, first_list)
             if done % OBJECTS_PER_STEP == 0:
                 yield
-        for done, key in enumerate([*self._entries, *self.unreadable], 1):
+        for done, key in enumerate(list(self._entries), 1):
             if key not in listing.entries and listing.namespace in (ALL_NAMESPACES, key[0]):
                 self._remove(key)
             if done % OBJECTS_PER_STEP == 0:
                 yield
 
-    def _try_read(self, item: W | Unreadable) -> R | Unreadable:
-        if isinstance(item, Unreadable):
-            return item
+    def _entry(self, item: W | Unreadable) -> tuple[int, R | Unreadable]:
+        version = _version(item.metadata)
+        if type(item) is Unreadable:
+            return version, item
         if not item.metadata.name:
-            return Unreadable(item.metadata, "it has no name")
+            return version, Unreadable(item.metadata, "it has no name")
         try:
-            return self._read(item)
+            return version, self._read(item)
         except Exception as error:  # One unforeseen object must not cost the others.
-            return Unreadable(item.metadata, f"{type(error).__name__}: {error}")
+            return version, Unreadable(item.metadata, f"{type(error).__name__}: {error}")
 
-    def _entry(self, key: Key, version: int, record: R | Unreadable) -> tuple[int, R | None]:
-        if not isinstance(record, Unreadable):
-            return version, record
+    def _skip(self, key: Key, problem: str) -> None:
         self.counts.skipped += 1
         if key not in self.unreadable:
             log.warning(
@@ -234,15 +233,17 @@ class Store(Generic[W, R]):
                 resource=self.resource.name,
                 namespace=key[0],
                 name=key[1],
-                problem=record.problem,
+                problem=problem,
             )
-        self.unreadable[key] = record.problem
-        return version, None
+        self.unreadable[key] = problem
 
-    def _set(self, key: Key, entry: tuple[int, R | None], first_list: bool) -> None:
+    def _set(self, key: Key, entry: tuple[int, Any], first_list: bool) -> None:
         known = self._entries.get(key)
         if entry is known:
             return
+        if type(entry[1]) is Unreadable:
+            self._skip(key, entry[1].problem)
+            entry = (entry[0], None)
         self._entries[key] = entry
         old, new = known[1] if known else None, entry[1]
         if old is not None or new is not None:

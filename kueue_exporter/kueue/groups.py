@@ -63,8 +63,10 @@ class Group(Ages):
         if verdict.stale:
             self.stale -= 1
         for resource, amount in record.amounts:
-            if left := amounts.pop(resource) - amount:
+            if left := amounts[resource] - amount:
                 amounts[resource] = left
+            else:
+                del amounts[resource]
         for eviction in record.evictions:
             if left := self.evictions.pop(eviction) - 1:
                 self.evictions[eviction] = left

@@ -10,13 +10,20 @@ from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.quantity import MILLI, Quantity, parse_quantity
-from kueue_exporter.kueue.wire import PodSet, Workload
+from kueue_exporter.kueue.wire import PodSet, ReclaimablePods, Workload
 
 # Resource names with amounts in thousandths.
 Amounts = tuple[tuple[str, int], ...]
 _Written = tuple[tuple[str, Quantity], ...]
+# Name, count, least count, and one pod's request unless Kueue has written the total.
+_PodSet = tuple[str, int, int | None, Amounts]
 # A prefix, a slash and a name of 63 characters.
 _LONGEST_RESOURCE_NAME = MAX_NAME_LENGTH + 64
+
+
+class _PodSetRequest(Wire, frozen=True):
+    name: str = "main"
+    resources: dict[str, Quantity] = msgspec.field(default_factory=dict)
 
 
 class _Resources(Wire, frozen=True):
@@ -25,7 +32,7 @@ class _Resources(Wire, frozen=True):
 
 
 class _Container(Wire, frozen=True):
-    resources: _Resources | None = None
+    resources: msgspec.Raw = msgspec.Raw(b"{}")
     restart_policy: str = ""
 
 
@@ -41,6 +48,8 @@ class _Template(Wire, frozen=True):
 
 
 _TEMPLATE = msgspec.json.Decoder(_Template)
+_RESOURCES = msgspec.json.Decoder(_Resources)
+_POD_SET_REQUESTS = msgspec.json.Decoder(list[_PodSetRequest])
 
 
 def held(workload: Workload) -> Amounts:
@@ -67,42 +76,49 @@ def held(workload: Workload) -> Amounts:
 def requested(workload: Workload) -> tuple[Amounts, tuple[Amounts, ...]]:
     """The whole request, and for each pod set the least with which it could start, `pods` included."""
     status = workload.status
-    written = (
-        {each.name: each.resources for each in status.resource_requests} if status.resource_requests else {}
-    )
+    requests = bytes(status.resource_requests)
+    written = _written(requests)
     pod_sets = []
-    for pod_set in workload.spec.pod_sets:
-        count = pod_set.count
-        for pods in status.reclaimable_pods:
-            if pods.name == pod_set.name:
-                count = max(count - pods.count, 0)
-        fewest = count if pod_set.min_count is None else min(pod_set.min_count, count)
-        if pod_set.name in written:
-            # The total may predate the reclaiming of pods. The full count keeps the minimum a lower bound.
-            pod_sets.append((_parse(tuple(written.pop(pod_set.name).items())), 1, fewest, pod_set.count))
-        else:
-            pod_sets.append((_pod_request(pod_set), max(count, 0), fewest, count))
-    for resources in written.values():
-        pod_sets.append((_parse(tuple(resources.items())), 1, 0, 0))
-    return _totals_and_minimums(tuple(pod_sets))
+    for each in workload.spec.pod_sets:
+        pod = () if each.name in written else _pod_request(each)
+        pod_sets.append((each.name, each.count, each.min_count, pod))
+    return _totals_and_minimums(requests, status.reclaimable_pods, tuple(pod_sets))
 
 
 # The caches below save the work, and let look-alike Workloads share one copy of the result.
 
 
 @lru_cache(maxsize=1024)
+def _written(requests: bytes) -> dict[str, Amounts]:
+    """What Kueue has written into the status, by pod set."""
+    try:
+        totals = decode_leniently(requests, _POD_SET_REQUESTS)
+    except UNDECODABLE:
+        return {}
+    return {each.name: _parse(tuple(each.resources.items())) for each in totals}
+
+
+@lru_cache(maxsize=1024)
 def _totals_and_minimums(
-    pod_sets: tuple[tuple[Amounts, int, int, int], ...],
+    requests: bytes, reclaimable: tuple[ReclaimablePods, ...], pod_sets: tuple[_PodSet, ...]
 ) -> tuple[Amounts, tuple[Amounts, ...]]:
-    """Each pod set is amounts, their multiplier, its fewest pods, and the pods that the product covers."""
+    written = dict(_written(requests))
     whole: dict[str, int] = {}
     minimums = []
-    for amounts, times, fewest, scale in pod_sets:
-        total = [(name, amount * times) for name, amount in amounts]
+    for name, full_count, min_count, pod in pod_sets:
+        count = max(full_count - sum(pods.count for pods in reclaimable if pods.name == name), 0)
+        fewest = count if min_count is None else min(min_count, count)
+        if name in written:
+            # The total may predate the reclaiming of pods. The full count keeps the minimum a lower bound.
+            total, covered = written.pop(name), full_count
+        else:
+            total, covered = tuple((resource, amount * count) for resource, amount in pod), count
         _add(whole, total)
         if fewest > 0:
-            least = {name: amount * fewest // scale for name, amount in total}
+            least = {resource: amount * fewest // covered for resource, amount in total}
             minimums.append(tuple((least | {"pods": fewest * MILLI}).items()))
+    for total in written.values():
+        _add(whole, total)
     return tuple(item for item in whole.items() if item[1]), tuple(minimums)
 
 
@@ -132,15 +148,15 @@ def _pod_request(pod_set: PodSet) -> Amounts:
     except UNDECODABLE:
         return ()
     if len(pod.containers) == 1 and not (pod.init_containers or pod.resources or pod.overhead):
-        return _effective(pod.containers[0].resources)
+        return _container_request(bytes(pod.containers[0].resources))
     request: dict[str, int] = {}
     for container in pod.containers:
-        _add(request, _effective(container.resources))
+        _add(request, _container_request(bytes(container.resources)))
     # Sidecars run to the end. Each other init container runs alone, beside the sidecars before it.
     sidecars: dict[str, int] = {}
     start_up: list[tuple[str, int]] = []
     for container in pod.init_containers:
-        amounts = _effective(container.resources)
+        amounts = _container_request(bytes(container.resources))
         if container.restart_policy == "Always":
             _add(sidecars, amounts)
             _add(request, amounts)
@@ -157,9 +173,17 @@ def _pod_request(pod_set: PodSet) -> Amounts:
     return tuple(request.items())
 
 
-def _effective(resources: _Resources | None) -> Amounts:
+@lru_cache(maxsize=1024)
+def _container_request(resources: bytes) -> Amounts:
+    try:
+        return _effective(decode_leniently(resources, _RESOURCES))
+    except UNDECODABLE:
+        return ()
+
+
+def _effective(resources: _Resources) -> Amounts:
     """A limit without a request is the request."""
-    return _parse(tuple((resources.limits | resources.requests).items())) if resources else ()
+    return _parse(tuple((resources.limits | resources.requests).items()))
 
 
 def _add(sums: dict[str, int], amounts: Iterable[tuple[str, int]]) -> None:

@@ -73,11 +73,6 @@ class Admission(Wire, frozen=True):
     pod_set_assignments: tuple[PodSetAssignment, ...] = ()
 
 
-class PodSetRequest(Wire, frozen=True):
-    name: str = "main"
-    resources: dict[str, Quantity] = msgspec.field(default_factory=dict)
-
-
 class ReclaimablePods(Wire, frozen=True):
     name: str = "main"
     count: int = 0
@@ -101,7 +96,8 @@ class WorkloadStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     admission: Admission = Admission()
     admission_checks: tuple[CheckState, ...] = ()
-    resource_requests: tuple[PodSetRequest, ...] = ()
+    # Left as bytes, by which look-alike Workloads find the result of reading them.
+    resource_requests: msgspec.Raw = msgspec.Raw(b"[]")
     reclaimable_pods: tuple[ReclaimablePods, ...] = ()
     requeue_state: RequeueState = RequeueState()
     scheduling_stats: SchedulingStats = SchedulingStats()

@@ -270,7 +270,7 @@ def test_a_watch_that_dies_of_a_bug_is_logged_and_starts_again(scene, watcher, m
         raise bug
 
     before, store = scene.truth(), watcher.exporter.kueue.workloads
-    monkeypatch.setattr(store, "put", fail)
+    monkeypatch.setattr(store, "apply", fail)
     monkeypatch.setattr(store, "stage", fail)
     scene.change()
     watcher.wait_until_down(before, "internal", errors=3)
