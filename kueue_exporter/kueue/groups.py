@@ -41,14 +41,14 @@ class Group(Ages):
 
     def enter(self, record: Record) -> None:
         self.add(record)
-        verdict, amounts = record.verdict, self.amounts
+        verdict, amounts = record.situation.verdict, self.amounts
         if verdict.awaiting_admission:
             self.awaiting += 1
         if verdict.stale:
             self.stale += 1
         for resource, amount in record.amounts:
             amounts[resource] = amounts.get(resource, 0) + amount
-        for eviction in record.evictions:
+        for eviction in record.situation.evictions:
             self.evictions[eviction] = self.evictions.get(eviction, 0) + 1
         if record.deadline:
             if self.deadlines is None:
@@ -57,7 +57,7 @@ class Group(Ages):
 
     def leave(self, record: Record) -> None:
         self.remove(record)
-        verdict, amounts = record.verdict, self.amounts
+        verdict, amounts = record.situation.verdict, self.amounts
         if verdict.awaiting_admission:
             self.awaiting -= 1
         if verdict.stale:
@@ -67,7 +67,7 @@ class Group(Ages):
                 amounts[resource] = left
             else:
                 del amounts[resource]
-        for eviction in record.evictions:
+        for eviction in record.situation.evictions:
             if left := self.evictions.pop(eviction) - 1:
                 self.evictions[eviction] = left
         if record.deadline and self.deadlines:

@@ -1,7 +1,6 @@
 """Where each Workload stands: its group, its place in a StrictFIFO line, and its admission checks."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
@@ -12,17 +11,14 @@ from kueue_exporter.kueue.causes import attention_with
 from kueue_exporter.kueue.groups import Group, GroupKey
 from kueue_exporter.kueue.record import Record
 from kueue_exporter.kueue.route import BLAMES_A_QUEUE, Route, Router
+from kueue_exporter.kueue.shape import CREATION
 from kueue_exporter.kueue.verdict import FINISHED, PENDING
 
 # Negated priority, age, tie-break, uid, namespace, name, and the record, which is never compared.
 Standing = tuple[int, int, int, str, str, str, Record]
 _UNEVALUATED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
-
-
-class CheckKey(NamedTuple):
-    admission_check: str
-    state: str
-    namespace: str
+# An admission check's name and state, and a namespace.
+CheckKey = tuple[str, str, str]
 
 
 class _Lane:
@@ -39,8 +35,9 @@ def standing(record: Record, key: GroupKey) -> Standing:
     # Timestamps have whole seconds. In a tie the head is the one that Kueue has looked at, or else one
     # that can never fit: any other would have been looked at by now.
     tie_break = 0 if not key.unevaluated else 1 if key.attention is Attention.ACTION_NEEDED else 2
-    priority = record.priority or 0
-    return -priority, record.queued_since, tie_break, record.uid, record.namespace, record.name, record
+    priority, times = record.priority or 0, record.times
+    queued_since = times[record.situation.queued_since] or times[CREATION] or 0
+    return -priority, queued_since, tie_break, record.uid, record.namespace, record.name, record
 
 
 class Ledger:
@@ -56,15 +53,15 @@ class Ledger:
         self._misplaced: set[Record] = set()
 
     def add(self, record: Record) -> Group:
-        key = (record.namespace, record.local_queue)
+        key = (record.namespace, record.situation.local_queue)
         lane = self._lanes.get(key)
         if lane is None:
             lane = self._lanes[key] = _Lane(self._router.route(*key))
         elif self._queues_changed or self._lanes_to_review:
             self._review(key, lane)
         group = self._place(record, lane)
-        for name, state, since in record.checks:
-            self.checks[CheckKey(name, state, record.namespace)].add(since)
+        for check in record.situation.checks:
+            self.checks[check.name, check.state, record.namespace].add(record.check_since(check))
         return group
 
     def remove(self, record: Record) -> None:
@@ -86,14 +83,14 @@ class Ledger:
             lane.groups.remove(group)
             if not lane.groups:
                 del self._lanes[key.namespace, key.local_queue]
-        for name, state, since in record.checks:
-            check = CheckKey(name, state, record.namespace)
-            self.checks[check].remove(since)
-            if not self.checks[check]:
-                del self.checks[check]
+        for check in record.situation.checks:
+            check_key = (check.name, check.state, record.namespace)
+            self.checks[check_key].remove(record.check_since(check))
+            if not self.checks[check_key]:
+                del self.checks[check_key]
 
     def route_of(self, record: Record) -> Route:
-        return self._lanes[record.namespace, record.local_queue].route
+        return self._lanes[record.namespace, record.situation.local_queue].route
 
     def note_queues_changed(self) -> None:
         """Costs nothing now. `catch_up` does the work, once for any number of changes."""
@@ -129,19 +126,20 @@ class Ledger:
         return sum(len(group.records) for group in lane.groups)
 
     def _place(self, record: Record, lane: _Lane) -> Group:
-        verdict, route, cause = record.verdict, lane.route, record.own_cause
+        situation, route = record.situation, lane.route
+        verdict, cause = situation.verdict, situation.own_cause
         phase, code, strategy, unevaluated = verdict.phase, verdict.code, "", False
         if phase is PENDING or phase is FINISHED:
-            cluster_queue = route.cluster_queue or record.reserved_in
+            cluster_queue = route.cluster_queue or situation.reserved_in
             if verdict.awaiting_admission:
                 cause = route.cause_of(record)
-            if record.in_line and route.strategy:
+            if situation.in_line and route.strategy:
                 strategy = route.strategy
                 unevaluated = code in _UNEVALUATED or (route.both_active and code in BLAMES_A_QUEUE)
         else:
-            cluster_queue = record.reserved_in or route.cluster_queue
+            cluster_queue = situation.reserved_in or route.cluster_queue
         attention = attention_with(cause, verdict.attention)
-        namespace, queue, variant = record.namespace, record.local_queue, verdict.variant
+        namespace, queue, variant = record.namespace, situation.local_queue, verdict.variant
         fields = (
             namespace,
             queue,

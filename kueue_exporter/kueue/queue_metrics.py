@@ -75,7 +75,7 @@ def collect_lines_and_checks(state: State, view: View) -> Iterator[Family]:
                 queue,
                 key.namespace,
                 record.name,
-                record.owner_kind,
+                record.situation.owner_kind,
                 record.owner_name,
                 key.code,
                 key.cause or "",

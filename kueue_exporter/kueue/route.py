@@ -40,7 +40,7 @@ class Route:
 
     def cause_of(self, record: Record) -> Cause | None:
         """For a pending Workload that awaits admission. The StrictFIFO causes come later, by group."""
-        code = record.verdict.code
+        code = record.situation.verdict.code
         if self.obstacle:
             return None if _ALREADY_SAID_BY.get(self.obstacle) is code else self.obstacle
         if self.ceilings and code not in _KNOWN_TO_FIT and find_excess(record.minimums, self.ceilings):

@@ -88,8 +88,8 @@ def make_row(state: State, view: View, record: Record, with_position: bool = Tru
         namespace=record.namespace,
         name=record.name,
         uid=record.uid or None,
-        owner=Owner(record.owner_kind, record.owner_name) if record.owner_name else None,
-        local_queue=record.local_queue or None,
+        owner=Owner(record.situation.owner_kind, record.owner_name) if record.owner_name else None,
+        local_queue=key.local_queue or None,
         cluster_queue=key.cluster_queue or None,
         phase=key.phase.value,
         code=key.code.value,
@@ -102,14 +102,14 @@ def make_row(state: State, view: View, record: Record, with_position: bool = Tru
         outcome=verdict.outcome,
         priority=record.priority,
         position=view.position(record) if with_position else None,
-        requeue_count=record.requeue_count or None,
+        requeue_count=record.situation.requeue_count or None,
         awaiting_admission=verdict.awaiting_admission,
         concurrent_parent=verdict.concurrent_parent,
         decision=verdict.decision,
         primary_condition=verdict.primary_condition,
-        inactive=_evidence(verdict.inactive),
-        blocker=_evidence(verdict.blocker),
-        disruption=_evidence(verdict.disruption),
+        inactive=_evidence(record, verdict.inactive),
+        blocker=_evidence(record, verdict.blocker),
+        disruption=_evidence(record, verdict.disruption),
         summary=summary,
         advice=advice,
         head=_head(make_row(state, view, head.record, with_position=False)) if head else None,
@@ -124,9 +124,8 @@ def _head(row: Row) -> QueueHead:
     return QueueHead(row.namespace, row.name, row.code, row.cause, row.summary)
 
 
-def _evidence(fact: Fact | None) -> Evidence | None:
+def _evidence(record: Record, fact: Fact | None) -> Evidence | None:
     if fact is None:
         return None
-    return Evidence(
-        fact.code.value, fact.source, fact.name, fact.reason, fact.message, _time(fact.since), fact.stale
-    )
+    since = _time(record.began(fact))
+    return Evidence(fact.code.value, fact.source, fact.name, fact.reason, fact.message, since, fact.stale)

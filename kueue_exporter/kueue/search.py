@@ -69,7 +69,7 @@ class Target(NamedTuple):
     def matches(self, record: Record) -> bool:
         if self.kind is None:
             return record.name == self.name
-        owners = record.owners or ((record.owner_kind, record.owner_name),)
+        owners = record.owners or ((record.situation.owner_kind, record.owner_name),)
         return any(
             name == self.name and self.kind in (kind.lower(), f"{kind.lower()}s") for kind, name in owners
         )

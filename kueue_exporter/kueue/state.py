@@ -82,16 +82,17 @@ class State:
         if new is None:
             return
         cluster_queue = self.ledger.add(new).key.cluster_queue
-        verdict = new.verdict
+        verdict = new.situation.verdict
         if first_list or verdict.variant:
             return
-        before = old.verdict if old and old.uid == new.uid else None
-        if before is None or before.code is not verdict.code:
+        if old and old.uid != new.uid:
+            old = None
+        if old is None or old.situation.verdict.code is not verdict.code:
             self.transitions[cluster_queue, verdict.code] += 1
         if verdict.disruption:
-            standing = before and before.disruption
+            standing = old and old.verdict.disruption
             # Another time means that it ran in between, which a relist does not show.
-            if not standing or standing.since != verdict.disruption.since:
+            if not old or not standing or old.began(standing) != new.began(verdict.disruption):
                 self.disruptions[cluster_queue, verdict.disruption.code] += 1
 
     def _workload_health_changed(self) -> None:

@@ -33,7 +33,7 @@ _NO_QUEUE = (
 
 
 def summary_and_advice(state: State, record: Record, key: GroupKey, head: Head | None) -> tuple[str, str]:
-    if key.code is Code.LOCAL_QUEUE_MISSING and not record.local_queue and not key.cause:
+    if key.code is Code.LOCAL_QUEUE_MISSING and not key.local_queue and not key.cause:
         return _NO_QUEUE
     evidence = record.verdict.evidence
     named = _NAMED_QUEUE.match(evidence.message or "")
@@ -41,7 +41,7 @@ def summary_and_advice(state: State, record: Record, key: GroupKey, head: Head |
     fields = {
         "namespace": _name(record.namespace),
         "name": _name(record.name),
-        "local_queue": _name(record.local_queue),
+        "local_queue": _name(key.local_queue),
         "cluster_queue": _name(cluster_queue),
         "said": _quote(evidence.message),
         "outcome": f": {record.verdict.outcome}" if record.verdict.outcome else "",
@@ -97,7 +97,7 @@ def _queue_fields(state: State, record: Record, key: GroupKey) -> dict[str, str]
         "queue_said": _quote(queue.activity.message) if queue else "",
         "stopped_queue": f"ClusterQueue {queue.name}"
         if queue and queue.stopped
-        else f"LocalQueue {record.local_queue}",
+        else f"LocalQueue {key.local_queue}",
     }
     if key.cause is Cause.REQUEST_EXCEEDS_CAPACITY and (
         excess := find_excess(record.minimums, state.ledger.route_of(record).ceilings or [])

@@ -107,7 +107,7 @@ def collect_workloads(state: State, view: View) -> Iterator[Family]:
     yield MAX_EVICTIONS.of(_max_evictions(labelled))
     yield REQUESTS.of(_requests(labelled, dropped))
     yield NAMED.of(
-        ((*labels, record.name, record.owner_kind, record.owner_name), record.since or 0)
+        ((*labels, record.name, record.situation.owner_kind, record.owner_name), record.since or 0)
         for labels, record in named
     )
     yield VARIANTS.of(variants.items())
