@@ -27,11 +27,12 @@ class GroupKey(NamedTuple):
 
 
 class Group(Ages):
-    __slots__ = ("amounts", "awaiting", "deadlines", "evictions", "key", "stale")
+    __slots__ = ("amounts", "awaiting", "deadlines", "evictions", "key", "stale", "strict")
 
     def __init__(self, key: GroupKey) -> None:
         super().__init__()
         self.key = key
+        self.strict = key.strategy == "StrictFIFO"
         self.deadlines: SortedList[float] | None = None
         self.awaiting = 0
         self.stale = 0

@@ -10,13 +10,16 @@ from kueue_exporter.kube.store import Key
 from kueue_exporter.kueue.causes import attention_with
 from kueue_exporter.kueue.groups import Group, GroupKey
 from kueue_exporter.kueue.record import Record
+from kueue_exporter.kueue.requests import Amounts
 from kueue_exporter.kueue.route import BLAMES_A_QUEUE, Route, Router
 from kueue_exporter.kueue.shape import CREATION
+from kueue_exporter.kueue.situation import Situation
 from kueue_exporter.kueue.verdict import FINISHED, PENDING
 
 # Negated priority, age, tie-break, uid, namespace, name, and the record, which is never compared.
 Standing = tuple[int, int, int, str, str, str, Record]
 _UNEVALUATED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
+_MOST_SHORTCUTS = 64
 # An admission check's name and state, and a namespace.
 CheckKey = tuple[str, str, str]
 
@@ -24,11 +27,13 @@ CheckKey = tuple[str, str, str]
 class _Lane:
     """The groups of the Workloads that name one LocalQueue."""
 
-    __slots__ = ("groups", "route")
+    __slots__ = ("groups", "route", "shortcuts")
 
     def __init__(self, route: Route) -> None:
         self.route = route
         self.groups: set[Group] = set()
+        # Where a look-alike went on this route. A group that has emptied since is of no use.
+        self.shortcuts: dict[tuple[Situation, tuple[Amounts, ...]], Group] = {}
 
 
 def standing(record: Record, key: GroupKey) -> Standing:
@@ -53,15 +58,22 @@ class Ledger:
         self._misplaced: set[Record] = set()
 
     def add(self, record: Record) -> Group:
-        key = (record.namespace, record.situation.local_queue)
+        situation = record.situation
+        key = (record.namespace, situation.local_queue)
         lane = self._lanes.get(key)
         if lane is None:
             lane = self._lanes[key] = _Lane(self._router.route(*key))
         elif self._queues_changed or self._lanes_to_review:
             self._review(key, lane)
-        group = self._place(record, lane)
-        for check in record.situation.checks:
+        group = lane.shortcuts.get((situation, record.minimums))
+        if group is None or not group.records:
+            group = self._find_group(record, lane)
+        group.enter(record)
+        if group.strict:
+            self.strict_lines[group.key.cluster_queue].add(standing(record, group.key))
+        for check in situation.checks:
             self.checks[check.name, check.state, record.namespace].add(record.check_since(check))
+        record.group = group
         return group
 
     def remove(self, record: Record) -> None:
@@ -69,10 +81,11 @@ class Ledger:
         if group is None:
             return  # Adding it failed, and the store is trying again.
         record.group = None
-        self._misplaced.discard(record)
+        if self._misplaced:
+            self._misplaced.discard(record)
         group.leave(record)
         key = group.key
-        if key.strategy == "StrictFIFO":
+        if group.strict:
             line = self.strict_lines[key.cluster_queue]
             line.remove(standing(record, key))
             if not line:
@@ -122,44 +135,35 @@ class Ledger:
         if route == lane.route:
             return 0
         lane.route = route
+        lane.shortcuts.clear()
         self._misplaced.update(record for group in lane.groups for record in group.records)
         return sum(len(group.records) for group in lane.groups)
 
-    def _place(self, record: Record, lane: _Lane) -> Group:
-        situation, route = record.situation, lane.route
-        verdict, cause = situation.verdict, situation.own_cause
-        phase, code, strategy, unevaluated = verdict.phase, verdict.code, "", False
-        if phase is PENDING or phase is FINISHED:
-            cluster_queue = route.cluster_queue or situation.reserved_in
-            if verdict.awaiting_admission:
-                cause = route.cause_of(record)
-            if situation.in_line and route.strategy:
-                strategy = route.strategy
-                unevaluated = code in _UNEVALUATED or (route.both_active and code in BLAMES_A_QUEUE)
-        else:
-            cluster_queue = situation.reserved_in or route.cluster_queue
-        attention = attention_with(cause, verdict.attention)
-        namespace, queue, variant = record.namespace, situation.local_queue, verdict.variant
-        fields = (
-            namespace,
-            queue,
-            cluster_queue,
-            phase,
-            code,
-            cause,
-            attention,
-            strategy,
-            unevaluated,
-            variant,
-        )
-        # A plain tuple finds its equal GroupKey, and is quicker to make.
-        group: Group | None = self.groups.get(fields)  # type: ignore[call-overload]
+    def _find_group(self, record: Record, lane: _Lane) -> Group:
+        key = _group_key(record.namespace, record.situation, record.minimums, lane.route)
+        group = self.groups.get(key)
         if group is None:
-            key = GroupKey(*fields)
             group = self.groups[key] = Group(key)
             lane.groups.add(group)
-        group.enter(record)
-        if strategy == "StrictFIFO":
-            self.strict_lines[cluster_queue].add(standing(record, group.key))
-        record.group = group
+        if len(lane.shortcuts) >= _MOST_SHORTCUTS:
+            lane.shortcuts.clear()
+        lane.shortcuts[record.situation, record.minimums] = group
         return group
+
+
+def _group_key(namespace: str, situation: Situation, minimums: tuple[Amounts, ...], route: Route) -> GroupKey:
+    verdict, cause = situation.verdict, situation.own_cause
+    phase, code, strategy, unevaluated = verdict.phase, verdict.code, "", False
+    if phase is PENDING or phase is FINISHED:
+        cluster_queue = route.cluster_queue or situation.reserved_in
+        if verdict.awaiting_admission:
+            cause = route.cause_of(code, minimums)
+        if situation.in_line and route.strategy:
+            strategy = route.strategy
+            unevaluated = code in _UNEVALUATED or (route.both_active and code in BLAMES_A_QUEUE)
+    else:
+        cluster_queue = situation.reserved_in or route.cluster_queue
+    attention, queue = attention_with(cause, verdict.attention), situation.local_queue
+    return GroupKey(
+        namespace, queue, cluster_queue, phase, code, cause, attention, strategy, unevaluated, verdict.variant
+    )

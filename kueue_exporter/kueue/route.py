@@ -8,7 +8,7 @@ from kueue_exporter.kueue import wire
 from kueue_exporter.kueue.capacity import Ceilings, CohortTrees, find_excess
 from kueue_exporter.kueue.causes import Cause
 from kueue_exporter.kueue.queues import ClusterQueue, Cohort, LocalQueue
-from kueue_exporter.kueue.record import Record
+from kueue_exporter.kueue.requests import Amounts
 
 BLAMES_A_QUEUE = frozenset(
     {
@@ -38,12 +38,11 @@ class Route:
     both_active: bool = False
     ceilings: Ceilings | None = None
 
-    def cause_of(self, record: Record) -> Cause | None:
+    def cause_of(self, code: Code, minimums: tuple[Amounts, ...]) -> Cause | None:
         """For a pending Workload that awaits admission. The StrictFIFO causes come later, by group."""
-        code = record.situation.verdict.code
         if self.obstacle:
             return None if _ALREADY_SAID_BY.get(self.obstacle) is code else self.obstacle
-        if self.ceilings and code not in _KNOWN_TO_FIT and find_excess(record.minimums, self.ceilings):
+        if self.ceilings and code not in _KNOWN_TO_FIT and find_excess(minimums, self.ceilings):
             return Cause.REQUEST_EXCEEDS_CAPACITY
         return Cause.QUEUE_RECOVERED if self.both_active and code in BLAMES_A_QUEUE else None
 

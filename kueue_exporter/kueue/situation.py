@@ -32,7 +32,7 @@ class CheckInPlay(NamedTuple):
     not_before: Clock | None
 
 
-class Situation(msgspec.Struct, frozen=True, gc=False):
+class Situation(msgspec.Struct, frozen=True, eq=False, gc=False):
     verdict: Verdict
     # A cause that the Workload shows by itself.
     own_cause: Cause | None
