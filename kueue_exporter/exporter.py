@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from kueue_exporter import __version__
 from kueue_exporter.base.codes import ATTENTION_RANK
-from kueue_exporter.base.garbage import collector_paused
 from kueue_exporter.base.logs import get_logger
-from kueue_exporter.base.metrics import Family, Metric
+from kueue_exporter.base.metrics import PAUSE, Collected, Family, Metric
 from kueue_exporter.base.steps import run_steps
 from kueue_exporter.kube import metrics as sources
 from kueue_exporter.kube.store import AnyStore
@@ -40,13 +39,14 @@ class Exporter:
         for scheduler in self.schedulers:
             await run_steps(scheduler.catch_up())
 
-    @collector_paused()
-    def collect(self) -> list[Family]:
-        families = [family for scheduler in self.schedulers for family in self._collect(scheduler)]
-        blind = {store for scheduler in self._broken for store in scheduler.stores()}
-        families += sources.collect_sources(self.stores(), blind)
-        families.append(BUILD_INFO.of([((__version__,), 1)]))
-        return families
+    def collect(self) -> Collected:
+        # One that recovers during a pause must not vouch for the samples from before it.
+        blind = {store for store in self.stores() if not store.up}
+        for scheduler in self.schedulers:
+            yield from self._collect(scheduler)
+        blind |= {store for scheduler in self._broken for store in scheduler.stores()}
+        yield from sources.collect_sources(self.stores(), blind)
+        yield BUILD_INFO.of([((__version__,), 1)])
 
     def findings(self) -> dict[str, list[Finding]]:
         """By the title of each installed scheduler, worst first."""
@@ -56,14 +56,19 @@ class Exporter:
             if next(iter(scheduler.stores())).installed
         }
 
-    def _collect(self, scheduler: Scheduler) -> list[Family]:
+    def _collect(self, scheduler: Scheduler) -> Collected:
         """A bug in one scheduler costs only its own series, and shows as its sources being down."""
+        families: list[Family] = []
         try:
-            families = list(scheduler.collect())
+            for family in scheduler.collect():
+                if family is PAUSE:
+                    yield PAUSE
+                else:
+                    families.append(family)
         except Exception:
             if scheduler not in self._broken:
                 log.exception("collecting failed", scheduler=scheduler.title)
             self._broken.add(scheduler)
-            return []
-        self._broken.discard(scheduler)
-        return families
+        else:
+            self._broken.discard(scheduler)
+            yield from families

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from kueue_exporter.base.codes import Attention
-from kueue_exporter.base.metrics import Family, Metric
+from kueue_exporter.base.metrics import Collected, Metric
 from kueue_exporter.base.steps import Steps
 from kueue_exporter.kube.resource import Resource
 from kueue_exporter.kube.store import AnyStore
@@ -38,7 +38,7 @@ class Scheduler(ABC):
         """
 
     @abstractmethod
-    def collect(self) -> Iterable[Family]:
+    def collect(self) -> Collected:
         """The samples of this moment. Nothing for a resource that has never been listed."""
 
     @abstractmethod

@@ -1,8 +1,8 @@
 """Metric definitions, and the plain samples that a scrape takes of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 PREFIX = "kueue_exporter_"
 # What a label holds where a bound has folded several values together.
@@ -28,3 +28,8 @@ class Metric:
 class Family(NamedTuple):
     metric: Metric
     samples: list[Sample]
+
+
+# Between two families: the event loop may run here, so what follows must come from a copy of the cache.
+PAUSE: Final = None
+Collected = Iterator[Family | None]

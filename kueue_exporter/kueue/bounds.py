@@ -9,10 +9,9 @@ from typing import NamedTuple
 from kueue_exporter.base.codes import ATTENTION_RANK, Attention
 from kueue_exporter.base.metrics import OTHER
 from kueue_exporter.kueue.ages import NO_TIME
-from kueue_exporter.kueue.groups import Group, GroupKey
+from kueue_exporter.kueue.groups import NAMES_PER_GROUP, GroupKey, Tally
 from kueue_exporter.kueue.record import Record
 
-NAMES_PER_GROUP = 3
 RESOURCES_PER_NAMESPACE = 16
 
 
@@ -26,11 +25,11 @@ class Labels(NamedTuple):
     attention: Attention
 
 
-Labelled = dict[Labels, list[Group]]
+Labelled = dict[Labels, list[Tally]]
 Fold = Callable[[Labels], Labels]
 
 
-def label_groups(groups: Iterable[tuple[GroupKey, Group]]) -> Labelled:
+def label_groups(groups: Iterable[tuple[GroupKey, Tally]]) -> Labelled:
     labelled: Labelled = {}
     for key, group in groups:
         labelled.setdefault(Labels(*key[:5], key.cause or "", key.attention), []).append(group)
@@ -85,9 +84,11 @@ def _fold(labelled: Labelled, fold: Fold) -> Labelled:
     return folded
 
 
-def oldest_since(groups: Sequence[Group]) -> int | None:
-    oldest = min([group.times[0] for group in groups])
-    return None if oldest == NO_TIME else oldest
+def oldest(groups: Sequence[Tally]) -> list[Record]:
+    if len(groups) == 1:
+        return groups[0].oldest
+    records = (record for group in groups for record in group.oldest)
+    return heapq.nsmallest(NAMES_PER_GROUP, records, key=lambda each: (each.since or NO_TIME, each.name))
 
 
 def share_names(labelled: Labelled, limit: int) -> tuple[list[tuple[Labels, Record]], int]:
@@ -100,20 +101,13 @@ def share_names(labelled: Labelled, limit: int) -> tuple[list[tuple[Labels, Reco
     for labels, groups in labelled.items():
         if labels.attention is not Attention.NONE:
             rank, within = ATTENTION_RANK[labels.attention], wishes[labels.namespace]
-            for place, (since, record) in enumerate(_oldest(groups)):
-                if since != NO_TIME:
-                    within.append((rank, place, since, labels, record))
+            for place, record in enumerate(oldest(groups)):
+                if record.since:
+                    within.append((rank, place, record.since, labels, record))
     turns = itertools.zip_longest(*map(sorted, wishes.values()))
     in_order = (wish[3:] for turn in turns for wish in sorted(filter(None, turn)))
     named = list(itertools.islice(in_order, limit))
     return named, sum(map(len, wishes.values())) - len(named)
-
-
-def _oldest(groups: Sequence[Group]) -> Iterable[tuple[int, Record]]:
-    each = [zip(group.times[:NAMES_PER_GROUP], group.records, strict=False) for group in groups]
-    if len(each) == 1:
-        return each[0]
-    return heapq.nsmallest(NAMES_PER_GROUP, itertools.chain(*each), key=lambda aged: (aged[0], aged[1].name))
 
 
 def resources_to_drop(labelled: Labelled, covered: set[str]) -> dict[str, set[str]]:

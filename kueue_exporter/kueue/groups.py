@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import msgspec
 from sortedcontainers import SortedList
 
 from kueue_exporter.base.codes import Attention, Code
@@ -26,6 +27,21 @@ class GroupKey(NamedTuple):
     variant: bool
 
 
+NAMES_PER_GROUP = 3
+
+
+class Tally(msgspec.Struct, frozen=True, gc=False):
+    """What a scrape needs of a group, as it was at one moment."""
+
+    count: int
+    awaiting: int
+    stale: int
+    oldest: list[Record]
+    deadline: float | None
+    amounts: dict[str, int]
+    evictions: tuple[tuple[str, int], ...]
+
+
 class Group(Ages):
     __slots__ = ("amounts", "awaiting", "deadlines", "evictions", "key", "stale", "strict")
 
@@ -39,6 +55,17 @@ class Group(Ages):
         self.amounts: dict[str, int] = {}
         # How many members have had that many evictions for that reason.
         self.evictions: dict[tuple[str, int], int] = {}
+
+    def tally(self) -> Tally:
+        return Tally(
+            count=len(self.records),
+            awaiting=self.awaiting,
+            stale=self.stale,
+            oldest=self.records[:NAMES_PER_GROUP],
+            deadline=self.deadlines[0] if self.deadlines else None,
+            amounts=self.amounts.copy(),
+            evictions=tuple(self.evictions),
+        )
 
     def enter(self, record: Record) -> None:
         self.add(record)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kueue_exporter.base.metrics import Family
+from kueue_exporter.base.metrics import Collected
 from kueue_exporter.base.steps import Steps
 from kueue_exporter.kube.store import AnyStore
 from kueue_exporter.kueue import queue_metrics, wire, workload_metrics
@@ -33,12 +33,13 @@ class Kueue(State, Scheduler):
     def catch_up(self) -> Steps:
         return self.ledger.catch_up()
 
-    def collect(self) -> Iterator[Family]:
+    def collect(self) -> Collected:
+        yield from queue_metrics.collect_queues(self)
         if self.workloads.listed:
             view = self.view()
-            yield from workload_metrics.collect_workloads(self, view)
             yield from queue_metrics.collect_lines_and_checks(self, view)
-        yield from queue_metrics.collect_queues(self)
+            # Last, since it pauses.
+            yield from workload_metrics.collect_workloads(self, view)
 
     def findings(self) -> Iterator[Finding]:
         return find_trouble(self)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kueue_exporter.base.codes import Attention, Code
-from kueue_exporter.base.metrics import OTHER, Family, Metric, Sample
+from kueue_exporter.base.metrics import OTHER, PAUSE, Collected, Family, Metric, Sample
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.kueue import bounds
 from kueue_exporter.kueue.bounds import Labelled, Labels
@@ -72,50 +72,62 @@ METRICS = (
     *(WORKLOADS, BY_CODE, BY_ATTENTION, OLDEST, DEADLINE, MAX_EVICTIONS, REQUESTS, AWAITING, STALE),
     *(NAMED, VARIANTS, TRANSITIONS, DISRUPTED, DROPPED),
 )
+_Counts = dict[tuple[str, Code], int]
 # Stand in for the covered resources while the ClusterQueues cannot be seen.
 _COMMON_RESOURCES = {"cpu", "memory", "nvidia.com/gpu", "amd.com/gpu"}
 
 
-def collect_workloads(state: State, view: View) -> Iterator[Family]:
+def collect_workloads(state: State, view: View) -> Collected:
     variants: Counter[tuple[str, ...]] = Counter()
-    counted = []
+    tallies = []
     for key, group in view.groups():
         if key.variant:
             invented = key.cluster_queue and state.cluster_queues.lacks(key.cluster_queue)
             variants[OTHER if invented else key.cluster_queue, key.code] += len(group.records)
         else:
-            counted.append((key, group))
-    labelled, folded = bounds.fold_groups(
-        bounds.label_groups(counted),
-        state.settings.max_groups,
-        state.local_queues.get,
-        state.cluster_queues.get,
-    )
-    named, unnamed = bounds.share_names(labelled, state.settings.max_named_workloads)
+            tallies.append((key, group.tally()))
+    yield VARIANTS.of(variants.items())
+    existing = {queue.name for queue in state.cluster_queues.records()}
     covered = {quota.resource for queue in state.cluster_queues.records() for quota in queue.quotas}
-    dropped = bounds.resources_to_drop(
-        labelled, covered if state.cluster_queues.listed else _COMMON_RESOURCES
+    covered = covered if state.cluster_queues.listed else _COMMON_RESOURCES
+    transitions, disruptions = dict(state.transitions), dict(state.disruptions)
+    yield PAUSE
+    labelled = bounds.label_groups(tallies)
+    yield PAUSE
+    labelled, folded = bounds.fold_groups(
+        labelled, state.settings.max_groups, state.local_queues.get, state.cluster_queues.get
     )
-
-    yield from _counts(labelled)
-    yield OLDEST.of(
-        (labels, since)
-        for labels, groups in labelled.items()
-        if labels.attention is not Attention.NONE and (since := bounds.oldest_since(groups))
-    )
-    yield DEADLINE.of(_deadlines(labelled))
-    yield MAX_EVICTIONS.of(_max_evictions(labelled))
-    yield REQUESTS.of(_requests(labelled, dropped))
+    yield PAUSE
+    named, unnamed = bounds.share_names(labelled, state.settings.max_named_workloads)
+    yield PAUSE
+    dropped = bounds.resources_to_drop(labelled, covered)
+    for family in _per_group(labelled, dropped):
+        yield from (family, PAUSE)
     yield NAMED.of(
         ((*labels, record.name, record.situation.owner_kind, record.owner_name), record.since or 0)
         for labels, record in named
     )
-    yield VARIANTS.of(variants.items())
-    yield from _counters(state, {labels.cluster_queue for labels in labelled})
+    alive = existing | {labels.cluster_queue for labels in labelled} | {""}
+    yield TRANSITIONS.of(_of_living_queues(state.transitions, transitions, alive).items())
+    # increase() misses a counter's first value unless it starts at zero.
+    zeros = {(queue, disruption): 0 for queue in existing for disruption in DISRUPTIONS}
+    yield DISRUPTED.of((zeros | _of_living_queues(state.disruptions, disruptions, alive)).items())
     resources = sum(map(len, dropped.values()))
     yield DROPPED.of(
         [(("max_groups",), folded), (("max_named_workloads",), unnamed), (("resource_names",), resources)]
     )
+
+
+def _per_group(labelled: Labelled, dropped: dict[str, set[str]]) -> Iterator[Family]:
+    yield from _counts(labelled)
+    yield OLDEST.of(
+        (labels, since)
+        for labels, groups in labelled.items()
+        if labels.attention is not Attention.NONE and (since := bounds.oldest(groups)[0].since)
+    )
+    yield DEADLINE.of(_deadlines(labelled))
+    yield MAX_EVICTIONS.of(_max_evictions(labelled))
+    yield REQUESTS.of(_requests(labelled, dropped))
 
 
 def _counts(labelled: Labelled) -> Iterator[Family]:
@@ -127,7 +139,7 @@ def _counts(labelled: Labelled) -> Iterator[Family]:
     for labels, groups in labelled.items():
         count = 0
         for group in groups:
-            count += len(group.records)
+            count += group.count
             if group.awaiting:
                 awaiting[labels[:3]] += group.awaiting
             if group.stale:
@@ -144,7 +156,7 @@ def _counts(labelled: Labelled) -> Iterator[Family]:
 
 def _deadlines(labelled: Labelled) -> Iterator[Sample]:
     for labels, groups in labelled.items():
-        if earliest := [group.deadlines[0] for group in groups if group.deadlines]:
+        if earliest := [group.deadline for group in groups if group.deadline]:
             yield labels, min(earliest)
 
 
@@ -170,14 +182,9 @@ def _requests(labelled: Labelled, dropped: dict[str, set[str]]) -> Iterator[Samp
             yield (*labels, resource), amount / MILLI
 
 
-def _counters(state: State, in_use: set[str]) -> Iterator[Family]:
-    existing = {queue.name for queue in state.cluster_queues.records()}
-    # A ClusterQueue's counters go with it, or ever new names would grow them for ever.
-    alive = existing | in_use | {""}
-    for counter in (state.transitions, state.disruptions):
-        for key in [key for key in counter if key[0] not in alive]:
+def _of_living_queues(counter: _Counts, sampled: _Counts, alive: set[str]) -> _Counts:
+    """A ClusterQueue's counts go with it, or ever new names would grow the counter for ever."""
+    for key, count in sampled.items():
+        if key[0] not in alive and counter.get(key) == count:
             del counter[key]
-    # increase() misses a counter's first value unless it starts at zero.
-    zeros = {(queue, disruption): 0 for queue in existing for disruption in DISRUPTIONS}
-    yield TRANSITIONS.of(state.transitions.items())
-    yield DISRUPTED.of((zeros | state.disruptions).items())
+    return {key: count for key, count in sampled.items() if key[0] in alive}

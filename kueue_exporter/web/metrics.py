@@ -8,6 +8,7 @@ from aiohttp import hdrs, web
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from kueue_exporter.base.exposition import content_type, render
+from kueue_exporter.base.metrics import PAUSE
 from kueue_exporter.exporter import Exporter
 
 # The fastest level already shrinks an exposition twentyfold.
@@ -38,8 +39,12 @@ class Metrics:
 
     async def _render(self, accept: str, compress: bool) -> bytes:
         await self._exporter.catch_up()
-        families = self._exporter.collect()
-        await asyncio.sleep(0)
+        families = []
+        for family in self._exporter.collect():
+            if family is PAUSE:
+                await asyncio.sleep(0)
+            else:
+                families.append(family)
         pieces = []
         for piece in render(families, accept, self._others):
             pieces.append(piece)

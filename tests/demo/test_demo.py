@@ -15,7 +15,7 @@ def test_it_shows_every_metric_and_stays_the_same_size():
     sizes, shown = set(), set()
     for tick in range(1, 130):
         demo.advance_to(tick)
-        families = exporter.collect()
+        families = filter(None, exporter.collect())
         shown |= {family.metric for family in families if family.samples}
         sizes.add(len(list(exporter.kueue.workloads.records())))
     assert shown == {*own.METRICS, *(metric for each in exporter.schedulers for metric in each.metrics)}

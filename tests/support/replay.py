@@ -31,4 +31,4 @@ def feed(scheduler, objects=(), installed=()):
 
 
 def scrape_of(scheduler):
-    return Scrape(b"".join(render(scheduler.collect())).decode())
+    return Scrape(b"".join(render(filter(None, scheduler.collect()))).decode())
