@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+import msgspec
+
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
@@ -45,12 +47,22 @@ class Counts:
     errors: Counter[str] = field(default_factory=Counter)
 
 
+class _Entry(msgspec.Struct, Generic[R], gc=False):
+    """Not a tuple, which the garbage collector would have to visit."""
+
+    # A hash of its resourceVersion, so that a relist reads only what has changed. 0 where there is none.
+    version: int
+    record: R | None
+    # Why there is no record.
+    problem: str = ""
+
+
 @dataclass
 class Listing(Generic[R]):
     """A list that is still arriving."""
 
     namespace: str
-    entries: dict[Key, tuple[int, R | Unreadable | None]] = field(default_factory=dict)
+    entries: dict[Key, _Entry[R]] = field(default_factory=dict)
 
 
 def _ignore(*_: object) -> None:
@@ -58,7 +70,7 @@ def _ignore(*_: object) -> None:
 
 
 def _version(metadata: Meta) -> int:
-    """0 where it has none. The uid guards against a restored etcd, which reuses resourceVersions."""
+    """The uid guards against a restored etcd, which reuses resourceVersions."""
     return hash((metadata.resource_version, metadata.uid)) if metadata.resource_version else 0
 
 
@@ -87,8 +99,7 @@ class Store(Generic[W, R]):
         self._read = read
         self._on_change = on_change
         self._on_health = on_health
-        # With a hash of its resourceVersion, so that a relist reads only what has changed.
-        self._entries: dict[Key, tuple[int, R | None]] = {}
+        self._entries: dict[Key, _Entry[R]] = {}
         # Why each object without a record could not be read.
         self.unreadable: dict[Key, str] = {}
 
@@ -96,10 +107,10 @@ class Store(Generic[W, R]):
 
     def get(self, name: str, namespace: str = "") -> R | None:
         entry = self._entries.get((namespace, name))
-        return entry[1] if entry else None
+        return entry.record if entry else None
 
     def records(self) -> Iterator[R]:
-        return (record for _, record in self._entries.values() if record is not None)
+        return (entry.record for entry in self._entries.values() if entry.record is not None)
 
     def knows(self, namespace: str = "") -> bool:
         """A whole list has arrived. It may be out of date."""
@@ -166,7 +177,7 @@ class Store(Generic[W, R]):
             metadata = item.metadata
             key = (shared(metadata.namespace), metadata.name)
             known = self._entries.get(key)
-            unchanged = known if known and 0 != known[0] == _version(metadata) else None
+            unchanged = known if known and 0 != known.version == _version(metadata) else None
             listing.entries[key] = unchanged or self._entry(item)
 
     def commit(self, listing: Listing[R]) -> Steps:
@@ -214,16 +225,16 @@ class Store(Generic[W, R]):
             if done % OBJECTS_PER_STEP == 0:
                 yield
 
-    def _entry(self, item: W | Unreadable) -> tuple[int, R | Unreadable]:
+    def _entry(self, item: W | Unreadable) -> _Entry[R]:
         version = _version(item.metadata)
         if type(item) is Unreadable:
-            return version, item
+            return _Entry(version, None, item.problem)
         if not item.metadata.name:
-            return version, Unreadable(item.metadata, "it has no name")
+            return _Entry(version, None, "it has no name")
         try:
-            return version, self._read(item)
+            return _Entry(version, self._read(item))
         except Exception as error:  # One unforeseen object must not cost the others.
-            return version, Unreadable(item.metadata, f"{type(error).__name__}: {error}")
+            return _Entry(version, None, f"{type(error).__name__}: {error}")
 
     def _skip(self, key: Key, problem: str) -> None:
         self.counts.skipped += 1
@@ -237,29 +248,28 @@ class Store(Generic[W, R]):
             )
         self.unreadable[key] = problem
 
-    def _set(self, key: Key, entry: tuple[int, Any], first_list: bool) -> None:
+    def _set(self, key: Key, entry: _Entry[R], first_list: bool) -> None:
         known = self._entries.get(key)
         if entry is known:
             return
-        if type(entry[1]) is Unreadable:
-            self._skip(key, entry[1].problem)
-            entry = (entry[0], None)
         self._entries[key] = entry
-        old, new = known[1] if known else None, entry[1]
+        old, new = None if known is None else known.record, entry.record
+        if new is None:
+            self._skip(key, entry.problem)
         if old is not None or new is not None:
             try:
                 self._on_change(old, new, first_list)
             except Exception:
                 # With no version, the next list offers the change again rather than take it as done.
-                self._entries[key] = (0, new)
+                entry.version = 0
                 raise
         if new is None or (self.unreadable and self.unreadable.pop(key, None) is not None):
             self._on_health()
 
     def _remove(self, key: Key) -> None:
-        _, old = self._entries.pop(key, (0, None))
-        if old is not None:
-            self._on_change(old, None, False)
+        entry = self._entries.pop(key, None)
+        if entry is not None and entry.record is not None:
+            self._on_change(entry.record, None, False)
         if self.unreadable.pop(key, None):
             self._on_health()
 

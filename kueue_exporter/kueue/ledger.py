@@ -12,7 +12,6 @@ from kueue_exporter.kueue.groups import Group, GroupKey
 from kueue_exporter.kueue.record import Record
 from kueue_exporter.kueue.requests import Amounts
 from kueue_exporter.kueue.route import BLAMES_A_QUEUE, Route, Router
-from kueue_exporter.kueue.shape import CREATION
 from kueue_exporter.kueue.situation import Situation
 from kueue_exporter.kueue.verdict import FINISHED, PENDING
 
@@ -40,9 +39,8 @@ def standing(record: Record, key: GroupKey) -> Standing:
     # Timestamps have whole seconds. In a tie the head is the one that Kueue has looked at, or else one
     # that can never fit: any other would have been looked at by now.
     tie_break = 0 if not key.unevaluated else 1 if key.attention is Attention.ACTION_NEEDED else 2
-    priority, times = record.priority or 0, record.times
-    queued_since = times[record.situation.queued_since] or times[CREATION] or 0
-    return -priority, queued_since, tie_break, record.uid, record.namespace, record.name, record
+    priority = record.priority or 0
+    return -priority, record.queued_since, tie_break, record.uid, record.namespace, record.name, record
 
 
 class Ledger:
@@ -71,8 +69,8 @@ class Ledger:
         group.enter(record)
         if group.strict:
             self.strict_lines[group.key.cluster_queue].add(standing(record, group.key))
-        for check in situation.checks:
-            self.checks[check.name, check.state, record.namespace].add(record.check_since(check))
+        for name, state, since in record.checks:
+            self.checks[name, state, record.namespace].add(since)
         record.group = group
         return group
 
@@ -96,11 +94,11 @@ class Ledger:
             lane.groups.remove(group)
             if not lane.groups:
                 del self._lanes[key.namespace, key.local_queue]
-        for check in record.situation.checks:
-            check_key = (check.name, check.state, record.namespace)
-            self.checks[check_key].remove(record.check_since(check))
-            if not self.checks[check_key]:
-                del self.checks[check_key]
+        for name, state, since in record.checks:
+            check = (name, state, record.namespace)
+            self.checks[check].remove(since)
+            if not self.checks[check]:
+                del self.checks[check]
 
     def route_of(self, record: Record) -> Route:
         return self._lanes[record.namespace, record.situation.local_queue].route

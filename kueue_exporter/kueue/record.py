@@ -12,7 +12,7 @@ from kueue_exporter.kueue import requests
 from kueue_exporter.kueue.requests import Amounts
 from kueue_exporter.kueue.shape import CREATION, Times, take_apart
 from kueue_exporter.kueue.situation import CheckInPlay, Countdown, Situation, situation_of
-from kueue_exporter.kueue.verdict import FINISHED, PENDING, Fact, Verdict
+from kueue_exporter.kueue.verdict import FINISHED, PENDING, Verdict
 from kueue_exporter.kueue.wire import Workload
 
 if TYPE_CHECKING:
@@ -36,12 +36,18 @@ class Record(msgspec.Struct, eq=False, gc=False):
     owner_name: str
     priority: int | None
     situation: Situation
-    times: Times
+    created: int | None
     since: int | None
+    hindered_since: int | None
+    disrupted_since: int | None
+    # Kueue orders a line by priority, and then by this.
+    queued_since: int
     deadline: float | None = None
     amounts: Amounts = ()
     # For each pod set, the least with which it could start. Only while it is pending.
     minimums: tuple[Amounts, ...] = ()
+    # Name, state and since of the admission checks that are in play.
+    checks: tuple[tuple[str, str, int], ...] = ()
     # Kind and name of every owner, where there are several, as in a group of pods.
     owners: tuple[tuple[str, str], ...] = ()
     # Where the ledger has counted it.
@@ -51,24 +57,13 @@ class Record(msgspec.Struct, eq=False, gc=False):
     def verdict(self) -> Verdict:
         return self.situation.verdict
 
-    @property
-    def created(self) -> int | None:
-        return self.times[CREATION]
-
-    def began(self, fact: Fact) -> int | None:
-        return None if fact.clock is None else self.times[fact.clock]
-
-    def check_since(self, check: CheckInPlay) -> int:
-        since = self.times[check.clock] or self.times[CREATION] or 0
-        return max(since, self.times[check.not_before] or 0) if check.not_before else since
-
 
 def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Record:
     """Pure: it reads no clock and no other object."""
     metadata = workload.metadata
     shape, times, owner_name = take_apart(workload)
     situation = situation_of(shape)
-    phase, deadline = situation.verdict.phase, None
+    phase, created, deadline = situation.verdict.phase, times[CREATION], None
     since = parse_time(metadata.deletion_timestamp) if shape.deleting else times[situation.since]
     if situation.countdown:
         since, deadline = _count_down(situation.countdown, times, timeouts)
@@ -81,17 +76,31 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Record:
         owner_name[:MAX_NAME_LENGTH],
         workload.spec.priority,
         situation,
-        times,
-        since or times[CREATION],
+        created,
+        since or created,
+        times[situation.hindered],
+        times[situation.disrupted],
+        times[situation.requeued] or created or 0,
         deadline,
     )
     if phase is PENDING:
         record.amounts, record.minimums = requests.requested(workload)
     elif phase is not FINISHED:
         record.amounts = requests.held(workload) or requests.requested(workload)[0]
+    if situation.checks:
+        record.checks = _dated(situation.checks, times)
     if len(metadata.owner_references) > 1:
         record.owners = tuple((shared(owner.kind), owner.name) for owner in metadata.owner_references)
     return record
+
+
+def _dated(checks: tuple[CheckInPlay, ...], times: Times) -> tuple[tuple[str, str, int], ...]:
+    return tuple(
+        [
+            (name, state, max(times[clock] or times[CREATION] or 0, times[not_before] or 0))
+            for name, state, clock, not_before in checks
+        ]
+    )
 
 
 def _count_down(countdown: Countdown, times: Times, timeouts: PodsReadyTimeouts) -> tuple[int, float | None]:

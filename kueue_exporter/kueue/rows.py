@@ -107,9 +107,9 @@ def make_row(state: State, view: View, record: Record, with_position: bool = Tru
         concurrent_parent=verdict.concurrent_parent,
         decision=verdict.decision,
         primary_condition=verdict.primary_condition,
-        inactive=_evidence(record, verdict.inactive),
-        blocker=_evidence(record, verdict.blocker),
-        disruption=_evidence(record, verdict.disruption),
+        inactive=_evidence(verdict.inactive, record.hindered_since),
+        blocker=_evidence(verdict.blocker, record.hindered_since),
+        disruption=_evidence(verdict.disruption, record.disrupted_since),
         summary=summary,
         advice=advice,
         head=_head(make_row(state, view, head.record, with_position=False)) if head else None,
@@ -124,8 +124,8 @@ def _head(row: Row) -> QueueHead:
     return QueueHead(row.namespace, row.name, row.code, row.cause, row.summary)
 
 
-def _evidence(record: Record, fact: Fact | None) -> Evidence | None:
+def _evidence(fact: Fact | None, began: int | None) -> Evidence | None:
     if fact is None:
         return None
-    since = _time(record.began(fact))
+    since = _time(began)
     return Evidence(fact.code.value, fact.source, fact.name, fact.reason, fact.message, since, fact.stale)

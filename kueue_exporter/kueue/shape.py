@@ -7,11 +7,11 @@ import msgspec
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.kueue.wire import GROUP, EvictionCount, Workload
 
-# A Workload's times: its creation, then the last transition of each condition, then that of each check.
-Times = tuple[int | None, ...]
+# A Workload's times: None, its creation, then the last transition of each condition and of each check.
+Times = list[int | None]
 # An index into them.
 Clock = int
-CREATION: Clock = 0
+NEVER, CREATION = 0, 1
 _OLDEST_FIRST = attrgetter("last_transition_time", "name")
 
 
@@ -39,7 +39,7 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
 def take_apart(workload: Workload) -> tuple[Shape, Times, str]:
     """Its shape, its times, and the name of the owner whose kind the shape has."""
     metadata, spec, status = workload.metadata, workload.spec, workload.status
-    times, conditions, checks = [parse_time(metadata.creation_timestamp)], [], []
+    times, conditions, checks = [None, parse_time(metadata.creation_timestamp)], [], []
     for each in status.conditions:
         conditions.append((each.type, each.status, each.reason, each.message, each.observed_generation))
         times.append(parse_time(each.last_transition_time))
@@ -71,7 +71,7 @@ def take_apart(workload: Workload) -> tuple[Shape, Times, str]:
         ran_before=status.accumulated_past_execution_time_seconds is not None
         or status.accumulated_past_exexcution_time_seconds is not None,
     )
-    return shape, tuple(times), owner_name
+    return shape, times, owner_name
 
 
 def _evicted_last(workload: Workload) -> bool:

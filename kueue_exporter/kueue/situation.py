@@ -10,7 +10,7 @@ from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.kueue.causes import Cause
 from kueue_exporter.kueue.conditions import Conditions
-from kueue_exporter.kueue.shape import CREATION, Clock, Shape
+from kueue_exporter.kueue.shape import NEVER, Clock, Shape
 from kueue_exporter.kueue.verdict import FINISHED, HOLDING_QUOTA, PENDING, Verdict, classify
 
 _OUT_OF_LINE = frozenset({Code.ADMISSION_GATED, Code.NAMESPACE_NOT_ELIGIBLE})
@@ -29,7 +29,7 @@ class CheckInPlay(NamedTuple):
     state: str
     clock: Clock
     # Kueue marks a check Pending from the start, but nobody runs it until quota is reserved.
-    not_before: Clock | None
+    not_before: Clock
 
 
 class Situation(msgspec.Struct, frozen=True, eq=False, gc=False):
@@ -49,8 +49,11 @@ class Situation(msgspec.Struct, frozen=True, eq=False, gc=False):
     evictions: tuple[tuple[str, int], ...]
     checks: tuple[CheckInPlay, ...]
     in_line: bool
-    # Kueue orders a line by priority, and then by this.
-    queued_since: Clock
+    # Some evictions send it to the back of the line.
+    requeued: Clock
+    # Of the verdict's `inactive` or `blocker`, since it never has both, and of its `disruption`.
+    hindered: Clock
+    disrupted: Clock
 
 
 @lru_cache(maxsize=2048)
@@ -59,7 +62,7 @@ def situation_of(shape: Shape) -> Situation:
     verdict = classify(shape, conditions)
     own_cause, since, countdown = _own_cause(shape, verdict, conditions)
     unfinished = verdict.phase is not FINISHED
-    evicted = conditions.true.get("Evicted")
+    evicted, hindrance = conditions.true.get("Evicted"), verdict.inactive or verdict.blocker
     return Situation(
         verdict=verdict,
         own_cause=own_cause,
@@ -73,14 +76,16 @@ def situation_of(shape: Shape) -> Situation:
         evictions=_evictions(shape, conditions) if unfinished else (),
         checks=_checks(shape, verdict, conditions) if unfinished and shape.checks else (),
         in_line=verdict.phase is PENDING and _in_line(shape, verdict, conditions),
-        queued_since=evicted.clock if evicted and evicted.reason in _RESTART_THE_AGE else CREATION,
+        requeued=evicted.clock if evicted and evicted.reason in _RESTART_THE_AGE else NEVER,
+        hindered=hindrance.clock if hindrance else NEVER,
+        disrupted=verdict.disruption.clock if verdict.disruption else NEVER,
     )
 
 
 def _own_cause(
     shape: Shape, verdict: Verdict, conditions: Conditions
 ) -> tuple[Cause | None, Clock, Countdown | None]:
-    since = verdict.evidence.clock or CREATION
+    since = verdict.evidence.clock
     if shape.deleting:
         return Cause.DELETION_BLOCKED, since, None
     evicted = conditions.true.get("Evicted")
@@ -120,7 +125,7 @@ def _checks(shape: Shape, verdict: Verdict, conditions: Conditions) -> tuple[Che
             shared(check.name[:MAX_NAME_LENGTH]),
             shared(check.state[:MAX_NAME_LENGTH]),
             check.clock,
-            reservation.clock if reservation and check.state == "Pending" else None,
+            reservation.clock if reservation and check.state == "Pending" else NEVER,
         )
         for check in conditions.checks
         if verdict.phase in HOLDING_QUOTA or check.state in ("Retry", "Rejected")

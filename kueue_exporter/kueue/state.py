@@ -89,11 +89,11 @@ class State:
             old = None
         if old is None or old.situation.verdict.code is not verdict.code:
             self.transitions[cluster_queue, verdict.code] += 1
-        if verdict.disruption:
-            standing = old and old.verdict.disruption
-            # Another time means that it ran in between, which a relist does not show.
-            if not old or not standing or old.began(standing) != new.began(verdict.disruption):
-                self.disruptions[cluster_queue, verdict.disruption.code] += 1
+        # Another time means that it ran in between, which a relist does not show.
+        if verdict.disruption and not (
+            old and old.situation.verdict.disruption and old.disrupted_since == new.disrupted_since
+        ):
+            self.disruptions[cluster_queue, verdict.disruption.code] += 1
 
     def _workload_health_changed(self) -> None:
         """For a subclass that must act the moment a list has arrived."""

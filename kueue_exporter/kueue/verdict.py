@@ -7,7 +7,7 @@ import msgspec
 from kueue_exporter.base.codes import ATTENTION_OF_CODE, Attention, Code
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.kueue.conditions import Condition, Conditions
-from kueue_exporter.kueue.shape import Clock, Shape
+from kueue_exporter.kueue.shape import NEVER, Clock, Shape
 from kueue_exporter.kueue.wordings import read_condition
 
 
@@ -32,7 +32,7 @@ class Fact(msgspec.Struct, frozen=True, gc=False):
     name: str | None = None
     reason: str | None = None
     message: str | None = None
-    clock: Clock | None = None
+    clock: Clock = NEVER
     stale: bool = False
 
 
