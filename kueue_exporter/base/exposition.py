@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, exposition
 
 from kueue_exporter.base.metrics import PREFIX, Family
 
-_LINES_PER_PIECE = 2000
+_LINES_PER_PIECE = 1000
 _NEEDS_ESCAPING = re.compile(r'["\\\n]')
 _ESCAPES = str.maketrans({'"': r"\"", "\\": r"\\", "\n": r"\n"})
 
