@@ -25,8 +25,8 @@ PEAK = "peak memory, MiB"
 SCRAPE = "scrape, s"
 HEALTHZ = "slowest /healthz under load, ms"
 # Each is ordered this many times. The machine's speed drifts, so the programs under test take turns.
-_TURNS = 5
-_ORDERS = {STORM: {"events": 20_000}, TRICKLE: {"events": 600, "rate": 200}}
+_TURNS = 10
+_ORDERS = {STORM: {"events": 20_000}, TRICKLE: {"events": 300, "rate": 200}}
 
 
 def side_by_side(folder: Path, count: int, with_informer: bool) -> tuple[Figures, Figures]:

@@ -29,12 +29,13 @@ class Object(Wire, frozen=True):
 
 
 class Condition(Wire, frozen=True):
-    type: str = ""
-    status: str = ""
-    reason: str = ""
-    message: str = ""
+    # In the server's order, in which the decoder finds them soonest.
     last_transition_time: str = ""
+    message: str = ""
     observed_generation: int = 0
+    reason: str = ""
+    status: str = ""
+    type: str = ""
 
 
 class ConditionsStatus(Wire, frozen=True):

@@ -52,17 +52,16 @@ class _Entry(msgspec.Struct, Generic[R], gc=False):
 
     # A hash of its resourceVersion, so that a relist reads only what has changed. 0 where there is none.
     version: int
+    # None for an unreadable object.
     record: R | None
-    # Why there is no record.
-    problem: str = ""
 
 
 @dataclass
 class Listing(Generic[R]):
-    """A list that is still arriving."""
+    """A list that is still arriving: the version and record of each object, or None if it is unchanged."""
 
     namespace: str
-    entries: dict[Key, _Entry[R]] = field(default_factory=dict)
+    entries: dict[Key, tuple[int, R | Unreadable] | None] = field(default_factory=dict)
 
 
 def _ignore(*_: object) -> None:
@@ -162,23 +161,23 @@ class Store(Generic[W, R]):
         """Take ADDED, MODIFIED and DELETED events, in order."""
         self.counts.events += len(events)
         # One stage at a time for the whole batch, so that its code stays in the processor's caches.
-        entries = [None if event.type == "DELETED" else self._entry(event.object) for event in events]
-        for event, entry in zip(events, entries, strict=True):
+        records = [None if event.type == "DELETED" else self._try_read(event.object) for event in events]
+        for event, record in zip(events, records, strict=True):
             metadata = event.object.metadata
-            key = (shared(metadata.namespace), metadata.name)
-            if entry is None:
+            key = (metadata.namespace, metadata.name)
+            if record is None:
                 self._remove(key)
             else:
-                self._set(key, entry, False)
+                self._set(key, _version(metadata), record, False)
 
     def stage(self, listing: Listing[R], items: Iterable[W | Unreadable]) -> None:
         """Read one page of a list. Nothing shows until `commit`."""
         for item in items:
             metadata = item.metadata
-            key = (shared(metadata.namespace), metadata.name)
+            key, version = (shared(metadata.namespace), metadata.name), _version(metadata)
             known = self._entries.get(key)
-            unchanged = known if known and 0 != known.version == _version(metadata) else None
-            listing.entries[key] = unchanged or self._entry(item)
+            unchanged = known and version and known.version == version
+            listing.entries[key] = None if unchanged else (version, self._try_read(item))
 
     def commit(self, listing: Listing[R]) -> Steps:
         """Replace what the listing covers."""
@@ -216,7 +215,8 @@ class Store(Generic[W, R]):
 
     def _replace(self, listing: Listing[R], first_list: bool) -> Steps:
         for done, (key, entry) in enumerate(listing.entries.items(), 1):
-            self._set(key, entry, first_list)
+            if entry:
+                self._set(key, *entry, first_list)
             if done % OBJECTS_PER_STEP == 0:
                 yield
         for done, key in enumerate(list(self._entries), 1):
@@ -225,16 +225,15 @@ class Store(Generic[W, R]):
             if done % OBJECTS_PER_STEP == 0:
                 yield
 
-    def _entry(self, item: W | Unreadable) -> _Entry[R]:
-        version = _version(item.metadata)
+    def _try_read(self, item: W | Unreadable) -> R | Unreadable:
         if type(item) is Unreadable:
-            return _Entry(version, None, item.problem)
+            return item
         if not item.metadata.name:
-            return _Entry(version, None, "it has no name")
+            return Unreadable(item.metadata, "it has no name")
         try:
-            return _Entry(version, self._read(item))
+            return self._read(item)
         except Exception as error:  # One unforeseen object must not cost the others.
-            return _Entry(version, None, f"{type(error).__name__}: {error}")
+            return Unreadable(item.metadata, f"{type(error).__name__}: {error}")
 
     def _skip(self, key: Key, problem: str) -> None:
         self.counts.skipped += 1
@@ -248,14 +247,16 @@ class Store(Generic[W, R]):
             )
         self.unreadable[key] = problem
 
-    def _set(self, key: Key, entry: _Entry[R], first_list: bool) -> None:
-        known = self._entries.get(key)
-        if entry is known:
-            return
-        self._entries[key] = entry
-        old, new = None if known is None else known.record, entry.record
-        if new is None:
-            self._skip(key, entry.problem)
+    def _set(self, key: Key, version: int, record: R | Unreadable, first_list: bool) -> None:
+        entry = self._entries.get(key)
+        if entry is None:
+            entry = self._entries[shared(key[0]), key[1]] = _Entry(0, None)
+        old, new = entry.record, None
+        if type(record) is Unreadable:
+            self._skip(key, record.problem)
+        else:
+            new = record
+        entry.version, entry.record = version, new
         if old is not None or new is not None:
             try:
                 self._on_change(old, new, first_list)

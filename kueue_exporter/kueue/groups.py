@@ -1,9 +1,9 @@
 """Running totals of the Workloads that share their labels, so that a scrape costs groups, not Workloads."""
 
+from bisect import bisect_left, insort
 from typing import NamedTuple
 
 import msgspec
-from sortedcontainers import SortedList
 
 from kueue_exporter.base.codes import Attention, Code
 from kueue_exporter.kueue.ages import Ages
@@ -49,7 +49,7 @@ class Group(Ages):
         super().__init__()
         self.key = key
         self.strict = key.strategy == "StrictFIFO"
-        self.deadlines: SortedList[float] | None = None
+        self.deadlines: list[float] = []
         self.awaiting = 0
         self.stale = 0
         self.amounts: dict[str, int] = {}
@@ -79,9 +79,7 @@ class Group(Ages):
         for eviction in record.situation.evictions:
             self.evictions[eviction] = self.evictions.get(eviction, 0) + 1
         if record.deadline:
-            if self.deadlines is None:
-                self.deadlines = SortedList()
-            self.deadlines.add(record.deadline)
+            insort(self.deadlines, record.deadline)
 
     def leave(self, record: Record) -> None:
         self.remove(record)
@@ -98,5 +96,5 @@ class Group(Ages):
         for eviction in record.situation.evictions:
             if left := self.evictions.pop(eviction) - 1:
                 self.evictions[eviction] = left
-        if record.deadline and self.deadlines:
-            self.deadlines.remove(record.deadline)
+        if record.deadline:
+            del self.deadlines[bisect_left(self.deadlines, record.deadline)]

@@ -1,5 +1,6 @@
 """Where each Workload stands: its group, its place in a StrictFIFO line, and its admission checks."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
 
 from sortedcontainers import SortedList
@@ -48,7 +49,7 @@ class Ledger:
         self.groups: dict[GroupKey, Group] = {}
         # Only StrictFIFO lines are kept in order, since only their heads matter to a scrape.
         self.strict_lines: defaultdict[str, SortedList[Standing]] = defaultdict(SortedList)
-        self.checks: defaultdict[CheckKey, SortedList[int]] = defaultdict(SortedList)
+        self.checks: defaultdict[CheckKey, list[int]] = defaultdict(list)
         self._router = router
         self._lanes: dict[Key, _Lane] = {}
         self._queues_changed = False
@@ -70,7 +71,7 @@ class Ledger:
         if group.strict:
             self.strict_lines[group.key.cluster_queue].add(standing(record, group.key))
         for name, state, since in record.checks:
-            self.checks[name, state, record.namespace].add(since)
+            insort(self.checks[name, state, record.namespace], since)
         record.group = group
         return group
 
@@ -95,10 +96,10 @@ class Ledger:
             if not lane.groups:
                 del self._lanes[key.namespace, key.local_queue]
         for name, state, since in record.checks:
-            check = (name, state, record.namespace)
-            self.checks[check].remove(since)
-            if not self.checks[check]:
-                del self.checks[check]
+            times = self.checks[name, state, record.namespace]
+            del times[bisect_left(times, since)]
+            if not times:
+                del self.checks[name, state, record.namespace]
 
     def route_of(self, record: Record) -> Route:
         return self._lanes[record.namespace, record.situation.local_queue].route
