@@ -12,7 +12,7 @@ from kueue_exporter.base.text import check_namespace
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.credentials import Credentials
 from kueue_exporter.kube.failures import Reason
-from kueue_exporter.kube.store import AnyStore
+from kueue_exporter.kube.store import AnyStore, Changes
 from kueue_exporter.kube.timing import Timing
 from kueue_exporter.kube.watch import NO_PERMISSION, keep_current
 from kueue_exporter.kueue.causes import Cause
@@ -87,6 +87,9 @@ async def wait_for_admission(
 
 
 class _Waiter(State):
+    # The next event may undo an admission.
+    _changes_at_once = 1
+
     def __init__(self, target: Target, namespace: str, timeout: float, fail_fast: bool) -> None:
         super().__init__(Settings(namespaces=(namespace,)))
         self.result: asyncio.Future[WaitResult] = asyncio.get_running_loop().create_future()
@@ -109,9 +112,9 @@ class _Waiter(State):
         if not self.result.done():
             self._check_patience()
 
-    def _workload_changed(self, old: Record | None, new: Record | None, first_list: bool) -> None:
-        super()._workload_changed(old, new, first_list)
-        # At once, since the next event may undo an admission.
+    def _workloads_changed(self, changes: Changes[Record], first_list: bool) -> None:
+        super()._workloads_changed(changes, first_list)
+        [(old, new)] = changes
         record = new or old
         if record and not first_list and self._target.matches(record):
             self._look()

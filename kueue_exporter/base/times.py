@@ -2,13 +2,14 @@
 
 import re
 from datetime import UTC, datetime
-from functools import lru_cache
+
+from kueue_exporter.base.sharing import remembered
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|d)")
 
 
-@lru_cache(maxsize=4096)
+@remembered
 def parse_time(text: str) -> int | None:
     """Seconds since the epoch. None for an absent or unreadable time, and for Go's zero time."""
     try:

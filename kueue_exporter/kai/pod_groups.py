@@ -13,7 +13,7 @@ from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH, shorten
 from kueue_exporter.kai.verdict import PodGroup, classify
 from kueue_exporter.kube.resource import Resource, Scope
-from kueue_exporter.kube.store import Store
+from kueue_exporter.kube.store import Changes, Store
 
 POD_GROUPS = Resource("scheduling.run.ai", "podgroups", "PodGroup", ("v2alpha2",))
 STUCK = (Attention.ACTION_NEEDED, Attention.UNKNOWN)
@@ -98,10 +98,9 @@ class PodGroups:
         # A first list goes in by steps, and half of it must not show.
         return (item for item in self._namespaces.items() if self.store.knows(item[0]))
 
-    def _move(self, old: Record | None, new: Record | None, _first_list: bool) -> None:
-        if old == new:
-            return
-        for record, step in ((old, -1), (new, 1)):
+    def _move(self, changes: Changes[Record], _first_list: bool) -> None:
+        moves = [move for old, new in changes if old != new for move in ((old, -1), (new, 1))]
+        for record, step in moves:
             if record is not None:
                 if record.namespace not in self._namespaces:
                     self._namespaces[record.namespace] = _Namespace()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kueue_exporter.kube.meta import Object, Wire
 from kueue_exporter.kube.resource import Resource
-from kueue_exporter.kube.store import Store
+from kueue_exporter.kube.store import Changes, Store
 
 QUEUES = Resource("scheduling.run.ai", "queues", "Queue", ("v2",))
 
@@ -40,7 +40,7 @@ class QueueTree:
             QUEUES,
             Queue,
             lambda queue: Link(queue.metadata.name, queue.spec.parent_queue),
-            on_change=self._note,
+            on_changes=self._note,
             on_health=self._forget,
         )
         self._breaks: dict[str, Break] | None = None
@@ -51,9 +51,9 @@ class QueueTree:
             self._breaks = self._find_breaks() if self.store.listed else {}
         return self._breaks
 
-    def _note(self, old: Link | None, new: Link | None, _first_list: bool) -> None:
+    def _note(self, changes: Changes[Link], _first_list: bool) -> None:
         # Most changes are to a Queue's usage.
-        if old != new:
+        if any(old != new for old, new in changes):
             self._forget()
 
     def _forget(self) -> None:

@@ -11,7 +11,7 @@ from kueue_exporter.kai.pod_groups import POD_GROUPS as POD_GROUP_RESOURCE
 from kueue_exporter.kai.pod_groups import PodGroups
 from kueue_exporter.kai.queues import QUEUES, QueueTree
 from kueue_exporter.kai.webhooks import WEBHOOK_CONFIGURATIONS, WebhookProblem, Webhooks
-from kueue_exporter.kube.store import AnyStore, Store
+from kueue_exporter.kube.store import AnyStore, Changes, Store
 from kueue_exporter.scheduler import Finding, Scheduler
 
 _GROUP = ("namespace", "queue", "code", "attention")
@@ -65,7 +65,7 @@ class Kai(Scheduler):
         self._max_groups = max_groups
         self._pod_groups = PodGroups(namespaces)
         self._queues = QueueTree()
-        self._configs = Store(CONFIGS, OperatorConfig, read_config, on_change=self._follow_config)
+        self._configs = Store(CONFIGS, OperatorConfig, read_config, on_changes=self._follow_config)
         self._controller: Controller | None = None
         self._webhooks: Webhooks | None = None
 
@@ -106,7 +106,7 @@ class Kai(Scheduler):
         yield from wording.describe_breaks(self._queues.breaks())
         yield from map(wording.describe_stuck, sorted(self._pod_groups.stuck(), key=lambda t: t.troubled[0]))
 
-    def _follow_config(self, _old: Config | None, _new: Config | None, _first_list: bool) -> None:
+    def _follow_config(self, _changes: Changes[Config], _first_list: bool) -> None:
         """New expectations get a new store, so that they are never set against an older list."""
         config = self._configs.get(RECONCILED_NAME)
         namespace = config.controller_namespace if config else None

@@ -8,14 +8,14 @@ from kueue_exporter.kaiwo.config import Config, Status, read_config
 from kueue_exporter.kaiwo.wire import QueueConfig
 from kueue_exporter.kube.decoding import Event, Unreadable
 from kueue_exporter.kube.resource import Resource
-from kueue_exporter.kube.store import Store
+from kueue_exporter.kube.store import Changes, Store
 
 QUEUE_CONFIGS = Resource("kaiwo.silogen.ai", "kaiwoqueueconfigs", "KaiwoQueueConfig", ("v1alpha1",))
 
 
 class ConfigHistory(Store[QueueConfig, Config]):
     def __init__(self, on_health: Callable[[], None]) -> None:
-        super().__init__(QUEUE_CONFIGS, QueueConfig, read_config, on_change=self._note, on_health=on_health)
+        super().__init__(QUEUE_CONFIGS, QueueConfig, read_config, on_changes=self._note, on_health=on_health)
         # By name, and kept through a deletion: Kaiwo makes its config again at once.
         self.failures: Counter[str] = Counter()
         # When each status began. Where the object does not tell, when we first saw it.
@@ -29,14 +29,15 @@ class ConfigHistory(Store[QueueConfig, Config]):
         finally:
             self._in_watch_event = False
 
-    def _note(self, old: Config | None, new: Config | None, first_list: bool) -> None:
-        if new is not None:
-            entered = old is None or self._began_anew(old, new)
-            if entered and new.status is Status.FAILED and not first_list:
-                self.failures[new.name] += 1
-            self.since[new.name] = new.since or (int(time.time()) if entered else self.since[new.name])
-        elif old is not None:
-            del self.since[old.name]
+    def _note(self, changes: Changes[Config], first_list: bool) -> None:
+        for old, new in changes:
+            if new is not None:
+                entered = old is None or self._began_anew(old, new)
+                if entered and new.status is Status.FAILED and not first_list:
+                    self.failures[new.name] += 1
+                self.since[new.name] = new.since or (int(time.time()) if entered else self.since[new.name])
+            elif old is not None:
+                del self.since[old.name]
 
     def _began_anew(self, old: Config, new: Config) -> bool:
         if (old.uid, old.status) != (new.uid, new.status):

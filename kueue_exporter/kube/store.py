@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -20,6 +21,10 @@ log = get_logger(__name__)
 R = TypeVar("R")
 # Namespace and name. The namespace of a cluster-scoped object is "".
 Key = tuple[str, str]
+# Old and new records, in order. None stands for absent.
+Changes = list[tuple[R | None, R | None]]
+# An object's key, version and record. It has no record once it is deleted.
+_Update = tuple[Key, int, R | Unreadable | None]
 
 
 @dataclass
@@ -58,10 +63,10 @@ class _Entry(msgspec.Struct, Generic[R], gc=False):
 
 @dataclass
 class Listing(Generic[R]):
-    """A list that is still arriving: the version and record of each object, or None if it is unchanged."""
+    """A list that is still arriving. An object that has not changed has no update."""
 
     namespace: str
-    entries: dict[Key, tuple[int, R | Unreadable] | None] = field(default_factory=dict)
+    entries: dict[Key, _Update[R] | None] = field(default_factory=dict)
 
 
 def _ignore(*_: object) -> None:
@@ -76,7 +81,7 @@ def _version(metadata: Meta) -> int:
 class Store(Generic[W, R]):
     """`read` turns an object into its record, once for each change.
 
-    `on_change(old, new, first_list)` follows each change of a record; None stands for absent.
+    `on_changes(changes, first_list)` follows up to `at_once` changes, all of which the store already shows.
     `on_health()` follows each change of what `knows`, `lacks` and `installed` answer.
     """
 
@@ -86,8 +91,9 @@ class Store(Generic[W, R]):
         wire_type: type[W],
         read: Callable[[W], R],
         scope: Scope = EVERYTHING,
-        on_change: Callable[[R | None, R | None, bool], None] = _ignore,
+        on_changes: Callable[[Changes[R], bool], None] = _ignore,
         on_health: Callable[[], None] = _ignore,
+        at_once: int = 1,
     ) -> None:
         self.resource = resource
         self.scope = scope
@@ -96,7 +102,8 @@ class Store(Generic[W, R]):
         # One list-and-watch for each namespace of the scope.
         self.health = {namespace: Health() for namespace in scope.namespaces or (ALL_NAMESPACES,)}
         self._read = read
-        self._on_change = on_change
+        self._on_changes = on_changes
+        self._at_once = at_once
         self._on_health = on_health
         self._entries: dict[Key, _Entry[R]] = {}
         # Why each object without a record could not be read.
@@ -161,23 +168,18 @@ class Store(Generic[W, R]):
         """Take ADDED, MODIFIED and DELETED events, in order."""
         self.counts.events += len(events)
         # One stage at a time for the whole batch, so that its code stays in the processor's caches.
-        records = [None if event.type == "DELETED" else self._try_read(event.object) for event in events]
-        for event, record in zip(events, records, strict=True):
-            metadata = event.object.metadata
-            key = (metadata.namespace, metadata.name)
-            if record is None:
-                self._remove(key)
-            else:
-                self._set(key, _version(metadata), record, False)
+        self._update([self._read_update(event.object, event.type == "DELETED") for event in events], False)
 
     def stage(self, listing: Listing[R], items: Iterable[W | Unreadable]) -> None:
         """Read one page of a list. Nothing shows until `commit`."""
         for item in items:
             metadata = item.metadata
-            key, version = (shared(metadata.namespace), metadata.name), _version(metadata)
-            known = self._entries.get(key)
-            unchanged = known and version and known.version == version
-            listing.entries[key] = None if unchanged else (version, self._try_read(item))
+            known = self._entries.get(key := (shared(metadata.namespace), metadata.name))
+            if known and known.version and known.version == _version(metadata):
+                listing.entries[key] = None
+            else:
+                update = self._read_update(item, False)
+                listing.entries[update[0]] = update
 
     def commit(self, listing: Listing[R]) -> Steps:
         """Replace what the listing covers."""
@@ -214,26 +216,29 @@ class Store(Generic[W, R]):
             self._on_health()
 
     def _replace(self, listing: Listing[R], first_list: bool) -> Steps:
-        for done, (key, entry) in enumerate(listing.entries.items(), 1):
-            if entry:
-                self._set(key, *entry, first_list)
-            if done % OBJECTS_PER_STEP == 0:
-                yield
-        for done, key in enumerate(list(self._entries), 1):
-            if key not in listing.entries and listing.namespace in (ALL_NAMESPACES, key[0]):
-                self._remove(key)
-            if done % OBJECTS_PER_STEP == 0:
-                yield
+        updates = filter(None, listing.entries.values())
+        while step := list(islice(updates, OBJECTS_PER_STEP)):
+            self._update(step, first_list)
+            yield
+        keys = iter(list(self._entries))
+        while known := list(islice(keys, OBJECTS_PER_STEP)):
+            covered = (key for key in known if listing.namespace in (ALL_NAMESPACES, key[0]))
+            self._update([(key, 0, None) for key in covered if key not in listing.entries], False)
+            yield
 
-    def _try_read(self, item: W | Unreadable) -> R | Unreadable:
+    def _read_update(self, item: W | Unreadable, deleted: bool) -> _Update[R]:
+        metadata = item.metadata
+        key, version = (shared(metadata.namespace), metadata.name), _version(metadata)
+        if deleted:
+            return key, version, None
         if type(item) is Unreadable:
-            return item
-        if not item.metadata.name:
-            return Unreadable(item.metadata, "it has no name")
+            return key, version, item
+        if not metadata.name:
+            return key, version, Unreadable(metadata, "it has no name")
         try:
-            return self._read(item)
+            return key, version, self._read(item)
         except Exception as error:  # One unforeseen object must not cost the others.
-            return Unreadable(item.metadata, f"{type(error).__name__}: {error}")
+            return key, version, Unreadable(metadata, f"{type(error).__name__}: {error}")
 
     def _skip(self, key: Key, problem: str) -> None:
         self.counts.skipped += 1
@@ -247,32 +252,40 @@ class Store(Generic[W, R]):
             )
         self.unreadable[key] = problem
 
-    def _set(self, key: Key, version: int, record: R | Unreadable, first_list: bool) -> None:
-        entry = self._entries.get(key)
-        if entry is None:
-            entry = self._entries[shared(key[0]), key[1]] = _Entry(0, None)
-        old, new = entry.record, None
-        if type(record) is Unreadable:
-            self._skip(key, record.problem)
-        else:
-            new = record
-        entry.version, entry.record = version, new
-        if old is not None or new is not None:
+    def _update(self, updates: list[_Update[R]], first_list: bool) -> None:
+        for start in range(0, len(updates), self._at_once):
+            batch = updates[start : start + self._at_once]
+            trouble = (len(self.unreadable), self.counts.skipped)
             try:
-                self._on_change(old, new, first_list)
+                if changes := self._swap(batch):
+                    self._on_changes(changes, first_list)
             except Exception:
-                # With no version, the next list offers the change again rather than take it as done.
-                entry.version = 0
+                # With no version, the next list offers a change again rather than take it as done.
+                for entry in filter(None, [self._entries.get(key) for key, _, _ in batch]):
+                    entry.version = 0
                 raise
-        if new is None or (self.unreadable and self.unreadable.pop(key, None) is not None):
-            self._on_health()
+            if trouble != (len(self.unreadable), self.counts.skipped):
+                self._on_health()
 
-    def _remove(self, key: Key) -> None:
-        entry = self._entries.pop(key, None)
-        if entry is not None and entry.record is not None:
-            self._on_change(entry.record, None, False)
-        if self.unreadable.pop(key, None):
-            self._on_health()
+    def _swap(self, updates: list[_Update[R]]) -> Changes[R]:
+        changes: Changes[R] = []
+        for key, version, record in updates:
+            entry = self._entries.get(key)
+            if entry is None:
+                entry = self._entries[key] = _Entry(0, None)
+            old, new = entry.record, None
+            if type(record) is Unreadable:
+                self._skip(key, record.problem)
+            else:
+                new = record
+                if self.unreadable:
+                    self.unreadable.pop(key, None)
+            entry.version, entry.record = version, new
+            if record is None:
+                del self._entries[key]
+            if old is not None or new is not None:
+                changes.append((old, new))
+        return changes
 
 
 AnyStore = Store[Any, Any]

@@ -37,7 +37,8 @@ class Ages:
         since = record.since or NO_TIME
         index = bisect_left(self.times, since)
         if self.records[index] is not record:
-            index = self._index(since, record.name)
+            # Its successor may have the same time and name.
+            index = self.records.index(record, self._index(since, record.name))
         del self.times[index], self.records[index]
 
     def count_before(self, moment: float) -> int:

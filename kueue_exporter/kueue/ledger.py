@@ -16,8 +16,9 @@ from kueue_exporter.kueue.route import BLAMES_A_QUEUE, Route, Router
 from kueue_exporter.kueue.situation import Situation
 from kueue_exporter.kueue.verdict import FINISHED, PENDING
 
-# Negated priority, age, tie-break, uid, namespace, name, and the record, which is never compared.
-Standing = tuple[int, int, int, str, str, str, Record]
+# Negated priority, age, tie-break, uid, namespace, name, and the record, which is never compared:
+# its id tells it from its successor while both stand in line.
+Standing = tuple[int, int, int, str, str, str, int, Record]
 _UNEVALUATED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
 _MOST_SHORTCUTS = 64
 # An admission check's name and state, and a namespace.
@@ -41,7 +42,16 @@ def standing(record: Record, key: GroupKey) -> Standing:
     # that can never fit: any other would have been looked at by now.
     tie_break = 0 if not key.unevaluated else 1 if key.attention is Attention.ACTION_NEEDED else 2
     priority = record.priority or 0
-    return -priority, record.queued_since, tie_break, record.uid, record.namespace, record.name, record
+    return (
+        -priority,
+        record.queued_since,
+        tie_break,
+        record.uid,
+        record.namespace,
+        record.name,
+        id(record),
+        record,
+    )
 
 
 class Ledger:
@@ -56,7 +66,7 @@ class Ledger:
         self._lanes_to_review: set[Key] = set()
         self._misplaced: set[Record] = set()
 
-    def add(self, record: Record) -> Group:
+    def add(self, record: Record) -> None:
         situation = record.situation
         key = (record.namespace, situation.local_queue)
         lane = self._lanes.get(key)
@@ -73,7 +83,6 @@ class Ledger:
         for name, state, since in record.checks:
             insort(self.checks[name, state, record.namespace], since)
         record.group = group
-        return group
 
     def remove(self, record: Record) -> None:
         group = record.group

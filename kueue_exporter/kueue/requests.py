@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
+from kueue_exporter.base.sharing import remembered
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
@@ -88,7 +89,7 @@ def requested(workload: Workload) -> tuple[Amounts, tuple[Amounts, ...]]:
 # The caches below save the work, and let look-alike Workloads share one copy of the result.
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _written(requests: bytes) -> dict[str, Amounts]:
     """What Kueue has written into the status, by pod set."""
     try:
@@ -122,7 +123,7 @@ def _totals_and_minimums(
     return tuple(item for item in whole.items() if item[1]), tuple(minimums)
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _sum(parts: tuple[_Written, ...]) -> Amounts:
     whole: dict[str, int] = {}
     for part in parts:
@@ -173,7 +174,7 @@ def _pod_request(pod_set: PodSet) -> Amounts:
     return tuple(request.items())
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _container_request(resources: bytes) -> Amounts:
     try:
         return _effective(decode_leniently(resources, _RESOURCES))

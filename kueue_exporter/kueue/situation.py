@@ -1,12 +1,11 @@
 """All that follows from a Workload's shape. Pure, and shared by every Workload of that shape."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 
 from kueue_exporter.base.codes import Code
-from kueue_exporter.base.sharing import shared
+from kueue_exporter.base.sharing import remembered, shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.kueue.causes import Cause
 from kueue_exporter.kueue.conditions import Conditions
@@ -56,7 +55,7 @@ class Situation(msgspec.Struct, frozen=True, eq=False, gc=False):
     disrupted: Clock
 
 
-@lru_cache(maxsize=2048)
+@remembered
 def situation_of(shape: Shape) -> Situation:
     conditions = Conditions(shape)
     verdict = classify(shape, conditions)

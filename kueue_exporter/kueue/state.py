@@ -3,12 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from kueue_exporter.base.codes import Code
-from kueue_exporter.base.steps import run_at_once
+from kueue_exporter.base.steps import OBJECTS_PER_STEP, run_at_once
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.resource import Scope
-from kueue_exporter.kube.store import Store
+from kueue_exporter.kube.store import Changes, Store
 from kueue_exporter.kueue import queues, wire
 from kueue_exporter.kueue.ledger import Ledger
 from kueue_exporter.kueue.record import PodsReadyTimeouts, Record, read_workload
@@ -27,6 +28,8 @@ class Settings:
 
 
 class State:
+    _changes_at_once = OBJECTS_PER_STEP
+
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings = settings or Settings()
         self.workloads = Store(
@@ -34,10 +37,11 @@ class State:
             wire.Workload,
             partial(read_workload, settings.timeouts),
             Scope(settings.namespaces, label_selector=settings.selector),
-            self._workload_changed,
+            self._workloads_changed,
             self._workload_health_changed,
+            self._changes_at_once,
         )
-        changed, health_changed = self._queue_changed, self._queue_health_changed
+        changed, health_changed = self._queues_changed, self._queue_health_changed
         self.local_queues = Store(
             wire.LOCAL_QUEUES,
             wire.LocalQueue,
@@ -76,30 +80,37 @@ class State:
         narrowed = self.settings.namespaces or self.settings.selector
         return View(self.ledger, self.cluster_queues, not narrowed)
 
-    def _workload_changed(self, old: Record | None, new: Record | None, first_list: bool) -> None:
-        if old:
-            self.ledger.remove(old)
-        if new is None:
-            return
-        cluster_queue = self.ledger.add(new).key.cluster_queue
-        verdict = new.situation.verdict
-        if first_list or verdict.variant:
-            return
-        if old and old.uid != new.uid:
-            old = None
-        if old is None or old.situation.verdict.code is not verdict.code:
-            self.transitions[cluster_queue, verdict.code] += 1
-        # Another time means that it ran in between, which a relist does not show.
-        if verdict.disruption and not (
-            old and old.situation.verdict.disruption and old.disrupted_since == new.disrupted_since
-        ):
-            self.disruptions[cluster_queue, verdict.disruption.code] += 1
+    def _workloads_changed(self, changes: Changes[Record], first_list: bool) -> None:
+        # Adding comes first, since one change's new record may be the next one's old.
+        try:
+            for _, new in changes:
+                if new:
+                    self.ledger.add(new)
+            if not first_list:
+                self._count(changes)
+        finally:
+            for old, _ in changes:
+                if old:
+                    self.ledger.remove(old)
+
+    def _count(self, changes: Changes[Record]) -> None:
+        for old, new in changes:
+            if new is None or new.group is None or (verdict := new.situation.verdict).variant:
+                continue
+            before = old if old and old.uid == new.uid else None
+            if before is None or before.situation.verdict.code is not verdict.code:
+                self.transitions[new.group.key.cluster_queue, verdict.code] += 1
+            # Another time means that it ran in between, which a relist does not show.
+            if verdict.disruption and not (
+                before and before.verdict.disruption and before.disrupted_since == new.disrupted_since
+            ):
+                self.disruptions[new.group.key.cluster_queue, verdict.disruption.code] += 1
 
     def _workload_health_changed(self) -> None:
         """For a subclass that must act the moment a list has arrived."""
 
-    def _queue_changed(self, old: object, new: object, _first_list: bool) -> None:
-        if old != new:
+    def _queues_changed(self, changes: Changes[Any], _first_list: bool) -> None:
+        if any(old != new for old, new in changes):
             self.ledger.note_queues_changed()
 
     def _queue_health_changed(self) -> None:

@@ -45,13 +45,13 @@ def test_one_namespaces_list_says_nothing_of_another():
 
 
 def test_a_change_that_met_a_bug_is_offered_again():
-    def on_change(old, new, first_list):
-        offered.append(new)
+    def on_changes(changes, first_list):
+        offered.append(changes)
         if len(offered) == 1:
             raise RuntimeError("a bug")
 
     offered = []
-    store = Store(THINGS, Object, lambda item: item, on_change=on_change)
+    store = Store(THINGS, Object, lambda item: item, on_changes=on_changes)
     with pytest.raises(RuntimeError):
         store.apply([Event("ADDED", thing("x"))])
     relist(store, thing("x"))
