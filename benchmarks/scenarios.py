@@ -21,6 +21,7 @@ Figures = dict[str, float]
 READY = "CPU until ready, s"
 STORM = "CPU for each event in a storm, µs"
 TRICKLE = "CPU for each event at 200 a second, µs"
+UNLIKE = "CPU for each event, no two alike, µs"
 PEAK = "peak memory, MiB"
 SCRAPE = "scrape, s"
 HEALTHZ = "slowest /healthz under load, ms"
@@ -45,13 +46,16 @@ def side_by_side(folder: Path, count: int, with_informer: bool) -> tuple[Figures
             entrants.append((informer, its_feed, theirs))
         for name, order in _ORDERS.items():
             for entrant, source, figures in entrants * _TURNS:
-                before = entrant.cpu_seconds()
-                entrant.take(source, **order)
-                spent = entrant.cpu_seconds() - before
-                figures[name] = figures.get(name, 0) + spent / (order["events"] * _TURNS) * 1e6
+                figures[name] = figures.get(name, 0) + _cost_of_each(entrant, source, **order) / _TURNS
         if with_informer:
             theirs[PEAK] = informer.mebibytes("VmHWM")
         return ours | _under_load(subject, feed, count), theirs
+
+
+def _cost_of_each(subject: Exporter | Informer, feed: Feed, events: int, **order: object) -> float:
+    before = subject.cpu_seconds()
+    subject.take(feed, events=events, **order)
+    return (subject.cpu_seconds() - before) / events * 1e6
 
 
 def _under_load(subject: Exporter, feed: Feed, count: int) -> Figures:
@@ -62,6 +66,8 @@ def _under_load(subject: Exporter, feed: Feed, count: int) -> Figures:
         subject.take(feed, events=50_000)
     _check_count(subject, count)
     figures = {HEALTHZ: max(probes) * 1000, PEAK: subject.mebibytes("VmHWM")}
+    figures[UNLIKE] = _cost_of_each(subject, feed, count, unlike=True)
+    figures["memory when no two are alike, MiB"] = subject.mebibytes()
 
     started = time.perf_counter()
     subject.process.send_signal(signal.SIGTERM)
@@ -162,6 +168,8 @@ def _reading(subject: Exporter, count: int) -> Figures:
 
 
 def _check_count(subject: Exporter, count: int) -> None:
-    counted = subject.scrape().total("workloads")
-    if counted != count:
+    scrape = subject.scrape()
+    if (counted := scrape.total("workloads")) != count:
         raise RuntimeError(f"the exporter counts {counted} Workloads of {count}")
+    if down := [resource for resource, up in scrape.by("source_up", "resource").items() if not up]:
+        raise RuntimeError(f"the exporter cannot see {down}")

@@ -17,6 +17,7 @@ from kueue_exporter.kueue.state import Settings
 
 _BATCH = 50
 _EXPIRED = b'{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expired","message":"too old"}}\n'
+_GENERATION = b'"observedGeneration":'
 _RESOURCES = [resource for each in make_exporter(Settings()).schedulers for resource in each.resources]
 
 
@@ -30,6 +31,7 @@ class Server:
         self._events = 0
         # From this event on, Workloads are deleted and made under new names, rather than changed.
         self._churn_from: int | None = None
+        self._unlike = False
         self._compactions = 0
         self._changed = asyncio.Condition()
 
@@ -46,6 +48,7 @@ class Server:
         order = await request.json()
         if order.get("churn") and self._churn_from is None:
             self._churn_from = self._events
+        self._unlike = order.get("unlike", False)
         self._compactions += order.get("compact", 0)
         events, rate = order.get("events", 0), order.get("rate")
         for step in [1] * events if rate else [events]:
@@ -117,7 +120,11 @@ class Server:
         else:
             number, adding = divmod(index - self._churn_from, 2)
             kind, number, changes = (b"ADDED", number + self._count, 0) if adding else (b"DELETED", number, 0)
-        return b'{"type":"%s","object":%s}\n' % (kind, self._population.workload(number, index + 2, changes))
+        workload = self._population.workload(number, index + 2, changes)
+        if self._unlike:
+            # Another shape with the same verdict.
+            workload = workload.replace(_GENERATION, b"%s%d" % (_GENERATION, index + 1))
+        return b'{"type":"%s","object":%s}\n' % (kind, workload)
 
 
 if __name__ == "__main__":
