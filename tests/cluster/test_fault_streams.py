@@ -11,6 +11,7 @@ from tests.support.daemon import run
 from tests.support.fault_proxy import EVERYTHING, FaultProxy, answer, drop, hang, status, stream
 from tests.support.faults import LONG_WATCH, Scene, Watcher
 from tests.support.programs import eventually
+from tests.support.replay import watch_lines
 
 LISTS = ("first page", "probe")
 TOO_LARGE = status(504, "Timeout: Too large resource version: 9999, current: 12")
@@ -185,6 +186,15 @@ def test_watches_that_keep_breaking_are_an_outage_with_one_log_line(proxy, scene
     scene.change()
     proxy.heal()
     watcher.wait_until_current(scene.truth(), transitions=1)
+
+
+def test_events_that_come_in_one_read_with_garbage_are_not_lost(proxy, scene, watcher):
+    switched_off = scene.kept | {"spec": scene.kept["spec"] | {"active": False}}
+    there_and_back = watch_lines({"type": "MODIFIED", "object": item} for item in (switched_off, scene.kept))
+    proxy.on("watch", stream(there_and_back + b"<html>\n", then=hang), times=1)
+    proxy.cut_watches()
+    eventually(lambda: watcher.errors("bad_response"))
+    watcher.wait_until_current(scene.truth(), transitions=2)
 
 
 NOT_AN_ANSWER = {

@@ -32,3 +32,13 @@ def feed(scheduler, objects=(), installed=()):
 
 def scrape_of(scheduler):
     return Scrape(b"".join(render(filter(None, scheduler.collect()))).decode())
+
+
+def watch_lines(watch_events):
+    """As the API server writes them."""
+    return b"".join(json.dumps(event, separators=(",", ":")).encode() + b"\n" for event in watch_events)
+
+
+def apply_together(store, watch_events):
+    """As if they had come in one read."""
+    store.apply([store.decoder.event(line) for line in watch_lines(watch_events).splitlines()])

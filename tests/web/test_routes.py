@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from kueue_exporter.base.exposition import render
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.kube.memory import MemoryCluster
 from kueue_exporter.kueue.state import Settings
@@ -89,6 +90,32 @@ async def test_overlapping_scrapes_share_a_rendering_and_later_ones_do_not(
     assert len(calls) < 10
     memory.apply("DELETED", OBJECTS[-1])
     assert (await scrape(client)).total("workloads") == 11
+
+
+def scrape_with(exporter, at_each_pause):
+    families = [family or at_each_pause() for family in exporter.collect()]
+    return Scrape(b"".join(render(filter(None, families))).decode())
+
+
+def test_a_scrape_shows_one_moment_whatever_happens_in_its_pauses(exporter, memory):
+    def workload_series(found):
+        return [sample for sample in found.samples if sample.name.startswith("kueue_exporter_workload")]
+
+    def change():
+        memory.apply("DELETED", left.pop())
+        memory.apply("ADDED", workload(f"new-{len(left)}", pending(SHORT), gpus=3))
+
+    left = list(OBJECTS)
+    before = scrape_with(exporter, lambda: None)
+    assert workload_series(scrape_with(exporter, change)) == workload_series(before)
+    assert len(left) < len(OBJECTS) - 5
+
+
+def test_a_source_that_recovers_in_a_pause_does_not_vouch_for_older_samples(exporter, memory):
+    exporter.kueue.workloads.mark_down("", "the server is away")
+    source = {"resource": "workloads.kueue.x-k8s.io"}
+    assert scrape_with(exporter, memory.confirm).value("source_up", **source) == 0
+    assert scrape_with(exporter, memory.confirm).value("source_up", **source) == 1
 
 
 async def test_a_bug_in_one_collector_shows_as_its_sources_being_down(client, exporter, memory, monkeypatch):
