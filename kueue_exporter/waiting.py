@@ -136,7 +136,7 @@ class _Waiter(State):
                 self._end("admitted", f"{label} was admitted and has finished.")
             else:
                 self._end("finished", f"{label} finished without being admitted.")
-        elif record is None or record.situation.own_cause is Cause.DELETION_BLOCKED:
+        elif record is None or record.situation.stance.own_cause is Cause.DELETION_BLOCKED:
             self._gone_since = self._gone_since or now
             if self._target.kind is None or now - self._gone_since >= _REPLACEMENT_SECONDS or self._overdue():
                 self._end("deleted", f"{label} was deleted.")

@@ -9,7 +9,8 @@ def without_managed_fields(lines: bytes) -> bytes:
     """Each line ends in a newline. One that is laid out in any other way stays as it is."""
     kept = []
     resume = line_end = 0
-    while 0 <= (start := lines.find(_START, line_end)) < (line_end := lines.find(b"\n", start)):
+    while (start := lines.find(_START, line_end)) >= 0:
+        line_end = lines.find(b"\n", start)
         end = lines.find(b"]", start, line_end)
         if lines[end : end + len(_END)] == _END:
             kept.append(lines[resume:start])

@@ -255,7 +255,7 @@ class Store(Generic[W, R]):
     def _update(self, updates: list[_Update[R]], first_list: bool) -> None:
         for start in range(0, len(updates), self._at_once):
             batch = updates[start : start + self._at_once]
-            trouble = (len(self.unreadable), self.counts.skipped)
+            unreadable, skipped = len(self.unreadable), self.counts.skipped
             try:
                 if changes := self._swap(batch):
                     self._on_changes(changes, first_list)
@@ -264,7 +264,7 @@ class Store(Generic[W, R]):
                 for entry in filter(None, [self._entries.get(key) for key, _, _ in batch]):
                     entry.version = 0
                 raise
-            if trouble != (len(self.unreadable), self.counts.skipped):
+            if len(self.unreadable) != unreadable or self.counts.skipped != skipped:
                 self._on_health()
 
     def _swap(self, updates: list[_Update[R]]) -> Changes[R]:

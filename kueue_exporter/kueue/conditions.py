@@ -32,7 +32,7 @@ class Conditions:
         self.all: dict[str, Condition] = {}
         self.true: dict[str, Condition] = {}
         self.checks: list[Check] = []
-        clock = CREATION
+        clock = CREATION  # Counted on in the order of `Times`.
         for kind, status, reason, message, generation in shape.conditions:
             clock += 1
             stale = 0 < generation < shape.generation

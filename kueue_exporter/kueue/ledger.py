@@ -13,14 +13,14 @@ from kueue_exporter.kueue.groups import Group, GroupKey
 from kueue_exporter.kueue.record import Record
 from kueue_exporter.kueue.requests import Amounts
 from kueue_exporter.kueue.route import BLAMES_A_QUEUE, Route, Router
-from kueue_exporter.kueue.situation import Situation
+from kueue_exporter.kueue.situation import Stance
 from kueue_exporter.kueue.verdict import FINISHED, PENDING
 
 # Negated priority, age, tie-break, uid, namespace, name, and the record, which is never compared:
 # its id tells it from its successor while both stand in line.
 Standing = tuple[int, int, int, str, str, str, int, Record]
 _UNEVALUATED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
-_MOST_SHORTCUTS = 64
+_SHORTCUTS_PER_GROUP = 4
 # An admission check's name and state, and a namespace.
 CheckKey = tuple[str, str, str]
 
@@ -34,7 +34,7 @@ class _Lane:
         self.route = route
         self.groups: set[Group] = set()
         # Where a look-alike went on this route. A group that has emptied since is of no use.
-        self.shortcuts: dict[tuple[Situation, tuple[Amounts, ...]], Group] = {}
+        self.shortcuts: dict[tuple[Stance, tuple[Amounts, ...]], Group] = {}
 
 
 def standing(record: Record, key: GroupKey) -> Standing:
@@ -67,14 +67,14 @@ class Ledger:
         self._misplaced: set[Record] = set()
 
     def add(self, record: Record) -> None:
-        situation = record.situation
-        key = (record.namespace, situation.local_queue)
+        stance = record.situation.stance
+        key = (record.namespace, stance.local_queue)
         lane = self._lanes.get(key)
         if lane is None:
             lane = self._lanes[key] = _Lane(self._router.route(*key))
         elif self._queues_changed or self._lanes_to_review:
             self._review(key, lane)
-        group = lane.shortcuts.get((situation, record.minimums))
+        group = lane.shortcuts.get((stance, record.minimums))
         if group is None or not group.records:
             group = self._find_group(record, lane)
         group.enter(record)
@@ -111,7 +111,7 @@ class Ledger:
                 del self.checks[name, state, record.namespace]
 
     def route_of(self, record: Record) -> Route:
-        return self._lanes[record.namespace, record.situation.local_queue].route
+        return self._lanes[record.namespace, record.situation.stance.local_queue].route
 
     def note_queues_changed(self) -> None:
         """Costs nothing now. `catch_up` does the work, once for any number of changes."""
@@ -148,30 +148,29 @@ class Ledger:
         return sum(len(group.records) for group in lane.groups)
 
     def _find_group(self, record: Record, lane: _Lane) -> Group:
-        key = _group_key(record.namespace, record.situation, record.minimums, lane.route)
+        key = _group_key(record.namespace, record.situation.stance, record.minimums, lane.route)
         group = self.groups.get(key)
         if group is None:
             group = self.groups[key] = Group(key)
             lane.groups.add(group)
-        if len(lane.shortcuts) >= _MOST_SHORTCUTS:
+        if len(lane.shortcuts) >= _SHORTCUTS_PER_GROUP * len(lane.groups):
             lane.shortcuts.clear()
-        lane.shortcuts[record.situation, record.minimums] = group
+        lane.shortcuts[record.situation.stance, record.minimums] = group
         return group
 
 
-def _group_key(namespace: str, situation: Situation, minimums: tuple[Amounts, ...], route: Route) -> GroupKey:
-    verdict, cause = situation.verdict, situation.own_cause
-    phase, code, strategy, unevaluated = verdict.phase, verdict.code, "", False
+def _group_key(namespace: str, stance: Stance, minimums: tuple[Amounts, ...], route: Route) -> GroupKey:
+    phase, code, cause, strategy, unevaluated = stance.phase, stance.code, stance.own_cause, "", False
     if phase is PENDING or phase is FINISHED:
-        cluster_queue = route.cluster_queue or situation.reserved_in
-        if verdict.awaiting_admission:
+        cluster_queue = route.cluster_queue or stance.reserved_in
+        if stance.awaiting_admission:
             cause = route.cause_of(code, minimums)
-        if situation.in_line and route.strategy:
+        if stance.in_line and route.strategy:
             strategy = route.strategy
             unevaluated = code in _UNEVALUATED or (route.both_active and code in BLAMES_A_QUEUE)
     else:
-        cluster_queue = situation.reserved_in or route.cluster_queue
-    attention, queue = attention_with(cause, verdict.attention), situation.local_queue
+        cluster_queue = stance.reserved_in or route.cluster_queue
+    attention, queue = attention_with(cause, stance.attention), stance.local_queue
     return GroupKey(
-        namespace, queue, cluster_queue, phase, code, cause, attention, strategy, unevaluated, verdict.variant
+        namespace, queue, cluster_queue, phase, code, cause, attention, strategy, unevaluated, stance.variant
     )

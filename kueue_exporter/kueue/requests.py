@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
 
 import msgspec
 
@@ -83,7 +82,7 @@ def requested(workload: Workload) -> tuple[Amounts, tuple[Amounts, ...]]:
     for each in workload.spec.pod_sets:
         pod = () if each.name in written else _pod_request(each)
         pod_sets.append((each.name, each.count, each.min_count, pod))
-    return _totals_and_minimums(requests, status.reclaimable_pods, tuple(pod_sets))
+    return _totals_and_minimums((requests, status.reclaimable_pods, tuple(pod_sets)))
 
 
 # The caches below save the work, and let look-alike Workloads share one copy of the result.
@@ -94,15 +93,16 @@ def _written(requests: bytes) -> dict[str, Amounts]:
     """What Kueue has written into the status, by pod set."""
     try:
         totals = decode_leniently(requests, _POD_SET_REQUESTS)
-    except UNDECODABLE:
-        return {}
+    except msgspec.DecodeError as error:
+        raise ValueError(f"status.resourceRequests: {error}") from None
     return {each.name: _parse(tuple(each.resources.items())) for each in totals}
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _totals_and_minimums(
-    requests: bytes, reclaimable: tuple[ReclaimablePods, ...], pod_sets: tuple[_PodSet, ...]
+    asked: tuple[bytes, tuple[ReclaimablePods, ...], tuple[_PodSet, ...]],
 ) -> tuple[Amounts, tuple[Amounts, ...]]:
+    requests, reclaimable, pod_sets = asked
     written = dict(_written(requests))
     whole: dict[str, int] = {}
     minimums = []
@@ -131,7 +131,7 @@ def _sum(parts: tuple[_Written, ...]) -> Amounts:
     return tuple(item for item in whole.items() if item[1])
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _parse(written: _Written) -> Amounts:
     amounts = []
     for name, quantity in written:

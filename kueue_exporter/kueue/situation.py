@@ -1,16 +1,16 @@
 """All that follows from a Workload's shape. Pure, and shared by every Workload of that shape."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
-from kueue_exporter.base.codes import Code
+from kueue_exporter.base.codes import Attention, Code
 from kueue_exporter.base.sharing import remembered, shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.kueue.causes import Cause
 from kueue_exporter.kueue.conditions import Conditions
 from kueue_exporter.kueue.shape import NEVER, Clock, Shape
-from kueue_exporter.kueue.verdict import FINISHED, HOLDING_QUOTA, PENDING, Verdict, classify
+from kueue_exporter.kueue.verdict import FINISHED, HOLDING_QUOTA, PENDING, Phase, Verdict, classify
 
 _OUT_OF_LINE = frozenset({Code.ADMISSION_GATED, Code.NAMESPACE_NOT_ELIGIBLE})
 _RESTART_THE_AGE = ("PodsReadyTimeout", "AdmissionCheck")
@@ -31,23 +31,39 @@ class CheckInPlay(NamedTuple):
     not_before: Clock
 
 
-class Situation(msgspec.Struct, frozen=True, eq=False, gc=False):
-    verdict: Verdict
+class Stance(msgspec.Struct, frozen=True, eq=False, gc=False):
+    """What decides its group. It has no free text, so that even Workloads of different shapes share one."""
+
+    phase: Phase
+    code: Code
+    attention: Attention
+    awaiting_admission: bool
+    variant: bool
     # A cause that the Workload shows by itself.
     own_cause: Cause | None
+    in_line: bool
+    local_queue: str
+    # Where Kueue last reserved quota for it.
+    reserved_in: str
+
+
+@remembered
+def _stance_of(fields: tuple[Any, ...]) -> Stance:
+    return Stance(*fields)
+
+
+class Situation(msgspec.Struct, frozen=True, gc=False):
+    verdict: Verdict
+    stance: Stance
     # When the verdict or the cause began, unless that is a deletion or a countdown.
     since: Clock
     countdown: Countdown | None
     owner_kind: str
-    local_queue: str
-    # Where Kueue last reserved quota for it.
-    reserved_in: str
     requeue_count: int
     was_admitted: bool
     # Eviction reasons with their counts.
     evictions: tuple[tuple[str, int], ...]
     checks: tuple[CheckInPlay, ...]
-    in_line: bool
     # Some evictions send it to the back of the line.
     requeued: Clock
     # Of the verdict's `inactive` or `blocker`, since it never has both, and of its `disruption`.
@@ -64,21 +80,25 @@ def situation_of(shape: Shape) -> Situation:
     evicted, hindrance = conditions.true.get("Evicted"), verdict.inactive or verdict.blocker
     return Situation(
         verdict=verdict,
-        own_cause=own_cause,
+        stance=_stance(shape, verdict, own_cause, conditions),
         since=since,
         countdown=countdown,
         owner_kind=shared(shape.owner_kind[:MAX_NAME_LENGTH]),
-        local_queue=shared(shape.local_queue[:MAX_NAME_LENGTH]),
-        reserved_in=shared(shape.reserved_in[:MAX_NAME_LENGTH]),
         requeue_count=shape.requeue_count,
         was_admitted=shape.ran_before or "Admitted" in conditions.true,
         evictions=_evictions(shape, conditions) if unfinished else (),
         checks=_checks(shape, verdict, conditions) if unfinished and shape.checks else (),
-        in_line=verdict.phase is PENDING and _in_line(shape, verdict, conditions),
         requeued=evicted.clock if evicted and evicted.reason in _RESTART_THE_AGE else NEVER,
         hindered=hindrance.clock if hindrance else NEVER,
         disrupted=verdict.disruption.clock if verdict.disruption else NEVER,
     )
+
+
+def _stance(shape: Shape, verdict: Verdict, own_cause: Cause | None, conditions: Conditions) -> Stance:
+    of_verdict = (verdict.phase, verdict.code, verdict.attention, verdict.awaiting_admission, verdict.variant)
+    in_line = verdict.phase is PENDING and _in_line(shape, verdict, conditions)
+    queues = (shape.local_queue[:MAX_NAME_LENGTH], shape.reserved_in[:MAX_NAME_LENGTH])
+    return _stance_of((*of_verdict, own_cause, in_line, *queues))
 
 
 def _own_cause(
@@ -93,9 +113,13 @@ def _own_cause(
     pods = conditions.false("PodsReady") if verdict.code is Code.ADMITTED else None
     if pods is None:
         return None, since, None
-    recovery = pods.reason == "WaitForRecovery"
-    clocks = (pods.clock if recovery else since, since if pods.reason == "WaitForStart" else pods.clock)
-    return Cause.PODS_NOT_READY, since, Countdown(recovery, clocks)
+    if pods.reason == "WaitForStart":
+        countdown = Countdown(recovery=False, clocks=(since, NEVER))
+    elif pods.reason == "WaitForRecovery":
+        countdown = Countdown(recovery=True, clocks=(pods.clock, NEVER))
+    else:
+        countdown = Countdown(recovery=False, clocks=(since, pods.clock))
+    return Cause.PODS_NOT_READY, since, countdown
 
 
 def _evictions(shape: Shape, conditions: Conditions) -> tuple[tuple[str, int], ...]:

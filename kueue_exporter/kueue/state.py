@@ -1,6 +1,7 @@
 """Kueue's stores, joined: the ledger follows each change of a Workload or a queue."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -25,6 +26,17 @@ class Settings:
     kueue_namespace: str = "kueue-system"
     max_groups: int = 10000
     max_named_workloads: int = 1000
+
+
+def _for_each(action: Callable[[Record], None], records: list[Record]) -> list[Exception]:
+    """A bug that one record meets must not cost the others of its batch."""
+    failures = []
+    for record in records:
+        try:
+            action(record)
+        except Exception as error:
+            failures.append(error)
+    return failures
 
 
 class State:
@@ -82,16 +94,14 @@ class State:
 
     def _workloads_changed(self, changes: Changes[Record], first_list: bool) -> None:
         # Adding comes first, since one change's new record may be the next one's old.
+        failures = _for_each(self.ledger.add, [new for _, new in changes if new])
         try:
-            for _, new in changes:
-                if new:
-                    self.ledger.add(new)
             if not first_list:
                 self._count(changes)
         finally:
-            for old, _ in changes:
-                if old:
-                    self.ledger.remove(old)
+            failures += _for_each(self.ledger.remove, [old for old, _ in changes if old])
+        if failures:
+            raise failures[0]
 
     def _count(self, changes: Changes[Record]) -> None:
         for old, new in changes:

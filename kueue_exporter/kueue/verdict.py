@@ -19,7 +19,8 @@ class Phase(StrEnum):
 
 
 # For code that runs on every event. Python 3.11 takes ten times as long to find a member in its enum.
-PENDING, QUOTA_RESERVED, ADMITTED, FINISHED = Phase
+PENDING, QUOTA_RESERVED = Phase.PENDING, Phase.QUOTA_RESERVED
+ADMITTED, FINISHED = Phase.ADMITTED, Phase.FINISHED
 HOLDING_QUOTA = frozenset({QUOTA_RESERVED, ADMITTED})
 DISRUPTIONS = (Code.PREEMPTED, Code.PODS_READY_TIMEOUT, Code.EVICTED)
 

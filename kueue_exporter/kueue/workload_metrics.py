@@ -90,10 +90,12 @@ def collect_workloads(state: State, view: View) -> Collected:
     existing = {queue.name for queue in state.cluster_queues.records()}
     covered = {quota.resource for queue in state.cluster_queues.records() for quota in queue.quotas}
     covered = covered if state.cluster_queues.listed else _COMMON_RESOURCES
-    transitions, disruptions = dict(state.transitions), dict(state.disruptions)
+    alive = existing | {key.cluster_queue for key, _ in tallies} | {""}
+    transitions, disruptions = _pruned(state.transitions, alive), _pruned(state.disruptions, alive)
     yield PAUSE
     labelled = bounds.label_groups(tallies)
     yield PAUSE
+    # Which queues exist may be newer than the copy. That only decides which names are folded first.
     labelled, folded = bounds.fold_groups(
         labelled, state.settings.max_groups, state.local_queues.get, state.cluster_queues.get
     )
@@ -107,11 +109,11 @@ def collect_workloads(state: State, view: View) -> Collected:
         ((*labels, record.name, record.situation.owner_kind, record.owner_name), record.since or 0)
         for labels, record in named
     )
-    alive = existing | {labels.cluster_queue for labels in labelled} | {""}
-    yield TRANSITIONS.of(_of_living_queues(state.transitions, transitions, alive).items())
+    unfolded = existing | {labels.cluster_queue for labels in labelled} | {""}
+    yield TRANSITIONS.of(_pruned(transitions, unfolded).items())
     # increase() misses a counter's first value unless it starts at zero.
     zeros = {(queue, disruption): 0 for queue in existing for disruption in DISRUPTIONS}
-    yield DISRUPTED.of((zeros | _of_living_queues(state.disruptions, disruptions, alive)).items())
+    yield DISRUPTED.of((zeros | _pruned(disruptions, unfolded)).items())
     resources = sum(map(len, dropped.values()))
     yield DROPPED.of(
         [(("max_groups",), folded), (("max_named_workloads",), unnamed), (("resource_names",), resources)]
@@ -182,9 +184,8 @@ def _requests(labelled: Labelled, dropped: dict[str, set[str]]) -> Iterator[Samp
             yield (*labels, resource), amount / MILLI
 
 
-def _of_living_queues(counter: _Counts, sampled: _Counts, alive: set[str]) -> _Counts:
-    """A ClusterQueue's counts go with it, or ever new names would grow the counter for ever."""
-    for key, count in sampled.items():
-        if key[0] not in alive and counter.get(key) == count:
-            del counter[key]
-    return {key: count for key, count in sampled.items() if key[0] in alive}
+def _pruned(counter: _Counts, alive: set[str]) -> _Counts:
+    """A ClusterQueue's counts go with it, or ever new names would grow them for ever. Returns a copy."""
+    for key in [key for key in counter if key[0] not in alive]:
+        del counter[key]
+    return dict(counter)

@@ -1,5 +1,6 @@
 """How events are grouped into reads, and what a Workload shares with its look-alikes, never shows."""
 
+import random
 import tracemalloc
 
 import pytest
@@ -17,6 +18,7 @@ from tests.support.kueue import (
     condition,
     load,
     local_queue,
+    owned_by,
     pending,
     rows_of,
     workload,
@@ -46,21 +48,26 @@ def test_any_events_in_one_read_are_the_same_as_event_by_event(changes):
     assert outcome(START, [changes]) == outcome(START, [[change] for change in changes])
 
 
-def test_a_bug_in_mid_batch_is_mended_by_the_next_list(monkeypatch):
-    def fail_on_b(record):
-        return add(record) if record.name != "b" else 1 / 0
-
+@pytest.mark.parametrize(("step", "codes"), [("add", {}), ("remove", {"no_decision": 1})])
+def test_a_bug_that_one_workload_meets_does_not_cost_the_rest_of_its_batch(monkeypatch, step, codes):
     kueue, _ = load([*START, *(workload(name, namespace="a") for name in "abc")])
-    changed = [
-        workload(name, *admitted(), namespace="a", metadata={"resourceVersion": "2"}) for name in "abc"
-    ]
-    add = kueue.ledger.add
-    monkeypatch.setattr(kueue.ledger, "add", fail_on_b)
+    newer = {"namespace": "a", "metadata": {"resourceVersion": "2"}}
+    changed = [workload(name, *admitted(), **newer) for name in "abc"]
+    sound = getattr(kueue.ledger, step)
+    monkeypatch.setattr(kueue.ledger, step, lambda record: 1 / 0 if record.name == "b" else sound(record))
     with pytest.raises(ZeroDivisionError):
         apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item} for item in changed])
     monkeypatch.undo()
+    assert scrape_of(kueue).value("workload_transitions_total", code="admitted") >= 2
     feed(kueue, [*START, *changed], KINDS).relist(kueue.workloads)
-    assert scrape_of(kueue).by("workloads", "code") == {"admitted": 3}
+    assert scrape_of(kueue).by("workloads", "code") == {"admitted": 3, **codes}
+
+
+def test_a_workload_can_follow_itself_in_a_strict_line():
+    item = workload("w", pending(SHORT), namespace="a")
+    kueue, _ = load([*START, item])
+    apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item}] * 3)
+    assert rows_of(kueue)["a", "w"]["position"] == 1
 
 
 def test_look_alikes_share_a_situation_and_keep_their_own_times():
@@ -82,19 +89,34 @@ def test_look_alikes_differ_where_the_order_of_their_times_decides(evicted_at, a
     assert rows_of(load([item])[0])["ml", "w"]["attention"] == attention
 
 
-def test_ever_new_messages_leave_no_more_behind_than_the_caches_hold(monkeypatch):
-    monkeypatch.setattr(sharing, "_MOST_REMEMBERED", 10)
-    kueue, _ = load([workload("stays", pending(SHORT)), local_queue(), cluster_queue()])
+def asking(resources):
+    container = {"name": "main", "resources": resources}
+    return {"spec": {"podSets": [{"name": "main", "template": {"spec": {"containers": [container]}}}]}}
 
-    def memory_after(numbers):
-        for number in numbers:
-            item = workload("w", pending(SHORT), condition("PodsReady", False, message=f"{number:01000}"))
-            apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item}])
-        return tracemalloc.get_traced_memory()[0]
 
+WITH_TEXT = {
+    "message": lambda text: {"status": {"conditions": [pending(text)]}},
+    "check": lambda text: {"status": {"admissionChecks": [{"name": "c", "state": "Ready", "message": text}]}},
+    "owner": lambda text: {"metadata": owned_by("train", kind=text)},
+    "claim": lambda text: asking({"claims": [{"name": text}]}),
+    "requests": lambda text: asking(
+        {"requests": {text[at : at + 200]: 1 for at in range(0, len(text), 200)}}
+    ),
+    "written": lambda text: {"status": {"resourceRequests": [{"name": text}]}},
+}
+
+
+@pytest.mark.parametrize("parts", WITH_TEXT.values(), ids=WITH_TEXT)
+def test_large_values_that_are_gone_are_not_kept_by_a_cache(monkeypatch, parts):
+    monkeypatch.setattr(sharing, "_BUDGET", 50_000)
+    kueue, _ = load([workload("stays"), local_queue(), cluster_queue()])
+    noise = random.Random(1)
     tracemalloc.start()
     try:
-        before = memory_after(range(200))
-        assert memory_after(range(200, 2200)) - before < 100_000
+        for _ in range(100):
+            item = workload("w", **parts(noise.randbytes(15_000).hex()))
+            apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item}])
+        assert not kueue.workloads.unreadable
+        assert tracemalloc.get_traced_memory()[0] < 1_500_000
     finally:
         tracemalloc.stop()

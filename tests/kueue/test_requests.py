@@ -42,6 +42,11 @@ def test_a_pod_is_counted_as_kubernetes_counts_it(pod, expected):
     assert requests_of(item) == {resource: 3 * amount for resource, amount in expected.items()}
 
 
+def test_written_requests_of_the_wrong_form_are_reported_rather_than_replaced_by_the_template():
+    kueue, _ = load([workload("w", status={"resourceRequests": [{"resources": ["cpu"]}]})])
+    assert "status.resourceRequests: Expected `object`" in kueue.workloads.unreadable["ml", "w"]
+
+
 def test_what_kueue_wrote_goes_before_the_template():
     spec = {"podSets": [pod_set({GPU: 1}, 8), pod_set({"cpu": 1}, 4, "driver")]}
     reclaimed = {"reclaimablePods": [{"name": "driver", "count": 1}]}
