@@ -35,6 +35,13 @@ def _time(seconds: int) -> bytes:
     return format_time(_EPOCH + seconds).encode()
 
 
+def unlike(workload: bytes, number: int) -> bytes:
+    """The same verdict, from conditions, amounts and preemptors that no other Workload has."""
+    for before in (b'"observedGeneration":', b"(UID: "):
+        workload = workload.replace(before, b"%s%d" % (before, number + 1))
+    return workload.replace(b" more needed", b"%d more needed" % number)
+
+
 class Population:
     def __init__(self) -> None:
         self._recorded = json.loads(_SNAPSHOT.read_text())["items"]

@@ -58,16 +58,23 @@ def _cost_of_each(subject: Exporter | Informer, feed: Feed, events: int, **order
     return (subject.cpu_seconds() - before) / events * 1e6
 
 
+def _relist(subject: Exporter, feed: Feed, **order: object) -> None:
+    name, resource = "source_lists_total", "workloads.kueue.x-k8s.io"
+    line = f'{name}{{resource="{resource}"}} {subject.scrape().total(name, resource=resource) + 1}'
+    feed.order(compact=1, **order)
+    eventually(lambda: line in subject.get("/metrics").text, PATIENCE, interval=0.25)
+
+
 def _under_load(subject: Exporter, feed: Feed, count: int) -> Figures:
     with subject.asked_for("/healthz", pause=0.02) as probes, subject.asked_for("/metrics", clients=10):
-        feed.order(compact=1)
-        lists = 'source_lists_total{resource="workloads.kueue.x-k8s.io"} 2'
-        eventually(lambda: lists in subject.get("/metrics").text, PATIENCE)
+        _relist(subject, feed)
         subject.take(feed, events=50_000)
     _check_count(subject, count)
     figures = {HEALTHZ: max(probes) * 1000, PEAK: subject.mebibytes("VmHWM")}
     figures[UNLIKE] = _cost_of_each(subject, feed, count, unlike=True)
-    figures["memory when no two are alike, MiB"] = subject.mebibytes()
+    figures["memory, no two alike, MiB"] = subject.mebibytes()
+    _relist(subject, feed, unlike=True)
+    figures["peak memory, no two alike, MiB"] = subject.mebibytes("VmHWM")
 
     started = time.perf_counter()
     subject.process.send_signal(signal.SIGTERM)

@@ -11,13 +11,12 @@ from itertools import islice
 
 from aiohttp import web
 
-from benchmarks.population import API_VERSION, Population
+from benchmarks.population import API_VERSION, Population, unlike
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.kueue.state import Settings
 
 _BATCH = 50
 _EXPIRED = b'{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expired","message":"too old"}}\n'
-_GENERATION = b'"observedGeneration":'
 _RESOURCES = [resource for each in make_exporter(Settings()).schedulers for resource in each.resources]
 
 
@@ -98,7 +97,8 @@ class Server:
     def _items(self, first: int, last: int) -> Iterator[bytes]:
         # After a compaction every Workload is new to the client, which is the worst that a relist can be.
         for number in range(first, last):
-            yield self._population.workload(number, self._events + 1, self._compactions * 7)
+            workload = self._population.workload(number, self._events + 1, self._compactions * 7)
+            yield unlike(workload, self._events + number) if self._unlike else workload
 
     async def _watch(self, request: web.Request, response: web.StreamResponse) -> None:
         sent, compactions = int(request.query["resourceVersion"]) - 1, self._compactions
@@ -121,10 +121,7 @@ class Server:
             number, adding = divmod(index - self._churn_from, 2)
             kind, number, changes = (b"ADDED", number + self._count, 0) if adding else (b"DELETED", number, 0)
         workload = self._population.workload(number, index + 2, changes)
-        if self._unlike:
-            # Another shape with the same verdict.
-            workload = workload.replace(_GENERATION, b"%s%d" % (_GENERATION, index + 1))
-        return b'{"type":"%s","object":%s}\n' % (kind, workload)
+        return b'{"type":"%s","object":%s}\n' % (kind, unlike(workload, index) if self._unlike else workload)
 
 
 if __name__ == "__main__":
