@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH
+from kueue_exporter.kube.decoding import CHANGES
 from kueue_exporter.kube.files.json_documents import YamlAfterAll, json_documents, starts_as_json
 from kueue_exporter.kube.files.limits import MAX_DEPTH, TOO_DEEP, Allowance, FileProblem
 from kueue_exporter.kube.files.values import Document, settle
@@ -13,7 +14,6 @@ from kueue_exporter.kube.files.yaml_documents import yaml_documents
 from kueue_exporter.kube.memory import JsonObject, Kind, key_of
 from kueue_exporter.kube.store import Key
 
-_CHANGES = ("ADDED", "MODIFIED", "DELETED")
 # Comes along when text is copied from a ticket or a chat. Inside a YAML text it would be indented.
 _CODE_FENCE = re.compile(r"^```\w*(?=\s*$)", re.MULTILINE)
 _HOW_TO_SAVE = "save them with `kubectl get -o yaml` or `-o json`"
@@ -74,7 +74,7 @@ class Contents:
 
     def _take_event(self, event: JsonObject, depth: int) -> None:
         event_type = _text(event, "type").upper()
-        if event_type in _CHANGES:
+        if event_type in CHANGES:
             self._take(event["object"], _Around(deleted=event_type == "DELETED"), depth + 1)
             return
         self._has_other_objects = True
