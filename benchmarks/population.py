@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kueue_exporter.base.times import format_time
 from kueue_exporter.demo import kai, kaiwo
-from kueue_exporter.kube.memory import JsonObject
+from kueue_exporter.kube.informer.memory import JsonObject
 
 NAMESPACES, CLUSTER_QUEUES = 200, 50
 API_VERSION = "kueue.x-k8s.io/v1beta2"

@@ -7,10 +7,10 @@ from kueue_exporter.base.codes import ATTENTION_RANK
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.metrics import PAUSE, Collected, Family, Metric
 from kueue_exporter.base.steps import run_steps
-from kueue_exporter.kube import metrics as sources
-from kueue_exporter.kube.store import AnyStore
-from kueue_exporter.kueue.scheduler import Kueue
+from kueue_exporter.kube.informer import metrics as sources
+from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.scheduler import Finding, Scheduler
+from kueue_exporter.schedulers.kueue.scheduler import Kueue
 
 log = get_logger(__name__)
 

@@ -8,8 +8,8 @@ from typing import ClassVar
 from kueue_exporter.base.codes import Attention
 from kueue_exporter.base.metrics import Collected, Metric
 from kueue_exporter.base.steps import Steps
+from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.resource import Resource
-from kueue_exporter.kube.store import AnyStore
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,18 @@ from typing import Any, Literal
 from kueue_exporter.base.codes import Attention, Code
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_namespace
+from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
-from kueue_exporter.kube.credentials import Credentials
 from kueue_exporter.kube.failures import Reason
-from kueue_exporter.kube.store import AnyStore, Changes
-from kueue_exporter.kube.timing import Timing
-from kueue_exporter.kube.watch import NO_PERMISSION, keep_current
-from kueue_exporter.kueue.causes import Cause
-from kueue_exporter.kueue.record import Record
-from kueue_exporter.kueue.rows import Row, make_row
-from kueue_exporter.kueue.search import Target, find_target
-from kueue_exporter.kueue.state import Settings, State
-from kueue_exporter.kueue.verdict import Phase
+from kueue_exporter.kube.informer.store import AnyStore, Changes
+from kueue_exporter.kube.informer.timing import Timing
+from kueue_exporter.kube.informer.watch import NO_PERMISSION, keep_current
+from kueue_exporter.schedulers.kueue.causes import Cause
+from kueue_exporter.schedulers.kueue.record import Record
+from kueue_exporter.schedulers.kueue.rows import Row, make_row
+from kueue_exporter.schedulers.kueue.search import Target, find_target
+from kueue_exporter.schedulers.kueue.state import Settings, State
+from kueue_exporter.schedulers.kueue.verdict import Phase
 
 Outcome = Literal["admitted", "timed_out", "deleted", "finished", "action_needed"]
 

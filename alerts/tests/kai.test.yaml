@@ -1,4 +1,4 @@
-# promtool test rules alerts/tests/kai.test.yaml
+# promtool test rules alerts/tests/schedulers/kai.test.yaml
 # Each alert is silent a minute before its time, fires at it, and resolves with the fix.
 rule_files: [../kai.rules.yaml]
 evaluation_interval: 1m

@@ -1,4 +1,4 @@
-# promtool test rules alerts/tests/kaiwo.test.yaml
+# promtool test rules alerts/tests/schedulers/kaiwo.test.yaml
 # Each alert is silent a minute before its time, fires at it, and resolves with the fix.
 rule_files: [../kaiwo.rules.yaml]
 evaluation_interval: 1m

@@ -1,4 +1,4 @@
-# promtool test rules alerts/tests/kueue.test.yaml
+# promtool test rules alerts/tests/schedulers/kueue.test.yaml
 # Each alert is silent a minute before its time, fires at it, and resolves with the fix.
 rule_files: [../kueue.rules.yaml]
 evaluation_interval: 1m

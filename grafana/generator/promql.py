@@ -6,7 +6,7 @@ An absent label matches and groups as an empty one, so the same query serves wit
 from dataclasses import dataclass, replace
 
 from kueue_exporter.base.metrics import PREFIX, Metric
-from kueue_exporter.kube import metrics as health
+from kueue_exporter.kube.informer import metrics as health
 from kueue_exporter.kube.resource import Resource
 
 CLUSTER = 'cluster=~"$cluster"'

@@ -1,17 +1,17 @@
 """The exporter's metrics that the dashboards read, each with the sources on which its numbers rest."""
 
 from grafana.generator.promql import Series
-from kueue_exporter.kai import scheduler as kai
-from kueue_exporter.kai.config import CONFIGS
-from kueue_exporter.kai.controller import DEPLOYMENTS
-from kueue_exporter.kai.pod_groups import POD_GROUPS as POD_GROUP_SOURCE
-from kueue_exporter.kai.queues import QUEUES
-from kueue_exporter.kai.webhooks import WEBHOOK_CONFIGURATIONS
-from kueue_exporter.kaiwo import drift
-from kueue_exporter.kaiwo import scheduler as kaiwo
-from kueue_exporter.kaiwo.history import QUEUE_CONFIGS
-from kueue_exporter.kube import metrics as health
-from kueue_exporter.kueue import queue_metrics, wire, workload_metrics
+from kueue_exporter.kube.informer import metrics as health
+from kueue_exporter.schedulers.kai import scheduler as kai
+from kueue_exporter.schedulers.kai.config import CONFIGS
+from kueue_exporter.schedulers.kai.controller import DEPLOYMENTS
+from kueue_exporter.schedulers.kai.pod_groups import POD_GROUPS as POD_GROUP_SOURCE
+from kueue_exporter.schedulers.kai.queues import QUEUES
+from kueue_exporter.schedulers.kai.webhooks import WEBHOOK_CONFIGURATIONS
+from kueue_exporter.schedulers.kaiwo import drift
+from kueue_exporter.schedulers.kaiwo import scheduler as kaiwo
+from kueue_exporter.schedulers.kaiwo.history import QUEUE_CONFIGS
+from kueue_exporter.schedulers.kueue import queue_metrics, wire, workload_metrics
 
 _WORKLOADS = (wire.WORKLOADS,)
 WORKLOADS = Series(workload_metrics.WORKLOADS, _WORKLOADS)

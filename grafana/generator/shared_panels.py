@@ -8,7 +8,7 @@ from grafana.generator.styles import ATTENTION_COLOURS, FRESHNESS_WORDS, steps
 from grafana.generator.tables import Value, table
 from kueue_exporter.base.codes import Attention
 from kueue_exporter.exporter import BUILD_INFO
-from kueue_exporter.kube.metrics import UP
+from kueue_exporter.kube.informer.metrics import UP
 
 # The share of replicas that are current, for each source.
 SOURCE_FRESHNESS = f"avg by (cluster, resource) ({selector(UP)})"

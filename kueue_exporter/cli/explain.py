@@ -43,11 +43,11 @@ def explain(
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.cli import looking, terminal
     from kueue_exporter.cli.json_output import print_json
-    from kueue_exporter.kube.credentials import Credentials
-    from kueue_exporter.kueue.record import PodsReadyTimeouts
-    from kueue_exporter.kueue.rows import make_row
-    from kueue_exporter.kueue.search import NEEDS_A_LOOK, Target, find_page, find_target
-    from kueue_exporter.kueue.state import Settings
+    from kueue_exporter.kube.auth.credentials import Credentials
+    from kueue_exporter.schedulers.kueue.record import PodsReadyTimeouts
+    from kueue_exporter.schedulers.kueue.rows import make_row
+    from kueue_exporter.schedulers.kueue.search import NEEDS_A_LOOK, Target, find_page, find_target
+    from kueue_exporter.schedulers.kueue.state import Settings
 
     configure_logs("error", "text")
     timeouts = PodsReadyTimeouts(pods_ready_timeout, pods_ready_recovery_timeout)

@@ -12,17 +12,17 @@ from kueue_exporter.base.codes import Code
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.exporter import Exporter
+from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
-from kueue_exporter.kube.credentials import Credentials
 from kueue_exporter.kube.failures import Reason
 from kueue_exporter.kube.files import read_files
-from kueue_exporter.kube.memory import MemoryCluster
-from kueue_exporter.kube.snapshot import list_once
-from kueue_exporter.kube.store import AnyStore
-from kueue_exporter.kueue.causes import Cause
-from kueue_exporter.kueue.groups import GroupKey
-from kueue_exporter.kueue.scheduler import Kueue
-from kueue_exporter.kueue.state import Settings
+from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.kube.informer.snapshot import list_once
+from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.schedulers.kueue.causes import Cause
+from kueue_exporter.schedulers.kueue.groups import GroupKey
+from kueue_exporter.schedulers.kueue.scheduler import Kueue
+from kueue_exporter.schedulers.kueue.state import Settings
 
 Look = tuple[Exporter, list[str]]
 

@@ -64,11 +64,11 @@ def serve(
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.cli.daemon import run_daemon
     from kueue_exporter.cli.wiring import make_exporter
+    from kueue_exporter.kube.auth.credentials import Credentials
     from kueue_exporter.kube.client import Client
-    from kueue_exporter.kube.credentials import Credentials
-    from kueue_exporter.kube.watch import keep_current
-    from kueue_exporter.kueue.record import PodsReadyTimeouts
-    from kueue_exporter.kueue.state import Settings
+    from kueue_exporter.kube.informer.watch import keep_current
+    from kueue_exporter.schedulers.kueue.record import PodsReadyTimeouts
+    from kueue_exporter.schedulers.kueue.state import Settings
 
     configure_logs(log_level, log_format)
     credentials = Credentials(kubeconfig, context)

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from kueue_exporter.base.text import printable
 from kueue_exporter.base.times import format_age, parse_time
-from kueue_exporter.kueue.rows import Row
 from kueue_exporter.scheduler import Finding
+from kueue_exporter.schedulers.kueue.rows import Row
 
 _STYLES = {
     "action_needed": "bold red",

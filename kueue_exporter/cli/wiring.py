@@ -1,11 +1,11 @@
 """The schedulers that the program knows."""
 
 from kueue_exporter.exporter import Exporter
-from kueue_exporter.kai.scheduler import Kai
-from kueue_exporter.kaiwo.scheduler import Kaiwo
-from kueue_exporter.kueue.scheduler import Kueue
-from kueue_exporter.kueue.state import Settings
 from kueue_exporter.scheduler import Scheduler
+from kueue_exporter.schedulers.kai.scheduler import Kai
+from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
+from kueue_exporter.schedulers.kueue.scheduler import Kueue
+from kueue_exporter.schedulers.kueue.state import Settings
 
 
 def make_exporter(settings: Settings, kaiwo: bool = True, kai: bool = True) -> Exporter:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from kueue_exporter.base.times import format_time
-from kueue_exporter.kube.memory import JsonObject
+from kueue_exporter.kube.informer.memory import JsonObject
 
 TICK_SECONDS = 5
 API_VERSION = "kueue.x-k8s.io/v1beta2"

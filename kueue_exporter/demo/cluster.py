@@ -6,10 +6,10 @@ import time
 
 from kueue_exporter.demo import kai, kaiwo, queues, workloads
 from kueue_exporter.demo.builders import TICK_SECONDS
-from kueue_exporter.kube.memory import JsonObject, Kind, MemoryCluster, key_of, kind_of
-from kueue_exporter.kube.store import Key, WantedStores
-from kueue_exporter.kueue.record import PodsReadyTimeouts
-from kueue_exporter.kueue.state import Settings
+from kueue_exporter.kube.informer.memory import JsonObject, Kind, MemoryCluster, key_of, kind_of
+from kueue_exporter.kube.informer.store import Key, WantedStores
+from kueue_exporter.schedulers.kueue.record import PodsReadyTimeouts
+from kueue_exporter.schedulers.kueue.state import Settings
 
 SETTINGS = Settings(timeouts=PodsReadyTimeouts(start=1800))
 

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from kueue_exporter.base.times import format_time
 from kueue_exporter.demo.builders import TICK_SECONDS
-from kueue_exporter.kube.memory import JsonObject
+from kueue_exporter.kube.informer.memory import JsonObject
 
 _MINUTE, _DAY = 60, 86400
 _NAMESPACE, _CONTROLLER = "kai-scheduler", "queue-controller"

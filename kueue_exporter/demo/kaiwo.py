@@ -2,7 +2,7 @@
 
 from kueue_exporter.base.times import format_time
 from kueue_exporter.demo.builders import TICK_SECONDS
-from kueue_exporter.kube.memory import JsonObject
+from kueue_exporter.kube.informer.memory import JsonObject
 
 _KUEUE = "kueue.x-k8s.io/v1beta2"
 _FLAVOR_OF_QUEUE = {

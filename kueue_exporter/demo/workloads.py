@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kueue_exporter.base.times import format_time
 from kueue_exporter.demo.builders import AMD, API_VERSION, TICK_SECONDS, Job
-from kueue_exporter.kube.memory import JsonObject
+from kueue_exporter.kube.informer.memory import JsonObject
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 _PREEMPTED = "Preempted to accommodate a workload due to prioritization in the ClusterQueue"

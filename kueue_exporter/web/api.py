@@ -4,7 +4,7 @@ import msgspec
 from aiohttp import hdrs, web
 
 from kueue_exporter.exporter import Exporter
-from kueue_exporter.kueue.rows import make_row
+from kueue_exporter.schedulers.kueue.rows import make_row
 from kueue_exporter.web.query import BadQuery, read_filters, read_page, read_row
 
 _DEFAULT_PAGE = 500

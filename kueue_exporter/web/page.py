@@ -12,10 +12,10 @@ from kueue_exporter.base.codes import Attention, Code
 from kueue_exporter.base.text import counted, printable
 from kueue_exporter.base.times import format_age, format_time, parse_time
 from kueue_exporter.exporter import Exporter
-from kueue_exporter.kueue.causes import Cause
-from kueue_exporter.kueue.rows import make_row
-from kueue_exporter.kueue.search import NEEDS_A_LOOK
-from kueue_exporter.kueue.verdict import HOLDING_QUOTA
+from kueue_exporter.schedulers.kueue.causes import Cause
+from kueue_exporter.schedulers.kueue.rows import make_row
+from kueue_exporter.schedulers.kueue.search import NEEDS_A_LOOK
+from kueue_exporter.schedulers.kueue.verdict import HOLDING_QUOTA
 from kueue_exporter.web.query import BadQuery, read_filters, read_page, read_row
 
 _ROWS_PER_PAGE = 50

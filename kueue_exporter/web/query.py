@@ -8,11 +8,11 @@ from aiohttp import web
 from kueue_exporter.base.codes import Attention, Code
 from kueue_exporter.base.text import shorten
 from kueue_exporter.exporter import Exporter
-from kueue_exporter.kueue.causes import Cause
-from kueue_exporter.kueue.record import Record
-from kueue_exporter.kueue.rows import Row, make_row
-from kueue_exporter.kueue.search import FILTERS, Cursor, find_page
-from kueue_exporter.kueue.view import View
+from kueue_exporter.schedulers.kueue.causes import Cause
+from kueue_exporter.schedulers.kueue.record import Record
+from kueue_exporter.schedulers.kueue.rows import Row, make_row
+from kueue_exporter.schedulers.kueue.search import FILTERS, Cursor, find_page
+from kueue_exporter.schedulers.kueue.view import View
 
 # A row costs some 60 µs, so the largest page holds the event loop for well under a probe's patience.
 LARGEST_PAGE = 1000

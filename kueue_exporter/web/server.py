@@ -75,7 +75,7 @@ def _protect(app: web.Application, config_file: Path | None) -> TlsSource:
     if config_file is None:
         return lambda: None
     # Imported here because bcrypt and YAML cost memory that most installations need not pay.
-    from kueue_exporter.web.guard import Guard
+    from kueue_exporter.web.security.guard import Guard
 
     guard = Guard(config_file)
     app.middlewares.insert(0, guard.middleware)

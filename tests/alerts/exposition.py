@@ -1,9 +1,9 @@
 """What the exporter itself serves for a set of objects."""
 
 from kueue_exporter.exporter import Exporter
-from kueue_exporter.kai.scheduler import Kai
-from kueue_exporter.kaiwo.scheduler import Kaiwo
-from kueue_exporter.kueue.scheduler import Kueue
+from kueue_exporter.schedulers.kai.scheduler import Kai
+from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
+from kueue_exporter.schedulers.kueue.scheduler import Kueue
 from tests.support.replay import feed
 
 

@@ -1,4 +1,4 @@
-"""What the values do to the objects. tests/cluster/test_chart_installs.py applies them."""
+"""What the values do to the objects. tests/live/test_chart_installs.py applies them."""
 
 import json
 

@@ -6,11 +6,11 @@ import logging
 import requests
 
 from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
-from kueue_exporter.kube.credentials import Credentials
-from kueue_exporter.kube.timing import Timing
-from kueue_exporter.kube.watch import keep_current
-from kueue_exporter.kueue.state import Settings
+from kueue_exporter.kube.informer.timing import Timing
+from kueue_exporter.kube.informer.watch import keep_current
+from kueue_exporter.schedulers.kueue.state import Settings
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.server import serving
 from tests.support.background import Background

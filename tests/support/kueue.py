@@ -3,9 +3,9 @@
 import dataclasses
 
 from kueue_exporter.base.times import format_time
-from kueue_exporter.kueue.rows import make_row
-from kueue_exporter.kueue.scheduler import Kueue
-from kueue_exporter.kueue.state import Settings
+from kueue_exporter.schedulers.kueue.rows import make_row
+from kueue_exporter.schedulers.kueue.scheduler import Kueue
+from kueue_exporter.schedulers.kueue.state import Settings
 from tests.support.replay import feed
 
 GROUP = "kueue.x-k8s.io"

@@ -3,7 +3,7 @@
 import json
 
 from kueue_exporter.base.exposition import render
-from kueue_exporter.kube.memory import MemoryCluster
+from kueue_exporter.kube.informer.memory import MemoryCluster
 from tests.support.programs import DATA
 from tests.support.scrape import Scrape
 

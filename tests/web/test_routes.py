@@ -4,8 +4,8 @@ import pytest
 
 from kueue_exporter.base.exposition import render
 from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.kube.memory import MemoryCluster
-from kueue_exporter.kueue.state import Settings
+from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.schedulers.kueue.state import Settings
 from kueue_exporter.web.app import make_app
 from tests.support.kueue import KINDS, SHORT, admitted, cluster_queue, local_queue, pending, workload
 from tests.support.scrape import Scrape

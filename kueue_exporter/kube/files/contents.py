@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH
-from kueue_exporter.kube.decoding import CHANGES
 from kueue_exporter.kube.files.json_documents import YamlAfterAll, json_documents, starts_as_json
 from kueue_exporter.kube.files.limits import MAX_DEPTH, TOO_DEEP, Allowance, FileProblem
 from kueue_exporter.kube.files.values import Document, settle
 from kueue_exporter.kube.files.yaml_documents import yaml_documents
-from kueue_exporter.kube.memory import JsonObject, Kind, key_of
-from kueue_exporter.kube.store import Key
+from kueue_exporter.kube.informer.decoding import CHANGES
+from kueue_exporter.kube.informer.memory import JsonObject, Kind, key_of
+from kueue_exporter.kube.informer.store import Key
 
 # Comes along when text is copied from a ticket or a chat. Inside a YAML text it would be indented.
 _CODE_FENCE = re.compile(r"^```\w*(?=\s*$)", re.MULTILINE)

@@ -1,0 +1,1 @@
+"""Finding the cluster, and proving who we are to it."""

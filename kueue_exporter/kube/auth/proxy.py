@@ -1,0 +1,39 @@
+"""Which proxy leads to the API server, by kubectl's rules."""
+
+import ipaddress
+from contextlib import suppress
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+
+from yarl import URL
+
+from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.kube.auth.kubeconfig import Profile
+
+
+def proxy_for(profile: Profile) -> str | None:
+    proxy = str(profile.cluster.values.get("proxy-url") or "") or _from_environment(URL(profile.server))
+    if not proxy:
+        return None
+    with suppress(ValueError):
+        url = URL(proxy if "://" in proxy else f"http://{proxy}")
+        if url.host and url.scheme in ("http", "https"):
+            return str(url)
+    # Not quoted, since it may hold a password.
+    raise ExporterError("the proxy in proxy-url or HTTPS_PROXY must be an http:// or https:// address")
+
+
+def _from_environment(url: URL) -> str | None:
+    proxies = getproxies_environment()
+    proxy = proxies.get(url.scheme)
+    exceptions = [entry.strip() for entry in proxies.get("no", "").split(",")]
+    if not proxy or url.host == "localhost" or "*" in exceptions:
+        return None
+    # urllib understands neither *.example.org nor address ranges.
+    names = ",".join(entry.removeprefix("*") for entry in exceptions)
+    if proxy_bypass_environment(f"{url.host}:{url.port}", {"no": names}):
+        return None
+    for exception in ("127.0.0.0/8", "::1", *exceptions):
+        with suppress(ValueError):
+            if ipaddress.ip_address(url.host or "") in ipaddress.ip_network(exception, strict=False):
+                return None
+    return proxy

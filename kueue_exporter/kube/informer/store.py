@@ -1,0 +1,293 @@
+"""The cache of one resource: a small record for each object, and what is known of the cache's freshness."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from kueue_exporter.base.logs import get_logger
+from kueue_exporter.base.sharing import shared
+from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
+from kueue_exporter.kube.informer.decoding import Decoder, Event, Unreadable, W
+from kueue_exporter.kube.meta import Meta
+from kueue_exporter.kube.resource import ALL_NAMESPACES, EVERYTHING, Resource, Scope
+
+log = get_logger(__name__)
+
+R = TypeVar("R")
+# Namespace and name. The namespace of a cluster-scoped object is "".
+Key = tuple[str, str]
+# Old and new records, in order. None stands for absent.
+Changes = list[tuple[R | None, R | None]]
+# An object's key, version and record. It has no record once it is deleted.
+_Update = tuple[Key, int, R | Unreadable | None]
+
+
+@dataclass
+class Health:
+    """The state of one list-and-watch."""
+
+    # None until discovery has answered.
+    installed: bool | None = None
+    listed: bool = False
+    up: bool = False
+    last_contact: float | None = None
+    # Why it is not up, in words for people.
+    problem: str | None = None
+
+    @property
+    def settled(self) -> bool:
+        return self.listed or self.installed is False or self.problem is not None
+
+
+@dataclass
+class Counts:
+    events: int = 0
+    lists: int = 0
+    skipped: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+
+
+class _Entry(msgspec.Struct, Generic[R], gc=False):
+    """Not a tuple, which the garbage collector would have to visit."""
+
+    # A hash of its resourceVersion, so that a relist reads only what has changed. 0 where there is none.
+    version: int
+    # None for an unreadable object.
+    record: R | None
+
+
+@dataclass
+class Listing(Generic[R]):
+    """A list that is still arriving. An object that has not changed has no update."""
+
+    namespace: str
+    entries: dict[Key, _Update[R] | None] = field(default_factory=dict)
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+def _version(metadata: Meta) -> int:
+    """The uid guards against a restored etcd, which reuses resourceVersions."""
+    return hash((metadata.resource_version, metadata.uid)) if metadata.resource_version else 0
+
+
+class Store(Generic[W, R]):
+    """`read` turns an object into its record, once for each change.
+
+    `on_changes(changes, first_list)` follows up to `at_once` changes, all of which the store already shows.
+    `on_health()` follows each change of what `knows`, `lacks` and `installed` answer.
+    """
+
+    def __init__(
+        self,
+        resource: Resource,
+        wire_type: type[W],
+        read: Callable[[W], R],
+        scope: Scope = EVERYTHING,
+        on_changes: Callable[[Changes[R], bool], None] = _ignore,
+        on_health: Callable[[], None] = _ignore,
+        at_once: int = 1,
+    ) -> None:
+        self.resource = resource
+        self.scope = scope
+        self.decoder = Decoder(wire_type)
+        self.counts = Counts()
+        # One list-and-watch for each namespace of the scope.
+        self.health = {namespace: Health() for namespace in scope.namespaces or (ALL_NAMESPACES,)}
+        self._read = read
+        self._on_changes = on_changes
+        self._at_once = at_once
+        self._on_health = on_health
+        self._entries: dict[Key, _Entry[R]] = {}
+        # Why each object without a record could not be read.
+        self.unreadable: dict[Key, str] = {}
+
+    # What a scheduler asks.
+
+    def get(self, name: str, namespace: str = "") -> R | None:
+        entry = self._entries.get((namespace, name))
+        return entry.record if entry else None
+
+    def records(self) -> Iterator[R]:
+        return (entry.record for entry in self._entries.values() if entry.record is not None)
+
+    def knows(self, namespace: str = "") -> bool:
+        """A whole list has arrived. It may be out of date."""
+        health = self._health_of(namespace)
+        return health is not None and health.listed
+
+    def lacks(self, name: str, namespace: str = "") -> bool:
+        """The object is known not to exist, now."""
+        health = self._health_of(namespace)
+        return health is not None and health.up and (namespace, name) not in self._entries
+
+    @property
+    def installed(self) -> bool | None:
+        answers = {health.installed for health in self.health.values()}
+        return True if True in answers else False if False in answers else None
+
+    @property
+    def listed(self) -> bool:
+        return any(health.listed for health in self.health.values())
+
+    @property
+    def complete(self) -> bool:
+        """Every object of the scope has its record, or the cluster has no such resource."""
+        all_listed = all(health.listed for health in self.health.values())
+        return self.installed is False or (all_listed and not self.unreadable)
+
+    @property
+    def up(self) -> bool:
+        return all(health.up for health in self.health.values())
+
+    @property
+    def settled(self) -> bool:
+        return all(health.settled for health in self.health.values())
+
+    @property
+    def last_contact(self) -> float | None:
+        return min((h.last_contact for h in self.health.values() if h.last_contact), default=None)
+
+    @property
+    def problem(self) -> str | None:
+        return next((health.problem for health in self.health.values() if health.problem), None)
+
+    def _health_of(self, namespace: str) -> Health | None:
+        return self.health.get(ALL_NAMESPACES) or self.health.get(namespace)
+
+    # What a watch, a file or the demo tells it.
+
+    def apply(self, events: Sequence[Event[W | Unreadable]]) -> None:
+        """Take ADDED, MODIFIED and DELETED events, in order."""
+        self.counts.events += len(events)
+        # One stage at a time for the whole batch, so that its code stays in the processor's caches.
+        self._update([self._read_update(event.object, event.type == "DELETED") for event in events], False)
+
+    def stage(self, listing: Listing[R], items: Iterable[W | Unreadable]) -> None:
+        """Read one page of a list. Nothing shows until `commit`."""
+        for item in items:
+            metadata = item.metadata
+            known = self._entries.get(key := (shared(metadata.namespace), metadata.name))
+            if known and known.version and known.version == _version(metadata):
+                listing.entries[key] = None
+            else:
+                update = self._read_update(item, False)
+                listing.entries[update[0]] = update
+
+    def commit(self, listing: Listing[R]) -> Steps:
+        """Replace what the listing covers."""
+        first_list = not self.health[listing.namespace].listed
+        yield from self._replace(listing, first_list)
+        self.counts.lists += 1
+        self.health[listing.namespace] = Health(True, listed=True, up=True, last_contact=time.time())
+        self._on_health()
+
+    def mark_installed(self, namespace: str) -> None:
+        health = self.health[namespace]
+        if not health.installed:
+            health.installed = True
+            self._on_health()
+
+    def mark_not_installed(self, namespace: str) -> Steps:
+        if self.health[namespace].installed is not False:
+            self.health[namespace] = Health(installed=False)
+            self._on_health()
+            yield from self._replace(Listing(namespace), first_list=False)
+        self.health[namespace].problem = None
+
+    def mark_current(self, namespace: str) -> None:
+        health = self.health[namespace]
+        health.last_contact = time.time()
+        if not health.up:
+            health.up, health.problem = True, None
+            self._on_health()
+
+    def mark_down(self, namespace: str, problem: str) -> None:
+        health = self.health[namespace]
+        was_up, health.up, health.problem = health.up, False, problem
+        if was_up:
+            self._on_health()
+
+    def _replace(self, listing: Listing[R], first_list: bool) -> Steps:
+        updates = filter(None, listing.entries.values())
+        while step := list(islice(updates, OBJECTS_PER_STEP)):
+            self._update(step, first_list)
+            yield
+        keys = iter(list(self._entries))
+        while known := list(islice(keys, OBJECTS_PER_STEP)):
+            covered = (key for key in known if listing.namespace in (ALL_NAMESPACES, key[0]))
+            self._update([(key, 0, None) for key in covered if key not in listing.entries], False)
+            yield
+
+    def _read_update(self, item: W | Unreadable, deleted: bool) -> _Update[R]:
+        metadata = item.metadata
+        key, version = (shared(metadata.namespace), metadata.name), _version(metadata)
+        if deleted:
+            return key, version, None
+        if type(item) is Unreadable:
+            return key, version, item
+        if not metadata.name:
+            return key, version, Unreadable(metadata, "it has no name")
+        try:
+            return key, version, self._read(item)
+        except Exception as error:  # One unforeseen object must not cost the others.
+            return key, version, Unreadable(metadata, f"{type(error).__name__}: {error}")
+
+    def _skip(self, key: Key, problem: str) -> None:
+        self.counts.skipped += 1
+        if key not in self.unreadable:
+            log.warning(
+                "skipped an object that cannot be read",
+                resource=self.resource.name,
+                namespace=key[0],
+                name=key[1],
+                problem=problem,
+            )
+        self.unreadable[key] = problem
+
+    def _update(self, updates: list[_Update[R]], first_list: bool) -> None:
+        for start in range(0, len(updates), self._at_once):
+            batch = updates[start : start + self._at_once]
+            unreadable, skipped = len(self.unreadable), self.counts.skipped
+            try:
+                if changes := self._swap(batch):
+                    self._on_changes(changes, first_list)
+            except Exception:
+                # With no version, the next list offers a change again rather than take it as done.
+                for entry in filter(None, [self._entries.get(key) for key, _, _ in batch]):
+                    entry.version = 0
+                raise
+            if len(self.unreadable) != unreadable or self.counts.skipped != skipped:
+                self._on_health()
+
+    def _swap(self, updates: list[_Update[R]]) -> Changes[R]:
+        changes: Changes[R] = []
+        for key, version, record in updates:
+            entry = self._entries.get(key)
+            if entry is None:
+                entry = self._entries[key] = _Entry(0, None)
+            old, new = entry.record, None
+            if type(record) is Unreadable:
+                self._skip(key, record.problem)
+            else:
+                new = record
+                if self.unreadable:
+                    self.unreadable.pop(key, None)
+            entry.version, entry.record = version, new
+            if record is None:
+                del self._entries[key]
+            if old is not None or new is not None:
+                changes.append((old, new))
+        return changes
+
+
+AnyStore = Store[Any, Any]
+# The stores that are needed at this moment. The answer may change as objects arrive.
+WantedStores = Callable[[], Iterable[AnyStore]]

@@ -1,0 +1,1 @@
+"""One package for each scheduler. They do not import one another."""

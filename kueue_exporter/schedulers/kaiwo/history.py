@@ -1,0 +1,46 @@
+"""The cache of KaiwoQueueConfigs, which also remembers what passed between two scrapes."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from kueue_exporter.kube.informer.decoding import Event, Unreadable
+from kueue_exporter.kube.informer.store import Changes, Store
+from kueue_exporter.kube.resource import Resource
+from kueue_exporter.schedulers.kaiwo.config import Config, Status, read_config
+from kueue_exporter.schedulers.kaiwo.wire import QueueConfig
+
+QUEUE_CONFIGS = Resource("kaiwo.silogen.ai", "kaiwoqueueconfigs", "KaiwoQueueConfig", ("v1alpha1",))
+
+
+class ConfigHistory(Store[QueueConfig, Config]):
+    def __init__(self, on_health: Callable[[], None]) -> None:
+        super().__init__(QUEUE_CONFIGS, QueueConfig, read_config, on_changes=self._note, on_health=on_health)
+        # By name, and kept through a deletion: Kaiwo makes its config again at once.
+        self.failures: Counter[str] = Counter()
+        # When each status began. Where the object does not tell, when we first saw it.
+        self.since: dict[str, int] = {}
+        self._in_watch_event = False
+
+    def apply(self, events: Sequence[Event[QueueConfig | Unreadable]]) -> None:
+        self._in_watch_event = True
+        try:
+            super().apply(events)
+        finally:
+            self._in_watch_event = False
+
+    def _note(self, changes: Changes[Config], first_list: bool) -> None:
+        for old, new in changes:
+            if new is not None:
+                entered = old is None or self._began_anew(old, new)
+                if entered and new.status is Status.FAILED and not first_list:
+                    self.failures[new.name] += 1
+                self.since[new.name] = new.since or (int(time.time()) if entered else self.since[new.name])
+            elif old is not None:
+                del self.since[old.name]
+
+    def _began_anew(self, old: Config, new: Config) -> bool:
+        if (old.uid, old.status) != (new.uid, new.status):
+            return True
+        # A watch shows every change. Across a relist, a later time is the only trace of a round trip.
+        return not self._in_watch_event and bool(old.since and new.since and new.since > old.since)

@@ -1,0 +1,94 @@
+"""The series about queues, admission checks and Kueue itself."""
+
+from collections.abc import Iterator
+
+from kueue_exporter.base.metrics import Family, Metric
+from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.schedulers.kueue.state import State
+from kueue_exporter.schedulers.kueue.view import View
+
+_QUOTA = ("cluster_queue", "flavor", "resource")
+_CHECK = ("admission_check", "controller", "state", "namespace")
+_ACTIVE = "1 if its Active condition is True, else 0. The reason is empty until Kueue has written one."
+INFO = Metric("cluster_queue_info", ("cluster_queue", "cohort", "strategy", "stop_policy"), "Always 1.")
+ACTIVE = Metric("cluster_queue_active", ("cluster_queue", "reason"), _ACTIVE)
+HEAD = Metric(
+    "cluster_queue_head_info",
+    ("cluster_queue", "namespace", "workload", "owner_kind", "owner_name", "code", "cause"),
+    "1 for the first Workload in a StrictFIFO queue, where the order is known. Outside both bounds.",
+)
+NOMINAL = Metric("cluster_queue_nominal_quota", _QUOTA, "Nominal quota, in base units.")
+RESERVED = Metric("cluster_queue_reserved", _QUOTA, "Quota that Workloads have reserved, in base units.")
+BORROWED = Metric("cluster_queue_borrowed", _QUOTA, "The part of the reserved quota that is borrowed.")
+LOCAL_ACTIVE = Metric("local_queue_active", ("namespace", "local_queue", "cluster_queue", "reason"), _ACTIVE)
+CHECK_ACTIVE = Metric("admission_check_active", ("admission_check", "reason"), _ACTIVE)
+CHECK_WORKLOADS = Metric(
+    "admission_check_workloads",
+    _CHECK,
+    "Active Workloads by the state of a check. Pending and Ready count only while quota is held.",
+)
+CHECK_OLDEST = Metric(
+    "admission_check_oldest_since_timestamp_seconds",
+    _CHECK,
+    "When the oldest of them entered the state. Pending counts from the quota reservation at the earliest.",
+)
+LEASE = Metric("controller_lease_renew_timestamp_seconds", (), "When Kueue's leader last renewed its Lease.")
+METRICS = (
+    *(INFO, ACTIVE, HEAD, NOMINAL, RESERVED, BORROWED, LOCAL_ACTIVE),
+    *(CHECK_ACTIVE, CHECK_WORKLOADS, CHECK_OLDEST, LEASE),
+)
+
+
+def collect_queues(state: State) -> Iterator[Family]:
+    queues = list(state.cluster_queues.records())
+    yield INFO.of(((queue.name, queue.cohort, queue.strategy, queue.stop_policy), 1) for queue in queues)
+    yield ACTIVE.of(((queue.name, queue.activity.reason), bool(queue.activity.active)) for queue in queues)
+    yield NOMINAL.of(
+        ((queue.name, quota.flavor, quota.resource), quota.nominal / MILLI)
+        for queue in queues
+        for quota in queue.quotas
+    )
+    usage = [
+        ((queue.name, held.flavor, held.resource), held) for queue in queues for held in queue.reservations
+    ]
+    yield RESERVED.of((labels, held.total / MILLI) for labels, held in usage)
+    yield BORROWED.of((labels, held.borrowed / MILLI) for labels, held in usage)
+    yield LOCAL_ACTIVE.of(
+        (
+            (queue.namespace, queue.name, queue.cluster_queue, queue.activity.reason),
+            bool(queue.activity.active),
+        )
+        for queue in state.local_queues.records()
+    )
+    yield CHECK_ACTIVE.of(
+        ((check.name, check.activity.reason), bool(check.activity.active))
+        for check in state.admission_checks.records()
+    )
+    if renewed := state.lease_renewed:
+        yield LEASE.of([((), renewed)])
+
+
+def collect_lines_and_checks(state: State, view: View) -> Iterator[Family]:
+    yield HEAD.of(
+        (
+            (
+                queue,
+                key.namespace,
+                record.name,
+                record.situation.owner_kind,
+                record.owner_name,
+                key.code,
+                key.cause or "",
+            ),
+            1,
+        )
+        for queue, (record, key, certain) in view.heads.items()
+        if certain
+    )
+    controllers = {check.name: check.controller for check in state.admission_checks.records()}
+    checks = [
+        ((name, controllers.get(name, ""), check_state, namespace), times)
+        for (name, check_state, namespace), times in state.ledger.checks.items()
+    ]
+    yield CHECK_WORKLOADS.of((labels, len(times)) for labels, times in checks)
+    yield CHECK_OLDEST.of((labels, times[0]) for labels, times in checks if times[0])

@@ -1,0 +1,191 @@
+"""The series about Workloads."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from kueue_exporter.base.codes import Attention, Code
+from kueue_exporter.base.metrics import OTHER, PAUSE, Collected, Family, Metric, Sample
+from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.schedulers.kueue import bounds
+from kueue_exporter.schedulers.kueue.bounds import Labelled, Labels
+from kueue_exporter.schedulers.kueue.state import State
+from kueue_exporter.schedulers.kueue.verdict import DISRUPTIONS
+from kueue_exporter.schedulers.kueue.view import View
+
+_GROUP = Labels._fields
+_QUEUE = _GROUP[:3]
+WORKLOADS = Metric("workloads", _GROUP, "Workloads.")
+BY_CODE = Metric("workloads_by_code", ("code",), "Workloads with each of the 32 codes, zeros too.")
+BY_ATTENTION = Metric(
+    "workloads_by_attention", ("attention",), "Workloads in each attention class, zeros too."
+)
+OLDEST = Metric(
+    "workloads_oldest_since_timestamp_seconds", _GROUP, "The earliest since, where attention is not none."
+)
+DEADLINE = Metric(
+    "workloads_earliest_deadline_timestamp_seconds",
+    _GROUP,
+    "The earliest end of a backoff, a check's retry delay or a PodsReady countdown.",
+)
+MAX_EVICTIONS = Metric(
+    "workloads_max_evictions",
+    ("namespace", "cluster_queue", "reason"),
+    "The most evictions that one unfinished Workload has had, by Kueue's reason.",
+)
+REQUESTS = Metric(
+    "workloads_requests",
+    (*_GROUP, "resource"),
+    "What unfinished Workloads ask for or hold, in base units: cores, bytes, devices.",
+)
+AWAITING = Metric(
+    "workloads_awaiting_admission", _QUEUE, "Active Workloads that are queued and not admitted."
+)
+STALE = Metric("workloads_stale", _QUEUE, "Workloads whose deciding evidence is older than their spec.")
+NAMED = Metric(
+    "workload_since_timestamp_seconds",
+    (*_GROUP, "workload", "owner_kind", "owner_name"),
+    "The since of the three oldest Workloads in each group whose attention is not none.",
+)
+VARIANTS = Metric(
+    "workload_variants",
+    ("cluster_queue", "code"),
+    "Concurrent-admission variants, which no other series counts.",
+)
+TRANSITIONS = Metric(
+    "workload_transitions_total",
+    ("cluster_queue", "code"),
+    "Entries into a code seen while watching. A first list adds none.",
+    "counter",
+)
+DISRUPTED = Metric(
+    "workload_disruptions_total",
+    ("cluster_queue", "disruption"),
+    "Preemptions, PodsReady timeouts and other evictions seen while watching. A first list adds none.",
+    "counter",
+)
+DROPPED = Metric(
+    "series_dropped",
+    ("limit",),
+    "Groups folded (max_groups), names left out (max_named_workloads), resources left out (resource_names).",
+)
+METRICS = (
+    *(WORKLOADS, BY_CODE, BY_ATTENTION, OLDEST, DEADLINE, MAX_EVICTIONS, REQUESTS, AWAITING, STALE),
+    *(NAMED, VARIANTS, TRANSITIONS, DISRUPTED, DROPPED),
+)
+_Counts = dict[tuple[str, Code], int]
+# Stand in for the covered resources while the ClusterQueues cannot be seen.
+_COMMON_RESOURCES = {"cpu", "memory", "nvidia.com/gpu", "amd.com/gpu"}
+
+
+def collect_workloads(state: State, view: View) -> Collected:
+    variants: Counter[tuple[str, ...]] = Counter()
+    tallies = []
+    for key, group in view.groups():
+        if key.variant:
+            invented = key.cluster_queue and state.cluster_queues.lacks(key.cluster_queue)
+            variants[OTHER if invented else key.cluster_queue, key.code] += len(group.records)
+        else:
+            tallies.append((key, group.tally()))
+    yield VARIANTS.of(variants.items())
+    existing = {queue.name for queue in state.cluster_queues.records()}
+    covered = {quota.resource for queue in state.cluster_queues.records() for quota in queue.quotas}
+    covered = covered if state.cluster_queues.listed else _COMMON_RESOURCES
+    alive = existing | {key.cluster_queue for key, _ in tallies} | {""}
+    transitions, disruptions = _pruned(state.transitions, alive), _pruned(state.disruptions, alive)
+    yield PAUSE
+    labelled = bounds.label_groups(tallies)
+    yield PAUSE
+    # Which queues exist may be newer than the copy. That only decides which names are folded first.
+    labelled, folded = bounds.fold_groups(
+        labelled, state.settings.max_groups, state.local_queues.get, state.cluster_queues.get
+    )
+    yield PAUSE
+    named, unnamed = bounds.share_names(labelled, state.settings.max_named_workloads)
+    yield PAUSE
+    dropped = bounds.resources_to_drop(labelled, covered)
+    for family in _per_group(labelled, dropped):
+        yield from (family, PAUSE)
+    yield NAMED.of(
+        ((*labels, record.name, record.situation.owner_kind, record.owner_name), record.since or 0)
+        for labels, record in named
+    )
+    unfolded = existing | {labels.cluster_queue for labels in labelled} | {""}
+    yield TRANSITIONS.of(_pruned(transitions, unfolded).items())
+    # increase() misses a counter's first value unless it starts at zero.
+    zeros = {(queue, disruption): 0 for queue in existing for disruption in DISRUPTIONS}
+    yield DISRUPTED.of((zeros | _pruned(disruptions, unfolded)).items())
+    resources = sum(map(len, dropped.values()))
+    yield DROPPED.of(
+        [(("max_groups",), folded), (("max_named_workloads",), unnamed), (("resource_names",), resources)]
+    )
+
+
+def _per_group(labelled: Labelled, dropped: dict[str, set[str]]) -> Iterator[Family]:
+    yield from _counts(labelled)
+    yield OLDEST.of(
+        (labels, since)
+        for labels, groups in labelled.items()
+        if labels.attention is not Attention.NONE and (since := bounds.oldest(groups)[0].since)
+    )
+    yield DEADLINE.of(_deadlines(labelled))
+    yield MAX_EVICTIONS.of(_max_evictions(labelled))
+    yield REQUESTS.of(_requests(labelled, dropped))
+
+
+def _counts(labelled: Labelled) -> Iterator[Family]:
+    counts: list[Sample] = []
+    by_code: dict[str, int] = dict.fromkeys(Code, 0)
+    by_attention = dict.fromkeys(Attention, 0)
+    awaiting: Counter[tuple[str, ...]] = Counter()
+    stale: Counter[tuple[str, ...]] = Counter()
+    for labels, groups in labelled.items():
+        count = 0
+        for group in groups:
+            count += group.count
+            if group.awaiting:
+                awaiting[labels[:3]] += group.awaiting
+            if group.stale:
+                stale[labels[:3]] += group.stale
+        counts.append((labels, count))
+        by_code[labels.code] += count
+        by_attention[labels.attention] += count
+    yield WORKLOADS.of(counts)
+    yield BY_CODE.of(((code,), count) for code, count in by_code.items())
+    yield BY_ATTENTION.of(((attention,), count) for attention, count in by_attention.items())
+    yield AWAITING.of(awaiting.items())
+    yield STALE.of(stale.items())
+
+
+def _deadlines(labelled: Labelled) -> Iterator[Sample]:
+    for labels, groups in labelled.items():
+        if earliest := [group.deadline for group in groups if group.deadline]:
+            yield labels, min(earliest)
+
+
+def _max_evictions(labelled: Labelled) -> Iterator[Sample]:
+    most: dict[tuple[str, ...], int] = {}
+    for labels, groups in labelled.items():
+        for group in groups:
+            for reason, count in group.evictions:
+                key = (labels.namespace, labels.cluster_queue, reason)
+                most[key] = max(most.get(key, 0), count)
+    yield from most.items()
+
+
+def _requests(labelled: Labelled, dropped: dict[str, set[str]]) -> Iterator[Sample]:
+    for labels, groups in labelled.items():
+        left_out = dropped.get(labels.namespace, ())
+        sums: dict[str, int] = {}
+        for group in groups:
+            for resource, amount in group.amounts.items():
+                if resource not in left_out:
+                    sums[resource] = sums.get(resource, 0) + amount
+        for resource, amount in sums.items():
+            yield (*labels, resource), amount / MILLI
+
+
+def _pruned(counter: _Counts, alive: set[str]) -> _Counts:
+    """A ClusterQueue's counts go with it, or ever new names would grow them for ever. Returns a copy."""
+    for key in [key for key in counter if key[0] not in alive]:
+        del counter[key]
+    return dict(counter)

@@ -1,0 +1,58 @@
+import pytest
+
+from kueue_exporter.base.steps import run_at_once
+from kueue_exporter.kube.informer.decoding import Event
+from kueue_exporter.kube.informer.store import Listing, Store
+from kueue_exporter.kube.meta import Meta, Object
+from kueue_exporter.kube.resource import Resource, Scope
+
+THINGS = Resource("example.com", "things", "Thing", ("v1",))
+
+
+def thing(name, version="1", namespace="a", uid="first"):
+    return Object(Meta(name, namespace, uid, version))
+
+
+def relist(store, *items, namespace=""):
+    listing = Listing(namespace)
+    store.stage(listing, items)
+    run_at_once(store.commit(listing))
+
+
+def test_a_relist_reads_only_what_has_changed():
+    read = []
+    store = Store(THINGS, Object, lambda item: read.append(item.metadata.name) or item)
+    relist(store, thing("same"), thing("changed"), thing("reborn"), thing("gone"))
+    read.clear()
+    relist(store, thing("same"), thing("changed", "2"), thing("reborn", uid="second"))
+    assert read == ["changed", "reborn"]
+    assert store.lacks("gone", "a")
+
+
+def test_nothing_shows_before_the_whole_list_has_arrived():
+    store = Store(THINGS, Object, lambda item: item)
+    store.stage(Listing(""), [thing("early")])
+    assert (store.get("early", "a"), store.listed, store.lacks("other", "a")) == (None, False, False)
+
+
+def test_one_namespaces_list_says_nothing_of_another():
+    store = Store(THINGS, Object, lambda item: item, Scope(("a", "b")))
+    relist(store, thing("x"), namespace="a")
+    assert [store.lacks("y", namespace) for namespace in "abc"] == [True, False, False]
+    assert not store.up
+    relist(store, namespace="b")
+    assert store.up and store.get("x", "a")
+
+
+def test_a_change_that_met_a_bug_is_offered_again():
+    def on_changes(changes, first_list):
+        offered.append(changes)
+        if len(offered) == 1:
+            raise RuntimeError("a bug")
+
+    offered = []
+    store = Store(THINGS, Object, lambda item: item, on_changes=on_changes)
+    with pytest.raises(RuntimeError):
+        store.apply([Event("ADDED", thing("x"))])
+    relist(store, thing("x"))
+    assert len(offered) == 2

@@ -1,0 +1,127 @@
+"""KAI's objects, in shapes that its CRDs and the API server accept."""
+
+import base64
+from datetime import UTC, datetime
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from kueue_exporter.base.times import format_time
+from kueue_exporter.schedulers.kai.scheduler import Kai
+from tests.support.replay import feed
+
+GPU = "nvidia.com/gpu"
+FAR_OFF = 4_000_000_000
+SERVICE = {"namespace": "kai-scheduler", "name": "queue-controller"}
+NO_QUEUE = {"reason": "QueueDoesNotExist", "message": "Queue 'team' does not exist"}
+INSTALLED = [
+    ("scheduling.run.ai", "PodGroup"),
+    ("scheduling.run.ai", "Queue"),
+    ("kai.scheduler", "Config"),
+    ("apps", "Deployment"),
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+]
+
+
+def started_kai(*objects, **options):
+    kai = Kai(**options)
+    return kai, feed(kai, objects, INSTALLED)
+
+
+def refusal(*reasons, at=2000, **changes):
+    fixed = {"type": "UnschedulableOnNodePool", "status": "True", "reason": "Unschedulable"}
+    return fixed | {"lastTransitionTime": format_time(at), "reasons": list(reasons)} | changes
+
+
+def pod_group(
+    *conditions, name="pg", namespace="team", queue="team", created=1000, started=0, evicted=0, **resources
+):
+    """It asks for one GPU and holds nothing, unless `requested` or `allocated` say otherwise."""
+    times = {"start": started, "eviction": evicted}
+    return {
+        "apiVersion": "scheduling.run.ai/v2alpha2",
+        "kind": "PodGroup",
+        "metadata": {
+            "name": name,
+            "namespace": namespace,
+            "creationTimestamp": format_time(created),
+            "annotations": {
+                f"kai.scheduler/last-{event}-timestamp": format_time(at) for event, at in times.items() if at
+            },
+        },
+        "spec": {"queue": queue},
+        "status": {
+            "resourcesStatus": {"requested": {GPU: "1"}} | resources,
+            "schedulingConditions": list(conditions),
+        },
+    }
+
+
+def queue(name, parent=""):
+    spec = {"parentQueue": parent} if parent else {}
+    return {"apiVersion": "scheduling.run.ai/v2", "kind": "Queue", "metadata": {"name": name}, "spec": spec}
+
+
+def conditions(message="", **statuses):
+    common = {"reason": "available", "message": message, "lastTransitionTime": format_time(3000)}
+    return [{"type": name, "status": str(status)} | common for name, status in statuses.items()]
+
+
+def config(name="kai-config", namespace=None, status=None, **controller):
+    return {
+        "apiVersion": "kai.scheduler/v1",
+        "kind": "Config",
+        "metadata": {"name": name},
+        "spec": {"queueController": controller} | ({"namespace": namespace} if namespace else {}),
+        "status": {"conditions": status or conditions(Ready=True, Reconciling=False)},
+    }
+
+
+def deployment_status(available=1, updated=1, condition=True):
+    counts = {"replicas": 2, "readyReplicas": available, "availableReplicas": available}
+    return counts | {"updatedReplicas": updated, "conditions": conditions(Available=condition)}
+
+
+def deployment(namespace="kai-scheduler", name="queue-controller", replicas=1, **status):
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "none"}]}}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template},
+        "status": deployment_status(**status),
+    }
+
+
+def certificate(expiry=FAR_OFF):
+    key, name = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=queue-controller")
+    issued, expires = (datetime.fromtimestamp(moment, UTC) for moment in (0, expiry))
+    signed = x509.CertificateBuilder(name, name, key.public_key(), 1, issued, expires).sign(key, None)
+    return signed.public_bytes(Encoding.PEM)
+
+
+CA = certificate()
+
+
+def webhook(name="kai-queue-validation-v2", ca=CA, app="queue-controller", **client):
+    """It has no rules, so an API server never calls it."""
+    client = (client or {"service": SERVICE}) | {"caBundle": base64.b64encode(ca).decode()}
+    hook = {
+        "name": "queue-validation.kai.scheduler",
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    return {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": name, "labels": {"app": app}},
+        "webhooks": [hook | {"clientConfig": client}],
+    }
+
+
+def webhook_problems(scrape):
+    values = scrape.by("kai_webhook_problems", "problem")
+    assert len(values) == 5
+    return {problem for problem, value in values.items() if value}
