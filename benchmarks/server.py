@@ -13,7 +13,7 @@ from aiohttp import web
 
 from benchmarks.population import API_VERSION, Population, unlike
 from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.schedulers.kueue.state import Settings
+from kueue_exporter.core.settings import Settings
 
 _BATCH = 50
 _EXPIRED = b'{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expired","message":"too old"}}\n'

@@ -4,13 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["ExporterError", "WaitResult", "__version__", "wait_for_admission"]
+__all__ = [
+    "Evidence",
+    "ExporterError",
+    "Owner",
+    "QueueHead",
+    "Row",
+    "WaitResult",
+    "__version__",
+    "wait_for_admission",
+]
 
 if TYPE_CHECKING:
     from kueue_exporter.base.errors import ExporterError
+    from kueue_exporter.core.rows import Evidence, Owner, QueueHead, Row
     from kueue_exporter.waiting import WaitResult, wait_for_admission
 
-_HOMES = {"ExporterError": "base.errors", "WaitResult": "waiting", "wait_for_admission": "waiting"}
+_HOMES = {
+    "ExporterError": "base.errors",
+    **dict.fromkeys(("Evidence", "Owner", "QueueHead", "Row"), "core.rows"),
+    **dict.fromkeys(("WaitResult", "wait_for_admission"), "waiting"),
+}
 
 
 def __getattr__(name: str) -> object:

@@ -6,21 +6,20 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from kueue_exporter.base.codes import Attention, Code
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_namespace
+from kueue_exporter.core.codes import FINISHED, Attention, Code
+from kueue_exporter.core.job import POD_GROUP, Job
+from kueue_exporter.core.queries import Target, find_target
+from kueue_exporter.core.rows import Row, make_row
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
-from kueue_exporter.kube.informer.store import AnyStore, Changes
+from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.informer.timing import Timing
 from kueue_exporter.kube.informer.watch import NO_PERMISSION, keep_current
-from kueue_exporter.schedulers.kueue.causes import Cause
-from kueue_exporter.schedulers.kueue.record import Record
-from kueue_exporter.schedulers.kueue.rows import Row, make_row
-from kueue_exporter.schedulers.kueue.search import Target, find_target
-from kueue_exporter.schedulers.kueue.state import Settings, State
-from kueue_exporter.schedulers.kueue.verdict import Phase
+from kueue_exporter.schedulers.kueue.scheduler import Kueue
 
 Outcome = Literal["admitted", "timed_out", "deleted", "finished", "action_needed"]
 
@@ -71,6 +70,9 @@ async def wait_for_admission(
     Raises ExporterError where the cluster cannot be read, and ValueError for a malformed name.
     """
     target = Target.parse(name)
+    if target.job_kind == POD_GROUP:
+        # Not KAI's job of that name, which Kueue never admits, but the owner of a Workload.
+        target = Target("podgroup", target.name)
     credentials = Credentials(kubeconfig, context)
     waiter = _Waiter(target, check_namespace(namespace or credentials.profile.namespace), timeout, fail_fast)
     async with Client(credentials) as client:
@@ -86,12 +88,11 @@ async def wait_for_admission(
             await asyncio.wait([watching])
 
 
-class _Waiter(State):
-    # The next event may undo an admission.
-    _changes_at_once = 1
-
+class _Waiter:
     def __init__(self, target: Target, namespace: str, timeout: float, fail_fast: bool) -> None:
-        super().__init__(Settings(namespaces=(namespace,)))
+        # It looks at every change, since the next may undo an admission.
+        self._kueue = Kueue(Settings(namespaces=(namespace,)), self._workload_changed)
+        self.workloads = self._kueue.workloads
         self.result: asyncio.Future[WaitResult] = asyncio.get_running_loop().create_future()
         self._target = target
         self._namespace = namespace
@@ -104,7 +105,8 @@ class _Waiter(State):
         self._troubled_since: float | None = None
 
     def stores(self) -> tuple[AnyStore, ...]:
-        return self.workloads, self.local_queues, self.cluster_queues, self.cohorts
+        queues = self._kueue.queues
+        return self.workloads, queues.local, queues.cluster, queues.cohorts
 
     async def review(self) -> None:
         """For what no change of the Workload announces: the queues, and the clock."""
@@ -112,35 +114,33 @@ class _Waiter(State):
         if not self.result.done():
             self._check_patience()
 
-    def _workloads_changed(self, changes: Changes[Record], first_list: bool) -> None:
-        super()._workloads_changed(changes, first_list)
-        [(old, new)] = changes
-        record = new or old
-        if record and not first_list and self._target.matches(record):
+    def _workload_changed(self, job: Job | None) -> None:
+        if job is None or self._target.matches(job):
             self._look()
-
-    def _workload_health_changed(self) -> None:
-        self._look()
 
     def _look(self) -> None:
         if self.result.done() or not self.workloads.listed:
             return
-        now = time.monotonic()
-        record = next(iter(find_target(self, self._target, self._namespace)), None)
-        row = self._last_seen = make_row(self, self.view(), record) if record else self._last_seen
+        now, view = time.monotonic(), self._kueue.view()
+        job = next(iter(find_target(view, self._target, self._namespace)), None)
+        row = self._last_seen = make_row(view, job) if job else self._last_seen
         if row is None:
             return
         label = f"Workload {row.namespace}/{row.name}"
-        if record and record.verdict.phase is Phase.FINISHED:
-            if record.situation.was_admitted:
+        if job and job.diagnosis.phase is FINISHED:
+            if job.diagnosis.was_admitted:
                 self._end("admitted", f"{label} was admitted and has finished.")
             else:
                 self._end("finished", f"{label} finished without being admitted.")
-        elif record is None or record.situation.stance.own_cause is Cause.DELETION_BLOCKED:
+        elif job is None or job.diagnosis.deleting:
             self._gone_since = self._gone_since or now
-            if self._target.kind is None or now - self._gone_since >= _REPLACEMENT_SECONDS or self._overdue():
+            if (
+                self._target.owner_kind is None
+                or now - self._gone_since >= _REPLACEMENT_SECONDS
+                or self._overdue()
+            ):
                 self._end("deleted", f"{label} was deleted.")
-        elif record.verdict.code is Code.ADMITTED:
+        elif job.diagnosis.code is Code.ADMITTED:
             self._end("admitted", f"{label} is admitted.")
         else:
             self._gone_since = None

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from kueue_exporter import exporter
-from kueue_exporter.base.codes import ATTENTION_OF_CODE
 from kueue_exporter.base.metrics import Metric
 from kueue_exporter.cli.main import main
+from kueue_exporter.core import exporter
+from kueue_exporter.core.codes import ATTENTION_OF_CODE
 from kueue_exporter.schedulers.kai.scheduler import Kai
 from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
 from kueue_exporter.schedulers.kueue import queue_metrics, workload_metrics
-from kueue_exporter.schedulers.kueue.phrases import PHRASES
+from kueue_exporter.schedulers.kueue.advice import PHRASES
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from kueue_exporter import exporter
 from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.schedulers.kueue.causes import ATTENTION_OF_CAUSE
-from kueue_exporter.schedulers.kueue.rows import Row
-from kueue_exporter.schedulers.kueue.state import Settings
+from kueue_exporter.core import exporter
+from kueue_exporter.core.codes import ATTENTION_OF_CAUSE
+from kueue_exporter.core.rows import Row
+from kueue_exporter.core.settings import Settings
 from scripts.generate_docs import DOCS, regenerated
 from tests.support.daemon import run
 from tests.support.programs import ROOT

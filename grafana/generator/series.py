@@ -3,17 +3,17 @@
 from grafana.generator.promql import Series
 from kueue_exporter.kube.informer import metrics as health
 from kueue_exporter.schedulers.kai import scheduler as kai
+from kueue_exporter.schedulers.kai.api import POD_GROUPS as POD_GROUP_SOURCE
 from kueue_exporter.schedulers.kai.config import CONFIGS
 from kueue_exporter.schedulers.kai.controller import DEPLOYMENTS
-from kueue_exporter.schedulers.kai.pod_groups import POD_GROUPS as POD_GROUP_SOURCE
 from kueue_exporter.schedulers.kai.queues import QUEUES
 from kueue_exporter.schedulers.kai.webhooks import WEBHOOK_CONFIGURATIONS
 from kueue_exporter.schedulers.kaiwo import drift
 from kueue_exporter.schedulers.kaiwo import scheduler as kaiwo
 from kueue_exporter.schedulers.kaiwo.history import QUEUE_CONFIGS
-from kueue_exporter.schedulers.kueue import queue_metrics, wire, workload_metrics
+from kueue_exporter.schedulers.kueue import api, queue_metrics, workload_metrics
 
-_WORKLOADS = (wire.WORKLOADS,)
+_WORKLOADS = (api.WORKLOADS,)
 WORKLOADS = Series(workload_metrics.WORKLOADS, _WORKLOADS)
 OLDEST = Series(workload_metrics.OLDEST, _WORKLOADS)
 NAMED = Series(workload_metrics.NAMED, _WORKLOADS)
@@ -26,16 +26,16 @@ SERIES_DROPPED = Series(workload_metrics.DROPPED, _WORKLOADS)
 CHECK_WORKLOADS = Series(queue_metrics.CHECK_WORKLOADS, _WORKLOADS)
 CHECK_OLDEST = Series(queue_metrics.CHECK_OLDEST, _WORKLOADS)
 
-_CLUSTER_QUEUES = (wire.CLUSTER_QUEUES,)
+_CLUSTER_QUEUES = (api.CLUSTER_QUEUES,)
 QUEUE_INFO = Series(queue_metrics.INFO, _CLUSTER_QUEUES)
 QUEUE_ACTIVE = Series(queue_metrics.ACTIVE, _CLUSTER_QUEUES)
 QUEUE_HEAD = Series(queue_metrics.HEAD, _WORKLOADS + _CLUSTER_QUEUES)
 NOMINAL = Series(queue_metrics.NOMINAL, _CLUSTER_QUEUES)
 RESERVED = Series(queue_metrics.RESERVED, _CLUSTER_QUEUES)
 BORROWED = Series(queue_metrics.BORROWED, _CLUSTER_QUEUES)
-LOCAL_QUEUE_ACTIVE = Series(queue_metrics.LOCAL_ACTIVE, (wire.LOCAL_QUEUES,))
-CHECK_ACTIVE = Series(queue_metrics.CHECK_ACTIVE, (wire.ADMISSION_CHECKS,))
-LEASE = Series(queue_metrics.LEASE, (wire.LEASES,))
+LOCAL_QUEUE_ACTIVE = Series(queue_metrics.LOCAL_ACTIVE, (api.LOCAL_QUEUES,))
+CHECK_ACTIVE = Series(queue_metrics.CHECK_ACTIVE, (api.ADMISSION_CHECKS,))
+LEASE = Series(queue_metrics.LEASE, (api.LEASES,))
 
 KAIWO_STATUS = Series(kaiwo.STATUS, (QUEUE_CONFIGS,))
 KAIWO_SINCE = Series(kaiwo.STATUS_SINCE, (QUEUE_CONFIGS,))
@@ -45,8 +45,8 @@ KAIWO_PROBLEMS = Series(kaiwo.PROBLEMS, (QUEUE_CONFIGS,))
 KAIWO_MISSING = [
     Series(kaiwo.MISSING, (QUEUE_CONFIGS, source)).where(f'kind="{source.kind}"')
     for source in (
-        wire.CLUSTER_QUEUES,
-        wire.LOCAL_QUEUES,
+        api.CLUSTER_QUEUES,
+        api.LOCAL_QUEUES,
         drift.FLAVORS,
         drift.TOPOLOGIES,
         drift.PRIORITY_CLASSES,

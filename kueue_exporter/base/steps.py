@@ -1,6 +1,7 @@
 """Long work is a generator that yields between steps, so that the event loop can answer probes meanwhile."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 
 Steps = Iterator[None]
@@ -8,9 +9,14 @@ Steps = Iterator[None]
 OBJECTS_PER_STEP = 250
 
 
-async def run_steps(steps: Steps) -> None:
+async def run_steps(steps: Steps) -> float:
+    """Returns the seconds of CPU that the steps themselves took."""
+    spent = -time.thread_time()
     for _ in steps:
+        spent += time.thread_time()
         await asyncio.sleep(0)
+        spent -= time.thread_time()
+    return spent + time.thread_time()
 
 
 def run_at_once(steps: Steps) -> None:

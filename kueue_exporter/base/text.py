@@ -1,6 +1,7 @@
 """Making text from outside safe to use and to show."""
 
 import re
+import shlex
 from collections.abc import Iterable
 
 # The longest valid Kubernetes name. A field that may hold more must not blow up a label.
@@ -41,3 +42,11 @@ def some_of(names: Iterable[str], limit: int = 5) -> str:
     ordered = sorted(names)
     rest = len(ordered) - limit
     return ", ".join(ordered[:limit]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def shell_command(template: str, **names: str) -> tuple[str, ...]:
+    """One quoted command line, or none if a name is empty or could pass for a flag."""
+    used = [name for field, name in names.items() if f"{{{field}}}" in template]
+    if not all(name and name.isprintable() and not name.startswith("-") for name in used):
+        return ()
+    return (shlex.join(word.format_map(names) for word in template.split()),)

@@ -2,14 +2,13 @@
 
 import re
 from datetime import UTC, datetime
-
-from kueue_exporter.base.sharing import remembered
+from functools import lru_cache
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|d)")
 
 
-@remembered
+@lru_cache(maxsize=4096)
 def parse_time(text: str) -> int | None:
     """Seconds since the epoch. None for an absent or unreadable time, and for Go's zero time."""
     try:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from kueue_exporter import __version__
 from kueue_exporter.base.logs import get_logger
-from kueue_exporter.exporter import Exporter
+from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.server import serving
 

@@ -1,5 +1,7 @@
 """kueue-exporter demo"""
 
+from functools import partial
+
 import click
 
 from kueue_exporter.cli.options import server_flags
@@ -18,4 +20,9 @@ def demo(*, web_listen_address: str, web_config_file: str | None, log_level: str
 
     configure_logs(log_level, log_format)
     exporter = make_exporter(SETTINGS)
-    run_daemon(exporter, DemoCluster(exporter.stores).run, web_listen_address, web_config_file)
+    run_daemon(
+        exporter,
+        partial(DemoCluster(exporter.stores).run, exporter.keep_up),
+        web_listen_address,
+        web_config_file,
+    )

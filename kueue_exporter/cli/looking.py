@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TaskID
 
-from kueue_exporter.base.codes import Code
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.exporter import Exporter
+from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.job import POD_GROUP, WORKLOAD
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
@@ -19,10 +20,6 @@ from kueue_exporter.kube.files import read_files
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.kube.informer.snapshot import list_once
 from kueue_exporter.kube.informer.store import AnyStore
-from kueue_exporter.schedulers.kueue.causes import Cause
-from kueue_exporter.schedulers.kueue.groups import GroupKey
-from kueue_exporter.schedulers.kueue.scheduler import Kueue
-from kueue_exporter.schedulers.kueue.state import Settings
 
 Look = tuple[Exporter, list[str]]
 
@@ -33,65 +30,48 @@ def at_files(paths: Sequence[str], settings: Settings) -> Look:
     saved = read_files(paths, kinds)
     # A kind of which the files hold nothing is unknown, even where they hold an empty list of it.
     MemoryCluster(exporter.stores, saved.objects)
-    kueue, notes = exporter.kueue, list(saved.notes)
+    workloads, notes = exporter.view().store, list(saved.notes)
     for store in exporter.stores():
         # A file does not say when it was saved, so nothing in it can be called overdue.
         for health in store.health.values():
             health.last_contact = None
-    if kueue.workloads.unreadable and next(kueue.workloads.records(), None) is None:
+    if workloads.unreadable and next(workloads.records(), None) is None:
         raise ExporterError(f"no Workload in {', '.join(paths)} can be read. {_unreadable(exporter)[0]}")
-    if not kueue.workloads.listed:
+    if not any(view.store.listed for view in exporter.views()):
         notes.append(f"There are no Kueue Workloads in {', '.join(paths)}.")
-    elif not (kueue.local_queues.listed and kueue.cluster_queues.listed):
-        notes.append("Without both LocalQueues and ClusterQueues, causes that lie in a queue cannot be told.")
-    if any(_rests_on_absence(kueue, key) for key, _ in kueue.view().groups()):
-        notes.append(
-            "Some causes rest on the files holding every queue and Cohort. If they do not, ask the cluster."
-        )
-    return exporter, notes + _unreadable(exporter)
+    return exporter, notes + _caveats(exporter, from_files=True)
 
 
-def _rests_on_absence(kueue: Kueue, key: GroupKey) -> bool:
-    queue = kueue.cluster_queues.get(key.cluster_queue)
-    # Where Kueue itself says that the request is too large, nothing rests on the files.
-    unconfirmed = key.cause is Cause.REQUEST_EXCEEDS_CAPACITY and key.code is not Code.EXCEEDS_QUOTA
-    gone = key.cause in (Cause.LOCAL_QUEUE_DELETED, Cause.CLUSTER_QUEUE_DELETED)
-    return gone or bool(unconfirmed and queue and queue.cohort)
-
-
-def at_cluster(
-    credentials: Credentials, settings: Settings, namespace: str | None, with_others: bool
-) -> Look:
-    """`with_others` adds Kaiwo and KAI."""
-    exporter = asyncio.run(_list(credentials, settings, namespace, with_others))
-    workloads = exporter.kueue.workloads
-    if not workloads.listed and workloads.installed is not False:
-        raise ExporterError(workloads.problem or "cannot list Workloads")
+def at_cluster(credentials: Credentials, settings: Settings, namespace: str | None, kind: str | None) -> Look:
+    """`kind` is the only kind of job that is asked about, if there is one."""
+    exporter = asyncio.run(_list(credentials, settings, namespace, kind))
+    workloads, needed = exporter.view().store, exporter.view(kind or WORKLOAD).store
+    if not needed.listed and needed.installed is not False:
+        raise ExporterError(needed.problem or f"cannot list {needed.resource.kind}s")
     notes = []
     if workloads.installed is False:
-        if not exporter.findings():
+        if not any(next(iter(scheduler.stores())).installed for scheduler in exporter.schedulers):
             raise ExporterError("this cluster does not serve Kueue's Workloads")
         notes.append("Kueue is not installed in this cluster.")
-    elif workloads.scope.namespaces:
-        notes.append("Could not see other namespaces, so places in a queue's line are not known.")
     unseen = [store for store in exporter.stores() if store.problem]
     if forbidden := [store.resource.plural for store in unseen if _was_forbidden(store)]:
         notes.append(f"Could not see {', '.join(forbidden)}: no permission. Trouble there is not shown.")
     notes += [f"Could not see {s.resource.plural}: {s.problem}" for s in unseen if not _was_forbidden(s)]
-    return exporter, notes + _unreadable(exporter)
+    return exporter, notes + _caveats(exporter, from_files=False)
 
 
 async def _list(
-    credentials: Credentials, settings: Settings, namespace: str | None, others: bool
+    credentials: Credentials, settings: Settings, namespace: str | None, kind: str | None
 ) -> Exporter:
+    kaiwo, kai = kind is None, kind != WORKLOAD
     async with Client(credentials) as client:
-        # A queue's line runs across namespaces, so the whole cluster is tried first.
-        exporter = await _list_with_progress(client, make_exporter(settings, others, others))
-        if namespace and (
-            _was_forbidden(exporter.kueue.workloads) or _was_forbidden(exporter.kueue.local_queues)
-        ):
+        # A queue's order runs across namespaces, so the whole cluster is tried first.
+        exporter = await _list_with_progress(client, make_exporter(settings, kaiwo, kai))
+        refused = {store.resource.kind for store in exporter.stores() if _was_forbidden(store)}
+        needed = {kind, WORKLOAD, "LocalQueue"} if exporter.view().store.installed else {POD_GROUP}
+        if namespace and refused & needed:
             narrowed = dataclasses.replace(settings, namespaces=(namespace,))
-            exporter = await _list_with_progress(client, make_exporter(narrowed, others, others))
+            exporter = await _list_with_progress(client, make_exporter(narrowed, kaiwo, kai))
     return exporter
 
 
@@ -123,6 +103,10 @@ async def _list_with_progress(client: Client, exporter: Exporter) -> Exporter:
 
 def _was_forbidden(store: AnyStore) -> bool:
     return store.counts.errors[Reason.FORBIDDEN] > 0
+
+
+def _caveats(exporter: Exporter, from_files: bool) -> list[str]:
+    return [note for each in exporter.schedulers for note in each.caveats(from_files)] + _unreadable(exporter)
 
 
 def _unreadable(exporter: Exporter) -> list[str]:

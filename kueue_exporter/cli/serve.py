@@ -64,11 +64,10 @@ def serve(
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.cli.daemon import run_daemon
     from kueue_exporter.cli.wiring import make_exporter
+    from kueue_exporter.core.settings import PodsReadyTimeouts, Settings
     from kueue_exporter.kube.auth.credentials import Credentials
     from kueue_exporter.kube.client import Client
     from kueue_exporter.kube.informer.watch import keep_current
-    from kueue_exporter.schedulers.kueue.record import PodsReadyTimeouts
-    from kueue_exporter.schedulers.kueue.state import Settings
 
     configure_logs(log_level, log_format)
     credentials = Credentials(kubeconfig, context)
@@ -84,6 +83,6 @@ def serve(
 
     async def watch() -> None:
         async with Client(credentials, qps, burst) as client:
-            await keep_current(client, exporter.stores, meanwhile=exporter.catch_up)
+            await keep_current(client, exporter.stores, meanwhile=exporter.keep_up)
 
     run_daemon(exporter, watch, web_listen_address, web_config_file)

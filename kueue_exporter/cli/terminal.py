@@ -1,4 +1,4 @@
-"""Rows and findings for a person. Text from the cluster is only ever passed on as plain text."""
+"""Rows and incidents for a person. Text from the cluster is only ever passed on as plain text."""
 
 import sys
 import time
@@ -8,10 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from kueue_exporter.base.text import printable
+from kueue_exporter.base.text import counted, printable
 from kueue_exporter.base.times import format_age, parse_time
-from kueue_exporter.scheduler import Finding
-from kueue_exporter.schedulers.kueue.rows import Row
+from kueue_exporter.core.incidents import Incidents
+from kueue_exporter.core.job import WORKLOAD
+from kueue_exporter.core.rows import Row
 
 _STYLES = {
     "action_needed": "bold red",
@@ -21,6 +22,7 @@ _STYLES = {
     "none": "green",
 }
 _GAP = "  "
+_FEWEST_INCIDENTS = 5
 # With less room than this beside the other columns, a summary goes on a line of its own.
 _NARROWEST_SUMMARY = 60
 
@@ -53,18 +55,14 @@ def _when(moment: str | None) -> str | None:
     return f"{moment} (in {format_age(ahead)})" if ahead > 0 else f"{moment} ({format_age(-ahead)} ago)"
 
 
-def print_table(rows: Sequence[Row], namespace: str | None) -> None:
+def print_table(rows: Sequence[Row], namespace: str | None, title: str = "NAME") -> None:
     """Laid out by hand: rich's Table takes a millisecond a row, and there may be 100,000."""
     if not rows:
         return
-    header = ("NAMESPACE", "NAME", "ATTENTION", "CODE", "CAUSE", "AGE")
+    header = ("NAMESPACE", title, "ATTENTION", "CODE", "CAUSE", "TROUBLE", "AGE")
     first = 1 if namespace else 0
-    cells = [header[first:]] + [
-        tuple(map(printable, (r.namespace, r.name, r.attention, r.code, r.cause or "-", _age(r.since))))[
-            first:
-        ]
-        for r in rows
-    ]
+    fields = ((r.namespace, r.name, r.attention, r.code, r.cause, r.trouble, _age(r.since)) for r in rows)
+    cells = [header[first:], *(tuple(printable(field or "-") for field in each[first:]) for each in fields)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = [_GAP.join(map(str.ljust, line, widths)) + _GAP for line in cells]
     summaries = ["SUMMARY", *(printable(row.summary) for row in rows)]
@@ -92,6 +90,7 @@ def print_details(rows: Sequence[Row]) -> None:
             "Summary": row.summary,
             "Advice": row.advice,
             "Head": row.head and f"{row.head.namespace}/{row.head.name}: {row.head.summary}",
+            "Trouble": ", ".join(row.troubles) or None,
             "Code": row.code,
             "Cause": row.cause,
             "Phase": row.phase,
@@ -99,8 +98,8 @@ def print_details(rows: Sequence[Row]) -> None:
             "Deadline": _when(row.deadline),
             "Owner": row.owner and f"{row.owner.kind}/{row.owner.name}",
             "LocalQueue": row.local_queue,
-            "ClusterQueue": row.cluster_queue,
-            "Place in line": row.position,
+            "ClusterQueue" if row.kind == WORKLOAD else "Queue": row.cluster_queue,
+            "Queue position": row.position,
             "Priority": row.priority,
             "Requeued": row.requeue_count,
         }
@@ -110,26 +109,33 @@ def print_details(rows: Sequence[Row]) -> None:
             fields[role.capitalize()] = (
                 f"{fact.name}{reason}{f': {fact.message}' if fact.message else ''}{stale}"
             )
-        _print_pairs(
-            console,
-            [(Text(label, "dim"), _text(str(value))) for label, value in fields.items() if value is not None],
-        )
+        pairs = [(label, str(value)) for label, value in fields.items() if value is not None]
+        pairs += [("Run", command) for command in row.commands]
+        _print_pairs(console, [(Text(label, "dim"), _text(value)) for label, value in pairs])
 
 
-def print_findings(findings: dict[str, list[Finding]]) -> None:
-    console = _console()
-    for title, section in findings.items():
-        if section:
-            console.print(Text(f"\n{title}", "bold"))
-        pairs = []
-        for found in section:
-            age = f" ({_age(found.since)})" if found.since else ""
-            attention = Text(found.attention, _STYLES[found.attention])
-            pairs += [
-                (attention, _text(f"{found.subject}{age}: {found.summary}")),
-                (Text(), _text(found.advice, "dim")),
-            ]
-        _print_pairs(console, pairs)
+def print_incidents(incidents: Incidents) -> None:
+    """Those that harm only their own job are in the table already, so only the worst few are spelled out."""
+    if not incidents.total:
+        return
+    console, shown = _console(), incidents.worst[: max(incidents.total - incidents.own, _FEWEST_INCIDENTS)]
+    console.print(Text("Incidents, worst first", "bold"))
+    pairs = []
+    for incident in shown:
+        facts = [
+            f"for {_age(incident.since)}" if incident.since else "",
+            f"holds up {counted(incident.affected, 'job')}" if incident.affected else "",
+            f"idle accelerators: {incident.idle_accelerators:g}" if incident.idle_accelerators else "",
+            f"for the {incident.audience} to fix" if incident.attention != "paused" else "",
+        ]
+        heading = f"{incident.subject} ({', '.join(filter(None, facts)) or 'on purpose'}): {incident.summary}"
+        pairs += [(Text(incident.trouble, _STYLES[incident.attention]), _text(heading))]
+        pairs += [(Text(), _text(incident.advice, "dim"))]
+        pairs += [(Text(), _text(f"$ {command}", "cyan")) for command in incident.commands]
+    _print_pairs(console, pairs)
+    if rest := incidents.total - len(shown):
+        console.print(Text(f"{_GAP}And {rest:,} more that harm only their own job."))
+    console.print()
 
 
 def _print_pairs(console: Console, pairs: Sequence[tuple[Text, Text]]) -> None:

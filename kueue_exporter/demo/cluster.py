@@ -3,13 +3,13 @@
 import asyncio
 import itertools
 import time
+from collections.abc import Awaitable, Callable
 
+from kueue_exporter.core.settings import PodsReadyTimeouts, Settings
 from kueue_exporter.demo import kai, kaiwo, queues, workloads
 from kueue_exporter.demo.builders import TICK_SECONDS
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, MemoryCluster, key_of, kind_of
 from kueue_exporter.kube.informer.store import Key, WantedStores
-from kueue_exporter.schedulers.kueue.record import PodsReadyTimeouts
-from kueue_exporter.schedulers.kueue.state import Settings
 
 SETTINGS = Settings(timeouts=PodsReadyTimeouts(start=1800))
 
@@ -20,8 +20,9 @@ class DemoCluster:
         self._objects = self._objects_at(0)
         self._cluster = MemoryCluster(wanted, self._objects.values())
 
-    async def run(self) -> None:
+    async def run(self, meanwhile: Callable[[], Awaitable[None]]) -> None:
         for tick in itertools.count(1):
+            await meanwhile()
             await asyncio.sleep(self._started + tick * TICK_SECONDS - time.time())
             self.advance_to(tick)
 

@@ -5,7 +5,7 @@ from collections import Counter
 from kueue_exporter.base.times import format_time
 from kueue_exporter.demo.builders import AMD, API_VERSION, NVIDIA, TICK_SECONDS, condition
 from kueue_exporter.kube.informer.memory import JsonObject
-from kueue_exporter.schedulers.kueue.wire import LEADER_LEASE
+from kueue_exporter.schedulers.kueue.api import LEADER_LEASE
 
 # Flavor, accelerator, how many of them, and the rest of the spec.
 _QUEUES: dict[str, tuple[str, str, int, JsonObject]] = {

@@ -22,6 +22,18 @@ class Meta(Wire, frozen=True):
     deletion_timestamp: str = ""
 
 
+class OwnerReference(Wire, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    controller: bool = False
+
+
+class FieldsManager(Wire, frozen=True):
+    subresource: str = ""
+    time: str = ""
+
+
 class Object(Wire, frozen=True):
     """A whole object. A subclass adds `spec` and `status`, and may narrow `metadata`."""
 
@@ -44,3 +56,11 @@ class ConditionsStatus(Wire, frozen=True):
 
 def find_condition(conditions: Iterable[Condition], condition_type: str) -> Condition | None:
     return next((condition for condition in conditions if condition.type == condition_type), None)
+
+
+def main_owner(owners: tuple[OwnerReference, ...]) -> OwnerReference:
+    """The controller, else the first. Empty where there is none."""
+    for owner in owners:
+        if owner.controller:
+            return owner
+    return owners[0] if owners else OwnerReference()

@@ -3,9 +3,11 @@
 import msgspec
 from aiohttp import hdrs, web
 
-from kueue_exporter.exporter import Exporter
-from kueue_exporter.schedulers.kueue.rows import make_row
-from kueue_exporter.web.query import BadQuery, read_filters, read_page, read_row
+from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.job import JSON_KEYS
+from kueue_exporter.core.rows import make_row
+from kueue_exporter.core.scheduler import View
+from kueue_exporter.web.query import KINDS, BadQuery, read_filters, read_limit, read_page, read_row, read_view
 
 _DEFAULT_PAGE = 500
 
@@ -14,42 +16,70 @@ class Api:
     def __init__(self, exporter: Exporter) -> None:
         self._exporter = exporter
 
-    async def workloads(self, request: web.Request) -> web.Response:
-        if blind := self._never_listed():
-            return blind
+    async def incidents(self, request: web.Request) -> web.Response:
         await self._exporter.catch_up()
+        if refusal := _never_listed(self._exporter.view()):
+            return refusal
+        up = all(store.up or store.installed is False for store in self._exporter.stores())
         try:
-            view = self._exporter.kueue.view()
+            if request.query.keys() - {"namespace", "limit"}:
+                raise BadQuery("the only parameters are namespace and limit")
+            limit = read_limit(request, _DEFAULT_PAGE)
+        except BadQuery as error:
+            return _json({"error": str(error)}, up, 400)
+        incidents = self._exporter.incidents(request.query.get("namespace") or None, limit)
+        response = _json({"incidents": incidents.worst}, up)
+        response.headers["X-Total-Count"] = str(incidents.total)
+        return response
+
+    async def jobs(self, request: web.Request) -> web.Response:
+        await self._exporter.catch_up()
+        view, kind = read_view(self._exporter, request), KINDS[request.match_info["kind"]]
+        if view is None:
+            return _json({"error": f"this exporter does not watch {kind}s"}, False, 404)
+        if refusal := _never_listed(view):
+            return refusal
+        try:
             page = read_page(view, request, read_filters(request), _DEFAULT_PAGE)
         except BadQuery as error:
-            return self._json({"error": str(error)}, 400)
+            return _json({"error": str(error)}, _is_up(view), 400)
         link = page.next_page and f"{request.path}?{page.next_page}"
-        rows = [make_row(self._exporter.kueue, view, record) for record in page.records]
-        response = self._json({"workloads": rows} | ({"next": link} if link else {}))
+        rows = [make_row(view, job) for job in page.jobs]
+        response = _json({JSON_KEYS[kind]: rows} | ({"next": link} if link else {}), _is_up(view))
         response.headers["X-Total-Count"] = str(page.total)
         if link:
             response.headers[hdrs.LINK] = f'<{link}>; rel="next"'
         return response
 
-    async def workload(self, request: web.Request) -> web.Response:
-        if blind := self._never_listed():
-            return blind
-        row = await read_row(self._exporter, request)
-        return self._json(row) if row else self._json({"error": "no such Workload"}, 404)
-
-    def _never_listed(self) -> web.Response | None:
-        """An empty answer would claim that there are no Workloads."""
-        store = self._exporter.kueue.workloads
-        if store.listed or store.installed is False:
-            return None
-        return self._json(
-            {"error": f"Workloads have not been listed: {store.problem or 'still listing'}"}, 503
+    async def job(self, request: web.Request) -> web.Response:
+        await self._exporter.catch_up()
+        view = read_view(self._exporter, request)
+        if view and (refusal := _never_listed(view)):
+            return refusal
+        row, up = read_row(view, request), view is not None and _is_up(view)
+        return (
+            _json(row, up)
+            if row
+            else _json({"error": f"no such {KINDS[request.match_info['kind']]}"}, up, 404)
         )
 
-    def _json(self, body: object, status: int = 200) -> web.Response:
-        response = web.Response(
-            body=msgspec.json.encode(body), status=status, content_type="application/json"
-        )
-        store = self._exporter.kueue.workloads
-        response.headers["X-Source-Up"] = str(int(store.up or store.installed is False))
-        return response
+
+def _is_up(view: View) -> bool:
+    return view.store.up or view.store.installed is False
+
+
+def _never_listed(view: View) -> web.Response | None:
+    """An empty answer would claim that there are none."""
+    store = view.store
+    if store.listed or store.installed is False:
+        return None
+    return _json(
+        {"error": f"{view.kind}s have not been listed: {store.problem or 'still listing'}"}, False, 503
+    )
+
+
+def _json(body: object, up: bool, status: int = 200) -> web.Response:
+    headers = {"X-Source-Up": str(int(up))}
+    return web.Response(
+        body=msgspec.json.encode(body), status=status, content_type="application/json", headers=headers
+    )

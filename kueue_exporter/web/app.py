@@ -4,11 +4,13 @@ from pathlib import Path
 
 from aiohttp import hdrs, web
 
-from kueue_exporter.exporter import Exporter
+from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.web.api import Api
 from kueue_exporter.web.metrics import Metrics
 from kueue_exporter.web.page import Page
+from kueue_exporter.web.query import KINDS
 
+_KIND = f"{{kind:{'|'.join(KINDS)}}}"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -34,10 +36,11 @@ def make_app(exporter: Exporter) -> web.Application:
             web.get("/metrics", Metrics(exporter).handle),
             web.get("/healthz", healthz),
             web.get("/readyz", readyz),
-            web.get("/api/v1/workloads", api.workloads),
-            web.get("/api/v1/workloads/{namespace}/{name}", api.workload),
+            web.get("/api/v1/incidents", api.incidents),
+            web.get(f"/api/v1/{_KIND}", api.jobs),
+            web.get(f"/api/v1/{_KIND}/{{namespace}}/{{name}}", api.job),
             web.get("/", page.overview),
-            web.get("/workloads/{namespace}/{name}", page.workload),
+            web.get(f"/{_KIND}/{{namespace}}/{{name}}", page.job),
             web.static("/static", Path(__file__).with_name("static")),
         ]
     )

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from kueue_exporter.base.exposition import content_type, render
 from kueue_exporter.base.metrics import PAUSE
-from kueue_exporter.exporter import Exporter
+from kueue_exporter.core.exporter import Exporter
 
 # The fastest level already shrinks an exposition twentyfold.
 _GZIP_LEVEL = 1

@@ -8,21 +8,16 @@ import jinja2
 from aiohttp import web
 
 from kueue_exporter import __version__
-from kueue_exporter.base.codes import Attention, Code
 from kueue_exporter.base.text import counted, printable
 from kueue_exporter.base.times import format_age, format_time, parse_time
-from kueue_exporter.exporter import Exporter
-from kueue_exporter.schedulers.kueue.causes import Cause
-from kueue_exporter.schedulers.kueue.rows import make_row
-from kueue_exporter.schedulers.kueue.search import NEEDS_A_LOOK
-from kueue_exporter.schedulers.kueue.verdict import HOLDING_QUOTA
-from kueue_exporter.web.query import BadQuery, read_filters, read_page, read_row
+from kueue_exporter.core.codes import Attention, Cause, Code
+from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.queries import NEEDS_A_LOOK
+from kueue_exporter.core.rows import make_row
+from kueue_exporter.web.query import KINDS, BadQuery, read_filters, read_page, read_row, read_view
 
 _ROWS_PER_PAGE = 50
-_FINDINGS_SHOWN = 20
-# These count as waiting, and only their age makes them trouble. The alerts give them as long.
-_IDLE_CAUSES = (Cause.EVICTION_NOT_FINISHED, Cause.DELETION_BLOCKED, Cause.PODS_NOT_READY)
-_IDLE_PATIENCE_SECONDS = 15 * 60
+_INCIDENTS_SHOWN = 20
 
 
 def _seconds(moment: str | float) -> float:
@@ -55,7 +50,7 @@ class Page:
 
     async def overview(self, request: web.Request) -> web.Response:
         await self._exporter.catch_up()
-        view = self._exporter.kueue.view()
+        view = self._exporter.view()
         try:
             filters = read_filters(request)
             shown = (
@@ -65,40 +60,34 @@ class Page:
         except BadQuery as error:
             return self._render(request, "problem.html", 400, problem=f"Cannot show that: {error}.")
         counts: Counter[Attention] = Counter()
-        idle = 0
         for key, group in view.groups():
             if not key.variant:
-                counts[key.attention] += len(group.records)
-                if key.cause in _IDLE_CAUSES and key.phase in HOLDING_QUOTA:
-                    idle += group.count_before(time.time() - _IDLE_PATIENCE_SECONDS)
-        findings = self._exporter.findings()
+                counts[key.attention] += len(group.jobs)
+        namespace, *others = filters.get("namespace", [None])
+        incidents = self._exporter.incidents(None if others else namespace, _INCIDENTS_SHOWN)
         return self._render(
             request,
             "overview.html",
             page=page,
-            rows=[make_row(self._exporter.kueue, view, each, with_position=False) for each in page.records],
-            idle=idle,
-            idle_causes=",".join(_IDLE_CAUSES),
+            rows=[make_row(view, job, with_position=False) for job in page.jobs],
+            incidents=incidents,
             counts={attention.value: counts[attention] for attention in Attention},
             filters={label: ",".join(sorted(values)) for label, values in filters.items()},
             first_page=request.rel_url.without_query_params("after").raw_query_string
             if "after" in request.query
             else None,
             choices={"attention": list(Attention), "code": sorted(Code), "cause": sorted(Cause)},
-            findings=findings,
-            faults=sum(
-                found.attention in (Attention.ACTION_NEEDED, Attention.UNKNOWN)
-                for section in findings.values()
-                for found in section
-            ),
-            findings_shown=_FINDINGS_SHOWN,
         )
 
-    async def workload(self, request: web.Request) -> web.Response:
-        row = await read_row(self._exporter, request)
+    async def job(self, request: web.Request) -> web.Response:
+        await self._exporter.catch_up()
+        row = read_row(read_view(self._exporter, request), request)
         if row is None:
-            name = "{namespace}/{name}".format_map(request.match_info)
-            problem = f"The exporter sees no Workload {name}. It may have been deleted."
+            kind, name = (
+                KINDS[request.match_info["kind"]],
+                "{namespace}/{name}".format_map(request.match_info),
+            )
+            problem = f"The exporter sees no {kind} {name}. It may have been deleted."
             return self._render(request, "problem.html", 404, problem=problem)
         return self._render(request, "workload.html", row=row)
 
@@ -109,7 +98,7 @@ class Page:
             root="../" * (request.rel_url.raw_path.count("/") - 1) or "./",
             version=__version__,
             now=time.time(),
-            workloads=self._exporter.kueue.workloads,
+            workloads=self._exporter.view().store,
             stores=stores,
             blind=[store for store in stores if store.installed is not False and not store.up],
             **values,

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from kueue_exporter.base.codes import Attention, Code
 from kueue_exporter.base.text import shorten
-from kueue_exporter.exporter import Exporter
-from kueue_exporter.schedulers.kueue.causes import Cause
-from kueue_exporter.schedulers.kueue.record import Record
-from kueue_exporter.schedulers.kueue.rows import Row, make_row
-from kueue_exporter.schedulers.kueue.search import FILTERS, Cursor, find_page
-from kueue_exporter.schedulers.kueue.view import View
+from kueue_exporter.core.codes import Attention, Cause, Code
+from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job
+from kueue_exporter.core.queries import FILTERS, Cursor, find_page
+from kueue_exporter.core.rows import Row, make_row
+from kueue_exporter.core.scheduler import View
 
+KINDS = {"workloads": WORKLOAD, "podgroups": POD_GROUP}
 # A row costs some 60 µs, so the largest page holds the event loop for well under a probe's patience.
 LARGEST_PAGE = 1000
 _VOCABULARIES: dict[str, Collection[str]] = {
@@ -27,8 +27,8 @@ class BadQuery(ValueError):
     pass
 
 
-class RecordPage(NamedTuple):
-    records: list[Record]
+class JobPage(NamedTuple):
+    jobs: list[Job]
     total: int
     # The query string of the next page.
     next_page: str | None
@@ -51,24 +51,33 @@ def read_filters(request: web.Request) -> dict[str, Collection[str]]:
     return filters
 
 
-def read_page(
-    view: View, request: web.Request, filters: dict[str, Collection[str]], default_limit: int
-) -> RecordPage:
-    limit = request.query.get("limit") or str(default_limit)
+def read_limit(request: web.Request, default: int) -> int:
+    limit = request.query.get("limit") or str(default)
     if not (limit.isdecimal() and len(limit) < 10 and 1 <= int(limit) <= LARGEST_PAGE):
         raise BadQuery(f"limit must be from 1 to {LARGEST_PAGE}")
-    found = find_page(view, filters, int(limit), _cursor(request.query.get("after", "")))
+    return int(limit)
+
+
+def read_page(
+    view: View, request: web.Request, filters: dict[str, Collection[str]], default_limit: int
+) -> JobPage:
+    found = find_page(
+        view, filters, read_limit(request, default_limit), _cursor(request.query.get("after", ""))
+    )
     next_page = None
     if found.next_page:
         next_page = request.rel_url.update_query(after="/".join(map(str, found.next_page))).raw_query_string
-    return RecordPage(found.records, found.total, next_page)
+    return JobPage(found.jobs, found.total, next_page)
 
 
-async def read_row(exporter: Exporter, request: web.Request) -> Row | None:
-    await exporter.catch_up()
-    kueue = exporter.kueue
-    record = kueue.workloads.get(request.match_info["name"], request.match_info["namespace"])
-    return make_row(kueue, kueue.view(), record) if record else None
+def read_view(exporter: Exporter, request: web.Request) -> View | None:
+    """Of the kind of job that the route names. None where its scheduler is turned off."""
+    return next((view for view in exporter.views() if view.kind == KINDS[request.match_info["kind"]]), None)
+
+
+def read_row(view: View | None, request: web.Request) -> Row | None:
+    job = view.store.get(request.match_info["name"], request.match_info["namespace"]) if view else None
+    return make_row(view, job) if view and job else None
 
 
 def _cursor(text: str) -> Cursor | None:
@@ -76,6 +85,6 @@ def _cursor(text: str) -> Cursor | None:
         return None
     try:
         rank, since, name, namespace = text.split("/")
-        return int(rank), int(since), name, namespace
+        return Cursor(int(rank), int(since), name, namespace)
     except ValueError:
         raise BadQuery("after must come from the link to a next page") from None

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import yaml
 
-from kueue_exporter.base.codes import ATTENTION_OF_CODE
-from kueue_exporter.schedulers.kueue.causes import attention_with
+from kueue_exporter.core.codes import ATTENTION_OF_CODE, attention_with
 from tests.alerts.rule_files import RULE_FILES
 from tests.support.programs import program
 from tests.support.scrape import PREFIX

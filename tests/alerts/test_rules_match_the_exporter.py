@@ -6,11 +6,9 @@ from collections import defaultdict
 import pytest
 
 from kueue_exporter import exporter
-from kueue_exporter.base.codes import Attention, Code
+from kueue_exporter.core.codes import Attention, Cause, Code, Phase
 from kueue_exporter.demo import kai, kaiwo
 from kueue_exporter.schedulers.kai.queues import QueueProblem
-from kueue_exporter.schedulers.kueue.causes import Cause
-from kueue_exporter.schedulers.kueue.verdict import Phase
 from tests.alerts.exposition import exporter_of
 from tests.alerts.rule_files import rules, with_duration, write_changed
 from tests.support.daemon import Daemon

@@ -38,11 +38,11 @@ def on_a_terminal(*arguments):
     return output.decode()
 
 
-def test_the_table_has_the_worst_and_oldest_first_and_queue_trouble_under_it():
+def test_the_incidents_lead_and_the_table_has_the_worst_and_oldest_first():
     result = run("explain", "-f", SNAPSHOT)
-    table, _, findings = result.stdout.partition("\n\n")
+    findings, _, table = result.stdout.partition("\n\n")
     header, *lines = table.splitlines()
-    assert header.split() == ["NAMESPACE", "NAME", "ATTENTION", "CODE", "CAUSE", "AGE", "SUMMARY"]
+    assert header.split() == ["NAMESPACE", "NAME", "ATTENTION", "CODE", "CAUSE", "TROUBLE", "AGE", "SUMMARY"]
     attentions = [line.split()[2] for line in lines]
     assert attentions == sorted(attentions, key=["action_needed", "unknown", "waiting", "paused"].index)
     assert len(lines) == 37

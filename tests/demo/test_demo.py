@@ -1,8 +1,8 @@
 import signal
 import time
 
-from kueue_exporter import exporter as own
 from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.core import exporter as own
 from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
@@ -17,7 +17,7 @@ def test_it_shows_every_metric_and_stays_the_same_size():
         demo.advance_to(tick)
         families = filter(None, exporter.collect())
         shown |= {family.metric for family in families if family.samples}
-        sizes.add(len(list(exporter.kueue.workloads.records())))
+        sizes.add(len(list(exporter.view().store.records())))
     assert shown == {*own.METRICS, *(metric for each in exporter.schedulers for metric in each.metrics)}
     assert len(sizes) == 1
     assert scrape_of(exporter).total("source_objects_skipped_total") == 0

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from kueue_exporter.schedulers.kueue.causes import Cause
+from kueue_exporter.core.codes import Cause
 from tests.support.daemon import Daemon
 from tests.support.dashboards import PANELS, QUERIES, VARIABLES, interpolate, options_of
 from tests.support.programs import eventually, program

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kueue_exporter import ExporterError, wait_for_admission, waiting
-from kueue_exporter.schedulers.kueue.search import Target
+from kueue_exporter.core.queries import Target
 from tests.support.cluster import path_of
 from tests.support.daemon import Daemon, run
 from tests.support.kueue import (

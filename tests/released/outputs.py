@@ -7,8 +7,8 @@ from pathlib import Path
 from aiohttp.test_utils import TestClient, TestServer
 
 from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.memory import MemoryCluster
-from kueue_exporter.schedulers.kueue.state import Settings
 from kueue_exporter.web.app import make_app
 from tests.support.programs import DATA
 from tests.support.replay import KUEUE_RECORDINGS, events, snapshot

@@ -6,11 +6,11 @@ import logging
 import requests
 
 from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.informer.timing import Timing
 from kueue_exporter.kube.informer.watch import keep_current
-from kueue_exporter.schedulers.kueue.state import Settings
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.server import serving
 from tests.support.background import Background
@@ -70,7 +70,7 @@ class Watcher(Background):
         self.log = []
         # Every time that source_up fell, however briefly. Scrapes would miss some.
         self.outages = []
-        store, mark_down = self.exporter.kueue.workloads, self.exporter.kueue.workloads.mark_down
+        store, mark_down = self.exporter.view().store, self.exporter.view().store.mark_down
 
         def record_outage(namespace, problem):
             if store.health[namespace].up:

@@ -3,9 +3,9 @@
 import dataclasses
 
 from kueue_exporter.base.times import format_time
-from kueue_exporter.schedulers.kueue.rows import make_row
+from kueue_exporter.core.rows import make_row
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
-from kueue_exporter.schedulers.kueue.state import Settings
 from tests.support.replay import feed
 
 GROUP = "kueue.x-k8s.io"
@@ -115,8 +115,7 @@ def rows_of(kueue):
     """Rows as the JSON has them, by namespace and name."""
     view = kueue.view()
     return {
-        (record.namespace, record.name): dataclasses.asdict(make_row(kueue, view, record))
-        for record in kueue.workloads.records()
+        (job.namespace, job.name): dataclasses.asdict(make_row(view, job)) for job in view.store.records()
     }
 
 

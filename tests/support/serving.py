@@ -5,8 +5,8 @@ import threading
 from contextlib import AsyncExitStack
 
 from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.memory import MemoryCluster
-from kueue_exporter.schedulers.kueue.state import Settings
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.server import serving
 from tests.support.kueue import KINDS

@@ -88,7 +88,7 @@ def test_it_refreshes_keeps_what_is_typed_and_says_when_it_is_out_of_date(page, 
     page.goto(site.url)
     page.get_by_label("Namespace").fill("half-typed")
     site.change(site.cluster.apply, "DELETED", workload("giant"))
-    site.change(site.exporter.kueue.workloads.mark_down, "", "connection refused")
+    site.change(site.exporter.view().store.mark_down, "", "connection refused")
     refresh(page)
     expect(page.locator("h1")).to_have_text("1 Workload may be stuck")
     expect(page.locator("#blind")).to_contain_text("cannot see workloads")
@@ -102,7 +102,7 @@ def test_it_refreshes_keeps_what_is_typed_and_says_when_it_is_out_of_date(page, 
     ("conditions", "headline"),
     [
         (admitted(), "Nothing needs action"),
-        ([*admitted(), condition("Evicted", True, "Preempted")], "Quota is held by 1 idle Workload"),
+        ([*admitted(), condition("Evicted", True, "Preempted")], "1 incident"),
     ],
 )
 def test_the_headline_counts_quota_that_is_held_idle(page, conditions, headline):

@@ -4,8 +4,8 @@ import pytest
 
 from kueue_exporter.base.exposition import render
 from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.memory import MemoryCluster
-from kueue_exporter.schedulers.kueue.state import Settings
 from kueue_exporter.web.app import make_app
 from tests.support.kueue import KINDS, SHORT, admitted, cluster_queue, local_queue, pending, workload
 from tests.support.scrape import Scrape
@@ -55,7 +55,7 @@ async def test_ready_once_everything_is_listed_or_has_failed_and_from_then_on(cl
         store.mark_down("", "connection refused")
     assert (await client.get("/readyz")).status == 200
     assert (await scrape(client)).series("workloads_by_code") == []
-    exporter.kueue.workloads.mark_installed("")  # Kueue's Lease is wanted now, and has not been listed.
+    exporter.view().store.mark_installed("")  # Kueue's Lease is wanted now, and has not been listed.
     assert (await client.get("/readyz")).status == 200
 
 
@@ -112,14 +112,14 @@ def test_a_scrape_shows_one_moment_whatever_happens_in_its_pauses(exporter, memo
 
 
 def test_a_source_that_recovers_in_a_pause_does_not_vouch_for_older_samples(exporter, memory):
-    exporter.kueue.workloads.mark_down("", "the server is away")
+    exporter.view().store.mark_down("", "the server is away")
     source = {"resource": "workloads.kueue.x-k8s.io"}
     assert scrape_with(exporter, memory.confirm).value("source_up", **source) == 0
     assert scrape_with(exporter, memory.confirm).value("source_up", **source) == 1
 
 
 async def test_a_bug_in_one_collector_shows_as_its_sources_being_down(client, exporter, memory, monkeypatch):
-    monkeypatch.setattr(exporter.kueue, "collect", lambda: 1 / 0)
+    monkeypatch.setattr(exporter.schedulers[0], "collect", lambda: 1 / 0)
     assert set((await scrape(client)).by("source_up", "resource").values()) == {0}
     monkeypatch.undo()
     assert set((await scrape(client)).by("source_up", "resource").values()) == {1}
@@ -161,8 +161,9 @@ async def test_pages_have_no_gap_or_repeat_while_workloads_go(client, memory):
 
 
 async def test_one_row_or_404(client, exporter, memory):
-    assert list(await answer(client, "/api/v1/workloads/ml/giant")) == ROW_FIELDS.split()
+    released = ROW_FIELDS.split()
+    assert list(await answer(client, "/api/v1/workloads/ml/giant"))[: len(released)] == released
     assert (await client.get("/api/v1/workloads/other/giant")).status == 404
     assert (await client.get("/workloads/other/giant")).status == 404
-    exporter.kueue.workloads.mark_down("", "lost")
+    exporter.view().store.mark_down("", "lost")
     assert (await client.get("/api/v1/workloads/ml/giant")).headers["X-Source-Up"] == "0"

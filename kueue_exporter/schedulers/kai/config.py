@@ -61,7 +61,7 @@ class Validation(NamedTuple):
 class Config(NamedTuple):
     name: str
     conditions: dict[str, Condition]
-    # Each is None where the Config switches it off.
+    # Each is None where the Config disables it.
     controller_namespace: str | None
     validation: Validation | None
 

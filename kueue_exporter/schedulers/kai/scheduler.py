@@ -4,13 +4,17 @@ import time
 from collections.abc import Iterator
 
 from kueue_exporter.base.metrics import Family, Metric
+from kueue_exporter.core import limits
+from kueue_exporter.core.codes import Attention
+from kueue_exporter.core.scheduler import Finding, Scheduler
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.store import AnyStore, Changes, Store
-from kueue_exporter.scheduler import Finding, Scheduler
-from kueue_exporter.schedulers.kai import wording
+from kueue_exporter.kube.resource import Scope
+from kueue_exporter.schedulers.kai import advice, api
+from kueue_exporter.schedulers.kai.classify import read_pod_group
 from kueue_exporter.schedulers.kai.config import CONFIGS, RECONCILED_NAME, Config, OperatorConfig, read_config
 from kueue_exporter.schedulers.kai.controller import DEPLOYMENTS, Controller
-from kueue_exporter.schedulers.kai.pod_groups import POD_GROUPS as POD_GROUP_RESOURCE
-from kueue_exporter.schedulers.kai.pod_groups import PodGroups
+from kueue_exporter.schedulers.kai.pod_groups import PodGroupIndex, PodGroupView
 from kueue_exporter.schedulers.kai.queues import QUEUES, QueueTree
 from kueue_exporter.schedulers.kai.webhooks import WEBHOOK_CONFIGURATIONS, WebhookProblem, Webhooks
 
@@ -41,13 +45,13 @@ CONTROLLER = Metric(
     "kai_queue_controller_available",
     (),
     "1 if the queue controller's Deployment is available and up to date, else 0. "
-    "Absent where the Config switches it off.",
+    "Absent where the Config disables it.",
 )
 WEBHOOK_PROBLEMS = Metric(
     "kai_webhook_problems",
     ("problem",),
     f"1 or 0 for each fault of the queue validating webhooks: {', '.join(WebhookProblem)}. "
-    "Absent where the Config switches them off.",
+    "Absent where the Config disables them.",
 )
 CA_EXPIRY = Metric(
     "kai_webhook_ca_expiry_timestamp_seconds",
@@ -58,31 +62,33 @@ CA_EXPIRY = Metric(
 
 class Kai(Scheduler):
     title = "KAI"
-    resources = (POD_GROUP_RESOURCE, QUEUES, CONFIGS, DEPLOYMENTS, WEBHOOK_CONFIGURATIONS)
+    resources = (api.POD_GROUPS, QUEUES, CONFIGS, DEPLOYMENTS, WEBHOOK_CONFIGURATIONS)
     metrics = (POD_GROUPS, OLDEST, FOLDED, QUEUE_PROBLEMS, CONDITION, CONTROLLER, WEBHOOK_PROBLEMS, CA_EXPIRY)
 
-    def __init__(self, namespaces: tuple[str, ...] = (), max_groups: int = 10000) -> None:
-        self._max_groups = max_groups
-        self._pod_groups = PodGroups(namespaces)
+    def __init__(self, settings: Settings) -> None:
+        self._max_groups = settings.max_groups
+        self._index = PodGroupIndex()
+        scope = Scope(settings.namespaces)
+        self._pod_groups = Store(api.POD_GROUPS, api.PodGroup, read_pod_group, scope, self._index.follow)
         self._queues = QueueTree()
         self._configs = Store(CONFIGS, OperatorConfig, read_config, on_changes=self._follow_config)
         self._controller: Controller | None = None
         self._webhooks: Webhooks | None = None
 
     def stores(self) -> list[AnyStore]:
-        stores: list[AnyStore] = [self._pod_groups.store, self._queues.store, self._configs]
+        stores: list[AnyStore] = [self._pod_groups, self._queues.store, self._configs]
         if self._controller:
             stores += self._controller.stores
         if self._webhooks:
             stores.append(self._webhooks.store)
         return stores
 
+    def view(self) -> PodGroupView:
+        return PodGroupView(self._pod_groups, self._index, self._queues)
+
     def collect(self) -> Iterator[Family]:
-        if self._pod_groups.store.listed:
-            groups, folded = self._pod_groups.groups(self._max_groups)
-            yield POD_GROUPS.of((labels, tally.count) for labels, tally in groups)
-            yield OLDEST.of((labels, since) for labels, tally in groups if (since := tally.oldest_since))
-            yield FOLDED.of([((), folded)])
+        if self._pod_groups.listed:
+            yield from self._collect_pod_groups()
         yield QUEUE_PROBLEMS.of(((queue, cause.problem), 1) for queue, cause in self._queues.breaks().items())
         yield CONDITION.of(
             ((config.name, name), condition.status == "True")
@@ -98,13 +104,25 @@ class Kai(Scheduler):
 
     def findings(self) -> Iterator[Finding]:
         if self._controller:
-            yield from wording.describe_controller(self._controller)
+            yield from advice.describe_controller(self._controller, self._configs)
         if self._webhooks:
-            yield from wording.describe_webhooks(self._webhooks, time.time())
+            yield from advice.describe_webhooks(self._webhooks, self._configs, time.time())
         for config in self._configs.records():
-            yield from wording.describe_config(config)
-        yield from wording.describe_breaks(self._queues.breaks())
-        yield from map(wording.describe_stuck, sorted(self._pod_groups.stuck(), key=lambda t: t.troubled[0]))
+            yield from advice.describe_config(config)
+        yield from advice.describe_breaks(self._queues)
+
+    def _collect_pod_groups(self) -> Iterator[Family]:
+        view = self.view()
+        labelled = limits.label_groups((key, group.tally()) for key, group in view.groups())
+        labelled, folded = view.fold(labelled, self._max_groups)
+        counts, ages = [], []
+        for labels, tallies in labelled.items():
+            series = (labels.namespace, labels.cluster_queue, labels.code, labels.attention)
+            counts.append((series, sum(tally.count for tally in tallies)))
+            since = limits.oldest(tallies)[0].diagnosis.since
+            if since and labels.attention is not Attention.NONE:
+                ages.append((series, since))
+        yield from (POD_GROUPS.of(counts), OLDEST.of(ages), FOLDED.of([((), folded)]))
 
     def _follow_config(self, _changes: Changes[Config], _first_list: bool) -> None:
         """New expectations get a new store, so that they are never set against an older list."""

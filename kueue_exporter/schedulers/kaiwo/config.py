@@ -5,8 +5,8 @@ from enum import StrEnum
 
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.informer.store import Key
+from kueue_exporter.schedulers.kaiwo.api import ConfigSpec, QueueConfig, TopologySpec
 from kueue_exporter.schedulers.kaiwo.problems import Culprits, spec_problems
-from kueue_exporter.schedulers.kaiwo.wire import ConfigSpec, QueueConfig, TopologySpec
 
 
 class Status(StrEnum):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from kueue_exporter.kube.informer.store import AnyStore, Key, Store
 from kueue_exporter.kube.meta import Object
 from kueue_exporter.kube.resource import ALL_NAMESPACES, Resource
+from kueue_exporter.schedulers.kaiwo.api import Topology
 from kueue_exporter.schedulers.kaiwo.config import Config, Kind
 from kueue_exporter.schedulers.kaiwo.problems import RECONCILED_NAME, Culprits, Problem
-from kueue_exporter.schedulers.kaiwo.wire import Topology
 
 _KUEUE = "kueue.x-k8s.io"
 FLAVORS = Resource(_KUEUE, "resourceflavors", Kind.RESOURCE_FLAVOR.value, ("v1beta2", "v1beta1"))
@@ -54,8 +54,15 @@ class Inspector:
         self._last_known: dict[str, _Faults] = {}
 
     def inspect(self, configs: list[Config], configs_are_current: bool) -> list[Inspection]:
+        return [_inspection(config, self._faults(config, configs_are_current)) for config in configs]
+
+    def remember(self, configs: list[Config], configs_are_current: bool) -> None:
         self._last_known = {config.name: self._faults(config, configs_are_current) for config in configs}
-        return [_inspection(config, self._last_known[config.name]) for config in configs]
+
+    def sources(self, inspection: Inspection) -> list[AnyStore]:
+        """What shows that objects are missing. One kind that can be seen now is enough."""
+        stores = [self._store_of[kind] for kind, keys in inspection.missing.items() if keys]
+        return [store for store in stores if store.up] or stores
 
     def _faults(self, config: Config, config_is_current: bool) -> _Faults:
         if config.name != RECONCILED_NAME:

@@ -1,16 +1,17 @@
 """The cache of KaiwoQueueConfigs, which also remembers what passed between two scrapes."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 
 from kueue_exporter.kube.informer.decoding import Event, Unreadable
 from kueue_exporter.kube.informer.store import Changes, Store
 from kueue_exporter.kube.resource import Resource
+from kueue_exporter.schedulers.kaiwo.api import QueueConfig
 from kueue_exporter.schedulers.kaiwo.config import Config, Status, read_config
-from kueue_exporter.schedulers.kaiwo.wire import QueueConfig
 
 QUEUE_CONFIGS = Resource("kaiwo.silogen.ai", "kaiwoqueueconfigs", "KaiwoQueueConfig", ("v1alpha1",))
+FLAPPING_SECONDS, _FLAPPING_FAILURES = 1800, 3
 
 
 class ConfigHistory(Store[QueueConfig, Config]):
@@ -20,7 +21,14 @@ class ConfigHistory(Store[QueueConfig, Config]):
         self.failures: Counter[str] = Counter()
         # When each status began. Where the object does not tell, when we first saw it.
         self.since: dict[str, int] = {}
+        self._last_failures: defaultdict[str, deque[float]] = defaultdict(
+            lambda: deque(maxlen=_FLAPPING_FAILURES)
+        )
         self._in_watch_event = False
+
+    def is_flapping(self, name: str) -> bool:
+        recent = [at for at in self._last_failures.get(name, ()) if time.time() - at <= FLAPPING_SECONDS]
+        return len(recent) == _FLAPPING_FAILURES
 
     def apply(self, events: Sequence[Event[QueueConfig | Unreadable]]) -> None:
         self._in_watch_event = True
@@ -35,6 +43,7 @@ class ConfigHistory(Store[QueueConfig, Config]):
                 entered = old is None or self._began_anew(old, new)
                 if entered and new.status is Status.FAILED and not first_list:
                     self.failures[new.name] += 1
+                    self._last_failures[new.name].append(time.time())
                 self.since[new.name] = new.since or (int(time.time()) if entered else self.since[new.name])
             elif old is not None:
                 del self.since[old.name]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from enum import StrEnum, auto
 
-from kueue_exporter.schedulers.kaiwo.wire import QueueConfig, QueueEntry, Quota
+from kueue_exporter.schedulers.kaiwo.api import QueueConfig, QueueEntry, Quota
 
 RECONCILED_NAME = "kaiwo"
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from kueue_exporter.base.metrics import Family, Metric
+from kueue_exporter.core.scheduler import Finding, Scheduler
 from kueue_exporter.kube.informer.store import AnyStore
-from kueue_exporter.scheduler import Finding, Scheduler
-from kueue_exporter.schedulers.kaiwo.config import Status
+from kueue_exporter.schedulers.kaiwo.advice import describe
+from kueue_exporter.schedulers.kaiwo.config import Config, Status
 from kueue_exporter.schedulers.kaiwo.drift import (
     FLAVORS,
     NAMESPACES,
@@ -16,7 +17,6 @@ from kueue_exporter.schedulers.kaiwo.drift import (
 )
 from kueue_exporter.schedulers.kaiwo.history import QUEUE_CONFIGS, ConfigHistory
 from kueue_exporter.schedulers.kaiwo.problems import Problem
-from kueue_exporter.schedulers.kaiwo.wording import describe
 
 STATUS = Metric(
     "kaiwo_queue_config_status",
@@ -81,7 +81,12 @@ class Kaiwo(Scheduler):
 
     def findings(self) -> Iterator[Finding]:
         for inspection in self._inspect():
-            yield from describe(inspection)
+            assert self._inspector is not None
+            yield from describe(inspection, self.configs, self._inspector.sources(inspection))
+
+    def review(self) -> None:
+        if self._inspector and self.configs.listed:
+            self._inspector.remember(self._sorted_configs(), self.configs.up)
 
     def _follow_installation(self) -> None:
         if not self.configs.installed:
@@ -92,5 +97,7 @@ class Kaiwo(Scheduler):
     def _inspect(self) -> list[Inspection]:
         if self._inspector is None or not self.configs.listed:
             return []
-        configs = sorted(self.configs.records(), key=lambda config: config.name)
-        return self._inspector.inspect(configs, self.configs.up)
+        return self._inspector.inspect(self._sorted_configs(), self.configs.up)
+
+    def _sorted_configs(self) -> list[Config]:
+        return sorted(self.configs.records(), key=lambda config: config.name)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from kueue_exporter.base.metrics import Family, Metric
 from kueue_exporter.kube.quantity import MILLI
-from kueue_exporter.schedulers.kueue.state import State
-from kueue_exporter.schedulers.kueue.view import View
+from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
+from kueue_exporter.schedulers.kueue.queues.routes import Queues
+from kueue_exporter.schedulers.kueue.view import WorkloadView
 
 _QUOTA = ("cluster_queue", "flavor", "resource")
 _CHECK = ("admission_check", "controller", "state", "namespace")
@@ -15,7 +16,7 @@ ACTIVE = Metric("cluster_queue_active", ("cluster_queue", "reason"), _ACTIVE)
 HEAD = Metric(
     "cluster_queue_head_info",
     ("cluster_queue", "namespace", "workload", "owner_kind", "owner_name", "code", "cause"),
-    "1 for the first Workload in a StrictFIFO queue, where the order is known. Outside both bounds.",
+    "1 for the first Workload in a StrictFIFO queue, where the order is known. No limit applies to it.",
 )
 NOMINAL = Metric("cluster_queue_nominal_quota", _QUOTA, "Nominal quota, in base units.")
 RESERVED = Metric("cluster_queue_reserved", _QUOTA, "Quota that Workloads have reserved, in base units.")
@@ -39,8 +40,8 @@ METRICS = (
 )
 
 
-def collect_queues(state: State) -> Iterator[Family]:
-    queues = list(state.cluster_queues.records())
+def collect_queues(stores: Queues, lease_renewed: int | None) -> Iterator[Family]:
+    queues = list(stores.cluster.records())
     yield INFO.of(((queue.name, queue.cohort, queue.strategy, queue.stop_policy), 1) for queue in queues)
     yield ACTIVE.of(((queue.name, queue.activity.reason), bool(queue.activity.active)) for queue in queues)
     yield NOMINAL.of(
@@ -58,37 +59,26 @@ def collect_queues(state: State) -> Iterator[Family]:
             (queue.namespace, queue.name, queue.cluster_queue, queue.activity.reason),
             bool(queue.activity.active),
         )
-        for queue in state.local_queues.records()
+        for queue in stores.local.records()
     )
     yield CHECK_ACTIVE.of(
         ((check.name, check.activity.reason), bool(check.activity.active))
-        for check in state.admission_checks.records()
+        for check in stores.checks.records()
     )
-    if renewed := state.lease_renewed:
-        yield LEASE.of([((), renewed)])
+    if lease_renewed:
+        yield LEASE.of([((), lease_renewed)])
 
 
-def collect_lines_and_checks(state: State, view: View) -> Iterator[Family]:
+def collect_heads_and_checks(view: WorkloadView, backlog: Backlog) -> Iterator[Family]:
     yield HEAD.of(
-        (
-            (
-                queue,
-                key.namespace,
-                record.name,
-                record.situation.owner_kind,
-                record.owner_name,
-                key.code,
-                key.cause or "",
-            ),
-            1,
-        )
-        for queue, (record, key, certain) in view.heads.items()
+        ((queue, job.namespace, job.name, job.owner_kind, job.owner_name, key.code, key.cause or ""), 1)
+        for queue, (job, key, certain) in view.heads.items()
         if certain
     )
-    controllers = {check.name: check.controller for check in state.admission_checks.records()}
+    controllers = {check.name: check.controller for check in view.queues.checks.records()}
     checks = [
-        ((name, controllers.get(name, ""), check_state, namespace), times)
-        for (name, check_state, namespace), times in state.ledger.checks.items()
+        ((name, controllers.get(name, ""), state, namespace), times)
+        for (name, state, namespace), times in backlog.checks.items()
     ]
     yield CHECK_WORKLOADS.of((labels, len(times)) for labels, times in checks)
     yield CHECK_OLDEST.of((labels, times[0]) for labels, times in checks if times[0])

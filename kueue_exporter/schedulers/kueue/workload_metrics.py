@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from kueue_exporter.base.codes import Attention, Code
 from kueue_exporter.base.metrics import OTHER, PAUSE, Collected, Family, Metric, Sample
+from kueue_exporter.core import limits
+from kueue_exporter.core.codes import Attention, Code
+from kueue_exporter.core.index import Tally
+from kueue_exporter.core.limits import Labelled, Labels
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.quantity import MILLI
-from kueue_exporter.schedulers.kueue import bounds
-from kueue_exporter.schedulers.kueue.bounds import Labelled, Labels
-from kueue_exporter.schedulers.kueue.state import State
-from kueue_exporter.schedulers.kueue.verdict import DISRUPTIONS
-from kueue_exporter.schedulers.kueue.view import View
+from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
+from kueue_exporter.schedulers.kueue.view import WorkloadView
 
 _GROUP = Labels._fields
 _QUEUE = _GROUP[:3]
@@ -72,67 +73,67 @@ METRICS = (
     *(WORKLOADS, BY_CODE, BY_ATTENTION, OLDEST, DEADLINE, MAX_EVICTIONS, REQUESTS, AWAITING, STALE),
     *(NAMED, VARIANTS, TRANSITIONS, DISRUPTED, DROPPED),
 )
-_Counts = dict[tuple[str, Code], int]
+_DISRUPTIONS = (Code.PREEMPTED, Code.PODS_READY_TIMEOUT, Code.EVICTED)
 # Stand in for the covered resources while the ClusterQueues cannot be seen.
 _COMMON_RESOURCES = {"cpu", "memory", "nvidia.com/gpu", "amd.com/gpu"}
 
 
-def collect_workloads(state: State, view: View) -> Collected:
+def collect_workloads(view: WorkloadView, backlog: Backlog, settings: Settings) -> Collected:
+    queues = view.queues.cluster
     variants: Counter[tuple[str, ...]] = Counter()
     tallies = []
     for key, group in view.groups():
         if key.variant:
-            invented = key.cluster_queue and state.cluster_queues.lacks(key.cluster_queue)
-            variants[OTHER if invented else key.cluster_queue, key.code] += len(group.records)
+            invented = key.cluster_queue and queues.lacks(key.cluster_queue)
+            variants[OTHER if invented else key.cluster_queue, key.code] += len(group.jobs)
         else:
             tallies.append((key, group.tally()))
     yield VARIANTS.of(variants.items())
-    existing = {queue.name for queue in state.cluster_queues.records()}
-    covered = {quota.resource for queue in state.cluster_queues.records() for quota in queue.quotas}
-    covered = covered if state.cluster_queues.listed else _COMMON_RESOURCES
-    alive = existing | {key.cluster_queue for key, _ in tallies} | {""}
-    transitions, disruptions = _pruned(state.transitions, alive), _pruned(state.disruptions, alive)
+    existing = {queue.name for queue in queues.records()}
+    covered = {quota.resource for queue in queues.records() for quota in queue.quotas}
+    covered = covered if queues.listed else _COMMON_RESOURCES
+    transitions, disruptions = dict(backlog.transitions), dict(backlog.disruptions)
     yield PAUSE
-    labelled = bounds.label_groups(tallies)
+    labelled = limits.label_groups(tallies)
     yield PAUSE
     # Which queues exist may be newer than the copy. That only decides which names are folded first.
-    labelled, folded = bounds.fold_groups(
-        labelled, state.settings.max_groups, state.local_queues.get, state.cluster_queues.get
-    )
+    labelled, folded = view.fold(labelled, settings.max_groups)
     yield PAUSE
-    named, unnamed = bounds.share_names(labelled, state.settings.max_named_workloads)
+    named, unnamed = limits.share_names(labelled, settings.max_named_workloads)
     yield PAUSE
-    dropped = bounds.resources_to_drop(labelled, covered)
+    dropped = limits.resources_to_drop(labelled, covered)
     for family in _per_group(labelled, dropped):
         yield from (family, PAUSE)
     yield NAMED.of(
-        ((*labels, record.name, record.situation.owner_kind, record.owner_name), record.since or 0)
-        for labels, record in named
+        ((*labels, job.name, job.owner_kind, job.owner_name), job.diagnosis.since or 0)
+        for labels, job in named
     )
     unfolded = existing | {labels.cluster_queue for labels in labelled} | {""}
-    yield TRANSITIONS.of(_pruned(transitions, unfolded).items())
     # increase() misses a counter's first value unless it starts at zero.
-    zeros = {(queue, disruption): 0 for queue in existing for disruption in DISRUPTIONS}
-    yield DISRUPTED.of((zeros | _pruned(disruptions, unfolded)).items())
+    zeros = {(queue, disruption): 0 for queue in existing for disruption in _DISRUPTIONS}
+    for metric, counts in ((TRANSITIONS, transitions), (DISRUPTED, zeros | disruptions)):
+        yield metric.of(
+            ((queue, code), count) for (queue, code), count in counts.items() if queue in unfolded
+        )
     resources = sum(map(len, dropped.values()))
     yield DROPPED.of(
         [(("max_groups",), folded), (("max_named_workloads",), unnamed), (("resource_names",), resources)]
     )
 
 
-def _per_group(labelled: Labelled, dropped: dict[str, set[str]]) -> Iterator[Family]:
+def _per_group(labelled: Labelled[Tally], dropped: dict[str, set[str]]) -> Iterator[Family]:
     yield from _counts(labelled)
     yield OLDEST.of(
         (labels, since)
         for labels, groups in labelled.items()
-        if labels.attention is not Attention.NONE and (since := bounds.oldest(groups)[0].since)
+        if labels.attention is not Attention.NONE and (since := limits.oldest(groups)[0].diagnosis.since)
     )
     yield DEADLINE.of(_deadlines(labelled))
     yield MAX_EVICTIONS.of(_max_evictions(labelled))
     yield REQUESTS.of(_requests(labelled, dropped))
 
 
-def _counts(labelled: Labelled) -> Iterator[Family]:
+def _counts(labelled: Labelled[Tally]) -> Iterator[Family]:
     counts: list[Sample] = []
     by_code: dict[str, int] = dict.fromkeys(Code, 0)
     by_attention = dict.fromkeys(Attention, 0)
@@ -156,13 +157,13 @@ def _counts(labelled: Labelled) -> Iterator[Family]:
     yield STALE.of(stale.items())
 
 
-def _deadlines(labelled: Labelled) -> Iterator[Sample]:
+def _deadlines(labelled: Labelled[Tally]) -> Iterator[Sample]:
     for labels, groups in labelled.items():
         if earliest := [group.deadline for group in groups if group.deadline]:
             yield labels, min(earliest)
 
 
-def _max_evictions(labelled: Labelled) -> Iterator[Sample]:
+def _max_evictions(labelled: Labelled[Tally]) -> Iterator[Sample]:
     most: dict[tuple[str, ...], int] = {}
     for labels, groups in labelled.items():
         for group in groups:
@@ -172,20 +173,13 @@ def _max_evictions(labelled: Labelled) -> Iterator[Sample]:
     yield from most.items()
 
 
-def _requests(labelled: Labelled, dropped: dict[str, set[str]]) -> Iterator[Sample]:
+def _requests(labelled: Labelled[Tally], dropped: dict[str, set[str]]) -> Iterator[Sample]:
     for labels, groups in labelled.items():
         left_out = dropped.get(labels.namespace, ())
         sums: dict[str, int] = {}
         for group in groups:
-            for resource, amount in group.amounts.items():
+            for resource, amount in group.requests.items():
                 if resource not in left_out:
                     sums[resource] = sums.get(resource, 0) + amount
         for resource, amount in sums.items():
             yield (*labels, resource), amount / MILLI
-
-
-def _pruned(counter: _Counts, alive: set[str]) -> _Counts:
-    """A ClusterQueue's counts go with it, or ever new names would grow them for ever. Returns a copy."""
-    for key in [key for key in counter if key[0] not in alive]:
-        del counter[key]
-    return dict(counter)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from kueue_exporter.kube.informer.decoding import Decoder
 from kueue_exporter.kube.informer.managed_fields import without_managed_fields
-from kueue_exporter.schedulers.kaiwo.wire import QueueConfig
-from kueue_exporter.schedulers.kueue.wire import Workload
+from kueue_exporter.schedulers.kaiwo.api import QueueConfig
+from kueue_exporter.schedulers.kueue.api import Workload
 from tests.support.replay import KUEUE_RECORDINGS, events, watch_lines
 
 MARKS = [',"managedFields":[', '],"name":"', "managedFields", "name", "]", "[", '"', "\\", "\n", ","]

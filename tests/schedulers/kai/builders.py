@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from kueue_exporter.base.times import format_time
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.schedulers.kai.scheduler import Kai
 from tests.support.replay import feed
 
@@ -25,7 +26,7 @@ INSTALLED = [
 
 
 def started_kai(*objects, **options):
-    kai = Kai(**options)
+    kai = Kai(Settings(**options))
     return kai, feed(kai, objects, INSTALLED)
 
 

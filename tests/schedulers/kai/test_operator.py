@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.demo.kai import objects
 from kueue_exporter.kube.resource import Scope
 from kueue_exporter.schedulers.kai.scheduler import Kai
@@ -43,7 +44,7 @@ def test_a_sound_installation_has_no_finding():
 
 
 def test_a_cluster_without_kai_has_no_series():
-    kai = Kai()
+    kai = Kai(Settings())
     feed(kai)
     assert (plurals(kai), scrape_of(kai).samples) == (ALWAYS, [])
 
@@ -52,12 +53,15 @@ def test_a_condition_is_read_by_its_status_and_quoted():
     kai, _ = sound_kai(config(status=conditions("QueueController: not available", Available=False)))
     assert scrape_of(kai).value("kai_config_condition", condition="Available") == 0
     [finding] = kai.findings()
-    assert (finding.summary, finding.since) == ("Available is False (QueueController: not available).", 3000)
+    assert (finding.explanation.summary, finding.since) == (
+        "Available is False (QueueController: not available).",
+        3000,
+    )
 
 
 def test_a_config_of_another_name_is_not_followed():
     kai, _ = started_kai(config("spare"))
-    assert (plurals(kai), [finding.subject for finding in kai.findings()]) == (ALWAYS, ["Config spare"])
+    assert (plurals(kai), [str(finding.subject) for finding in kai.findings()]) == (ALWAYS, ["Config spare"])
 
 
 @pytest.mark.parametrize(
@@ -75,7 +79,7 @@ def test_an_unavailable_controller(item, words):
     kai, _ = started_kai(config(), webhook(), item)
     [finding] = kai.findings()
     assert scrape_of(kai).value(AVAILABLE) == 0
-    assert words in finding.summary
+    assert words in finding.explanation.summary
 
 
 @pytest.mark.parametrize(
@@ -99,7 +103,7 @@ def test_an_unavailable_controller(item, words):
 def test_webhook_faults(item, problems):
     kai, _ = sound_kai(item)
     assert webhook_problems(scrape_of(kai)) == problems
-    assert [item["metadata"]["name"] in finding.subject for finding in kai.findings()] == [True] * len(
+    assert [item["metadata"]["name"] in str(finding.subject) for finding in kai.findings()] == [True] * len(
         problems
     )
 
@@ -110,7 +114,7 @@ def test_the_earliest_certificate_of_a_bundle_gives_the_expiry(days, word):
     kai, _ = sound_kai(webhook(ca=CA + certificate(soon)))
     [finding] = kai.findings()
     assert scrape_of(kai).value(EXPIRY) == soon
-    assert finding.summary.startswith(f"Its CA {word} at")
+    assert finding.explanation.summary.startswith(f"Its CA {word} at")
 
 
 @pytest.mark.parametrize(
@@ -150,7 +154,7 @@ def test_the_namespace_prefix_and_port_are_followed():
 
 
 def test_what_was_never_listed_or_cannot_be_read_is_not_called_broken():
-    unlisted = Kai()
+    unlisted = Kai(Settings())
     feed(unlisted, [config()])
     unreadable, _ = started_kai(config(), deployment() | {"spec": 1}, webhook() | {"webhooks": 1})
     for kai in unlisted, unreadable:

@@ -5,9 +5,11 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.store import Listing
 from kueue_exporter.schedulers.kai.scheduler import Kai
 from tests.schedulers.kai.builders import GPU, NO_QUEUE, pod_group, refusal, started_kai
+from tests.support.kueue import rows_of
 from tests.support.replay import scrape_of
 
 COUNT, OLDEST = "kai_pod_groups", "kai_pod_groups_oldest_since_timestamp_seconds"
@@ -59,7 +61,7 @@ def test_a_long_queue_name_is_cut():
 
 
 def test_half_of_a_first_list_does_not_show():
-    kai = Kai()
+    kai = Kai(Settings())
     store, listing = kai.stores()[0], Listing("")
     raw = '{"metadata": {"namespace": "team", "name": "pg-%d"}}'
     store.stage(listing, (store.decoder.object((raw % n).encode()) for n in range(1500)))
@@ -70,14 +72,20 @@ def test_half_of_a_first_list_does_not_show():
     assert scrape_of(kai).total(COUNT) == 1500
 
 
-def test_stuck_groups_are_one_finding_for_each_namespace_and_code():
-    hostile = pod_group(refusal({"reason": "New", "message": "\x1b[2J\n" + "x" * 9000}), name="odd")
-    kai, _ = started_kai(*flood("noisy", 50), pod_group(name="waits"), hostile)
-    missing, odd = kai.findings()
-    assert (missing.subject, missing.attention, missing.since) == ("PodGroups in noisy", "action_needed", 100)
-    assert missing.summary.startswith("50 PodGroups cannot start")
-    assert missing.summary.endswith("pg-0, in queue 'q-0'. KAI says: Queue 'team' does not exist")
-    assert (odd.attention, odd.summary.isprintable(), len(odd.summary) < 600) == ("unknown", True, True)
+def test_a_pod_group_has_a_row_that_quotes_kai_briefly():
+    wordy = pod_group(refusal({"reason": "New", "message": "x" * 9000}), name="odd")
+    kai, _ = started_kai(pod_group(refusal(NO_QUEUE), name="lost"), pod_group(name="waits"), wordy)
+    rows = rows_of(kai)
+    lost = rows["team", "lost"]
+    assert (lost["kind"], lost["cluster_queue"], lost["trouble"]) == (
+        "PodGroup",
+        "team",
+        "kai_pod_groups_stuck",
+    )
+    assert lost["summary"].endswith("KAI says: Queue 'team' does not exist")
+    assert lost["commands"] == ("kubectl -n team describe podgroups.scheduling.run.ai lost",)
+    assert rows["team", "waits"]["trouble"] is None
+    assert len(rows["team", "odd"]["summary"]) < 600
 
 
 STATES = {

@@ -44,11 +44,11 @@ def test_an_unreadable_parent_is_not_missing():
 def test_a_very_long_line_is_one_finding():
     kai, _ = started_kai(*(queue(f"q{n}", f"q{n + 1}") for n in range(5000)))
     [finding] = kai.findings()
-    assert (finding.subject, len(problems(kai))) == ("Queue q5000", 5000)
-    assert finding.summary.endswith("and 4995 more.")
+    assert (str(finding.subject), len(problems(kai))) == ("Queue q5000", 5000)
+    assert finding.explanation.summary.endswith("and 4995 more.")
 
 
 def test_a_cycle_is_named_for_a_queue_that_is_in_it():
     [finding] = started_kai(queue("a", "y"), queue("y", "x"), queue("x", "y"))[0].findings()
-    assert finding.subject == "Queue x"
-    assert finding.summary.endswith(": a, x, y.")
+    assert str(finding.subject) == "Queue x"
+    assert finding.explanation.summary.endswith(": a, x, y.")

@@ -1,11 +1,11 @@
 """KaiwoQueueConfigs that the real CRD accepts, and an exporter fed from memory."""
 
 from kueue_exporter.base.times import format_time
-from kueue_exporter.exporter import Exporter
+from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
-from kueue_exporter.schedulers.kueue.state import Settings
 from tests.support.replay import scrape_of
 
 KUEUE = "kueue.x-k8s.io"
@@ -80,9 +80,9 @@ def nonzero(scrape, metric, label, name="kaiwo"):
 class Rig:
     def __init__(self, objects=(), installed=INSTALLED, namespaces=()):
         kueue = Kueue(Settings(namespaces=namespaces))
-        self.local_queues = kueue.local_queues
-        self.kaiwo = Kaiwo(kueue.cluster_queues, kueue.local_queues)
-        self.cluster = MemoryCluster(Exporter(kueue, self.kaiwo).stores, objects, installed)
+        self.local_queues = kueue.queues.local
+        self.kaiwo = Kaiwo(kueue.queues.cluster, kueue.queues.local)
+        self.cluster = MemoryCluster(Exporter(Settings(), kueue, self.kaiwo).stores, objects, installed)
 
     def put(self, item):
         self.cluster.apply("MODIFIED", item)
@@ -91,6 +91,7 @@ class Rig:
         self.cluster.apply("DELETED", item)
 
     def scrape(self):
+        self.kaiwo.review()
         return scrape_of(self.kaiwo)
 
     def status(self, name="kaiwo"):

@@ -32,7 +32,7 @@ def test_each_kind_is_missed_and_found_again(item):
     assert rig.missing() == {item["kind"]: 1}
     [finding] = rig.findings()
     name = "/".join(reversed(item["metadata"].values()))
-    assert finding.summary == f"It says READY, yet the cluster lacks {item['kind']} {name}."
+    assert finding.explanation.summary == f"It says READY, yet the cluster lacks {item['kind']} {name}."
     assert finding.attention == "action_needed"
     rig.put(item)
     assert rig.missing() == {}

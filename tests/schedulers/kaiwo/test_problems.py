@@ -43,7 +43,7 @@ def test_a_sound_config_has_a_zero_for_every_problem():
 def test_a_problem_is_counted_and_its_culprit_named(problem, culprit, spec):
     rig = rig_with(config(**spec))
     assert rig.problems() == {problem: 1}
-    assert rig.findings()[0].summary.endswith(f": {culprit}.")
+    assert rig.findings()[0].explanation.summary.endswith(f": {culprit}.")
     rig.put(config())
     assert rig.problems() == {}
 
@@ -72,21 +72,24 @@ def test_what_kaiwo_copes_with_is_no_problem(spec):
 
 def test_failed_is_explained_by_its_problems():
     failed, drift = rig_with(config("FAILED", 100, clusterQueues=[queue(namespaces=["ghost"])])).findings()
-    assert failed.summary == "It is FAILED. A listed namespace does not exist: ghost."
+    assert failed.explanation.summary == "It is FAILED. A listed namespace does not exist: ghost."
     assert (failed.attention, failed.since) == ("action_needed", 100)
-    assert "Create the namespace" in failed.advice
-    assert (drift.summary, drift.attention) == ("The cluster lacks LocalQueue ghost/fizz.", "waiting")
+    assert "Create the namespace" in failed.explanation.advice
+    assert (drift.explanation.summary, drift.attention) == (
+        "The cluster lacks LocalQueue ghost/fizz.",
+        "waiting",
+    )
 
 
 def test_failed_is_not_blamed_on_a_problem_that_kaiwo_does_not_notice():
     failed, flavor = rig_with(config("FAILED", clusterQueues=[queue(flavor="typo")])).findings()
-    assert failed.summary == "It is FAILED. Nothing that the exporter can see explains it."
-    assert "typo" in flavor.summary
+    assert failed.explanation.summary == "It is FAILED. Nothing that the exporter can see explains it."
+    assert "typo" in flavor.explanation.summary
 
 
 def test_names_from_the_spec_are_made_short_and_printable():
     hostile = [f"\x1b[2J{number}" + "x" * 5000 for number in range(50)]
     for finding in rig_with(config(clusterQueues=[queue(namespaces=hostile)])).findings():
-        assert finding.summary.isprintable()
-        assert len(finding.summary) < 1500
-        assert "and 45 more" in finding.summary
+        assert finding.explanation.summary.isprintable()
+        assert len(finding.explanation.summary) < 1500
+        assert "and 45 more" in finding.explanation.summary

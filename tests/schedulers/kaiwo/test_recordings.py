@@ -92,7 +92,7 @@ def test_a_config_of_another_name_is_ignored_and_has_no_drift():
     rig = played("drift-fixed")
     assert (rig.status("other"), rig.problems("other")) == ("UNKNOWN", {"ignored_name": 1})
     assert rig.scrape().series("kaiwo_queue_config_missing_objects", name="other") == []
-    assert [finding.subject for finding in rig.findings()] == ["KaiwoQueueConfig other"]
+    assert [str(finding.subject) for finding in rig.findings()] == ["KaiwoQueueConfig other"]
 
 
 def test_a_restart_reports_the_same_since_and_no_new_failure():

@@ -1,4 +1,4 @@
-"""How events are grouped into reads, and what a Workload shares with its look-alikes, never shows."""
+"""How events are grouped into reads, and what is cached, never shows."""
 
 import random
 import tracemalloc
@@ -7,13 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kueue_exporter.base import sharing
 from tests.support.histories import START, WORKLOADS
 from tests.support.kueue import (
     KINDS,
     SHORT,
     admitted,
-    at,
     cluster_queue,
     condition,
     load,
@@ -53,8 +51,8 @@ def test_a_bug_that_one_workload_meets_does_not_cost_the_rest_of_its_batch(monke
     kueue, _ = load([*START, *(workload(name, namespace="a") for name in "abc")])
     newer = {"namespace": "a", "metadata": {"resourceVersion": "2"}}
     changed = [workload(name, *admitted(), **newer) for name in "abc"]
-    sound = getattr(kueue.ledger, step)
-    monkeypatch.setattr(kueue.ledger, step, lambda record: 1 / 0 if record.name == "b" else sound(record))
+    sound = getattr(kueue.backlog, step)
+    monkeypatch.setattr(kueue.backlog, step, lambda record: 1 / 0 if record.name == "b" else sound(record))
     with pytest.raises(ZeroDivisionError):
         apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item} for item in changed])
     monkeypatch.undo()
@@ -63,27 +61,15 @@ def test_a_bug_that_one_workload_meets_does_not_cost_the_rest_of_its_batch(monke
     assert scrape_of(kueue).by("workloads", "code") == {"admitted": 3, **codes}
 
 
-def test_a_workload_can_follow_itself_in_a_strict_line():
+def test_a_workload_can_follow_itself_in_a_strict_fifo_queue():
     item = workload("w", pending(SHORT), namespace="a")
     kueue, _ = load([*START, item])
     apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item}] * 3)
     assert rows_of(kueue)["a", "w"]["position"] == 1
 
 
-def test_look_alikes_share_a_situation_and_keep_their_own_times():
-    def evicted(name, start):
-        conditions = (pending(SHORT, when=start + 2), condition("Evicted", True, "Preempted", when=start + 1))
-        return workload(name, *conditions, created=start)
-
-    kueue, _ = load([evicted("early", 0), evicted("late", 100)])
-    early, late = kueue.workloads.records()
-    assert early.situation is late.situation
-    times = [(row["since"], row["disruption"]["since"]) for row in rows_of(kueue).values()]
-    assert times == [(at(2), at(1)), (at(102), at(101))]
-
-
 @pytest.mark.parametrize(("evicted_at", "attention"), [(1, "unknown"), (3, "paused")])
-def test_look_alikes_differ_where_the_order_of_their_times_decides(evicted_at, attention):
+def test_without_generations_the_order_of_the_conditions_times_decides(evicted_at, attention):
     evicted = condition("Evicted", True, "Deactivated", when=evicted_at)
     item = workload("w", evicted, condition("Requeued", True, "Reactivated", when=2), spec={"active": False})
     assert rows_of(load([item])[0])["ml", "w"]["attention"] == attention
@@ -107,8 +93,7 @@ WITH_TEXT = {
 
 
 @pytest.mark.parametrize("parts", WITH_TEXT.values(), ids=WITH_TEXT)
-def test_large_values_that_are_gone_are_not_kept_by_a_cache(monkeypatch, parts):
-    monkeypatch.setattr(sharing, "_BUDGET", 50_000)
+def test_large_values_that_are_gone_are_not_kept_by_a_cache(parts):
     kueue, _ = load([workload("stays"), local_queue(), cluster_queue()])
     noise = random.Random(1)
     tracemalloc.start()

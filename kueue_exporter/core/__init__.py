@@ -1,0 +1,1 @@
+"""Jobs, troubles and incidents, for every scheduler. It knows none of them."""

@@ -1,0 +1,282 @@
+"""How long each trouble has lasted, and the series that the alerts compare."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kueue_exporter.base.metrics import Metric, Sample
+from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
+from kueue_exporter.base.text import printable, shorten
+from kueue_exporter.core.codes import Attention, Trouble
+from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
+from kueue_exporter.core.limits import Labels, label_groups, take_turns
+from kueue_exporter.core.scheduler import Scheduler, Series, View
+from kueue_exporter.core.settings import Settings
+from kueue_exporter.core.troubles import (
+    GOES_ON_THROUGH,
+    NEED_THE_QUEUES,
+    OF_THE_QUEUE,
+    ORDINARY,
+    TROUBLES,
+    QueueState,
+    began,
+    slow_checks,
+    troubles_of,
+)
+from kueue_exporter.kube.informer.store import AnyStore
+
+SECONDS = Metric(
+    "trouble_seconds",
+    Series._fields,
+    "How long the oldest has been in this trouble. 0 for 5 minutes after it clears. "
+    "Absent while a source that it needs is down.",
+)
+WORKLOADS = Metric("trouble_workloads", Series._fields, "Workloads or PodGroups in this trouble, likewise.")
+OLDEST = Metric(
+    "trouble_oldest_info",
+    (*Series._fields, "workload", "owner_kind", "owner_name", "reason", "summary"),
+    "1 for the oldest of them. For descriptions only: --max-named-workloads limits it.",
+)
+METRICS = (SECONDS, WORKLOADS, OLDEST)
+
+# last_over_time ignores stale markers, so an alert resolves at once only on a 0.
+_ZERO_SECONDS = 300
+# Time for passing states to clear, before an age that nobody watched grow may fire an alert.
+_GRACE_AFTER_FIRST_LIST = 60
+# Longer, since an outage may have kept the scheduler out too.
+_GRACE_AFTER_OUTAGE = 120
+_LONGEST_SUMMARY = 300
+_RANK = {trouble: rank for rank, trouble in enumerate(Trouble)}
+_HELD_WITHOUT_QUEUES = NEED_THE_QUEUES | {Trouble.NEED_ACTION}
+
+
+class Gap(NamedTuple):
+    """A time in which a source was not watched. The one before the first list starts at 0."""
+
+    end: float
+    start: float
+
+
+_BEFORE_ANY_REVIEW = dict.fromkeys(Trouble, Gap(0, 0))
+
+
+def clocks_of(
+    job: Job, key: GroupKey, queue: QueueState, now: float, gaps: Mapping[Trouble, Gap]
+) -> dict[Trouble, float]:
+    """When each of its troubles began. `gaps` are those that have just ended, for the troubles they hid."""
+    kept, clocks = job.clocks or {}, {}
+    for trouble in troubles_of(job, key, queue, now):
+        since = kept.get(trouble, now)
+        if gap := gaps.get(trouble):
+            stamped = min(began(trouble, job, key, queue) or now, now)
+            if stamped > gap.start:
+                since = now if gap.start else stamped
+        clocks[trouble] = since
+    if kept and kept != clocks:
+        for trouble, other in GOES_ON_THROUGH.items():
+            if trouble in kept and other in clocks and now - clocks[other] < TROUBLES[other].duration:
+                clocks[trouble] = kept[trouble]
+    return clocks
+
+
+def current_troubles(view: View, job: Job, key: GroupKey, now: float) -> dict[Trouble, float]:
+    """A job's troubles for people, worst first, each with the time at which it began."""
+    clocks = job.clocks
+    if view.store.up or clocks is None:
+        gaps = {} if view.index.reviewed else _BEFORE_ANY_REVIEW
+        clocks = clocks_of(job, key, view.queue_state(key), now, gaps)
+    return {t: clocks[t] for t in sorted(clocks, key=_RANK.__getitem__) if _counts(t, now - clocks[t])}
+
+
+def _counts(trouble: Trouble, age: float) -> bool:
+    return trouble not in ORDINARY or age >= TROUBLES[trouble].duration
+
+
+def _is_current(store: AnyStore) -> bool:
+    return store.up or store.installed is False
+
+
+@dataclass(slots=True)
+class _Clock:
+    """One series."""
+
+    since: float
+    sources: tuple[AnyStore, ...]
+    # None for a trouble that is not of jobs.
+    count: int | None = None
+    oldest: Job | None = None
+    # The labels that name the oldest.
+    info: tuple[str, ...] = ()
+    cleared: float | None = None
+
+
+class Clocks:
+    """The troubles of one scheduler, as of its last review."""
+
+    def __init__(self, scheduler: Scheduler, settings: Settings) -> None:
+        self._scheduler = scheduler
+        self._settings = settings
+        self._clocks: dict[Series, _Clock] = {}
+        # The sources that were current at the last review, and those among them that had not been before.
+        self._current: set[AnyStore] = set()
+        self._returned: set[AnyStore] = set()
+        self._last_seen: dict[AnyStore, float] = {}
+        self._gaps: dict[AnyStore, Gap] = {}
+
+    def samples(self, now: float) -> Iterator[tuple[Metric, Sample]]:
+        current = {store for store in self._current if _is_current(store)}
+        for series, clock in self._clocks.items():
+            if not current.issuperset(clock.sources):
+                continue
+            if clock.cleared:
+                yield SECONDS, (series, 0)
+            elif not self._is_unproven(series.trouble, clock, now):
+                yield SECONDS, (series, max(int(now - clock.since), 1))
+            if clock.count is not None and (clock.count or series.trouble not in ORDINARY):
+                yield WORKLOADS, (series, clock.count)
+            if clock.info:
+                yield OLDEST, ((*series, *clock.info), 1)
+
+    def review(self) -> Steps:
+        now, stores = time.time(), list(self._scheduler.stores())
+        if not self._last_seen and not all(_is_current(store) or store.problem for store in stores):
+            return  # A job's trouble is not known before its queues have been listed.
+        self._note_sources(stores, now)
+        found = self._of_findings(now)
+        view = self._scheduler.view()
+        if view and view.store.up:
+            yield from self._review_jobs(view, found, now)
+            yield from self._name_the_oldest(found)
+        self._clocks = self._no_longer_found(found, stores, now) | found
+
+    def _note_sources(self, stores: list[AnyStore], now: float) -> None:
+        current = set(filter(_is_current, stores))
+        self._current, self._returned = current, current - self._current
+        self._gaps |= {store: Gap(now, self._last_seen.get(store, 0)) for store in self._returned}
+        self._last_seen |= dict.fromkeys(current, now)
+        for store in self._gaps.keys() - set(stores):
+            del self._gaps[store], self._last_seen[store]
+
+    def _gap_just_ended(self, sources: tuple[AnyStore, ...]) -> Gap | None:
+        return min((self._gaps[store] for store in sources if store in self._returned), default=None)
+
+    def _is_unproven(self, trouble: Trouble, clock: _Clock, now: float) -> bool:
+        gap = max((self._gaps[store] for store in clock.sources), default=Gap(0, 0))
+        if not gap.start:
+            return clock.since < gap.end and now < gap.end + _GRACE_AFTER_FIRST_LIST
+        came_due_unseen = gap.start - clock.since < TROUBLES[trouble].duration <= now - clock.since
+        return came_due_unseen and now < gap.end + _GRACE_AFTER_OUTAGE
+
+    def _running_since(self, series: Series) -> float | None:
+        clock = self._clocks.get(series)
+        return clock.since if clock and not clock.cleared else None
+
+    def _of_findings(self, now: float) -> dict[Series, _Clock]:
+        found = {}
+        for finding in self._scheduler.findings():
+            gap, stamped = self._gap_just_ended(finding.sources), min(finding.since or 0, now)
+            for series in finding.series:
+                first_list = gap and not gap.start and stamped
+                since = stamped if first_list else max(self._running_since(series) or now, stamped)
+                found[series] = _Clock(since, finding.sources)
+        return found
+
+    def _review_jobs(self, view: View, found: dict[Series, _Clock], now: float) -> Steps:
+        sources = {trouble: view.sources(trouble) for trouble in Trouble}
+        gaps = {trouble: gap for trouble in Trouble if (gap := self._gap_just_ended(sources[trouble]))}
+        # Copied at one moment, so that a job which moves between two steps is not missed.
+        groups = [
+            (key, (key, view.queue_state(key), group.jobs.copy()))
+            for key, group in view.groups()
+            if key.attention is not Attention.NONE or group.has_clocks()
+        ]
+        yield
+        labelled, _ = view.fold(label_groups(groups), self._settings.max_groups)
+        done = 0
+        for labels, members in labelled.items():
+            for key, queue, jobs in members:
+                for job in jobs:
+                    clocks = clocks_of(job, key, queue, now, gaps)
+                    if clocks != (job.clocks or {}):
+                        _keep(view, job, clocks, queue)
+                    for series, since in _series_of(job, key, labels, queue, clocks, now):
+                        clock = found.get(series)
+                        if clock is None or since < clock.since:
+                            count = clock.count if clock else 0
+                            clock = found[series] = _Clock(since, sources[series.trouble], count, job)
+                        clock.count = (clock.count or 0) + _counts(series.trouble, now - since)
+                    if (done := done + 1) % OBJECTS_PER_STEP == 0:
+                        yield
+        view.index.reviewed = True
+        self._share_queue_clocks(found, gaps)
+
+    def _share_queue_clocks(self, found: dict[Series, _Clock], gaps: Mapping[Trouble, Gap]) -> None:
+        earlier = [(s, c) for s, c in self._clocks.items() if not c.cleared and s.trouble not in gaps]
+        starts: dict[tuple[Trouble, str], float] = {}
+        for series, clock in [*earlier, *found.items()]:
+            if series.trouble in OF_THE_QUEUE:
+                fault = series.trouble, series.cluster_queue
+                starts[fault] = min(starts.get(fault, clock.since), clock.since)
+        for series, clock in found.items():
+            clock.since = starts.get((series.trouble, series.cluster_queue), clock.since)
+
+    def _name_the_oldest(self, found: dict[Series, _Clock]) -> Steps:
+        wishes = ((s.namespace, (_RANK[s.trouble], c.since, s), c) for s, c in found.items() if c.count)
+        chosen = take_turns(wishes, self._settings.max_named_workloads)
+        for start in range(0, len(chosen), OBJECTS_PER_STEP):
+            yield
+            view = self._scheduler.view()
+            for clock in chosen[start : start + OBJECTS_PER_STEP]:
+                if (
+                    view
+                    and clock.oldest
+                    and (job := view.store.get(clock.oldest.name, clock.oldest.namespace))
+                ):
+                    key = view.key_of(job)
+                    summary = shorten(printable(view.explain(job, key, False).summary), _LONGEST_SUMMARY)
+                    reason = key.detail or key.cause or key.code
+                    clock.info = (job.name, job.owner_kind, job.owner_name, reason, summary)
+
+    def _no_longer_found(
+        self, found: dict[Series, _Clock], stores: list[AnyStore], now: float
+    ) -> dict[Series, _Clock]:
+        """Zeros for the troubles that have cleared, and the clocks of those that cannot be seen."""
+        view = self._scheduler.view()
+        # A cause that lay in a queue goes away by itself while the queues cannot be seen.
+        queues_lost = view and any(each.listed and not each.up for each in view.sources(Trouble.BROKEN))
+        left = {}
+        for series, clock in self._clocks.items():
+            if series in found or now - (clock.cleared or now) >= _ZERO_SECONDS:
+                continue
+            sources = tuple(store for store in clock.sources if store in stores)
+            if view and queues_lost and series.trouble in _HELD_WITHOUT_QUEUES:
+                sources = view.sources(Trouble.BROKEN)
+            if clock.cleared or not self._current.issuperset(sources):
+                left[series] = _Clock(clock.since, sources, clock.count, cleared=clock.cleared)
+            else:
+                left[series] = _Clock(now, sources, None if clock.count is None else 0, cleared=now)
+        # Those that cleared last are at the end.
+        return dict(list(left.items())[-self._settings.max_groups :])
+
+
+def _keep(view: View, job: Job, clocks: dict[Trouble, float], queue: QueueState) -> None:
+    if queue.stale and job.clocks:
+        clocks = {t: since for t, since in job.clocks.items() if t in _HELD_WITHOUT_QUEUES} | clocks
+    latest = view.store.get(job.name, job.namespace)
+    if latest and latest.uid == job.uid:
+        latest.clocks = clocks or None
+
+
+def _series_of(
+    job: Job, key: GroupKey, labels: Labels, queue: QueueState, clocks: dict[Trouble, float], now: float
+) -> Iterator[tuple[Series, float]]:
+    for trouble, since in clocks.items():
+        if job.kind == POD_GROUP:
+            yield Series(trouble, key.namespace, queue=labels.cluster_queue), since
+        elif trouble is Trouble.ADMISSION_CHECK_SLOW:
+            for check in slow_checks(job, key, queue, now):
+                series = Series(trouble, key.namespace, labels.cluster_queue, admission_check=check.name)
+                yield series, max(since, check.since)
+        else:
+            yield Series(trouble, key.namespace, labels.cluster_queue), since

@@ -1,0 +1,132 @@
+"""The schedulers as one: what to watch, what a scrape sees, and whether it is ready."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from kueue_exporter import __version__
+from kueue_exporter.base.logs import get_logger
+from kueue_exporter.base.metrics import PAUSE, Collected, Family, Metric, Sample
+from kueue_exporter.base.steps import Steps, run_steps
+from kueue_exporter.core import clocks
+from kueue_exporter.core.incidents import Incidents, find_incidents
+from kueue_exporter.core.job import WORKLOAD, Job
+from kueue_exporter.core.scheduler import Scheduler, View
+from kueue_exporter.core.settings import Settings
+from kueue_exporter.kube.informer import metrics as sources
+from kueue_exporter.kube.informer.store import AnyStore
+
+log = get_logger(__name__)
+
+BUILD_INFO = Metric("build_info", ("version",), "The exporter's version.")
+LAST_REVIEW = Metric(
+    "troubles_last_review_timestamp_seconds",
+    (),
+    "When the troubles were last worked out. Always there, so that the rules can tell an older exporter.",
+)
+METRICS = (*sources.METRICS, BUILD_INFO, *clocks.METRICS, LAST_REVIEW)
+_REVIEW_SECONDS = 1
+# A review looks at every job that is not running. Among very many it comes less often, to keep to this.
+_SHARE_OF_CPU_FOR_REVIEWS = 0.02
+# An answer waits for a review that takes less than this, so that all of its parts are of one moment.
+_QUICK_REVIEW_SECONDS = 0.02
+
+
+class Exporter:
+    def __init__(self, settings: Settings, *schedulers: Scheduler) -> None:
+        self.schedulers = schedulers
+        self._clocks = {scheduler: clocks.Clocks(scheduler, settings) for scheduler in schedulers}
+        self._was_ready = False
+        # The schedulers whose last try at a task met a bug.
+        self._failing: set[tuple[Scheduler, str]] = set()
+        self._reviewing = asyncio.Lock()
+        self._review_cost = 0.0
+        self._reviewed_at = 0.0
+        self._next_review = 0.0
+
+    def stores(self) -> Iterator[AnyStore]:
+        for scheduler in self.schedulers:
+            yield from scheduler.stores()
+
+    @property
+    def ready(self) -> bool:
+        """Once true it stays true, so that an outage does not stop the scrapes that report it."""
+        self._was_ready = self._was_ready or all(store.settled for store in self.stores())
+        return self._was_ready
+
+    def views(self) -> Iterator[View]:
+        return filter(None, (scheduler.view() for scheduler in self.schedulers))
+
+    def view(self, kind: str = WORKLOAD) -> View:
+        """Raises KeyError for a kind whose scheduler is turned off."""
+        return {view.kind: view for view in self.views()}[kind]
+
+    def incidents(
+        self, namespace: str | None = None, limit: int | None = None, about: Sequence[Job] = ()
+    ) -> Incidents:
+        findings = (finding for scheduler in self.schedulers for finding in scheduler.findings())
+        return find_incidents(self.views(), findings, time.time(), namespace, limit, about)
+
+    async def keep_up(self) -> None:
+        """Do the work that changes have left behind. The daemon calls it several times a second."""
+        await self._work(0)
+
+    async def catch_up(self) -> None:
+        """Before an answer: finish the work that `keep_up` is about to do."""
+        await self._work(_QUICK_REVIEW_SECONDS)
+
+    async def _work(self, always_review_below: float) -> None:
+        async with self._reviewing:
+            if self._review_cost < always_review_below or time.monotonic() >= self._next_review:
+                self._review_cost = await run_steps(self.review())
+                pause = max(_REVIEW_SECONDS, self._review_cost / _SHARE_OF_CPU_FOR_REVIEWS)
+                self._next_review = time.monotonic() + pause
+        for scheduler in self.schedulers:
+            await run_steps(scheduler.catch_up())
+
+    def review(self) -> Steps:
+        """Start and stop the clocks of the troubles."""
+        for scheduler in self.schedulers:
+            with self._isolated(scheduler, "reviewing"):
+                yield from scheduler.catch_up()
+                scheduler.review()
+                yield from self._clocks[scheduler].review()
+        self._reviewed_at = time.time()
+
+    def collect(self) -> Collected:
+        # One that recovers during a pause must not vouch for the samples from before it.
+        down = {store for store in self.stores() if not store.up}
+        for scheduler in self.schedulers:
+            families: list[Family] = []
+            with self._isolated(scheduler, "collecting"):
+                for family in scheduler.collect():
+                    if family is PAUSE:
+                        yield PAUSE
+                    else:
+                        families.append(family)
+                yield from families
+        failing = {scheduler for scheduler, _ in self._failing}
+        samples: defaultdict[Metric, list[Sample]] = defaultdict(list)
+        for scheduler in self.schedulers:
+            if scheduler not in failing:
+                for metric, sample in self._clocks[scheduler].samples(time.time()):
+                    samples[metric].append(sample)
+        yield from (Family(metric, samples[metric]) for metric in clocks.METRICS)
+        yield LAST_REVIEW.of([((), int(self._reviewed_at))])
+        down |= {store for scheduler in failing for store in scheduler.stores()}
+        yield from sources.collect_sources(self.stores(), down)
+        yield BUILD_INFO.of([((__version__,), 1)])
+
+    @contextmanager
+    def _isolated(self, scheduler: Scheduler, task: str) -> Iterator[None]:
+        """A bug in one scheduler costs only its own series, and shows as its sources being down."""
+        try:
+            yield
+        except Exception:
+            if (scheduler, task) not in self._failing:
+                log.exception(f"{task} failed", scheduler=scheduler.title)
+            self._failing.add((scheduler, task))
+        else:
+            self._failing.discard((scheduler, task))

@@ -1,0 +1,119 @@
+"""All that is kept of a Workload or a PodGroup. Times are seconds since the epoch."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from kueue_exporter.core.codes import Attention, Cause, Code, Detail, Phase, Trouble
+
+WORKLOAD, POD_GROUP = "Workload", "PodGroup"
+JSON_KEYS = {WORKLOAD: "workloads", POD_GROUP: "pod_groups"}
+# Resource names with amounts in thousandths.
+Amounts = tuple[tuple[str, int], ...]
+
+
+class Fact(msgspec.Struct, frozen=True, gc=False):
+    """A code with the scheduler's own evidence for it."""
+
+    code: Code
+    source: str | None = None
+    name: str | None = None
+    reason: str | None = None
+    message: str | None = None
+    since: int | None = None
+    # It was written for an earlier spec.
+    stale: bool = False
+
+
+class Check(msgspec.Struct, frozen=True, gc=False):
+    """An admission check that is in play."""
+
+    name: str
+    state: str
+    since: int
+
+
+class Diagnosis(msgspec.Struct, frozen=True, gc=False):
+    """What the object alone says of itself."""
+
+    phase: Phase
+    code: Code
+    attention: Attention
+    # The fact that decided the code.
+    evidence: Fact
+    since: int | None
+    # The end of a backoff, of a check's retry delay or of the wait for its Pods.
+    deadline: float | None = None
+    inactive: Fact | None = None
+    blocker: Fact | None = None
+    disruption: Fact | None = None
+    stale: bool = False
+    resource: str | None = None
+    # Of a finished job: succeeded or failed, where that is known.
+    outcome: str | None = None
+    awaiting_admission: bool = False
+    # The scheduler will come to it in its turn.
+    in_queue: bool = False
+    concurrent_parent: bool = False
+    variant: bool = False
+    deleting: bool = False
+    # It has been evicted, and still holds quota.
+    evicting: bool = False
+    pods_not_ready: bool = False
+    # Its last eviction was for Pods that did not become ready, and they have not been ready since this time.
+    timed_out_since: int | None = None
+    was_admitted: bool = False
+    requeue_count: int = 0
+    # Reasons with their counts.
+    evictions: tuple[tuple[str, int], ...] = ()
+    checks: tuple[Check, ...] = ()
+
+
+class GroupKey(NamedTuple):
+    """What the jobs of one group share, with all that other objects add to their diagnosis."""
+
+    namespace: str
+    local_queue: str
+    cluster_queue: str
+    phase: Phase
+    code: Code
+    cause: Cause | None
+    attention: Attention
+    detail: Detail | None = None
+    # The queueing strategy under which they wait. Empty where they have no queue position.
+    strategy: str = ""
+    # They have a queue position, and the scheduler has not looked at them as they are now.
+    unevaluated: bool = False
+    variant: bool = False
+
+
+class Job(msgspec.Struct, eq=False, gc=False):
+    """The garbage collector does not track it, so nothing in it may refer to what holds it."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    diagnosis: Diagnosis
+    created: int | None
+    local_queue: str = ""
+    # The one that the object itself names: where quota was reserved, or a KAI Queue.
+    cluster_queue: str = ""
+    owner_kind: str = ""
+    owner_name: str = ""
+    # Kind and name of every owner, where there are several, as in a group of Pods.
+    owners: tuple[tuple[str, str], ...] = ()
+    priority: int | None = None
+    # A queue is ordered by priority, and then by this.
+    queued_since: int = 0
+    # What it asks for or holds.
+    requests: Amounts = ()
+    # For each pod set, the least with which it could start. Only while it is pending.
+    minimums: tuple[Amounts, ...] = ()
+
+    # Only the fields below change once it has been read.
+
+    # Its group in the index. None once it has been replaced or deleted.
+    key: GroupKey | None = None
+    # When each of its troubles began, as of the last review. It passes to the object's next version.
+    clocks: dict[Trouble, float] | None = None

@@ -1,0 +1,149 @@
+"""One job as people and scripts see it."""
+
+import time
+from dataclasses import dataclass
+
+from kueue_exporter.base.times import format_time
+from kueue_exporter.core.clocks import current_troubles
+from kueue_exporter.core.codes import Code
+from kueue_exporter.core.job import WORKLOAD, Fact, Job
+from kueue_exporter.core.scheduler import View
+
+_DECISIONS = {
+    **dict.fromkeys((Code.ADMITTED, Code.FINISHED), "satisfied"),
+    **dict.fromkeys((Code.DEACTIVATED, Code.DEACTIVATED_BY_KUEUE, Code.ON_HOLD), "held"),
+    **dict.fromkeys((Code.ADMISSION_GATED, Code.PREEMPTION_GATED), "held"),
+    **dict.fromkeys((Code.DEACTIVATION_PENDING, Code.NO_DECISION, Code.QUOTA_RESERVED), "unknown"),
+}
+
+
+@dataclass(frozen=True)
+class Owner:
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    code: str
+    source: str | None
+    name: str | None
+    reason: str | None
+    message: str | None
+    since: str | None
+    stale: bool
+
+
+@dataclass(frozen=True)
+class QueueHead:
+    namespace: str
+    name: str
+    code: str
+    cause: str | None
+    summary: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """What is absent is None. Times are RFC 3339."""
+
+    namespace: str
+    name: str
+    uid: str | None
+    owner: Owner | None
+    local_queue: str | None
+    cluster_queue: str | None
+    phase: str
+    code: str
+    cause: str | None
+    attention: str
+    since: str | None
+    deadline: str | None
+    stale: bool
+    resource: str | None
+    outcome: str | None
+    priority: int | None
+    position: int | None
+    requeue_count: int | None
+    awaiting_admission: bool
+    concurrent_parent: bool
+    decision: str
+    primary_condition: str | None
+    inactive: Evidence | None
+    blocker: Evidence | None
+    disruption: Evidence | None
+    summary: str
+    advice: str
+    # The Workload that it waits behind, where that is its cause.
+    head: QueueHead | None
+    # The worst of `troubles`.
+    trouble: str | None = None
+    troubles: tuple[str, ...] = ()
+    # Shell commands that confirm or fix it.
+    commands: tuple[str, ...] = ()
+    detail: str | None = None
+    kind: str = WORKLOAD
+
+    @property
+    def evidence(self) -> dict[str, Evidence]:
+        facts = {"inactive": self.inactive, "blocker": self.blocker, "disruption": self.disruption}
+        return {role: fact for role, fact in facts.items() if fact and fact.source}
+
+
+def make_row(view: View, job: Job, with_position: bool = True) -> Row:
+    """A queue position costs a sort of the queue, once for each view."""
+    diagnosis, key = job.diagnosis, view.key_of(job)
+    explanation, head = view.explain(job, key), view.head(key)
+    troubles = tuple(trouble.value for trouble in current_troubles(view, job, key, time.time()))
+    return Row(
+        namespace=job.namespace,
+        name=job.name,
+        uid=job.uid or None,
+        owner=Owner(job.owner_kind, job.owner_name) if job.owner_name else None,
+        local_queue=key.local_queue or None,
+        cluster_queue=key.cluster_queue or None,
+        phase=key.phase.value,
+        code=key.code.value,
+        cause=key.cause.value if key.cause else None,
+        attention=key.attention.value,
+        since=_time(diagnosis.since),
+        deadline=_time(diagnosis.deadline),
+        stale=diagnosis.stale,
+        resource=diagnosis.resource,
+        outcome=diagnosis.outcome,
+        priority=job.priority,
+        position=view.position(job) if with_position else None,
+        requeue_count=diagnosis.requeue_count or None,
+        awaiting_admission=diagnosis.awaiting_admission,
+        concurrent_parent=diagnosis.concurrent_parent,
+        decision=_DECISIONS.get(key.code, "unsatisfied"),
+        primary_condition=diagnosis.evidence.name if diagnosis.evidence.source == "condition" else None,
+        inactive=_evidence(diagnosis.inactive),
+        blocker=_evidence(diagnosis.blocker),
+        disruption=_evidence(diagnosis.disruption),
+        summary=explanation.summary,
+        advice=explanation.advice,
+        head=_head(view, head) if head else None,
+        trouble=troubles[0] if troubles else None,
+        troubles=troubles,
+        commands=explanation.commands,
+        detail=key.detail.value if key.detail else None,
+        kind=job.kind,
+    )
+
+
+def _time(seconds: float | None) -> str | None:
+    return format_time(seconds) if seconds else None
+
+
+def _head(view: View, job: Job) -> QueueHead:
+    key = view.key_of(job)
+    cause = key.cause.value if key.cause else None
+    return QueueHead(job.namespace, job.name, key.code.value, cause, view.explain(job, key).summary)
+
+
+def _evidence(fact: Fact | None) -> Evidence | None:
+    if fact is None:
+        return None
+    since = _time(fact.since)
+    return Evidence(fact.code.value, fact.source, fact.name, fact.reason, fact.message, since, fact.stale)

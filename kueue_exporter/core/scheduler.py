@@ -1,0 +1,151 @@
+"""What a scheduler's package offers. The rest of the program has no other way into it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from kueue_exporter.base.metrics import Collected, Metric
+from kueue_exporter.base.steps import Steps
+from kueue_exporter.core.codes import Attention, Trouble
+from kueue_exporter.core.index import Group, JobIndex
+from kueue_exporter.core.job import GroupKey, Job
+from kueue_exporter.core.limits import Labelled, T, fold_groups
+from kueue_exporter.core.troubles import QueueState
+from kueue_exporter.kube.informer.store import AnyStore, Store
+from kueue_exporter.kube.resource import Resource
+
+
+@dataclass(frozen=True)
+class Subject:
+    kind: str
+    # None for an object that has no namespace.
+    namespace: str | None
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+
+class Explanation(NamedTuple):
+    summary: str
+    advice: str
+    # Shell commands that confirm or fix it, from `shell_command`.
+    commands: tuple[str, ...] = ()
+
+
+class Series(NamedTuple):
+    """The labels of the trouble series."""
+
+    trouble: Trouble
+    namespace: str = ""
+    cluster_queue: str = ""
+    team: str = ""
+    admission_check: str = ""
+    queue: str = ""
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault that is more than one job's own: of a queue, a controller or a configuration."""
+
+    trouble: Trouble
+    subject: Subject
+    explanation: Explanation
+    since: float | None = None
+    attention: Attention = Attention.ACTION_NEEDED
+    # What the rules get of it, while all of `sources` are up.
+    series: tuple[Series, ...] = ()
+    sources: tuple[AnyStore, ...] = ()
+    # Its clock runs, but it is too young to be an incident.
+    premature: bool = False
+    # It is no incident of its own where this subject has one.
+    part_of: Subject | None = None
+
+
+class View(ABC):
+    """A scheduler's jobs at one moment. Good until the event loop next runs."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, store: Store[Any, Job], index: JobIndex) -> None:
+        self.store = store
+        self.index = index
+
+    def groups(self) -> Iterator[tuple[GroupKey, Group]]:
+        """Several groups can have the same key."""
+        known = (group for key, group in self.index.groups.items() if self.store.knows(key.namespace))
+        return ((self.group_key(group), group) for group in known)
+
+    def key_of(self, job: Job) -> GroupKey:
+        return self.group_key(self.index.group_of(job))
+
+    def group_key(self, group: Group) -> GroupKey:
+        """The group's key, with what holds for all of its jobs only at this moment."""
+        return group.key
+
+    @abstractmethod
+    def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:
+        """Without `quoting` the summary holds no message from the cluster, and is fit for a label."""
+
+    def root(self, key: GroupKey) -> Finding | None:
+        """The fault that holds up these jobs, unless it is their own."""
+        return None
+
+    def queue_state(self, key: GroupKey) -> QueueState:
+        return QueueState()
+
+    def sources(self, trouble: Trouble) -> tuple[AnyStore, ...]:
+        """What must be current to tell that a job has this trouble."""
+        return (self.store,)
+
+    def fold(self, labelled: Labelled[T], limit: int) -> tuple[Labelled[T], int]:
+        """Unlike the rest, this stays good after the event loop has run."""
+        return fold_groups(labelled, limit)
+
+    def position(self, job: Job) -> int | None:
+        """Its queue position, from 1. None where it has none, or where the order is not known."""
+        return None
+
+    def head(self, key: GroupKey) -> Job | None:
+        """The job that these wait behind, where that is their cause."""
+        return None
+
+
+class Scheduler(ABC):
+    title: ClassVar[str]
+    # Every resource that `stores` can come to want.
+    resources: ClassVar[tuple[Resource, ...]]
+    # Every metric that `collect` can yield. The docs are checked against it.
+    metrics: ClassVar[tuple[Metric, ...]]
+
+    @abstractmethod
+    def stores(self) -> Iterable[AnyStore]:
+        """The stores to keep current now. Asked several times a second: return the same objects each time.
+
+        The first one is there whenever the product is installed.
+        """
+
+    @abstractmethod
+    def collect(self) -> Collected:
+        """The samples of this moment. Nothing for a resource that has never been listed."""
+
+    @abstractmethod
+    def findings(self) -> Iterable[Finding]: ...
+
+    def view(self) -> View | None:
+        """None for a product that has no jobs."""
+        return None
+
+    def caveats(self, from_files: bool) -> Iterable[str]:
+        """Sentences on what a single look cannot tell."""
+        return ()
+
+    def catch_up(self) -> Steps:
+        """Do the work that changes have left behind. Every answer must be right without it."""
+        yield from ()
+
+    def review(self) -> None:
+        """Called about once a second. Besides a change of an object, only this may change what is kept."""
+        return

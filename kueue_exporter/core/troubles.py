@@ -1,0 +1,173 @@
+"""Which states are trouble, and whom each one concerns. The alerts only compare how long one has lasted."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from kueue_exporter.core.codes import (
+    HOLDING_QUOTA,
+    NOT_RELEASED,
+    PENDING,
+    QUEUE_FAULTS,
+    Attention,
+    Cause,
+    Code,
+    Trouble,
+)
+from kueue_exporter.core.job import POD_GROUP, Check, GroupKey, Job
+
+
+class Severity(StrEnum):
+    CRITICAL = auto()
+    WARNING = auto()
+    INFO = auto()
+
+
+class Audience(StrEnum):
+    PLATFORM = auto()
+    TEAM = auto()
+
+
+class Policy(NamedTuple):
+    # None where it is only ever an incident.
+    alert: str | None
+    severity: Severity
+    audience: Audience
+    # The seconds after which the shipped rule fires.
+    duration: int = 0
+    # Healthy jobs pass through it, so it is an incident only once it has lasted.
+    transient: bool = False
+    stops_the_cluster: bool = False
+
+
+_CRITICAL, _WARNING, _INFO = Severity
+_PLATFORM, _TEAM = Audience
+TROUBLES = {
+    Trouble.BLOCKED: Policy("KueueQueueBlocked", _CRITICAL, _PLATFORM, 600),
+    Trouble.BROKEN: Policy("KueueClusterQueueBroken", _CRITICAL, _PLATFORM, 300),
+    Trouble.HOLDING_QUOTA: Policy("KueueQuotaHeldByStuckWorkload", _CRITICAL, _PLATFORM, 900, transient=True),
+    Trouble.NEED_ACTION: Policy("KueueWorkloadsNeedAction", _WARNING, _TEAM, 300),
+    Trouble.STUCK: Policy("KueueWorkloadsStuck", _WARNING, _TEAM, 1800),
+    Trouble.EVICTION_LOOP: Policy("KueueWorkloadsEvictionLoop", _WARNING, _TEAM),
+    Trouble.PODS_NOT_READY: Policy("KueuePodsNotReady", _WARNING, _TEAM, 900, transient=True),
+    Trouble.STALLED: Policy("KueueWorkloadsStalled", _WARNING, _TEAM, 900, transient=True),
+    Trouble.ADMISSION_CHECK_SLOW: Policy("KueueAdmissionCheckSlow", _WARNING, _TEAM, 3600, transient=True),
+    Trouble.DEACTIVATED: Policy("KueueWorkloadsDeactivated", _INFO, _TEAM),
+    Trouble.WAITING_LONG: Policy("KueueWorkloadsWaitingLong", _INFO, _TEAM, 86400, transient=True),
+    Trouble.KAI_POD_GROUPS_STUCK: Policy("KaiPodGroupsStuck", _WARNING, _TEAM, 1800),
+    Trouble.CONTROLLER_DOWN: Policy("KueueControllerDown", _CRITICAL, _PLATFORM, 300, stops_the_cluster=True),
+    Trouble.QUEUE_STOPPED: Policy(None, _INFO, _PLATFORM),
+    Trouble.ADMISSION_CHECK_INACTIVE: Policy(None, _WARNING, _PLATFORM),
+    Trouble.KAIWO_FAILED: Policy("KaiwoQueueConfigFailed", _CRITICAL, _PLATFORM, 120),
+    Trouble.KAIWO_FLAPPING: Policy("KaiwoQueueConfigFlapping", _WARNING, _PLATFORM),
+    Trouble.KAIWO_DRIFT: Policy("KaiwoQueueConfigDrift", _WARNING, _PLATFORM, 300),
+    Trouble.KAIWO_MISCONFIGURED: Policy(None, _WARNING, _PLATFORM),
+    Trouble.KAI_QUEUE_CONTROLLER_DOWN: Policy("KaiQueueControllerDown", _CRITICAL, _PLATFORM, 300),
+    Trouble.KAI_WEBHOOK_BROKEN: Policy("KaiWebhookBroken", _CRITICAL, _PLATFORM, 300),
+    # Its duration is the notice that it gives.
+    Trouble.KAI_CERTIFICATE_EXPIRING: Policy("KaiWebhookCertificateExpiring", _WARNING, _PLATFORM, 1209600),
+    Trouble.KAI_QUEUE_ORPHANED: Policy("KaiQueueOrphaned", _WARNING, _PLATFORM, 300),
+    Trouble.KAI_MISCONFIGURED: Policy(None, _WARNING, _PLATFORM),
+}
+# Every job waits, so these count as a job's trouble only once they have lasted. Their clock runs all along.
+ORDINARY = frozenset({Trouble.WAITING_LONG})
+# These are faults of a ClusterQueue, and last while its jobs come and go.
+OF_THE_QUEUE = frozenset({Trouble.BLOCKED, Trouble.BROKEN})
+NEED_THE_QUEUES = OF_THE_QUEUE | {Trouble.HOLDING_QUOTA}
+# A trouble's clock goes on through a spell of this other one, until that alerts by itself.
+GOES_ON_THROUGH = {Trouble.STUCK: Trouble.NEED_ACTION, Trouble.WAITING_LONG: Trouble.STALLED}
+
+_TIMEOUTS_IN_A_LOOP = 3
+# How long Kueue gets to act on a retry that has fallen due.
+_RETRY_GRACE_SECONDS = 120
+_OWN_CAUSES = NOT_RELEASED | {None, Cause.PODS_NOT_READY}
+_BRIEF = frozenset({Code.QUOTA_RESERVED, Code.WAITING_FOR_PREEMPTION})
+_UNDECIDED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
+
+
+class QueueState(NamedTuple):
+    """What a job's queues and its scheduler add to the judgement."""
+
+    # The queues can be seen now.
+    known: bool = True
+    # They could be seen before, so a cause that lies in them may be out of date.
+    stale: bool = False
+    draining: bool = False
+    # Another job in the ClusterQueue waits for quota.
+    backlog: bool = False
+    controller_down_since: int | None = None
+    # Admission checks that stay Pending while all is well.
+    unhurried_checks: frozenset[str] = frozenset()
+    # By the queues' timestamps, a fault that lies in them cannot be older than this.
+    changed: float = 0
+
+
+def troubles_of(job: Job, key: GroupKey, queue: QueueState, now: float) -> list[Trouble]:
+    """The job's troubles, however briefly it has had them."""
+    if key.variant or (queue.stale and key.cause not in _OWN_CAUSES):
+        return []
+    if job.kind == POD_GROUP:
+        stuck = key.attention in (Attention.ACTION_NEEDED, Attention.UNKNOWN)
+        return [Trouble.KAI_POD_GROUPS_STUCK] if stuck else []
+    diagnosis = job.diagnosis
+    found = [trouble] if (trouble := _trouble_with_admission(job, key, queue, now)) else []
+    if diagnosis.timed_out_since and key.attention is not Attention.PAUSED:
+        found.append(Trouble.PODS_NOT_READY)
+        if dict(diagnosis.evictions).get("PodsReadyTimeout", 0) >= _TIMEOUTS_IN_A_LOOP:
+            found.append(Trouble.EVICTION_LOOP)
+    elif key.cause is Cause.PODS_NOT_READY:
+        found.append(Trouble.PODS_NOT_READY)
+    if key.code is Code.DEACTIVATED_BY_KUEUE:
+        found.append(Trouble.DEACTIVATED)
+    if diagnosis.checks and slow_checks(job, key, queue, now):
+        found.append(Trouble.ADMISSION_CHECK_SLOW)
+    return found or ([Trouble.WAITING_LONG] if key.attention is Attention.WAITING else [])
+
+
+def _trouble_with_admission(job: Job, key: GroupKey, queue: QueueState, now: float) -> Trouble | None:
+    code, cause = key.code, key.cause
+    if cause is Cause.BEHIND_BLOCKED_HEAD:
+        return Trouble.BLOCKED
+    if cause in QUEUE_FAULTS or (code is Code.CLUSTER_QUEUE_MISSING and not cause and queue.known):
+        return Trouble.BROKEN
+    if cause in NOT_RELEASED:
+        return Trouble.HOLDING_QUOTA if _should_have_released(job, key, queue) else Trouble.STALLED
+    if key.attention is Attention.ACTION_NEEDED:
+        return None if code is Code.DEACTIVATED_BY_KUEUE else Trouble.NEED_ACTION
+    if key.attention is Attention.UNKNOWN:
+        return Trouble.STUCK
+    if cause or key.attention is not Attention.WAITING:
+        return None
+    overdue = code is Code.REQUEUE_BACKOFF and (job.diagnosis.deadline or now) < now
+    # In a backlog Kueue skips identical pending Workloads without updating their status.
+    skipped = code in _UNDECIDED and key.phase is PENDING and not queue.backlog
+    return Trouble.STALLED if code in _BRIEF or overdue or skipped else None
+
+
+def _should_have_released(job: Job, key: GroupKey, queue: QueueState) -> bool:
+    if key.phase not in HOLDING_QUOTA or queue.draining or not queue.known:
+        return False
+    # Only Kueue can release it, and its being down pages by itself.
+    down_since, duration = queue.controller_down_since, TROUBLES[Trouble.HOLDING_QUOTA].duration
+    return down_since is None or (job.diagnosis.since or 0) <= down_since - duration
+
+
+def slow_checks(job: Job, key: GroupKey, queue: QueueState, now: float) -> list[Check]:
+    """The admission checks that it waits for, unless it waits out a retry delay that one announced."""
+    for_checks = key.code in (Code.CHECKS_PENDING, Code.REQUEUE_BACKOFF)
+    if for_checks and now < (job.diagnosis.deadline or 0) + _RETRY_GRACE_SECONDS:
+        return []
+    states = ("Pending", "Retry") if for_checks and not key.cause else ("Pending",)
+    checks = (check for check in job.diagnosis.checks if check.name not in queue.unhurried_checks)
+    return [check for check in checks if check.state in states]
+
+
+def began(trouble: Trouble, job: Job, key: GroupKey, queue: QueueState) -> float | None:
+    """When the trouble began, by the objects' own timestamps. For one that pages, never too early."""
+    diagnosis = job.diagnosis
+    if trouble in NEED_THE_QUEUES:
+        return max(diagnosis.since, queue.changed) if diagnosis.since else None
+    if trouble is Trouble.STALLED and key.code is Code.REQUEUE_BACKOFF and not key.cause:
+        return diagnosis.deadline
+    if trouble in (Trouble.PODS_NOT_READY, Trouble.EVICTION_LOOP):
+        return diagnosis.timed_out_since or diagnosis.since
+    return diagnosis.since

@@ -1,0 +1,158 @@
+"""KAI's PodGroups and findings, in words for people."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from kueue_exporter.base.text import MAX_NAME_LENGTH, shell_command, shorten, some_of
+from kueue_exporter.base.times import format_time, parse_time
+from kueue_exporter.core.codes import Attention, Code, Trouble
+from kueue_exporter.core.job import GroupKey, Job
+from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject
+from kueue_exporter.core.troubles import TROUBLES
+from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.schedulers.kai.config import CONTROLLER_NAME, RECONCILED_NAME, Config
+from kueue_exporter.schedulers.kai.controller import Controller
+from kueue_exporter.schedulers.kai.queues import Break, QueueProblem, QueueTree
+from kueue_exporter.schedulers.kai.webhooks import LABEL, WebhookProblem, Webhooks
+
+_MAX_MESSAGE_LENGTH = 400
+_OPERATOR_FIXES = "KAI's operator should fix this: check that it is running, and read its log."
+_NOTHING = "Nothing to do."
+_PHRASES = {
+    Code.ADMITTED: ("Runs in Queue {queue}.", _NOTHING),
+    Code.FINISHED: ("Has no Pods left to run.", _NOTHING),
+    Code.NO_DECISION: (
+        "KAI has not given a decision on it yet.",
+        "If this lasts, check that KAI's scheduler runs.",
+    ),
+    Code.INSUFFICIENT_QUOTA: (
+        "Waits for quota in Queue {queue}, or for room on the nodes.",
+        "It starts when other jobs release them. To start sooner, ask for less or raise its priority.",
+    ),
+    Code.PREEMPTED: ("Was evicted, and waits to start again.", "KAI schedules it again when there is room."),
+    Code.CLUSTER_QUEUE_MISSING: (
+        "Its Queue {queue}, or one above it, does not exist.",
+        "Create the Queue, or correct the queue label on the pods.",
+    ),
+    Code.EXCEEDS_QUOTA: (
+        "Its request alone is more than Queue {queue} allows.",
+        "Ask for less, or raise the limit. Work that is not preemptible must also fit within the quota.",
+    ),
+    Code.NO_MATCHING_FLAVOR: (
+        "No node suits its pods' selectors, affinity or tolerations.",
+        "Compare the pods' constraints with the nodes' labels and taints.",
+    ),
+    Code.TOPOLOGY_PLACEMENT_FAILED: (
+        "No topology domain can take its pods.",
+        "Check that the topology exists, and that one domain of the required level is large enough.",
+    ),
+    Code.UNRECOGNIZED: (
+        "KAI gives a reason that the exporter does not know.",
+        "Read the PodGroup's status.schedulingConditions.",
+    ),
+}
+_WEBHOOK_FAULTS = {
+    WebhookProblem.MISSING: "It is absent, has no webhook or lacks the label {label}.",
+    WebhookProblem.CA_BUNDLE_MISSING: "It has no CA bundle, so Queues cannot be created or changed.",
+    WebhookProblem.CA_BUNDLE_INVALID: "Its CA bundle is not a PEM certificate, so Queues cannot be changed.",
+    WebhookProblem.CA_BUNDLES_DIFFER: "The CA bundles differ, though one server answers for all of them.",
+    WebhookProblem.SERVICE_MISMATCH: "It does not point at Service {to.namespace}/{to.name}:{to.port}.",
+}
+
+
+def explain(job: Job, key: GroupKey, quoting: bool) -> Explanation:
+    summary, advice = _PHRASES[key.code]
+    summary, evidence = summary.format(queue=key.cluster_queue or '""'), job.diagnosis.evidence
+    if quoting and (said := evidence.message or evidence.reason):
+        summary += f" KAI says: {' '.join(said.split())}"
+    describe = "kubectl -n {namespace} describe podgroups.scheduling.run.ai {name}"
+    commands = shell_command(describe, namespace=job.namespace, name=job.name)
+    return Explanation(summary, advice, () if key.attention is Attention.NONE else commands)
+
+
+def describe_breaks(tree: QueueTree) -> Iterator[Finding]:
+    cut_off = defaultdict(list)
+    for queue, cause in tree.breaks().items():
+        cut_off[cause].append(queue)
+    return (describe_break(cause, queues, tree.store) for cause, queues in sorted(cut_off.items()))
+
+
+def describe_break(cause: Break, queues: list[str], store: AnyStore) -> Finding:
+    if cause.problem is QueueProblem.PARENT_MISSING:
+        summary = f"It does not exist, so KAI schedules nothing in the Queues below it: {some_of(queues)}."
+        advice = "Create it, or correct spec.parentQueue in the Queues that name it."
+    else:
+        summary = f"It is its own ancestor, which leaves these Queues without a root: {some_of(queues)}."
+        advice = "Change spec.parentQueue in one Queue of the cycle."
+    return Finding(
+        Trouble.KAI_QUEUE_ORPHANED,
+        Subject("Queue", None, shorten(cause.at, MAX_NAME_LENGTH)),
+        Explanation(summary, advice, shell_command("kubectl get queues.scheduling.run.ai")),
+        series=tuple(Series(Trouble.KAI_QUEUE_ORPHANED, queue=queue) for queue in queues),
+        sources=(store,),
+    )
+
+
+def describe_config(config: Config) -> Iterator[Finding]:
+    subject = Subject("Config", None, config.name)
+    commands = shell_command("kubectl describe configs.kai.scheduler {name}", name=config.name)
+    # Reconciling is False at rest.
+    failing = [c for c in config.conditions.values() if c.status != "True" and c.type != "Reconciling"]
+    if config.name != RECONCILED_NAME:
+        summary = f"KAI ignores it: only the Config named {RECONCILED_NAME} takes effect."
+        advice = f"Move its settings into {RECONCILED_NAME}, and delete it."
+        yield Finding(Trouble.KAI_MISCONFIGURED, subject, Explanation(summary, advice, commands))
+    elif failing:
+        states = (
+            f"{c.type} is {c.status} ({shorten(c.message or c.reason, _MAX_MESSAGE_LENGTH)})."
+            for c in failing
+        )
+        since = min(filter(None, (parse_time(c.last_transition_time) for c in failing)), default=None)
+        explanation = Explanation(" ".join(states), "Read the log of KAI's operator.", commands)
+        yield Finding(Trouble.KAI_MISCONFIGURED, subject, explanation, since)
+
+
+def describe_controller(controller: Controller, configs: AnyStore) -> Iterator[Finding]:
+    availability, namespace = controller.availability(), shorten(controller.namespace, MAX_NAME_LENGTH)
+    if availability and availability.fault:
+        explanation = Explanation(
+            f"It {availability.fault}. Without it, Queue status goes stale and Queue edits can fail.",
+            "Look at its pods and their events. If it is absent, read the log of KAI's operator.",
+            shell_command(
+                f"kubectl -n {{namespace}} describe deployment {CONTROLLER_NAME}", namespace=namespace
+            ),
+        )
+        yield Finding(
+            Trouble.KAI_QUEUE_CONTROLLER_DOWN,
+            Subject("Deployment", namespace, CONTROLLER_NAME),
+            explanation,
+            availability.since,
+            series=(Series(Trouble.KAI_QUEUE_CONTROLLER_DOWN),),
+            sources=(configs, *controller.stores),
+        )
+
+
+def describe_webhooks(webhooks: Webhooks, configs: AnyStore, now: float) -> Iterator[Finding]:
+    kind, service = webhooks.store.resource.kind, webhooks.validation.service
+    commands = shell_command(f"kubectl get validatingwebhookconfigurations -l {LABEL} -o yaml")
+    for problem, names in webhooks.problems().items():
+        if names:
+            yield Finding(
+                Trouble.KAI_WEBHOOK_BROKEN,
+                Subject(kind, None, some_of(names)),
+                Explanation(
+                    _WEBHOOK_FAULTS[problem].format(label=LABEL, to=service), _OPERATOR_FIXES, commands
+                ),
+                series=(Series(Trouble.KAI_WEBHOOK_BROKEN),),
+                sources=(configs, webhooks.store),
+            )
+    for name, expiry in webhooks.expiries().items():
+        if expiry - now < TROUBLES[Trouble.KAI_CERTIFICATE_EXPIRING].duration:
+            explanation = Explanation(
+                f"Its CA {'expires' if expiry > now else 'expired'} at {format_time(max(expiry, 0))}. "
+                "From then on, Queues cannot be created or changed.",
+                f"KAI makes a new certificate only when there is none: delete the Secret "
+                f"{service.namespace}/queue-webhook-tls-secret, then restart {CONTROLLER_NAME}.",
+                commands,
+            )
+            yield Finding(Trouble.KAI_CERTIFICATE_EXPIRING, Subject(kind, None, name), explanation)

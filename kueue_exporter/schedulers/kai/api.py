@@ -1,0 +1,62 @@
+"""The fields of a PodGroup that we read."""
+
+import msgspec
+
+from kueue_exporter.kube.meta import Meta, Object, OwnerReference, Wire
+from kueue_exporter.kube.quantity import Quantity
+from kueue_exporter.kube.resource import Resource
+
+POD_GROUPS = Resource("scheduling.run.ai", "podgroups", "PodGroup", ("v2alpha2",))
+
+
+class Annotations(Wire, frozen=True):
+    last_start: str = msgspec.field(default="", name="kai.scheduler/last-start-timestamp")
+    last_eviction: str = msgspec.field(default="", name="kai.scheduler/last-eviction-timestamp")
+
+
+class PodGroupMeta(Meta, frozen=True):
+    annotations: Annotations = Annotations()
+    owner_references: tuple[OwnerReference, ...] = ()
+
+
+class QueueDetails(Wire, frozen=True):
+    pod_group_requested_resources: dict[str, Quantity] = msgspec.field(default_factory=dict)
+    queue_resource_limits: dict[str, Quantity] = msgspec.field(default_factory=dict)
+    queue_deserved_resources: dict[str, Quantity] = msgspec.field(default_factory=dict)
+
+
+class Details(Wire, frozen=True):
+    queue_details: QueueDetails = msgspec.field(default_factory=QueueDetails)
+
+
+class Reason(Wire, frozen=True):
+    reason: str = ""
+    message: str = ""
+    details: Details = msgspec.field(default_factory=Details)
+
+
+class SchedulingCondition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+    last_transition_time: str = ""
+    reasons: tuple[Reason, ...] = ()
+
+
+class ResourcesStatus(Wire, frozen=True):
+    allocated: dict[str, Quantity] = msgspec.field(default_factory=dict)
+    requested: dict[str, Quantity] = msgspec.field(default_factory=dict)
+
+
+class PodGroupStatus(Wire, frozen=True):
+    resources_status: ResourcesStatus = msgspec.field(default_factory=ResourcesStatus)
+    scheduling_conditions: tuple[SchedulingCondition, ...] = ()
+
+
+class PodGroupSpec(Wire, frozen=True):
+    queue: str = ""
+
+
+class PodGroup(Object, frozen=True):
+    metadata: PodGroupMeta = PodGroupMeta()
+    spec: PodGroupSpec = PodGroupSpec()
+    status: PodGroupStatus = msgspec.field(default_factory=PodGroupStatus)

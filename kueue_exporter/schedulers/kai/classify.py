@@ -1,0 +1,140 @@
+"""From a PodGroup to a Job, in the codes that Workloads have."""
+
+import re
+
+from kueue_exporter.base.sharing import shared
+from kueue_exporter.base.text import MAX_NAME_LENGTH, shorten
+from kueue_exporter.base.times import parse_time
+from kueue_exporter.core.codes import ADMITTED, ATTENTION_OF_CODE, FINISHED, PENDING, Attention, Code
+from kueue_exporter.core.job import POD_GROUP, Amounts, Diagnosis, Fact, Job
+from kueue_exporter.kube.meta import main_owner
+from kueue_exporter.kube.quantity import Quantity, parse_quantity
+from kueue_exporter.schedulers.kai.api import PodGroup, Reason, SchedulingCondition
+
+_MAX_MESSAGE_LENGTH = 400
+_QUOTA_REASONS = ("OverLimit", "NonPreemptibleOverQuota")
+_CODE_OF_REASON = {
+    "QueueDoesNotExist": Code.CLUSTER_QUEUE_MISSING,
+    "Not enough resources for the workload": Code.TOPOLOGY_PLACEMENT_FAILED,
+}
+# The first that matches decides: one node that is merely full outweighs those that are ruled out.
+_POD_ERRORS = (
+    (re.compile(r"Requested topology|couldn't be satisfied"), Code.TOPOLOGY_PLACEMENT_FAILED),
+    (re.compile(r"didn't have enough|pod number exceeded"), Code.INSUFFICIENT_QUOTA),
+    (re.compile(r"affinity|selector|taint"), Code.NO_MATCHING_FLAVOR),
+)
+_POD_NAME = re.compile(r"\bpod [a-z0-9-]+/\S+")
+# Among several reasons, the one that is least likely to pass by itself decides.
+_PRECEDENCE = (
+    Code.CLUSTER_QUEUE_MISSING,
+    Code.NO_MATCHING_FLAVOR,
+    Code.EXCEEDS_QUOTA,
+    Code.TOPOLOGY_PLACEMENT_FAILED,
+    Code.UNRECOGNIZED,
+    Code.INSUFFICIENT_QUOTA,
+)
+# In this order, since a queue's name can hold "memory" but no capital letter.
+_RESOURCE_OF_WORD = {"GPUs": "nvidia.com/gpu", "CPU cores": "cpu", "memory": "memory"}
+_STATED_REQUEST = re.compile(r"orkload requested (\d+(?:\.\d+)?) ")
+_STATED_CEILING = re.compile(r"(?:Limit|quota) is (\d+(?:\.\d+)?) ")
+
+
+def read_pod_group(group: PodGroup) -> Job:
+    metadata, resources = group.metadata, group.status.resources_status
+    owner, created = main_owner(metadata.owner_references), parse_time(metadata.creation_timestamp)
+    return Job(
+        kind=POD_GROUP,
+        namespace=shared(metadata.namespace),
+        name=metadata.name,
+        uid=metadata.uid,
+        diagnosis=classify(group),
+        created=created,
+        cluster_queue=shared(shorten(group.spec.queue, MAX_NAME_LENGTH)),
+        owner_kind=shared(owner.kind[:MAX_NAME_LENGTH]),
+        owner_name=owner.name[:MAX_NAME_LENGTH],
+        requests=_amounts(resources.allocated) or _amounts(resources.requested),
+    )
+
+
+def classify(group: PodGroup) -> Diagnosis:
+    resources, annotations = group.status.resources_status, group.metadata.annotations
+    # An annotation can be of any length, and times are cached.
+    started, evicted = (
+        parse_time(text[:64]) or 0 for text in (annotations.last_start, annotations.last_eviction)
+    )
+    # Before the conditions, which releases before v0.17 leave behind when a group starts.
+    if _amounts(resources.allocated):
+        return Diagnosis(ADMITTED, Code.ADMITTED, Attention.NONE, Fact(Code.ADMITTED), started or None)
+    if not _amounts(resources.requested):
+        phase, code = (FINISHED, Code.FINISHED) if annotations.last_start else (PENDING, Code.NO_DECISION)
+        return Diagnosis(phase, code, Attention.NONE, Fact(code), None)
+
+    condition = _current_condition(group, started)
+    blocker = _blocker(condition)
+    code = blocker.code
+    # The condition's time moves whenever a number in its message does, so it is the last resort.
+    if evicted > started:
+        since: int | None = evicted
+        if ATTENTION_OF_CODE[code] is Attention.WAITING:
+            code = Code.PREEMPTED
+    elif started:
+        since = blocker.since or started
+    else:
+        since = min(
+            filter(None, (parse_time(group.metadata.creation_timestamp), blocker.since)), default=None
+        )
+    return Diagnosis(
+        PENDING, code, ATTENTION_OF_CODE[code], blocker, since, blocker=blocker, awaiting_admission=True
+    )
+
+
+def _amounts(resources: dict[str, Quantity]) -> Amounts:
+    parsed = ((shared(name[:MAX_NAME_LENGTH]), parse_quantity(amount)) for name, amount in resources.items())
+    return tuple((name, amount) for name, amount in parsed if amount > 0)
+
+
+def _current_condition(group: PodGroup, started: int) -> SchedulingCondition:
+    """There is one for each node pool that was tried, newest last. Empty where none is about this wait."""
+    for condition in reversed(group.status.scheduling_conditions):
+        if condition.type == "UnschedulableOnNodePool":
+            left_over = (parse_time(condition.last_transition_time) or started) < started
+            if left_over or condition.status == "False":
+                break
+            return condition
+    return SchedulingCondition()
+
+
+def _blocker(condition: SchedulingCondition) -> Fact:
+    reasons, since = condition.reasons, parse_time(condition.last_transition_time)
+    if not reasons:
+        return Fact(Code.NO_DECISION, since=since)
+    # A preemption delay says why it may not push others out, and its siblings why it does not fit.
+    telling = [each for each in reasons if each.reason != "PreemptionDelayNotElapsed"] or reasons
+    worst = min(telling, key=lambda each: _PRECEDENCE.index(_code_of(each)))
+    reason, message = shorten(worst.reason, MAX_NAME_LENGTH), shorten(worst.message, _MAX_MESSAGE_LENGTH)
+    return Fact(_code_of(worst), "condition", shared(condition.type), shared(reason), message or None, since)
+
+
+def _code_of(explanation: Reason) -> Code:
+    reason = explanation.reason
+    if reason == "PodSchedulingErrors":
+        text = _POD_NAME.sub("pod", explanation.message)
+        # A request for GPU memory is set against the quota node by node, and is refused in these words.
+        if not any(f"Reason: {quota_reason}" in text for quota_reason in _QUOTA_REASONS):
+            return next((code for pattern, code in _POD_ERRORS if pattern.search(text)), Code.UNRECOGNIZED)
+    elif reason not in _QUOTA_REASONS:
+        return _CODE_OF_REASON.get(reason, Code.UNRECOGNIZED)
+    return Code.EXCEEDS_QUOTA if _too_big_alone(explanation) else Code.INSUFFICIENT_QUOTA
+
+
+def _too_big_alone(explanation: Reason) -> bool:
+    message, details = explanation.message, explanation.details.queue_details
+    over_limit = explanation.reason == "OverLimit"
+    ceilings = details.queue_resource_limits if over_limit else details.queue_deserved_resources
+    # Only the resource that the message names: the details show unlimited GPUs as 0.
+    resource = next((name for word, name in _RESOURCE_OF_WORD.items() if word in message), "")
+    if resource in ceilings and resource in details.pod_group_requested_resources:
+        request = parse_quantity(details.pod_group_requested_resources[resource])
+        return 0 <= parse_quantity(ceilings[resource]) < request
+    stated, ceiling = _STATED_REQUEST.search(message), _STATED_CEILING.search(message)
+    return bool(stated and ceiling and float(stated[1]) > float(ceiling[1]))

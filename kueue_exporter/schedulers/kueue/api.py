@@ -1,0 +1,204 @@
+"""The fields of Kueue's objects that we read, in every API version."""
+
+import msgspec
+
+from kueue_exporter.kube.meta import (
+    Condition,
+    ConditionsStatus,
+    FieldsManager,
+    Meta,
+    Object,
+    OwnerReference,
+    Wire,
+)
+from kueue_exporter.kube.quantity import Quantity
+from kueue_exporter.kube.resource import Resource
+
+GROUP = "kueue.x-k8s.io"
+# The stored version first: any other goes through Kueue's webhook, and fails when Kueue is down.
+_VERSIONS = ("v1beta2", "v1beta1", "v1alpha1")
+WORKLOADS = Resource(GROUP, "workloads", "Workload", _VERSIONS)
+LOCAL_QUEUES = Resource(GROUP, "localqueues", "LocalQueue", _VERSIONS)
+CLUSTER_QUEUES = Resource(GROUP, "clusterqueues", "ClusterQueue", _VERSIONS)
+COHORTS = Resource(GROUP, "cohorts", "Cohort", _VERSIONS)
+ADMISSION_CHECKS = Resource(GROUP, "admissionchecks", "AdmissionCheck", _VERSIONS)
+LEASES = Resource("coordination.k8s.io", "leases", "Lease", ("v1",))
+LEADER_LEASE = "c1f6bfd2.kueue.x-k8s.io"
+
+
+class Labels(Wire, frozen=True):
+    concurrent_parent: str | bool = msgspec.field(default="", name=f"{GROUP}/concurrent-admission-parent")
+
+
+class Annotations(Wire, frozen=True):
+    gated_by: str = msgspec.field(default="", name=f"{GROUP}/admission-gated-by")
+
+
+class WorkloadMeta(Meta, frozen=True):
+    labels: Labels = Labels()
+    annotations: Annotations = Annotations()
+    owner_references: tuple[OwnerReference, ...] = ()
+
+
+class PodSet(Wire, frozen=True):
+    name: str = "main"
+    count: int = 1
+    min_count: int | None = None
+    # Left as bytes: it is only needed until Kueue has written the requests into the status.
+    template: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class WorkloadSpec(Wire, frozen=True):
+    queue_name: str = ""
+    active: bool = True
+    priority: int | None = None
+    pod_sets: tuple[PodSet, ...] = ()
+
+
+class CheckState(Wire, frozen=True):
+    name: str = ""
+    state: str = ""
+    message: str = ""
+    last_transition_time: str = ""
+    requeue_after_seconds: int = 0
+
+
+class PodSetAssignment(Wire, frozen=True):
+    name: str = "main"
+    count: int | None = None
+    resource_usage: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class Admission(Wire, frozen=True):
+    cluster_queue: str = ""
+    pod_set_assignments: tuple[PodSetAssignment, ...] = ()
+
+
+class ReclaimablePods(Wire, frozen=True):
+    name: str = "main"
+    count: int = 0
+
+
+class RequeueState(Wire, frozen=True):
+    count: int = 0
+    requeue_at: str = ""
+
+
+class EvictionCount(Wire, frozen=True):
+    reason: str = ""
+    count: int = 0
+
+
+class SchedulingStats(Wire, frozen=True):
+    evictions: tuple[EvictionCount, ...] = ()
+
+
+class WorkloadStatus(Wire, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    admission: Admission = Admission()
+    admission_checks: tuple[CheckState, ...] = ()
+    # Left as bytes, like resourceUsage, so that identical requests are read once.
+    resource_requests: msgspec.Raw = msgspec.Raw(b"[]")
+    reclaimable_pods: tuple[ReclaimablePods, ...] = ()
+    requeue_state: RequeueState = RequeueState()
+    scheduling_stats: SchedulingStats = SchedulingStats()
+    accumulated_past_execution_time_seconds: int | None = None
+    accumulated_past_exexcution_time_seconds: int | None = None  # v1beta1 spells it so.
+
+
+class Workload(Object, frozen=True):
+    metadata: WorkloadMeta = WorkloadMeta()
+    spec: WorkloadSpec = WorkloadSpec()
+    status: WorkloadStatus = WorkloadStatus()
+
+
+class LocalQueueSpec(Wire, frozen=True):
+    cluster_queue: str = ""
+    stop_policy: str = ""
+
+
+class LocalQueue(Object, frozen=True):
+    spec: LocalQueueSpec = LocalQueueSpec()
+    status: ConditionsStatus = ConditionsStatus()
+
+
+class ResourceQuota(Wire, frozen=True):
+    name: str = ""
+    nominal_quota: Quantity = 0
+    borrowing_limit: Quantity | None = None
+
+
+class FlavorQuotas(Wire, frozen=True):
+    name: str = ""
+    resources: tuple[ResourceQuota, ...] = ()
+
+
+class ResourceGroup(Wire, frozen=True):
+    covered_resources: tuple[str, ...] = ()
+    flavors: tuple[FlavorQuotas, ...] = ()
+
+
+class AdmissionScope(Wire, frozen=True):
+    admission_mode: str = ""
+
+
+class ClusterQueueSpec(Wire, frozen=True):
+    cohort: str = ""  # v1beta1
+    cohort_name: str = ""
+    queueing_strategy: str = ""
+    stop_policy: str = ""
+    resource_groups: tuple[ResourceGroup, ...] = ()
+    admission_scope: AdmissionScope = AdmissionScope()
+
+
+class ResourceUsage(Wire, frozen=True):
+    name: str = ""
+    total: Quantity = 0
+    borrowed: Quantity = 0
+
+
+class FlavorUsage(Wire, frozen=True):
+    name: str = ""
+    resources: tuple[ResourceUsage, ...] = ()
+
+
+class ClusterQueueStatus(ConditionsStatus, frozen=True):
+    flavors_reservation: tuple[FlavorUsage, ...] = ()
+
+
+class QuotaMeta(Meta, frozen=True):
+    managed_fields: tuple[FieldsManager, ...] = ()
+
+
+class ClusterQueue(Object, frozen=True):
+    metadata: QuotaMeta = QuotaMeta()
+    spec: ClusterQueueSpec = ClusterQueueSpec()
+    status: ClusterQueueStatus = ClusterQueueStatus()
+
+
+class CohortSpec(Wire, frozen=True):
+    parent: str = ""  # v1alpha1
+    parent_name: str = ""
+    resource_groups: tuple[ResourceGroup, ...] = ()
+
+
+class Cohort(Object, frozen=True):
+    metadata: QuotaMeta = QuotaMeta()
+    spec: CohortSpec = CohortSpec()
+
+
+class AdmissionCheckSpec(Wire, frozen=True):
+    controller_name: str = ""
+
+
+class AdmissionCheck(Object, frozen=True):
+    spec: AdmissionCheckSpec = AdmissionCheckSpec()
+    status: ConditionsStatus = ConditionsStatus()
+
+
+class LeaseSpec(Wire, frozen=True):
+    renew_time: str = ""
+
+
+class Lease(Object, frozen=True):
+    spec: LeaseSpec = LeaseSpec()

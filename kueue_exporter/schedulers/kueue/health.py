@@ -1,0 +1,151 @@
+"""Findings about Kueue's controller, queues and admission checks."""
+
+import time
+from collections.abc import Iterator
+
+from kueue_exporter.base.text import shell_command
+from kueue_exporter.base.times import parse_time
+from kueue_exporter.core.codes import Attention, Cause, Trouble
+from kueue_exporter.core.job import WORKLOAD, GroupKey
+from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject
+from kueue_exporter.core.troubles import TROUBLES
+from kueue_exporter.kube.informer.store import Store
+from kueue_exporter.kube.resource import Scope
+from kueue_exporter.schedulers.kueue import advice, api
+from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue, LocalQueue
+from kueue_exporter.schedulers.kueue.queues.routes import Queues
+from kueue_exporter.schedulers.kueue.queues.strict_fifo import Head
+
+# The leader renews every 2 s, and its Lease is good for 15.
+_LEASE_SECONDS = 15
+# A failover takes well under this.
+_FAILOVER_SECONDS = 120
+
+
+class Controller:
+    """Kueue's controller, as its leader Lease shows it."""
+
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+        scope = Scope((namespace,), api.LEADER_LEASE)
+        self.leases = Store(
+            api.LEASES, api.Lease, lambda lease: parse_time(lease.spec.renew_time) or 0, scope
+        )
+
+    @property
+    def renewed(self) -> int | None:
+        return self.leases.get(api.LEADER_LEASE, self._namespace) or None
+
+    def down_since(self) -> int | None:
+        return self.renewed if self._lease_age() > _FAILOVER_SECONDS else None
+
+    def finding(self) -> Finding | None:
+        if (age := self._lease_age()) <= _LEASE_SECONDS:
+            return None
+        explanation = Explanation(
+            "Kueue's controller has stopped renewing its leader Lease, so nothing is being admitted.",
+            "Look at its Pods and their logs.",
+            shell_command("kubectl -n {namespace} get pods", namespace=self._namespace),
+        )
+        return Finding(
+            Trouble.CONTROLLER_DOWN,
+            Subject("Lease", self._namespace, api.LEADER_LEASE),
+            explanation,
+            self.renewed,
+            series=(Series(Trouble.CONTROLLER_DOWN),),
+            sources=(self.leases,),
+            premature=age < TROUBLES[Trouble.CONTROLLER_DOWN].duration,
+        )
+
+    def _lease_age(self) -> float:
+        """As of our last contact, so that our own outage is not blamed on Kueue. Files have no such time."""
+        seen = self.leases.last_contact
+        return (time.time() if self.leases.up else seen) - self.renewed if seen and self.renewed else 0
+
+
+def queue_findings(queues: Queues) -> Iterator[Finding]:
+    for queue in queues.cluster.records():
+        if queue.fault:
+            yield _inactive(queue, queue.fault)
+        elif queue.stopped:
+            yield _stopped(queue)
+    for local in queues.local.records():
+        if queues.cluster.lacks(local.cluster_queue):
+            yield Finding(
+                Trouble.BROKEN,
+                Subject("LocalQueue", local.namespace, local.name),
+                _explanation(
+                    f"It points at ClusterQueue {local.cluster_queue}, which does not exist.",
+                    Cause.CLUSTER_QUEUE_DELETED,
+                    local.cluster_queue,
+                ),
+                local.activity.since,
+                part_of=Subject("ClusterQueue", None, local.cluster_queue),
+            )
+        elif local.stopped:
+            yield _stopped(local)
+    for check in queues.checks.records():
+        if not check.activity.active:
+            explanation = Explanation(
+                f"It is inactive: {check.activity.message or 'no controller has reported on it'}",
+                f"Check its parameters, and that its controller {check.controller} is running.",
+                shell_command("kubectl describe admissionchecks.kueue.x-k8s.io {name}", name=check.name),
+            )
+            subject = Subject("AdmissionCheck", None, check.name)
+            yield Finding(Trouble.ADMISSION_CHECK_INACTIVE, subject, explanation, check.activity.since)
+
+
+def blocked_queue(head: Head, of_head: Explanation) -> Finding:
+    job = head.job
+    explanation = Explanation(
+        f"Blocks the StrictFIFO ClusterQueue {head.key.cluster_queue}. {of_head.summary}",
+        f"Fix, deactivate or delete it: nothing behind it starts until then. {of_head.advice}",
+        (*of_head.commands, *shell_command(advice.DEACTIVATE, namespace=job.namespace, name=job.name)),
+    )
+    return Finding(
+        Trouble.BLOCKED, Subject(WORKLOAD, job.namespace, job.name), explanation, job.diagnosis.since
+    )
+
+
+def broken_queue(queues: Queues, name: str) -> Finding | None:
+    if (queue := queues.cluster.get(name)) and queue.fault:
+        return _inactive(queue, queue.fault)
+    if not name or not queues.cluster.lacks(name):
+        return None
+    explanation = _explanation(
+        "It does not exist, and Workloads wait in LocalQueues that point at it.",
+        Cause.CLUSTER_QUEUE_DELETED,
+        name,
+    )
+    return Finding(Trouble.BROKEN, Subject("ClusterQueue", None, name), explanation)
+
+
+def stopped_queue(queues: Queues, key: GroupKey) -> Finding | None:
+    on_route = (queues.cluster.get(key.cluster_queue), queues.local.get(key.local_queue, key.namespace))
+    return next((_stopped(queue) for queue in on_route if queue and queue.stopped), None)
+
+
+def _inactive(queue: ClusterQueue, fault: Cause) -> Finding:
+    explanation = _explanation(queue.activity.message or "It is inactive.", fault, queue.name)
+    return Finding(
+        Trouble.BROKEN, Subject("ClusterQueue", None, queue.name), explanation, queue.activity.since
+    )
+
+
+def _stopped(queue: ClusterQueue | LocalQueue) -> Finding:
+    if isinstance(queue, ClusterQueue):
+        subject, summary = Subject("ClusterQueue", None, queue.name), f"It is stopped ({queue.stop_policy})."
+        commands = shell_command(advice.DESCRIBE_QUEUE, cluster_queue=queue.name)
+    else:
+        subject, summary = Subject("LocalQueue", queue.namespace, queue.name), "It is stopped."
+        commands = shell_command(
+            advice.DESCRIBE_LOCAL_QUEUE, namespace=queue.namespace, local_queue=queue.name
+        )
+    explanation = Explanation(summary, advice.PHRASES[Cause.QUEUE_STOPPED][1], commands)
+    return Finding(Trouble.QUEUE_STOPPED, subject, explanation, queue.activity.since, Attention.PAUSED)
+
+
+def _explanation(summary: str, cause: Cause, cluster_queue: str) -> Explanation:
+    _, template = advice.PHRASES[cause]
+    words = template.format(cluster_queue=advice.only_a_name(cluster_queue))
+    return Explanation(summary, words, advice.commands(cause, cluster_queue=cluster_queue))

@@ -1,0 +1,1 @@
+"""ClusterQueues, LocalQueues and Cohorts, and what they mean for a Workload."""

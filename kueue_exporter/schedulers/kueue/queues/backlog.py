@@ -1,0 +1,131 @@
+"""The index of Workloads, which follows each change of a Workload or a queue."""
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from sortedcontainers import SortedKeyList
+
+from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
+from kueue_exporter.core.codes import HOLDING_QUOTA, Code, attention_with
+from kueue_exporter.core.index import Group, JobIndex
+from kueue_exporter.core.job import GroupKey, Job
+from kueue_exporter.schedulers.kueue.queues.causes import BLAMES_A_QUEUE, Route, cause_of
+from kueue_exporter.schedulers.kueue.queues.routes import Queues
+from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO, Order, queue_order
+
+_UNEVALUATED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
+
+
+class CheckKey(NamedTuple):
+    admission_check: str
+    state: str
+    namespace: str
+
+
+class Backlog(JobIndex):
+    def __init__(self, namespaces: tuple[str, ...]) -> None:
+        super().__init__()
+        self.queues = Queues(namespaces, self._note_queues_changed)
+        # By ClusterQueue. Only these are kept in order, since only their heads matter to a scrape.
+        self.strict_queues: dict[str, SortedKeyList[Job, Order]] = {}
+        # When each Workload's check entered that state, in order.
+        self.checks: defaultdict[CheckKey, list[int]] = defaultdict(list)
+        # By ClusterQueue and code.
+        self.transitions: Counter[tuple[str, Code]] = Counter()
+        self.disruptions: Counter[tuple[str, Code]] = Counter()
+        # The route by which a group's Workloads were placed. None where it was not the same for all.
+        self._placed_by: dict[GroupKey, Route | None] = {}
+        self._queues_changed = False
+        self._groups_to_check: set[GroupKey] = set()
+        self._misplaced: set[Job] = set()
+
+    def group_key(self, job: Job) -> GroupKey:
+        diagnosis, route = job.diagnosis, self.queues.route(job.namespace, job.local_queue)
+        phase, code, cause = diagnosis.phase, diagnosis.code, cause_of(job, route)
+        if phase in HOLDING_QUOTA:
+            cluster_queue = job.cluster_queue or route.cluster_queue
+        else:
+            cluster_queue = route.cluster_queue or job.cluster_queue
+        strategy = route.strategy if diagnosis.in_queue else ""
+        unevaluated = code in _UNEVALUATED or (route.both_active and code in BLAMES_A_QUEUE)
+        return GroupKey(
+            job.namespace,
+            job.local_queue,
+            cluster_queue,
+            phase,
+            code,
+            cause,
+            attention_with(cause, diagnosis.attention),
+            None,
+            strategy,
+            unevaluated and strategy != "",
+            diagnosis.variant,
+        )
+
+    def add(self, job: Job) -> Group:
+        group = super().add(job)
+        key = group.key
+        if len(group.jobs) == 1 or self._queues_changed or self._groups_to_check:
+            route = self.queues.route(job.namespace, job.local_queue)
+            self._placed_by[key] = route if self._placed_by.get(key, route) == route else None
+        if key.strategy == STRICT_FIFO:
+            if key.cluster_queue not in self.strict_queues:
+                self.strict_queues[key.cluster_queue] = SortedKeyList(key=queue_order)
+            self.strict_queues[key.cluster_queue].add(job)
+        for check in job.diagnosis.checks:
+            insort(self.checks[CheckKey(check.name, check.state, job.namespace)], check.since)
+        return group
+
+    def remove(self, job: Job) -> Group:
+        if job.key and job.key.strategy == STRICT_FIFO:
+            self.strict_queues[job.key.cluster_queue].remove(job)
+            if not self.strict_queues[job.key.cluster_queue]:
+                del self.strict_queues[job.key.cluster_queue]
+        for check in job.diagnosis.checks:
+            times = self.checks[key := CheckKey(check.name, check.state, job.namespace)]
+            del times[bisect_left(times, check.since)]
+            if not times:
+                del self.checks[key]
+        self._misplaced.discard(job)
+        group = super().remove(job)
+        if not group.jobs:
+            del self._placed_by[group.key]
+        return group
+
+    def replace(self, old: Job | None, new: Job | None, first_list: bool) -> None:
+        super().replace(old, new, first_list)
+        if first_list or new is None or new.key is None or new.key.variant:
+            return
+        before, after = old.diagnosis if old and old.uid == new.uid else None, new.diagnosis
+        if before is None or before.code is not after.code:
+            self.transitions[new.key.cluster_queue, after.code] += 1
+        # Another time means that it ran in between, which a relist does not show.
+        earlier = before.disruption if before else None
+        if after.disruption and not (earlier and earlier.since == after.disruption.since):
+            self.disruptions[new.key.cluster_queue, after.disruption.code] += 1
+
+    def catch_up(self) -> Steps:
+        """Place again the Workloads whose route has changed. Events may arrive between the steps."""
+        done = 0
+        while self._queues_changed or self._groups_to_check or self._misplaced:
+            if self._queues_changed:
+                self._queues_changed, self._groups_to_check = False, set(self.groups)
+            elif self._groups_to_check:
+                self._check(self._groups_to_check.pop())
+            else:
+                job = self._misplaced.pop()
+                self.remove(job)
+                self.add(job)
+            if (done := done + 1) % OBJECTS_PER_STEP == 0:
+                yield
+
+    def _check(self, key: GroupKey) -> None:
+        route = self.queues.route(key.namespace, key.local_queue)
+        if self._placed_by.get(key, route) != route:
+            self._placed_by[key] = route
+            self._misplaced.update(self.groups[key].jobs)
+
+    def _note_queues_changed(self) -> None:
+        """Costs nothing now. `catch_up` does the work, once for any number of changes."""
+        self._queues_changed = True

@@ -1,0 +1,70 @@
+"""The stores of queues and cohorts, joined into a route for each LocalQueue."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kueue_exporter.kube.informer.store import Changes, Key, Store
+from kueue_exporter.kube.resource import Scope
+from kueue_exporter.schedulers.kueue import api
+from kueue_exporter.schedulers.kueue.queues import model
+from kueue_exporter.schedulers.kueue.queues.capacity import Ceilings, CohortTrees
+from kueue_exporter.schedulers.kueue.queues.causes import Route
+
+_UNKNOWN, _NO_LOCAL_QUEUE = Route(), Route(local_queue_gone=True)
+
+
+class Queues:
+    """`on_change` follows each change that may give some LocalQueue another route."""
+
+    def __init__(self, namespaces: tuple[str, ...], on_change: Callable[[], None]) -> None:
+        follow = (self._note, self._forget)
+        self.local = Store(
+            api.LOCAL_QUEUES, api.LocalQueue, model.read_local_queue, Scope(namespaces), *follow
+        )
+        self.cluster = Store(api.CLUSTER_QUEUES, api.ClusterQueue, model.read_cluster_queue, Scope(), *follow)
+        self.cohorts = Store(api.COHORTS, api.Cohort, model.read_cohort, Scope(), *follow)
+        self.checks = Store(api.ADMISSION_CHECKS, api.AdmissionCheck, model.read_admission_check)
+        self._on_change = on_change
+        # Caches, emptied at each change.
+        self._routes: dict[Key, Route] = {}
+        self._ceilings: dict[str, Ceilings] = {}
+        self._trees: CohortTrees | None = None
+
+    def route(self, namespace: str, name: str) -> Route:
+        if route := self._routes.get((namespace, name)):
+            return route
+        local = self.local.get(name, namespace) if self.local.knows(namespace) else None
+        if local is None:
+            return _NO_LOCAL_QUEUE if name and self.local.lacks(name, namespace) else _UNKNOWN
+        return self._routes.setdefault((namespace, name), self._route_from(local))
+
+    def _route_from(self, local: model.LocalQueue) -> Route:
+        cluster = self.cluster.get(local.cluster_queue) if self.cluster.knows() else None
+        if cluster is None:
+            gone = self.cluster.lacks(local.cluster_queue)
+            return Route(local.cluster_queue, cluster_queue_gone=gone, stopped=local.stopped)
+        local_active = local.activity.active is not False and not local.deleting
+        return Route(
+            cluster_queue=cluster.name,
+            fault=cluster.fault,
+            stopped=local.stopped or cluster.stopped,
+            strategy="" if local.stopped else cluster.strategy,
+            both_active=local_active and cluster.activity.active is True,
+            ceilings=self._ceilings_of(cluster),
+        )
+
+    def _ceilings_of(self, queue: model.ClusterQueue) -> Ceilings:
+        if queue.name not in self._ceilings:
+            if self._trees is None:
+                complete = self.cluster.complete and self.cohorts.complete
+                self._trees = CohortTrees(self.cluster.records(), self.cohorts.records(), complete)
+            self._ceilings[queue.name] = self._trees.ceilings(queue)
+        return self._ceilings[queue.name]
+
+    def _note(self, changes: Changes[Any], _first_list: bool) -> None:
+        if any(old != new for old, new in changes):
+            self._forget()
+
+    def _forget(self) -> None:
+        self._routes, self._ceilings, self._trees = {}, {}, None
+        self._on_change()

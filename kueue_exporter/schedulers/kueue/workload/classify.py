@@ -1,0 +1,228 @@
+"""The diagnosis of one Workload, from its own spec and status."""
+
+from kueue_exporter.base.times import parse_time
+from kueue_exporter.core.codes import (
+    ADMITTED,
+    ATTENTION_OF_CODE,
+    FINISHED,
+    PENDING,
+    QUOTA_RESERVED,
+    Attention,
+    Code,
+    Phase,
+)
+from kueue_exporter.core.job import Diagnosis, Fact
+from kueue_exporter.core.settings import PodsReadyTimeouts
+from kueue_exporter.kube.meta import Condition
+from kueue_exporter.schedulers.kueue.api import GROUP, Workload
+from kueue_exporter.schedulers.kueue.workload import history
+from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
+from kueue_exporter.schedulers.kueue.workload.messages import read_condition
+
+_OUTCOMES = {
+    "Succeeded": "succeeded",
+    "Failed": "failed",
+    "FailedToStart": "failed",
+    "AdmissionChecksRejected": "failed",
+}
+_EVICTIONS = {"Preempted": Code.PREEMPTED, "PodsReadyTimeout": Code.PODS_READY_TIMEOUT}
+# Requeued is False for other reasons too, such as a deactivation, and those hold nothing back.
+_NOT_REQUEUED = {
+    "PodsReadyTimeout": Code.REQUEUE_BACKOFF,
+    "AdmissionCheck": Code.REQUEUE_BACKOFF,
+    "ClusterQueueStopped": Code.CLUSTER_QUEUE_INACTIVE,
+    "LocalQueueStopped": Code.LOCAL_QUEUE_INACTIVE,
+}
+_NOT_ADMITTED = {
+    "UnsatisfiedChecks": Code.CHECKS_PENDING,
+    "UnsatisfiedAdmissionChecks": Code.CHECKS_PENDING,
+    "PendingDelayedTopologyRequests": Code.TOPOLOGY_ASSIGNMENT_PENDING,
+}
+_PLAIN_DEACTIVATIONS = ("Deactivated", "InactiveWorkload")
+_OUT_OF_THE_QUEUE = frozenset({Code.ADMISSION_GATED, Code.NAMESPACE_NOT_ELIGIBLE})
+_UNEVALUATED = Fact(Code.NO_DECISION)
+_DEACTIVATED = Fact(Code.DEACTIVATED, "spec", "active")
+
+
+def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTimeouts) -> Diagnosis:
+    metadata, spec, true = workload.metadata, workload.spec, conditions.true
+    disruption = _disruption(conditions) if "Evicted" in true or "Preempted" in true else None
+    inactive = blocker = resource = None
+    if "Finished" in true:
+        phase, evidence = FINISHED, conditions.fact(Code.FINISHED, true["Finished"])
+    else:
+        phase = ADMITTED if "Admitted" in true else QUOTA_RESERVED if "QuotaReserved" in true else PENDING
+        inactive = _inactive(workload, conditions)
+        if inactive:
+            evidence = inactive
+        elif phase is PENDING:
+            blocker, resource = _pending_blocker(workload, conditions)
+            evidence = disruption if disruption and _adds_nothing(blocker, conditions) else blocker
+        else:
+            blocker = _reserved_blocker(conditions) if phase is QUOTA_RESERVED else None
+            standing_eviction = disruption if "Evicted" in true else None
+            evidence = standing_eviction or blocker or _holding(phase, conditions)
+
+    code, unfinished = evidence.code, phase is not FINISHED
+    deleting, variant = metadata.deletion_timestamp != "", _is_variant(workload)
+    concurrent_parent = metadata.labels.concurrent_parent in ("true", True)
+    evicting = unfinished and phase is not PENDING and "Evicted" in true
+    pods = conditions.false("PodsReady") if phase is ADMITTED and code is Code.ADMITTED else None
+    since = evidence.since
+    deadline: float | None = history.retry_time(workload) if unfinished else None
+    if deleting:
+        since = parse_time(metadata.deletion_timestamp)
+    elif evicting:
+        since = changed_at(true["Evicted"])
+    elif pods:
+        since, deadline = _wait_for_pods(pods, since or 0, timeouts)
+    ambiguous = (concurrent_parent and code is Code.NO_DECISION) or (
+        "Evicted" in true and code is Code.DEACTIVATED and not _this_deactivation(conditions)
+    )
+    counted = unfinished and not (inactive or variant)
+    evictions = history.evictions(workload, conditions) if unfinished else ()
+    return Diagnosis(
+        phase=phase,
+        code=code,
+        attention=Attention.UNKNOWN if ambiguous else ATTENTION_OF_CODE[code],
+        evidence=evidence,
+        since=since or parse_time(metadata.creation_timestamp),
+        deadline=deadline,
+        inactive=inactive,
+        blocker=blocker,
+        disruption=disruption,
+        # spec.active is the present truth, however old the condition that tells who set it.
+        stale=evidence.stale and (inactive is None or spec.active),
+        resource=resource,
+        outcome=None if unfinished else _OUTCOMES.get(evidence.reason or ""),
+        awaiting_admission=counted and phase is not ADMITTED and not deleting and spec.queue_name != "",
+        # A parent's variants wait in its place. One that is being deleted stays until it is gone.
+        in_queue=counted
+        and phase is PENDING
+        and not concurrent_parent
+        and _is_queued(workload, conditions, code),
+        concurrent_parent=concurrent_parent,
+        variant=variant,
+        deleting=deleting,
+        evicting=evicting,
+        pods_not_ready=pods is not None,
+        timed_out_since=history.timed_out_since(conditions, evictions) if counted and not deleting else None,
+        was_admitted=history.was_admitted(workload, conditions),
+        requeue_count=workload.status.requeue_state.count,
+        evictions=evictions,
+        checks=history.checks(workload, conditions)
+        if conditions.checks and unfinished and not variant
+        else (),
+    )
+
+
+def _is_variant(workload: Workload) -> bool:
+    for owner in workload.metadata.owner_references:
+        if owner.kind == "Workload" and owner.api_version.startswith(f"{GROUP}/"):
+            return True
+    return False
+
+
+def _is_queued(workload: Workload, conditions: Conditions, code: Code) -> bool:
+    return not (
+        code in _OUT_OF_THE_QUEUE
+        or workload.metadata.annotations.gated_by
+        or conditions.false("Requeued")
+        or "WaitingForReplacementPods" in conditions.true
+    )
+
+
+def _wait_for_pods(pods: Condition, admitted: int, timeouts: PodsReadyTimeouts) -> tuple[int, float | None]:
+    """When Kueue began to wait for the Pods to be ready, and when it will give up."""
+    if pods.reason == "WaitForStart":
+        since, timeout = admitted, timeouts.start
+    elif pods.reason == "WaitForRecovery":
+        since, timeout = changed_at(pods) or 0, timeouts.recovery
+    else:
+        since, timeout = max(admitted, changed_at(pods) or 0), timeouts.start
+    return since, since + timeout if since and timeout else None
+
+
+def _holding(phase: Phase, conditions: Conditions) -> Fact:
+    if phase is ADMITTED:
+        return conditions.fact(Code.ADMITTED, conditions.true["Admitted"])
+    return conditions.fact(Code.QUOTA_RESERVED, conditions.true["QuotaReserved"])
+
+
+def _disruption(conditions: Conditions) -> Fact:
+    if preempted := conditions.true.get("Preempted"):
+        return conditions.fact(Code.PREEMPTED, preempted)
+    evicted = conditions.true["Evicted"]
+    return conditions.fact(_EVICTIONS.get(evicted.reason, Code.EVICTED), evicted)
+
+
+def _inactive(workload: Workload, conditions: Conditions) -> Fact | None:
+    target = conditions.true.get("DeactivationTarget")
+    if not workload.spec.active:
+        if target:
+            return conditions.fact(Code.DEACTIVATED_BY_KUEUE, target)
+        evicted = _this_deactivation(conditions)
+        if evicted is None:
+            return _DEACTIVATED
+        names_a_cause = evicted.reason not in _PLAIN_DEACTIVATIONS or "deactivated due to" in evicted.message
+        return conditions.fact(Code.DEACTIVATED_BY_KUEUE if names_a_cause else Code.DEACTIVATED, evicted)
+    if target:
+        return conditions.fact(Code.DEACTIVATION_PENDING, target)
+    reservation = conditions.all.get("QuotaReserved")
+    if reservation and reservation.reason == "OnHold" and reservation.status != "True":
+        return conditions.fact(Code.ON_HOLD, reservation)
+    return None
+
+
+def _this_deactivation(conditions: Conditions) -> Condition | None:
+    """The standing eviction, if it is a deactivation and no reactivation came after it."""
+    evicted, requeued = conditions.true.get("Evicted"), conditions.true.get("Requeued")
+    if evicted is None or not evicted.reason.startswith(_PLAIN_DEACTIVATIONS):
+        return None
+    if requeued is None or requeued.reason != "Reactivated":
+        return evicted
+    if evicted.observed_generation and requeued.observed_generation:
+        return evicted if evicted.observed_generation > requeued.observed_generation else None
+    return evicted if (changed_at(evicted) or 0) > (changed_at(requeued) or 0) else None
+
+
+def _reserved_blocker(conditions: Conditions) -> Fact | None:
+    check = (
+        conditions.check_fact(Code.CHECK_REJECTED, "Rejected")
+        or conditions.check_fact(Code.CHECKS_PENDING, "Retry")
+        or conditions.check_fact(Code.CHECKS_PENDING, "Pending")
+    )
+    admitted = conditions.false("Admitted")
+    # NoReservation is left over from before the quota was reserved.
+    if check or admitted is None or admitted.reason.startswith("NoReservation"):
+        return check
+    return conditions.fact(_NOT_ADMITTED.get(admitted.reason, Code.UNRECOGNIZED), admitted)
+
+
+def _pending_blocker(workload: Workload, conditions: Conditions) -> tuple[Fact, str | None]:
+    """What holds it back, and the resource that is to blame."""
+    if conditions.checks and (rejected := conditions.check_fact(Code.CHECK_REJECTED, "Rejected")):
+        return rejected, None
+    requeued = conditions.false("Requeued")
+    if requeued and requeued.reason in _NOT_REQUEUED:
+        return conditions.fact(_NOT_REQUEUED[requeued.reason], requeued), None
+    reservation = conditions.all.get("QuotaReserved")
+    if reservation is None:
+        return _UNEVALUATED, None
+    gated = reservation.reason == "AdmissionGated"
+    if gated and workload.metadata.annotations.gated_by:
+        return conditions.fact(Code.ADMISSION_GATED, reservation), None
+    # The gate's condition outlives the attempt that met it. The messages agree only during that attempt.
+    gate = conditions.true.get("BlockedOnPreemptionGates")
+    if gate and (gated or gate.message == reservation.message):
+        return conditions.fact(Code.PREEMPTION_GATED, gate), None
+    reading = read_condition(reservation.reason, reservation.message)
+    return conditions.fact(reading.code, reservation), reading.resource
+
+
+def _adds_nothing(blocker: Fact, conditions: Conditions) -> bool:
+    """Kueue has not looked at the Workload since it was evicted."""
+    if blocker.code is Code.NO_DECISION:
+        return True
+    eviction = conditions.true.get("Evicted") or conditions.true["Preempted"]
+    return blocker.code is Code.UNRECOGNIZED and (blocker.message or "") == eviction.message

@@ -1,0 +1,42 @@
+"""From a Workload to a Job."""
+
+from kueue_exporter.base.sharing import shared
+from kueue_exporter.base.text import MAX_NAME_LENGTH
+from kueue_exporter.base.times import parse_time
+from kueue_exporter.core.codes import FINISHED, PENDING
+from kueue_exporter.core.job import WORKLOAD, Amounts, Job
+from kueue_exporter.core.settings import PodsReadyTimeouts
+from kueue_exporter.kube.meta import main_owner
+from kueue_exporter.schedulers.kueue.api import Workload
+from kueue_exporter.schedulers.kueue.workload import history, resources
+from kueue_exporter.schedulers.kueue.workload.classify import classify
+from kueue_exporter.schedulers.kueue.workload.conditions import Conditions
+
+
+def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
+    metadata, conditions = workload.metadata, Conditions(workload)
+    diagnosis = classify(workload, conditions, timeouts)
+    requests: Amounts = ()
+    minimums: tuple[Amounts, ...] = ()
+    if diagnosis.phase is PENDING:
+        requests, minimums = resources.requested(workload)
+    elif diagnosis.phase is not FINISHED:
+        requests = resources.held(workload) or resources.requested(workload)[0]
+    owners, owner = metadata.owner_references, main_owner(metadata.owner_references)
+    return Job(
+        kind=WORKLOAD,
+        namespace=shared(metadata.namespace),
+        name=metadata.name,
+        uid=metadata.uid,
+        diagnosis=diagnosis,
+        created=parse_time(metadata.creation_timestamp),
+        local_queue=shared(workload.spec.queue_name[:MAX_NAME_LENGTH]),
+        cluster_queue=shared(workload.status.admission.cluster_queue[:MAX_NAME_LENGTH]),
+        owner_kind=shared(owner.kind[:MAX_NAME_LENGTH]),
+        owner_name=owner.name[:MAX_NAME_LENGTH],
+        owners=tuple((each.kind, each.name) for each in owners) if len(owners) > 1 else (),
+        priority=workload.spec.priority,
+        queued_since=history.queued_since(workload, conditions),
+        requests=requests,
+        minimums=minimums,
+    )
