@@ -49,7 +49,7 @@ async def refusal(path):
 
 
 async def who_am_i(path):
-    """A user without rights is named in the refusal. The exporter has no verb to ask with."""
+    """A user without permissions is named in the refusal. The exporter has no verb to ask with."""
     failure = await refusal(path)
     assert failure.reason is Reason.FORBIDDEN
     return str(failure).split('User "')[1].split('"')[0]
@@ -164,7 +164,7 @@ def test_a_rotated_token_file_is_no_outage(cluster, config, tmp_path):
 def test_a_refused_token_is_reported_and_its_replacement_is_picked_up(cluster, config):
     scene = Scene(cluster)
     with Watcher(config({"token": SECRET})) as watcher:
-        watcher.wait_until_down({}, "unauthorized", errors=3)
+        watcher.wait_until_down({}, "unauthorized", errors=3, ready=False)
         assert watcher.problems() == ["HTTP 401: Unauthorized"]
         config({"token": ADMIN_TOKEN})
         watcher.wait_until_watching(scene.truth())
@@ -178,7 +178,7 @@ def test_an_error_page_that_quotes_our_token_is_not_logged_with_it(cluster):
     with FaultProxy(cluster) as proxy:
         proxy.on(EVERYTHING, echo)
         with Watcher(proxy.kubeconfig) as watcher:
-            watcher.wait_until_down({}, "server_error")
+            watcher.wait_until_down({}, "server_error", ready=False)
             assert watcher.problems() == ["HTTP 502: Bad gateway for Bearer [redacted]"]
 
 

@@ -1,4 +1,4 @@
-"""Missing rights and narrowed watches, on the real API server."""
+"""Missing permissions and narrowed watches, on the real API server."""
 
 import itertools
 
@@ -58,7 +58,7 @@ def test_one_forbidden_resource_is_named_once_and_the_rest_go_on(scene, account)
         watcher.wait_until_watching(scene.truth())
 
 
-def test_a_list_without_the_right_to_watch_is_not_current(cluster, scene, account):
+def test_a_list_without_permission_to_watch_is_not_current(cluster, scene, account):
     role = account.allow(["workloads"]) | {"kind": "ClusterRole"}
     [rule] = cluster.get(role)["rules"]
     cluster.patch(role, {"rules": [rule | {"verbs": ["list"]}]})
@@ -75,7 +75,7 @@ def test_a_list_without_the_right_to_watch_is_not_current(cluster, scene, accoun
         watcher.wait_until_current(scene.truth(), transitions=1)
 
 
-def test_rights_revoked_under_an_open_watch(cluster, scene, account):
+def test_permissions_revoked_under_an_open_watch(cluster, scene, account):
     binding, before = account.allow(["workloads"]), scene.truth()
     with Watcher(account.kubeconfig) as watcher:
         watcher.wait_until_watching(before)

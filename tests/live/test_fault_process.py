@@ -63,9 +63,10 @@ def test_sigterm_ends_a_running_plugin_and_its_children(tmp_path):
 def test_a_server_that_cannot_be_reached_is_logged_once_and_retried(tmp_path):
     port = free_port()
     config = config_for(tmp_path, port, {"token": SECRET})
-    with Daemon(tmp_path, f"--kubeconfig={config}", "--log.level=debug") as daemon:
-        eventually(lambda: daemon.scrape().total("source_errors_total", resource=WORKLOADS) >= 3)
+    with Daemon(tmp_path, f"--kubeconfig={config}", "--log.level=debug", wait=False) as daemon:
+        daemon.wait_until(lambda: daemon.scrape().total("source_errors_total", resource=WORKLOADS) >= 3)
         assert set(daemon.scrape().by("source_up", "resource").values()) == {0}
+        assert daemon.get("/readyz").status_code == 503
         [line] = [
             line for line in map(json.loads, daemon.log.splitlines()) if line.get("resource") == WORKLOADS
         ]

@@ -248,7 +248,7 @@ def test_retries_back_off_and_changing_errors_are_each_logged_once(proxy, scene)
 
     fault = proxy.on(LISTS, alternate)
     with Watcher(proxy.kubeconfig, longest_backoff=20) as watcher:
-        watcher.wait_until_down({}, "throttled", errors=3)
+        watcher.wait_until_down({}, "throttled", errors=3, ready=False)
         assert not watcher.scrape().series("workloads_by_code")
         assert len(watcher.problems()) == 2
     for retry, (earlier, later) in enumerate(itertools.pairwise(fault.hits)):

@@ -20,7 +20,15 @@ from tests.support.scrape import Scrape
 
 WORKLOADS = f"workloads.{GROUP}"
 # Pauses are short. Timeouts are not, so that a loaded machine is never taken for a fault.
-QUICK = Timing(watch=1, refusal=0.2, healthy=0.5, first_backoff=0.05, longest_backoff=0.4, discovery=0.3)
+QUICK = Timing(
+    watch=1,
+    refusal=0.2,
+    healthy=0.5,
+    lasting_refusal=0.5,
+    first_backoff=0.05,
+    longest_backoff=0.4,
+    discovery=0.3,
+)
 # For tests in which a watch has to stay open.
 LONG_WATCH = {"watch": 600, "unproven": 1000}
 
@@ -121,7 +129,7 @@ class Watcher(Background):
         return [line["problem"] for line in self.lines("cannot watch; retrying", resource)]
 
     def wait_until_watching(self, truth):
-        eventually(lambda: self.lines("watching"), 90)
+        eventually(lambda: self.lines("watching") and self.get("/readyz").ok, 90)
         self.wait_until_current(truth, transitions=0)
 
     def wait_until_current(self, truth, transitions):
@@ -132,7 +140,7 @@ class Watcher(Background):
 
         assert eventually(check, 90).total("workload_transitions_total") == transitions
 
-    def wait_until_down(self, last_known, reason, errors=1):
+    def wait_until_down(self, last_known, reason, errors=1, ready=True):
         def check():
             scrape = self.scrape()
             assert scrape.value("source_up", resource=WORKLOADS) == 0
@@ -140,4 +148,4 @@ class Watcher(Background):
             return scrape
 
         assert shown(eventually(check, 90)) == last_known
-        eventually(lambda: self.get("/healthz").ok and self.get("/readyz").ok)
+        eventually(lambda: self.get("/healthz").ok and self.get("/readyz").ok is ready)

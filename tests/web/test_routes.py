@@ -48,11 +48,14 @@ async def scrape(client):
     return Scrape(await (await client.get("/metrics")).text())
 
 
-async def test_ready_once_everything_is_listed_or_has_failed_and_from_then_on(client, exporter):
+async def test_ready_once_everything_is_listed_or_lastingly_refused_and_from_then_on(client, exporter):
     assert [(await client.get(path)).status for path in ("/healthz", "/readyz", "/")] == [200, 503, 200]
     assert (await client.get("/api/v1/workloads")).status == 503
     for store in exporter.stores():
-        store.mark_down("", "connection refused")
+        store.mark_down("", "no permission")
+    assert (await client.get("/readyz")).status == 503
+    for store in exporter.stores():
+        store.health[""].refused = True
     assert (await client.get("/readyz")).status == 200
     assert (await scrape(client)).series("workloads_by_code") == []
     exporter.view().store.mark_installed("")  # Kueue's Lease is wanted now, and has not been listed.

@@ -81,7 +81,7 @@ def _second_look(data: bytes, envelope: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=envelope)
     except RecursionError:
-        # The server stores nesting that we cannot even skip. One tenant's object must not blind us to all.
+        # The server stores nesting that we cannot even skip. One tenant's object must not hide the others.
         return msgspec.json.decode(_without_deep_parts(data), type=envelope)
 
 

@@ -80,7 +80,7 @@ class MemoryCluster:
             self.relist(store)
 
     def _needs_list(self, store: AnyStore) -> bool:
-        return not store.settled or (not store.listed and _kind_in(store) in self._objects)
+        return not store.attempted or (not store.listed and _kind_in(store) in self._objects)
 
 
 def _kind_in(store: AnyStore) -> Kind:

@@ -13,7 +13,7 @@ INSTALLED = Metric(
 UP = Metric(
     "source_up",
     _RESOURCE,
-    "1 while the cache is known to be current, 0 within 2 minutes of losing sight. "
+    "1 while the cache is known to be current, 0 within 2 minutes of an outage. "
     "Absent for a resource that is known not to be installed.",
 )
 LAST_CONTACT = Metric(
@@ -26,13 +26,13 @@ ERRORS = Metric("source_errors_total", ("resource", "reason"), "Failed requests 
 METRICS = (INSTALLED, UP, LAST_CONTACT, EVENTS, LISTS, SKIPPED, ERRORS)
 
 
-def collect_sources(stores: Iterable[AnyStore], blind: Container[AnyStore] = ()) -> Iterator[Family]:
-    """`blind` stores are reported as down whatever their watch says."""
+def collect_sources(stores: Iterable[AnyStore], down: Container[AnyStore] = ()) -> Iterator[Family]:
+    """Stores in `down` are reported as down whatever their watch says."""
     everything = [((store.resource.name,), store) for store in stores]
     yield INSTALLED.of((name, store.installed) for name, store in everything if store.installed is not None)
     # A resource that we could not ask about counts as down: silence would look like health.
     present = [(name, store) for name, store in everything if store.installed is not False]
-    yield UP.of((name, store.up and store not in blind) for name, store in present)
+    yield UP.of((name, store.up and store not in down) for name, store in present)
     yield LAST_CONTACT.of((name, store.last_contact) for name, store in present if store.last_contact)
     yield EVENTS.of((name, store.counts.events) for name, store in present)
     yield LISTS.of((name, store.counts.lists) for name, store in present)

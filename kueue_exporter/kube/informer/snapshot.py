@@ -19,9 +19,9 @@ async def list_once(client: Client, wanted: WantedStores, progress: Progress | N
     # Someone is waiting, so a long Retry-After is an error rather than a pause.
     timing = Timing(longest_retry_after=5)
     discovery = Discovery(client, timing.request)
-    while unsettled := [store for store in wanted() if not store.settled]:
+    while waiting := [store for store in wanted() if not store.attempted]:
         sources = [
-            Source(client, discovery, timing, store, name) for store in unsettled for name in store.health
+            Source(client, discovery, timing, store, name) for store in waiting for name in store.health
         ]
         await asyncio.gather(*(_list(source, progress) for source in sources))
 

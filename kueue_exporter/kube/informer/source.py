@@ -73,7 +73,7 @@ class Source:
     async def probe(self) -> None:
         """Prove that the server can reach its etcd, and that we may still read.
 
-        A watch proves neither: it stays open, bookmarks and all, when etcd dies or our rights are revoked.
+        A watch proves neither: it stays open, bookmarks and all, when etcd dies or permissions are revoked.
         """
         page = await self._first_object()
         latest, ours = page.metadata.resource_version, self.position or ""

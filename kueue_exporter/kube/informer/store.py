@@ -38,10 +38,8 @@ class Health:
     last_contact: float | None = None
     # Why it is not up, in words for people.
     problem: str | None = None
-
-    @property
-    def settled(self) -> bool:
-        return self.listed or self.installed is False or self.problem is not None
+    # The server has kept refusing it, as it would refuse any other replica.
+    refused: bool = False
 
 
 @dataclass
@@ -149,7 +147,13 @@ class Store(Generic[W, R]):
 
     @property
     def settled(self) -> bool:
-        return all(health.settled for health in self.health.values())
+        """Readiness need not wait for it: it is listed, not installed, or lastingly refused."""
+        return all(h.listed or h.installed is False or h.refused for h in self.health.values())
+
+    @property
+    def attempted(self) -> bool:
+        """Its first list has ended, well or badly."""
+        return all(h.listed or h.installed is False or h.problem for h in self.health.values())
 
     @property
     def last_contact(self) -> float | None:

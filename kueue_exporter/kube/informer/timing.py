@@ -20,6 +20,8 @@ class Timing:
     refusal: float = 1
     # A watch that lasts this long ends a run of failures.
     healthy: float = 5
+    # A server that is starting, or has yet to see a new RoleBinding, refuses for less than this.
+    lasting_refusal: float = 10
     first_backoff: float = 0.5
     longest_backoff: float = 20
     # A larger Retry-After is more likely a proxy's mistake than the server's wish.

@@ -24,6 +24,8 @@ _NEEDS_A_LIST = frozenset(
 )
 # A server that has been away may come back with an older etcd, whose revisions then overtake our position.
 _SERVER_IS_AWAY = frozenset({Reason.CONNECTION, Reason.TIMEOUT, Reason.SERVER_ERROR})
+# Every replica gets these answers alike, until someone changes the cluster.
+_REFUSALS = frozenset({Reason.FORBIDDEN, Reason.CONVERSION})
 # Watches that break this often in a row are stuck at one place in the stream.
 _BREAKS_BEFORE_A_LIST = 3
 
@@ -36,7 +38,7 @@ async def keep_current(
 ) -> None:
     """Run until cancelled, with one task for each namespace of each store that is wanted.
 
-    Raises ExporterError for a label selector that the server refuses, which no retry would mend.
+    Raises ExporterError for a label selector that the server refuses, which no retry would fix.
     """
     timing = timing or Timing()
     discovery = Discovery(client, timing.request)
@@ -78,6 +80,7 @@ class _Loop:
             self._log = self._log.bind(namespace=source.namespace)
         self._failures = 0
         self._listed_just_now = False
+        self._refused_since: float | None = None
         # The healthy state that was logged last, and the reasons of any outage since.
         self._logged: set[str] = set()
 
@@ -151,6 +154,7 @@ class _Loop:
     def _recover(self, failure: RequestFailed) -> float:
         source, reason = self._source, failure.reason
         source.store.counts.errors[reason] += 1
+        self._track_refusal(reason)
         if self._watched_for() >= source.timing.healthy:
             self._failures = 0
         if reason in _NEEDS_A_LIST or self._is_stream_stuck(reason):
@@ -163,6 +167,12 @@ class _Loop:
         if not routine or not source.store.health[source.namespace].listed:
             self._report(reason, describe_failure(source, failure))
         return source.timing.backoff(self._failures, failure.retry_after)
+
+    def _track_refusal(self, reason: Reason) -> None:
+        source, now = self._source, time.monotonic()
+        self._refused_since = (self._refused_since or now) if reason in _REFUSALS else None
+        if self._refused_since and now - self._refused_since >= source.timing.lasting_refusal:
+            source.store.health[source.namespace].refused = True
 
     def _is_stream_stuck(self, reason: Reason) -> bool:
         """After a silent watch the next may be silent too, and would pass for one with nothing to say."""

@@ -1,16 +1,43 @@
 """The default constants keep the promises that the docs make."""
 
+import asyncio
 import random
+import time
+from types import SimpleNamespace
 
+import pytest
+
+from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.kube.auth import plugin, provider
-from kueue_exporter.kube.informer import watch
+from kueue_exporter.kube.informer.store import Store
 from kueue_exporter.kube.informer.timing import Timing
+from kueue_exporter.kube.informer.watch import keep_current
+from kueue_exporter.kube.meta import Object
+from kueue_exporter.kube.resource import Resource
 
 TIMING = Timing()
 
 
-def test_whatever_goes_wrong_shows_within_two_minutes():
-    assert TIMING.unproven + watch._REVIEW_SECONDS < 120
+async def test_a_cache_without_proof_is_down_within_two_minutes_though_no_request_fails(monkeypatch):
+    async def never_answer(*_):
+        await asyncio.Future()
+
+    store = Store(Resource("example.org", "things", "Thing", ("v1",)), Object, lambda item: item)
+    store.mark_current("")
+    proved, up_after = store.last_contact, {}
+    # The longest silence of a healthy watch, and the time that the docs promise.
+    ages = iter([TIMING.watch + TIMING.grace, 119])
+
+    async def let_time_pass():
+        up_after[round(time.time() - proved)] = store.up
+        if (age := next(ages, None)) is None:
+            raise ExporterError("the test is over")
+        monkeypatch.setattr(time, "time", lambda: proved + age)
+
+    with pytest.raises(ExporterError, match="the test is over"):
+        await keep_current(SimpleNamespace(get=never_answer), lambda: [store], meanwhile=let_time_pass)
+    assert up_after == {0: True, 60: True, 119: False}
+    assert store.problem.startswith("nothing has proved the cache current")
 
 
 def test_a_request_fails_first_so_that_the_outage_has_a_reason():
