@@ -64,7 +64,7 @@ class Contents:
         elif not isinstance(value, dict):
             self._has_other_values |= value is not None
             if value is not None and depth > 1:
-                self._doubt("passed over an item of a list that is not an object")
+                self._doubt("skipped an item of a list that is not an object")
         elif "object" in value and "type" in value and "metadata" not in value:
             self._take_event(value, depth)
         elif "items" in value and _text(value, "kind", "List").endswith("List"):
@@ -81,7 +81,7 @@ class Contents:
         if event_type == "ERROR":
             self._doubt("the watch reported an error, so changes may be missing")
         elif event_type != "BOOKMARK":
-            self._doubt("passed over a watch event of an unknown type")
+            self._doubt("skipped a watch event of an unknown type")
 
     def _take_list(self, listing: JsonObject, around: _Around, depth: int) -> None:
         item_kind = _text(listing, "kind").removesuffix("List")
@@ -103,17 +103,17 @@ class Contents:
             if _text(item.get("metadata"), "name"):
                 self.changes[kind, key_of(item)] = None if around.deleted else item
             else:
-                self._doubt(f"passed over an object of kind {name} that has no metadata.name")
+                self._doubt(f"skipped an object of kind {name} that has no metadata.name")
         elif name in self._wanted_names and not api_version:
-            self._doubt(f"passed over an object of kind {name} that has no apiVersion")
+            self._doubt(f"skipped an object of kind {name} that has no apiVersion")
         elif meant := self._misspelt(api_version, name):
-            self._doubt(f"passed over an object whose kind ({meant}?) or apiVersion is misspelt")
+            self._doubt(f"skipped an object whose kind ({meant}?) or apiVersion is misspelt")
         elif name in self._wanted_names:
             self._namesakes.add(name)
         elif name:
             self._has_other_objects = True
         elif api_version or _text(item.get("metadata"), "name"):
-            self._doubt("passed over an object that has no kind")
+            self._doubt("skipped an object that has no kind")
         else:
             self._has_other_values = True
 

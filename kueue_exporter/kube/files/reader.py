@@ -77,8 +77,8 @@ class _Reader:
                 printable(f"{folder} holds nothing that we read in {counted(len(idle), 'file')}")
             )
         elif idle:
-            passed_over = f"passed over {counted(len(idle), 'file')} with nothing that we read"
-            self._notes.append(printable(f"{folder}: {passed_over}: {some_of(idle)}"))
+            skipped = f"skipped {counted(len(idle), 'file')} with nothing that we read"
+            self._notes.append(printable(f"{folder}: {skipped}: {some_of(idle)}"))
 
     def end_state(self) -> SavedObjects:
         if not self._state:
@@ -107,7 +107,7 @@ class _Reader:
             is_manifest = _MANIFEST_NAME.search(path) or _MANIFEST_TEXT.match(text)
             if is_manifest and self._wanted_kind.search(text):
                 raise ExporterError(problem.in_file(path)) from None
-            self._notes.append(f"passed over {problem.in_file(path)}")
+            self._notes.append(f"skipped {problem.in_file(path)}")
             return False
         if contents.changes or self._wanted_kind.search(text):
             self._note_doubts(path, contents)

@@ -1,22 +1,20 @@
 """From paths to text."""
 
 import gzip
-import json
 import os
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from io import BytesIO
 from pathlib import Path
-from typing import IO
+
+import charset_normalizer
 
 from kueue_exporter.kube.files.limits import MAX_FILE_BYTES, MIB, SAVE_LESS, FileProblem
 
 STANDARD_INPUT = "-"
 _GZIP_MAGIC = b"\x1f\x8b"
 _HEAD_BYTES = 64 * 1024
-_TOO_LARGE = f"is larger than {MAX_FILE_BYTES // MIB} MiB, which is the limit; {SAVE_LESS}"
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -29,45 +27,36 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def read_text(path: str) -> str:
-    with _opened(path) as stream:
-        if path != STANDARD_INPUT and os.fstat(stream.fileno()).st_size > MAX_FILE_BYTES:
-            raise FileProblem(_TOO_LARGE)
-        data = _within_limit(stream.read(MAX_FILE_BYTES + 1))
-        if data.startswith(_GZIP_MAGIC):
-            data = _within_limit(gzip.GzipFile(fileobj=BytesIO(data)).read(MAX_FILE_BYTES + 1))
-    text = _decode(data)
-    if "\0" in text[:1024]:
+    data = _read(path, MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise FileProblem(f"is larger than {MAX_FILE_BYTES // MIB} MiB, which is the limit; {SAVE_LESS}")
+    text = _text(data)
+    if text is None or "\0" in text[:1024]:
         raise FileProblem("is not text; if it is an archive, unpack it and name the folder")
     return text
 
 
 def read_head(path: str) -> str:
-    """Enough of a regular file to tell a manifest from a log."""
-    with _opened(path) as stream:
-        packed = stream.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-        stream.seek(0)
-        return _decode((gzip.GzipFile(fileobj=stream) if packed else stream).read(_HEAD_BYTES))
+    """Enough of a file to tell a manifest from a log."""
+    return _text(_read(path, _HEAD_BYTES)) or ""
 
 
-@contextmanager
-def _opened(path: str) -> Iterator[IO[bytes]]:
+def _text(data: bytes) -> str | None:
+    match = charset_normalizer.from_bytes(data).best()
+    return None if match is None else str(match)
+
+
+def _read(path: str, size: int) -> bytes:
     if path == STANDARD_INPUT and sys.stdin is None:
         raise FileProblem("is closed")
     try:
-        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else Path(path).open("rb") as stream:
-            yield stream
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else Path(path).open("rb") as file:
+            # A little more, since gzip can make a short text longer.
+            data = file.read(size + _HEAD_BYTES)
+        return (
+            gzip.GzipFile(fileobj=BytesIO(data)).read(size) if data.startswith(_GZIP_MAGIC) else data[:size]
+        )
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise FileProblem("is a damaged or incomplete gzip file") from None
     except OSError as error:
         raise FileProblem(f"cannot be read: {error.strerror}") from None
-
-
-def _within_limit(data: bytes) -> bytes:
-    if len(data) > MAX_FILE_BYTES:
-        raise FileProblem(_TOO_LARGE)
-    return data
-
-
-def _decode(data: bytes) -> str:
-    # Names are ASCII, so a byte of some other code page can spoil no more than a comment or a message.
-    return data.decode(json.detect_encoding(data), errors="replace")

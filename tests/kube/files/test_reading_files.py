@@ -70,6 +70,13 @@ def test_a_comment_in_another_code_page(tmp_path):
     assert read_saved(tmp_path, f"# café\n{FORMS['yaml list']}".encode("cp1252")).objects == OBJECTS
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("message", ["café", "配额不足", "Рано", "“26 ℃” — ✅"])
+def test_text_beyond_ascii_stays_as_written(tmp_path, encoding, message):
+    items = [*OBJECTS, workload("a", status={"conditions": [{"message": message}]})]
+    assert read_saved(tmp_path, yaml.safe_dump(items, allow_unicode=True).encode(encoding)).objects == items
+
+
 def test_gzip_on_standard_input(monkeypatch):
     packed = gzip.compress(FORMS["yaml list"].encode("utf-16"))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(packed)))
@@ -152,6 +159,7 @@ def test_json_values_of_the_wrong_type(tmp_path):
     ("field", "text", "value"),
     [
         ("active", "no", False),
+        ("active", "n", False),
         ("active", "TRUE", True),
         ("active", "'no'", "no"),
         ("active", "~", None),
@@ -224,7 +232,7 @@ def wire_fields(wire_type=Wire):
 
 def test_every_field_that_a_scheduler_reads_gets_its_type(tmp_path):
     for scheduler in "kueue", "kaiwo", "kai":
-        importlib.import_module(f"kueue_exporter.{scheduler}.scheduler")
+        importlib.import_module(f"kueue_exporter.schedulers.{scheduler}.scheduler")
     examples = [
         ("010", "010", (str, str | None)),
         ("[010]", ["010"], (tuple[str, ...], tuple[str, ...] | None, list[str])),

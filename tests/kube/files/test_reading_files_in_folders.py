@@ -40,7 +40,7 @@ def test_the_last_copy_in_path_order_wins(tmp_path):
     assert saved.objects == [workload("a", spec={"from": "z/9.json"})]
 
 
-def test_other_files_are_passed_over_in_one_note(tmp_path):
+def test_other_files_are_skipped_in_one_note(tmp_path):
     files = {
         "a.json": GOOD,
         "kueue.log": json.dumps({"level": "info", "object": workload("quoted")}) + "\n{cut",
@@ -53,7 +53,7 @@ def test_other_files_are_passed_over_in_one_note(tmp_path):
     saved = read_bundle(tmp_path, {})
     assert saved.objects == [workload("a")]
     assert saved.notes == [
-        f"{tmp_path}: passed over 4 files with nothing that we read: core, huge.log, kueue.log, pods.yaml"
+        f"{tmp_path}: skipped 4 files with nothing that we read: core, huge.log, kueue.log, pods.yaml"
     ]
 
 
@@ -72,7 +72,7 @@ def test_a_manifest_of_ours_that_is_too_large_stops_the_reading(tmp_path):
 def test_any_other_broken_manifest_is_told_of(tmp_path):
     saved = read_bundle(tmp_path, {"a.json": GOOD, "pod.yaml": BROKEN.replace("Workload", "Pod")})
     assert saved.objects == [workload("a")]
-    assert saved.notes[0].startswith(f"passed over {tmp_path}/pod.yaml, line 3: not valid YAML")
+    assert saved.notes[0].startswith(f"skipped {tmp_path}/pod.yaml, line 3: not valid YAML")
 
 
 def test_pipes_and_loops_do_not_hold_it_up(tmp_path):
