@@ -5,10 +5,9 @@ import socket
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 
-from aiohttp import web
+from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from kueue_exporter.base.logs import get_logger
@@ -21,103 +20,65 @@ TlsSource = Callable[[], ssl.SSLContext | None]
 MAX_CONNECTIONS = 256
 HANDSHAKE_SECONDS = 10
 SEND_SECONDS = 60
-# How long a connection keeps its place when all are taken. Short, since a probe may be waiting for one.
-_GRACE_WHEN_NEW = 0.5
-_GRACE_WHEN_BUSY = 3.0
-_RETRY_SECONDS = 0.05
+# For this long, a connection with a request in progress counts as more recent than any new one.
+_BUSY_SECONDS = 3
+_RETRY_SECONDS = 0.5
 _PIECE_BYTES = 64 * 1024
 
 
-@dataclass(slots=True)
-class _Connection:
-    sock: socket.socket
-    safe_until: float
-
-    def drop(self) -> None:
-        # The transport owns the socket, and closes it on seeing the end.
-        with suppress(OSError):
-            self.sock.shutdown(socket.SHUT_RDWR)
-
-
 class Connections:
+    """aiohttp's own sites have no limit on connections, and keep the TLS context that they start with."""
+
     def __init__(self, tls: TlsSource) -> None:
         self._tls = tls
-        self._by_descriptor: dict[int, _Connection] = {}
-        self._handshakes: set[asyncio.Task[None]] = set()
+        self._sockets: dict[int, socket.socket] = {}
+        self._quiet_since: dict[int, float] = {}
 
-    @asynccontextmanager
-    async def accepting(self, listener: socket.socket, server: web.Server) -> AsyncIterator[None]:
+    async def accept_forever(self, listener: socket.socket, server: web.Server) -> None:
         listener.setblocking(False)
-        acceptor = asyncio.create_task(self._accept_forever(listener, server))
-        try:
-            yield
-        finally:
-            tasks = [acceptor, *self._handshakes]
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+        async with asyncio.TaskGroup() as handshakes:
+            while True:
+                try:
+                    sock, _ = await asyncio.get_running_loop().sock_accept(listener)
+                except OSError as error:
+                    log.warning("cannot accept a connection", error=str(error))
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                self._make_room()
+                self._sockets[sock.fileno()], self._quiet_since[sock.fileno()] = sock, time.monotonic()
+                handshakes.create_task(self._hand_over(sock, server))
+                # While clients are waiting, sock_accept returns without a pause.
+                await asyncio.sleep(0)
 
     async def close(self) -> None:
         """End the connections whose clients neither read nor answer a TLS goodbye."""
-        for connection in self._by_descriptor.values():
-            connection.drop()
-        deadline = time.monotonic() + _RETRY_SECONDS
-        while self._open() and time.monotonic() < deadline:  # noqa: ASYNC110 (a socket has no event)
-            await asyncio.sleep(0.001)
+        for sock in self._sockets.values():
+            _drop(sock)
+        await asyncio.sleep(0.01)
 
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         # Requests sent back to back on one connection would otherwise be answered without a pause.
         await asyncio.sleep(0)
-        self._keep(request, _GRACE_WHEN_BUSY)
-        try:
-            return await _sent_in_pieces(request, await handler(request))
-        finally:
-            self._keep(request, _GRACE_WHEN_NEW)
-
-    def _keep(self, request: web.Request, seconds: float) -> None:
         sock = request.get_extra_info("socket")
-        if sock is not None and (connection := self._by_descriptor.get(sock.fileno())):
-            connection.safe_until = time.monotonic() + seconds
+        number = sock.fileno() if sock else -1
+        self._quiet_since[number] = time.monotonic() + _BUSY_SECONDS
+        try:
+            response = await handler(request)
+            await _send_if_large(request, response)
+            return response
+        finally:
+            self._quiet_since[number] = time.monotonic()
 
-    def _open(self) -> dict[int, _Connection]:
-        self._by_descriptor = {fd: one for fd, one in self._by_descriptor.items() if one.sock.fileno() >= 0}
-        return self._by_descriptor
-
-    async def _accept_forever(self, listener: socket.socket, server: web.Server) -> None:
-        failing = False
-        while True:
-            await _readable(listener)
-            await self._make_room()
-            try:
-                sock, _ = listener.accept()
-            except (BlockingIOError, ConnectionError):
-                continue
-            except OSError as error:
-                if not failing:
-                    log.warning("cannot accept connections", error=str(error))
-                failing = True
-                await asyncio.sleep(_RETRY_SECONDS)
-                continue
-            failing = False
-            self._by_descriptor[sock.fileno()] = _Connection(sock, time.monotonic() + _GRACE_WHEN_NEW)
-            handshake = asyncio.create_task(self._hand_over(sock, server))
-            self._handshakes.add(handshake)
-            handshake.add_done_callback(self._handshakes.discard)
-
-    async def _make_room(self) -> None:
+    def _make_room(self) -> None:
         """At the limit, the connection that has been quiet the longest gives way to the new one."""
-        while len(self._by_descriptor) >= MAX_CONNECTIONS and len(self._open()) >= MAX_CONNECTIONS:
-            descriptor, quietest = min(self._by_descriptor.items(), key=lambda item: item[1].safe_until)
-            if quietest.safe_until <= time.monotonic():
-                self._by_descriptor.pop(descriptor).drop()
-            else:
-                await asyncio.sleep(_RETRY_SECONDS)
+        self._sockets = {number: sock for number, sock in self._sockets.items() if sock.fileno() >= 0}
+        if len(self._sockets) >= MAX_CONNECTIONS:
+            _drop(self._sockets.pop(min(self._sockets, key=self._quiet_since.__getitem__)))
 
     async def _hand_over(self, sock: socket.socket, server: web.Server) -> None:
         context = self._tls()
         try:
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
                 server, sock, ssl=context, ssl_handshake_timeout=HANDSHAKE_SECONDS if context else None
             )
@@ -129,33 +90,29 @@ class Connections:
             transport.set_write_buffer_limits(_PIECE_BYTES)
 
 
-async def _readable(sock: socket.socket) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(sock, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(sock)
+def _drop(sock: socket.socket) -> None:
+    # The transport owns the socket, and closes it on seeing the end.
+    with suppress(OSError):
+        sock.shutdown(socket.SHUT_RDWR)
 
 
-async def _sent_in_pieces(request: web.Request, response: web.StreamResponse) -> web.StreamResponse:
+async def _pieces(body: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(body), _PIECE_BYTES):
+        yield body[start : start + _PIECE_BYTES]
+
+
+async def _send_if_large(request: web.Request, response: web.StreamResponse) -> None:
     """Written whole, a large scrape would be copied into the buffer of every client that reads slowly."""
-    if not isinstance(response, web.Response) or response.compression or request.method == "HEAD":
-        return response
+    if not isinstance(response, web.Response) or response.compression:
+        return
     if not isinstance(response.body, bytes) or len(response.body) <= _PIECE_BYTES:
-        return response
-    body = memoryview(response.body)
-    stream = web.StreamResponse(status=response.status, headers=response.headers)
-    stream.content_length = len(body)
-    if response.keep_alive is False:
-        stream.force_close()
+        return
+    response.headers[hdrs.CONTENT_LENGTH] = str(len(response.body))
+    response.body = _pieces(response.body)
     try:
         async with asyncio.timeout(SEND_SECONDS):
-            await stream.prepare(request)
-            for start in range(0, len(body), _PIECE_BYTES):
-                await stream.write(body[start : start + _PIECE_BYTES])
+            await response.prepare(request)
+            await response.write_eof()
     except (TimeoutError, ConnectionError):
         if request.transport is not None:
             request.transport.abort()
-        stream.force_close()
-    return stream

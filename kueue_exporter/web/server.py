@@ -66,7 +66,9 @@ async def serving(
         stack.push_async_callback(runner.cleanup)
         assert runner.server is not None
         _ignore_unused_parts(runner.server)
-        await stack.enter_async_context(connections.accepting(listener, runner.server))
+        accepting = asyncio.create_task(connections.accept_forever(listener, runner.server))
+        stack.push_async_callback(asyncio.wait, [accepting])
+        stack.callback(accepting.cancel)
         shown = "localhost" if host is None else f"[{host}]" if ":" in host else host
         yield f"{'https' if tls() else 'http'}://{shown}:{listener.getsockname()[1]}"
 

@@ -1,13 +1,9 @@
 """Whom we trust, and the certificate that we show."""
 
-import os
 import ssl
-import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.base.nameless_file import nameless_file
 from kueue_exporter.kube.auth.kubeconfig import Profile
 from kueue_exporter.kube.auth.plugin import Issued
 
@@ -29,20 +25,10 @@ def client_context(profile: Profile, issued: Issued) -> ssl.SSLContext:
     if certificate is not None:
         key = issued.client_key_data.encode() or profile.user.material("client-key") or b""
         try:
-            with _nameless_file(certificate) as certificate_path, _nameless_file(key) as key_path:
+            with nameless_file(certificate) as certificate_path, nameless_file(key) as key_path:
                 context.load_cert_chain(certificate_path, key_path, password="")
         except ssl.SSLError:
             raise ExporterError("the client certificate and key are not a valid pair") from None
         except OSError as error:
             raise ExporterError(f"cannot load the client certificate: {error.strerror}") from None
     return context
-
-
-@contextmanager
-def _nameless_file(content: bytes) -> Iterator[str]:
-    """The ssl module reads keys only from files. However we are ended, this one is not left behind."""
-    in_memory = sys.platform == "linux" and hasattr(os, "memfd_create")
-    with os.fdopen(os.memfd_create("pem"), "w+b") if in_memory else tempfile.TemporaryFile() as file:
-        file.write(content)
-        file.seek(0)
-        yield f"/dev/fd/{file.fileno()}"

@@ -18,20 +18,20 @@ _MAX_PASSWORD_BYTES = 72
 
 
 @dataclass(slots=True)
-class _Line:
+class _Queue:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     length: int = 0
 
 
 class Passwords:
-    """One bcrypt at a time, off the event loop. Addresses take turns, and known answers skip the line."""
+    """One bcrypt at a time, off the event loop. Addresses take turns, and known answers do not wait."""
 
     def __init__(self) -> None:
         self._secret = secrets.token_bytes()
         # Apart, so that no number of wrong passwords pushes a right one out.
         self._right: dict[bytes, None] = {}
         self._wrong: dict[bytes, None] = {}
-        self._lines: dict[str | None, _Line] = {}
+        self._queues: dict[str | None, _Queue] = {}
         self._turn = asyncio.Lock()
         self._rest_until = 0.0
 
@@ -59,12 +59,12 @@ class Passwords:
         self, request: web.Request, digest: bytes, password: bytes, hashed: bytes, user_exists: bool
     ) -> None:
         address = request.remote
-        line = self._lines.setdefault(address, _Line())
-        if line.length >= MAX_WAITING:
+        queue = self._queues.setdefault(address, _Queue())
+        if queue.length >= MAX_WAITING:
             raise web.HTTPTooManyRequests(headers={hdrs.RETRY_AFTER: "5"})
-        line.length += 1
+        queue.length += 1
         try:
-            async with line.lock, self._turn:
+            async with queue.lock, self._turn:
                 if request.transport is None or self._is_known(digest):
                     return
                 await asyncio.sleep(self._rest_until - time.monotonic())
@@ -75,9 +75,9 @@ class Passwords:
                     self._rest_until = 2 * time.monotonic() - started
                 _remember(self._right if right else self._wrong, digest)
         finally:
-            line.length -= 1
-            if not line.length:
-                del self._lines[address]
+            queue.length -= 1
+            if not queue.length:
+                del self._queues[address]
 
 
 def _remember(digests: dict[bytes, None], digest: bytes) -> None:

@@ -1,14 +1,12 @@
 """A TLS context from the settings of a web config file, which name things as Go does."""
 
 import ipaddress
-import os
 import re
 import ssl
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NoReturn
 
+from kueue_exporter.base.nameless_file import nameless_file
 from kueue_exporter.web.security.config_file import TlsSettings
 
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
@@ -86,7 +84,7 @@ def _load_identity(context: ssl.SSLContext, certificate: bytes, key: bytes) -> N
         raise ValueError("cert_file or cert holds no PEM certificate")
     if b"PRIVATE KEY-----" not in key:
         raise ValueError("key_file or key holds no PEM private key")
-    with _as_path(certificate) as certificate_path, _as_path(key) as key_path:
+    with nameless_file(certificate) as certificate_path, nameless_file(key) as key_path:
         try:
             context.load_cert_chain(certificate_path, key_path, refuse_to_prompt)
         except ssl.SSLError as error:
@@ -104,14 +102,3 @@ def _trust_clients(context: ssl.SSLContext, authorities: bytes) -> None:
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     # Never CERT_REQUIRED: the kubelet's probes bring no certificate, so the guard asks for it by route.
     context.verify_mode = ssl.CERT_OPTIONAL
-
-
-@contextmanager
-def _as_path(content: bytes) -> Iterator[str]:
-    """The ssl module loads keys only from paths, and a pod has no writable folder."""
-    in_memory = getattr(os, "memfd_create", None)
-    with os.fdopen(in_memory("pem"), "w+b") if in_memory else tempfile.TemporaryFile() as file:
-        file.write(content)
-        file.flush()
-        file.seek(0)
-        yield f"/dev/fd/{file.fileno()}"
