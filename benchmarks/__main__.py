@@ -7,7 +7,7 @@ from benchmarks import scenarios
 from benchmarks.scenarios import HEALTHZ, PEAK, READY, SCRAPE, STORM, Figures
 
 # How many times less than the informer's each figure has to be.
-_RATIOS = {STORM: 10, PEAK: 12, READY: 3}
+_RATIOS = {STORM: 6, PEAK: 11, READY: 3}
 _CEILINGS = {SCRAPE: 0.5, HEALTHZ: 250}
 
 

@@ -36,7 +36,7 @@ def _time(seconds: int) -> bytes:
 
 
 def unlike(workload: bytes, number: int) -> bytes:
-    """The same verdict, from conditions, amounts and preemptors that no other Workload has."""
+    """The same diagnosis, from conditions, amounts and preemptors that no other Workload has."""
     for before in (b'"observedGeneration":', b"(UID: "):
         workload = workload.replace(before, b"%s%d" % (before, number + 1))
     return workload.replace(b" more needed", b"%d more needed" % number)

@@ -21,7 +21,6 @@ Figures = dict[str, float]
 READY = "CPU until ready, s"
 STORM = "CPU for each event in a storm, µs"
 TRICKLE = "CPU for each event at 200 a second, µs"
-UNLIKE = "CPU for each event, no two alike, µs"
 PEAK = "peak memory, MiB"
 SCRAPE = "scrape, s"
 HEALTHZ = "slowest /healthz under load, ms"
@@ -58,10 +57,10 @@ def _cost_of_each(subject: Exporter | Informer, feed: Feed, events: int, **order
     return (subject.cpu_seconds() - before) / events * 1e6
 
 
-def _relist(subject: Exporter, feed: Feed, **order: object) -> None:
+def _relist(subject: Exporter, feed: Feed) -> None:
     name, resource = "source_lists_total", "workloads.kueue.x-k8s.io"
     line = f'{name}{{resource="{resource}"}} {subject.scrape().total(name, resource=resource) + 1}'
-    feed.order(compact=1, **order)
+    feed.order(compact=1)
     eventually(lambda: line in subject.get("/metrics").text, PATIENCE, interval=0.25)
 
 
@@ -71,10 +70,6 @@ def _under_load(subject: Exporter, feed: Feed, count: int) -> Figures:
         subject.take(feed, events=50_000)
     _check_count(subject, count)
     figures = {HEALTHZ: max(probes) * 1000, PEAK: subject.mebibytes("VmHWM")}
-    figures[UNLIKE] = _cost_of_each(subject, feed, count, unlike=True)
-    figures["memory, no two alike, MiB"] = subject.mebibytes()
-    _relist(subject, feed, unlike=True)
-    figures["peak memory, no two alike, MiB"] = subject.mebibytes("VmHWM")
 
     started = time.perf_counter()
     subject.process.send_signal(signal.SIGTERM)
@@ -154,8 +149,8 @@ def _latency_trial(cluster: Cluster, subject: Exporter, namespace: str) -> Figur
         figures = {
             "admission until wait exits, ms": milliseconds(admission, lambda: waiting.process.poll() == 0)
         }
-    switch_off = partial(cluster.patch, item, {"spec": {"active": False}})
-    figures["update until /metrics, ms"] = milliseconds(switch_off, lambda: codes() == {"deactivated"})
+    deactivate = partial(cluster.patch, item, {"spec": {"active": False}})
+    figures["update until /metrics, ms"] = milliseconds(deactivate, lambda: codes() == {"deactivated"})
     figures["deletion until /metrics, ms"] = milliseconds(partial(cluster.delete, item), lambda: not codes())
     return figures
 

@@ -30,7 +30,6 @@ class Server:
         self._events = 0
         # From this event on, Workloads are deleted and made under new names, rather than changed.
         self._churn_from: int | None = None
-        self._unlike = False
         self._compactions = 0
         self._changed = asyncio.Condition()
 
@@ -47,7 +46,6 @@ class Server:
         order = await request.json()
         if order.get("churn") and self._churn_from is None:
             self._churn_from = self._events
-        self._unlike = order.get("unlike", False)
         self._compactions += order.get("compact", 0)
         events, rate = order.get("events", 0), order.get("rate")
         for step in [1] * events if rate else [events]:
@@ -98,7 +96,7 @@ class Server:
         # After a compaction every Workload is new to the client, which is the worst that a relist can be.
         for number in range(first, last):
             workload = self._population.workload(number, self._events + 1, self._compactions * 7)
-            yield unlike(workload, self._events + number) if self._unlike else workload
+            yield unlike(workload, self._events + number)
 
     async def _watch(self, request: web.Request, response: web.StreamResponse) -> None:
         sent, compactions = int(request.query["resourceVersion"]) - 1, self._compactions
@@ -121,7 +119,7 @@ class Server:
             number, adding = divmod(index - self._churn_from, 2)
             kind, number, changes = (b"ADDED", number + self._count, 0) if adding else (b"DELETED", number, 0)
         workload = self._population.workload(number, index + 2, changes)
-        return b'{"type":"%s","object":%s}\n' % (kind, unlike(workload, index) if self._unlike else workload)
+        return b'{"type":"%s","object":%s}\n' % (kind, unlike(workload, index))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 import asyncio
+import gc
 import itertools
 import json
+import sys
 
 import pytest
 
-from kueue_exporter import ExporterError, wait_for_admission, waiting
+from kueue_exporter import ExporterError, Owner, Row, wait_for_admission, waiting
+from kueue_exporter.base.sharing import shared
 from kueue_exporter.core.queries import Target
 from tests.support.cluster import path_of
 from tests.support.daemon import Daemon, run
@@ -205,3 +208,18 @@ def test_nesting_that_cannot_be_decoded_costs_nothing(cluster, team):
         eventually(lambda: [row["priority"] for row in exporter.rows(namespace=team.name)] == [7])
         assert exporter.scrape().total("source_errors_total") == 0
     assert "no_decision" in team.run("explain", "deep").stdout
+
+
+async def test_waiting_keeps_none_of_the_workloads_that_it_listed(team):
+    for number in range(20):
+        team.submit(f"listed-{number}", pending(SHORT), metadata=owned_by("x"))
+    team.submit("w", *admitted(), metadata=owned_by("train"))
+    # Each Job of a Workload refers to this one object, and the collector cannot list the Jobs themselves.
+    kind = shared("Job")
+    gc.collect()
+    before = sys.getrefcount(kind)
+    for _ in range(3):
+        result = await wait_for_admission("w", team.name, kubeconfig=team.cluster.kubeconfig)
+    gc.collect()
+    assert sys.getrefcount(kind) - before < 20
+    assert (type(result.workload), result.workload.owner) == (Row, Owner("Job", "train"))
