@@ -14,7 +14,7 @@ route:
       repeat_interval: 4h
     - matchers: [severity = info]
       receiver: nobody
-    # Once alerts carry their namespace's team label.
+    # Where alerts carry their namespace's team label.
     - matchers: [team =~ ".+"]
       receiver: team
       group_by: [cluster, team, alertname]
@@ -39,7 +39,7 @@ inhibit_rules:
     target_matchers: [alertname = KueueWorkloadsNeedAction, cluster_queue = ""]
     equal: [cluster]
 
-  # Nothing else in a broken ClusterQueue can be put right before it is.
+  # Nothing else in a broken ClusterQueue can be fixed before it is.
   - source_matchers: [alertname = KueueClusterQueueBroken, cluster_queue != ""]
     target_matchers:
       - alertname =~ "KueueQueueBlocked|KueueWorkloads(NeedAction|Stuck|Stalled|WaitingLong)"

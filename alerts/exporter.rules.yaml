@@ -1,45 +1,18 @@
-# Alerts on the exporter itself. docs/alerts.md explains them, and how to change a duration.
-# The rules run in order and build on one another: keep them in one group, with every `record`.
+# Alerts on the exporter itself. docs/alerts.md explains them, how to change a duration, and how to set $page.
 groups:
   - name: kueue-exporter.exporter
     rules:
-      # 1 while a replica answers. build_info stands in where `up` has another job name or is not forwarded.
-      - record: kueue_exporter:cluster:up
-        expr: max by (cluster) (up{job="kueue-exporter"} or on (cluster, instance, pod) kueue_exporter_build_info)
-
-      - record: kueue_exporter:replica:source_up
-        expr: |
-          max by (cluster, instance, pod, resource) (
-            last_over_time(kueue_exporter_source_up[3m]) and kueue_exporter_source_up
-          )
-
-      # Sources that no replica sees. Workloads and their queues are of use only where one replica sees all three.
-      # While no replica answers, the last word stands for 15 minutes, which outlasts a crash loop's back-off.
-      - record: kueue_exporter:source:down
-        expr: |
-          max by (cluster, resource) (kueue_exporter:replica:source_up) == 0
-          or min by (cluster, resource) (
-            kueue_exporter:replica:source_up{resource=~"(workloads|localqueues|clusterqueues).kueue.x-k8s.io"}
-          ) == 0 and on (cluster) max by (cluster) (min by (cluster, instance, pod) (
-            kueue_exporter:replica:source_up{resource=~"(workloads|localqueues|clusterqueues).kueue.x-k8s.io"}
-          )) == 0
-          or kueue_exporter:source:down and on (cluster) (
-            max_over_time(kueue_exporter_source_up[15m]) unless on (cluster) kueue_exporter:replica:source_up
-          )
-
-      - record: kueue_exporter:cluster:blind
-        expr: |
-          count by (cluster) (kueue_exporter:source:down{
-            resource=~"(workloads|localqueues|clusterqueues).kueue.x-k8s.io|kaiwoqueueconfigs.kaiwo.silogen.ai"
-          })
-
-      # A cluster whose targets have vanished is remembered for a day. An exporter that was blind when it
-      # last answered is paging as SourceDown already, and this takes over when that ends.
+      # Line 1: a cluster whose targets have vanished is remembered for a day. build_info stands in where `up`
+      # has another job name or is not forwarded. Line 3: an exporter whose last answer was that it cannot read
+      # is paging as SourceDown, and this takes over when that ends. Line 6: nothing was ever scraped.
       - alert: KueueExporterAbsent
         expr: |
-          max_over_time(kueue_exporter:cluster:up[1d]) unless kueue_exporter:cluster:up == 1
-          unless (kueue_exporter:cluster:blind and on (cluster) max_over_time(kueue_exporter_source_up[10m]))
-          or absent_over_time(kueue_exporter:cluster:up[1d])
+          group by (cluster) (max_over_time(up{job="kueue-exporter"}[1d]) or max_over_time(kueue_exporter_build_info[1d]))
+          unless on (cluster) (up{job="kueue-exporter"} or on (cluster, instance, pod) kueue_exporter_build_info) == 1
+          unless on (cluster) last_over_time(
+            kueue_exporter_source_up{resource=~"(workloads|localqueues|clusterqueues|kaiwoqueueconfigs)[.].*"}[10m]
+          ) == 0
+          or absent(max_over_time(up{job="kueue-exporter"}[1d]) or max_over_time(kueue_exporter_build_info[1d]))
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -49,28 +22,59 @@ groups:
             No other alert on Workloads or queues can fire until it can.
           runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueExporterAbsent.md
 
+      # Workloads and their queues are of use only where one replica reads all three. While no replica
+      # answers, the last answer stands for 15 minutes, which outlasts a crash loop's back-off.
       - alert: KueueExporterSourceDown
-        expr: kueue_exporter:cluster:blind
+        expr: |
+          max by (cluster) (min by (cluster, instance, pod) (
+            kueue_exporter_source_up{resource=~"(workloads|localqueues|clusterqueues).kueue.x-k8s.io"}
+          )) == 0
+          or max by (cluster) (kueue_exporter_source_up{resource="kaiwoqueueconfigs.kaiwo.silogen.ai"}) == 0
+          or min by (cluster) (last_over_time(
+            kueue_exporter_source_up{resource=~"(workloads|localqueues|clusterqueues|kaiwoqueueconfigs)[.].*"}[15m]
+          )) == 0 unless on (cluster) kueue_exporter_source_up
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: kueue-exporter has lost sight of Workloads, queues or KaiwoQueueConfigs.
-          description: >-
-            No replica of kueue-exporter can read
-            {{ range $i, $down := printf "kueue_exporter:source:down{cluster=%q}" $labels.cluster | query | sortByLabel "resource" }}
+          summary: kueue-exporter cannot read Workloads, queues or KaiwoQueueConfigs.
+          description: &source-down >-
+            {{ $page := "" -}}
+            {{ $up := printf "kueue_exporter_source_up{cluster=%q}" $labels.cluster -}}
+            kueue-exporter cannot read
+            {{ range $i, $down := printf "min by (resource) (%[1]s or last_over_time(%[1]s[15m]) unless on () %[1]s) == 0" $up | query | sortByLabel "resource" }}
             {{- if $i }}, {{ end }}{{ $down.Labels.resource }}{{ end }}.
             Their metrics are out of date, and the alerts that need them are off. The exporter's log says why.
+            {{- if $page }} {{ $page }}/{{ end }}
           runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueExporterSourceDown.md
 
+      # Any other resource, unless the rule above pages. The last answer stands through a restart.
       - alert: KueueExporterSourceDown
-        expr: count by (cluster) (kueue_exporter:source:down) unless kueue_exporter:cluster:blind
+        expr: |
+          group by (cluster) (
+            max by (cluster, resource) (kueue_exporter_source_up) == 0
+            or max by (cluster, resource) (last_over_time(kueue_exporter_source_up[3m])) == 0 unless on (cluster) kueue_exporter_source_up
+          )
+          unless max by (cluster) (min by (cluster, instance, pod) (
+            kueue_exporter_source_up{resource=~"(workloads|localqueues|clusterqueues).kueue.x-k8s.io"}
+          )) == 0
+          unless max by (cluster) (kueue_exporter_source_up{resource="kaiwoqueueconfigs.kaiwo.silogen.ai"}) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: kueue-exporter has lost sight of a resource.
-          description: >-
-            No replica of kueue-exporter can read
-            {{ range $i, $down := printf "kueue_exporter:source:down{cluster=%q}" $labels.cluster | query | sortByLabel "resource" }}
-            {{- if $i }}, {{ end }}{{ $down.Labels.resource }}{{ end }}.
-            Their metrics are out of date, and the alerts that need them are off. The exporter's log says why.
+          summary: kueue-exporter cannot read a resource.
+          description: *source-down
           runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueExporterSourceDown.md
+
+      # A healthy cluster has no trouble series, so this reads the time at which the exporter last looked for any.
+      - alert: KueueExporterTroublesMissing
+        expr: |
+          group by (cluster) (last_over_time(kueue_exporter_build_info[3m]))
+          unless on (cluster) changes(kueue_exporter_troubles_last_review_timestamp_seconds[3m]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: kueue-exporter does not report the series that these alerts read.
+          description: >-
+            kueue-exporter answers, but no replica reports troubles, so no alert on Workloads or queues can fire.
+            Most likely it is older than these rules: upgrade it.
+          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueExporterTroublesMissing.md

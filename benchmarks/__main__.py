@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import scenarios
+from benchmarks import rules, scenarios
 from benchmarks.scenarios import HEALTHZ, PEAK, READY, SCRAPE, STORM, Figures
 
 # How many times less than the informer's each figure has to be.
@@ -28,7 +28,7 @@ def _show(title: str, ours: Figures, theirs: Figures | None = None, judged: bool
 @click.command()
 @click.option("--workloads", default=100_000, show_default=True)
 @click.argument(
-    "parts", nargs=-1, type=click.Choice(["compare", "alone", "small", "churn", "million", "real", "latency"])
+    "parts", nargs=-1, type=click.Choice(["compare", "alone", "small", "churn", "million", "real", "latency", "rules"])
 )
 def main(workloads: int, parts: tuple[str, ...]) -> None:
     """Run these PARTS. Default: compare, small and churn."""
@@ -41,6 +41,9 @@ def main(workloads: int, parts: tuple[str, ...]) -> None:
                 )
             elif part == "latency":
                 _show("Latency on kube-apiserver", scenarios.latency(folder))
+            elif part == "rules":
+                for firing in (100, 10_000):
+                    _show("The alert rules in Prometheus", rules.evaluation(folder, 10_000, firing))
             elif part == "real":
                 _show("10,000 Workloads on kube-apiserver", *scenarios.real_server(folder, 10_000))
             else:

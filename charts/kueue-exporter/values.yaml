@@ -38,12 +38,12 @@ kueue:
   # The waitForPodsReady timeouts of Kueue's configuration, such as 5m.
   podsReadyTimeout: ""
   podsReadyRecoveryTimeout: ""
-# A product that is not installed is no error. Switching it off also removes its rights and its alerts.
+# A product that is not installed is no error. Disabling it also removes its permissions and its alerts.
 kaiwo:
   enabled: true
 kai:
   enabled: true
-  # KAI's namespace, which must exist. Default: the right to read a Deployment named queue-controller
+  # KAI's namespace, which must exist. Default: permission to read a Deployment named queue-controller
   # is granted in every namespace.
   namespace: ""
 
@@ -150,6 +150,8 @@ rulesConfigMap:
 alerts:
   # Where you publish docs/runbooks.
   runbookUrl: ""
+  # Where people reach the exporter's status page. Descriptions link to it once this is set.
+  pageUrl: ""
   # Labels for every alert.
   labels: {}
   # By alert name:

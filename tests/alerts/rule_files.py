@@ -2,16 +2,21 @@
 
 import copy
 import re
+from functools import cache
 
 import yaml
 
 from tests.support.programs import ROOT
 
 ALERTS = ROOT / "alerts"
-RULE_FILES = sorted(ALERTS.glob("*.rules.yaml"))
+RULE_FILES = tuple(sorted(ALERTS.glob("*.rules.yaml")))
+RELEASED_RULE_FILES = tuple(sorted((ROOT / "tests/released/rules").glob("*.rules.yaml")))
 THRESHOLD = re.compile(r"[0-9]+ # duration$", re.MULTILINE)
+RUNBOOKS = "https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/"
+PAGE = "https://queues.example.com"
 
 
+@cache
 def groups():
     return [group for path in RULE_FILES for group in yaml.safe_load(path.read_text())["groups"]]
 
@@ -33,12 +38,21 @@ def with_duration(rule, seconds):
     return changed
 
 
-def write_changed(folder, change):
-    """One rule file with every rule, and each alert passed through `change`."""
-    changed = [
-        group | {"rules": [change(rule) if "alert" in rule else rule for rule in group["rules"]]}
-        for group in groups()
-    ]
+def with_page(rule):
+    description = rule["annotations"]["description"].replace('$page := ""', f'$page := "{PAGE}"')
+    return rule | {"annotations": rule["annotations"] | {"description": description}}
+
+
+def write_changed(folder, change=lambda rule: rule):
+    """One rule file, with each alert passed through `change`, and a label added to every recorded series.
+
+    Google Managed Prometheus and Thanos Ruler add such labels.
+    """
+
+    def changed(rule):
+        return change(rule) if "alert" in rule else rule | {"labels": rule.get("labels", {}) | {"ruler": "a"}}
+
+    content = {"groups": [group | {"rules": list(map(changed, group["rules"]))} for group in groups()]}
     path = folder / "changed.rules.yaml"
-    path.write_text(yaml.safe_dump({"groups": changed}))
+    path.write_text(yaml.dump(content, Dumper=yaml.CSafeDumper))
     return path

@@ -1,17 +1,17 @@
-"""Series minute by minute, played through the rules by promtool."""
+"""A cluster's objects minute by minute, and what the real exporter serves for them."""
 
-import json
-import subprocess
-from functools import reduce
-from operator import add
-from typing import NamedTuple
+import copy
+import re
+from unittest.mock import patch
 
-import yaml
-
-from kueue_exporter.core.codes import ATTENTION_OF_CODE, attention_with
-from tests.alerts.rule_files import RULE_FILES
-from tests.support.programs import program
-from tests.support.scrape import PREFIX
+from kueue_exporter.base.metrics import PREFIX
+from kueue_exporter.base.steps import run_at_once
+from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.kube.informer.memory import MemoryCluster, key_of, kind_of
+from kueue_exporter.core.settings import Settings
+from tests.alerts.rule_files import RELEASED_RULE_FILES, RULE_FILES
+from tests.alerts.scrapes import FIRST_SCRAPE, Scrapes
+from tests.support.kueue import KINDS, T0, at, cluster_queue, local_queue, owned_by, workload
 
 DAY = 24 * 60
 WORKLOADS, LOCAL_QUEUES, CLUSTER_QUEUES, CHECKS = (
@@ -19,154 +19,157 @@ WORKLOADS, LOCAL_QUEUES, CLUSTER_QUEUES, CHECKS = (
 )
 LEASES = "leases.coordination.k8s.io"
 KAIWO = "kaiwoqueueconfigs.kaiwo.silogen.ai"
-LEASE_RENEWED = "controller_lease_renew_timestamp_seconds"
+# The other series would only slow promtool down.
+_READ_BY_RULES = {
+    name
+    for path in (*RULE_FILES, *RELEASED_RULE_FILES)
+    for name in re.findall(rf"{PREFIX}\w+", path.read_text())
+}
 
 
-class Firing(NamedTuple):
-    """An alert that fires in these minutes and no others."""
-
-    labels: dict
-    minutes: range | list
-
-
-def firing(name, severity, minutes, /, **labels):
-    return Firing({"alertname": name, "severity": severity, **labels}, minutes)
+def lease(minute):
+    metadata = {"namespace": "kueue-system", "name": "c1f6bfd2.kueue.x-k8s.io"}
+    spec = {"renewTime": at(60 * minute)}
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
 
 
-def selector(name, labels):
-    pairs = ", ".join(f"{label}={json.dumps(value)}" for label, value in sorted(labels.items()) if value)
-    return f"{name}{{{pairs}}}"
+def _identity(item):
+    return kind_of(item), key_of(item)
 
 
 class Story:
-    """What one replica exposes, or, after `+`, several. Times are in minutes."""
+    """Times are in minutes from `start`. It begins with a healthy Kueue, and nothing in it."""
 
-    def __init__(self, length, series=None, step=1):
+    def __init__(self, length, start=T0, settings=None):
         self.length = length
-        self.step = step
-        # (name, labels) to {minute: value}.
-        self.series = series or {}
-
-    @classmethod
-    def healthy(cls, length, step=1):
-        story = cls(length, step=step).put("up", 1, job="kueue-exporter")
-        for resource in (WORKLOADS, LOCAL_QUEUES, CLUSTER_QUEUES, CHECKS, LEASES, KAIWO):
-            story.put("source_up", 1, resource=resource)
-        return story.put(LEASE_RENEWED, lambda minute: minute * 60 - 2)
+        self.start = start
+        self.settings = settings or Settings()
+        self.installed = set(KINDS)
+        self._objects = [{} for _ in self.always]
+        # For each minute, the resources that the exporter cannot read. "" stands for all.
+        self._lost = [() for _ in self.always]
+        self.put(lambda minute: lease(minute + (start - T0) // 60))
 
     @property
     def always(self):
         return range(self.length)
 
-    def put(self, metric, value, during=None, /, **labels):
-        """`value` is a number, or a function of the minute. None takes the series away."""
-        name = metric if metric == "up" or metric.startswith("kube_") else PREFIX + metric
-        samples = self.series.setdefault((name, frozenset(labels.items())), {})
-        for minute in self.always if during is None else during:
-            samples[minute] = value(minute) if callable(value) else value
+    def _minutes(self, during):
+        return self.always if during is None else [minute for minute in during if minute < self.length]
+
+    def put(self, item, during=None):
+        """`item` is an object, or a function from the minute to one. It replaces one of the same name."""
+        for minute in self._minutes(during):
+            now = item(minute) if callable(item) else item
+            self._objects[minute][_identity(now)] = now
+            self.installed.add(kind_of(now))
         return self
 
-    def workloads(self, code, cause="", during=None, since=None, count=1, deadline=None, **labels):
-        """A group. `since` is a minute or a function of one, and by default when the group appears."""
-        during = self.always if during is None else during
-        since = during[0] if since is None else since
-        attention = str(attention_with(cause or None, ATTENTION_OF_CODE[code]))
-        place = {"namespace": "ml", "local_queue": "main", "cluster_queue": "gpu", "phase": "pending"}
-        labels = place | {"code": code, "cause": cause, "attention": attention} | labels
-        self.put("workloads", count, during, **labels)
-        if attention != "none":
-            self.put(
-                "workloads_oldest_since_timestamp_seconds",
-                lambda minute: 60 * (since(minute) if callable(since) else since),
-                during,
-                **labels,
-            )
-        if deadline is not None:
-            self.put("workloads_earliest_deadline_timestamp_seconds", 60 * deadline, during, **labels)
+    def put_all(self, items, during=None):
+        for item in items:
+            self.put(item, during)
         return self
 
-    def changed(self, change):
-        """`change(name, labels, samples)` gives a series' new labels and samples."""
-        series = {}
-        for (name, labels), samples in self.series.items():
-            new_labels, new_samples = change(name, dict(labels), dict(samples))
-            series[name, frozenset(new_labels.items())] = new_samples
-        return Story(self.length, series, self.step)
+    def remove(self, item, during=None):
+        for minute in self._minutes(during):
+            del self._objects[minute][_identity(item)]
+        return self
 
-    def replica(self, pod, during=None, **target):
-        """As scraped from one pod with honor_labels: its own labels win over the target's."""
-        target = {"job": "kueue-exporter", "instance": f"{pod}:8080", "pod": pod, "namespace": "ops"} | target
-        during = self.always if during is None else during
-        return self.changed(
-            lambda _, labels, samples: (target | labels, {m: v for m, v in samples.items() if m in during})
-        )
+    def workload(self, state, during=None, since=None, name="train", namespace="ml", queue="gpu"):
+        """A Job's Workload in a state of states.py, by default since it appears. Missing queues are added.
 
-    def restarted(self, *gaps, **target):
-        """Nothing is scraped in each range of minutes, and a new pod answers after it."""
+        The LocalQueue has its ClusterQueue's name.
+        """
+        minutes = self._minutes(during)
+        when = 60 * (minutes[0] if since is None else since)
+        conditions, parts = state(when)
+        parts = parts | {"metadata": owned_by(name) | parts.get("metadata", {})}
+        item = workload(f"job-{name}", *conditions, namespace=namespace, queue=queue, created=when, **parts)
+        if "admission" in item["status"]:
+            item["status"]["admission"]["clusterQueue"] = queue
+        for needed in (cluster_queue(queue), local_queue(queue, namespace, queue)):
+            if not any(_identity(needed) in objects for objects in self._objects):
+                self.put(needed)
+        return self.put(item, minutes)
+
+    def kueue_down(self, during):
+        """Its last renewal is half a minute before the first of these minutes."""
+        return self.put(lease(during[0] - 0.5), during)
+
+    def losing(self, during, *resources):
+        """The story for a replica that cannot read these resources for a time. By default, any."""
+        changed = copy.copy(self)
+        changed._lost = [
+            lost + (resources or ("",)) if minute in during else lost for minute, lost in enumerate(self._lost)
+        ]
+        return changed
+
+    def replica(self, pod="a", during=None):
+        """One process, from its start to its end, scraped each minute."""
+        target = {"job": "kueue-exporter", "instance": f"{pod}:8080", "pod": pod, "namespace": "ops", "zone": "z"}
+        return self.unlabelled(during).labelled(**target)
+
+    def restarted(self, *gaps):
+        """Nothing runs in each range of minutes, and a new pod starts after it."""
         starts, stops = [0, *(gap.stop for gap in gaps)], [*(gap.start for gap in gaps), self.length]
         lives = enumerate(map(range, starts, stops))
-        return sum((self.replica(f"pod-{n}", life, **target) for n, life in lives), Story(self.length))
+        return sum((self.replica(f"pod-{n}", life) for n, life in lives), Scrapes(self.length))
 
-    def stale_from(self, lost):
-        """A replica that loses every source, and goes on serving what it last knew."""
+    def unlabelled(self, during=None):
+        scrapes, process = Scrapes(self.length), _Process(self.settings, self.installed)
+        now = self.start
+        with patch("time.time", lambda: now):
+            for minute in self._minutes(during):
+                now = self.start + 60 * minute
+                process.see(self._objects[minute], self._lost[minute])
+                scrapes.put("up", 1, [minute], job="kueue-exporter")
+                for name, labels, value in process.scrape():
+                    # promtool's clock starts at zero.
+                    shift = self.start - FIRST_SCRAPE if name.endswith("_timestamp_seconds") else 0
+                    scrapes.put(name, float(value) - shift, [minute], **labels)
+        return scrapes
 
-        def freeze(name, labels, samples):
-            last = 0 if name.endswith("source_up") else samples.get(lost)
-            return labels, samples | dict.fromkeys(range(lost, self.length), last)
-
-        return self.changed(freeze)
-
-    @classmethod
-    def clusters(cls, **stories):
-        """Each story as the one replica of a cluster of that name."""
-        return reduce(add, (story.replica("a", cluster=name) for name, story in stories.items()))
-
-    def __add__(self, other):
-        return Story(self.length, self.series | other.series, self.step)
-
-    def input_series(self, stale_markers):
-        for (name, labels), samples in self.series.items():
-            values = [samples.get(minute) for minute in self.always[:: self.step]]
-            words = [
-                repr(value) if value is not None else "stale" if stale_markers and before is not None else "_"
-                for before, value in zip([None, *values], values, strict=False)
-            ]
-            yield {"series": selector(name, dict(labels)), "values": " ".join(words)}
-
-    def assert_fires(
-        self, folder, *expected, rules=RULE_FILES, only="", texts=(), stale_markers=True, evaluation=None
-    ):
-        """Exactly these alerts ever fire, of those that match `only`. `texts` are alert_rule_test entries."""
-        fired = f'ALERTS{{alertstate="firing", {only}}}'
-        every_time = f"(timestamp({fired}) / 60)[{self.length + 1}m:{self.step}m]"
-
-        def check(function, of_minutes):
-            samples = [
-                {"labels": selector("", labels), "value": of_minutes(minutes)} for labels, minutes in expected
-            ]
-            expression = f"sum without (alertstate) ({function}({every_time}))"
-            return {"expr": expression, "eval_time": f"{self.length - 1}m", "exp_samples": samples}
-
-        test = {
-            "interval": f"{self.step}m",
-            "input_series": list(self.input_series(stale_markers)),
-            "alert_rule_test": list(texts),
-            "promql_expr_test": [
-                check("min_over_time", min),
-                check("max_over_time", max),
-                check("count_over_time", len),
-            ],
-        }
-        path = folder / "story.test.yaml"
-        content = {
-            "rule_files": list(map(str, rules)),
-            "evaluation_interval": evaluation or f"{self.step}m",
-            "tests": [test],
-        }
-        path.write_text(yaml.dump(content, Dumper=yaml.CSafeDumper))
-        promtool("test", "rules", path)
+    def assert_fires(self, folder, *expected, **options):
+        self.replica().assert_fires(folder, *expected, **options)
 
 
-def promtool(*arguments):
-    result = subprocess.run([program("promtool"), *arguments], capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
+class _Process:
+    """An exporter, fed as its watches would feed it."""
+
+    def __init__(self, settings, installed):
+        self._settings, self._installed = settings, installed
+        self._cluster, self._objects, self._lost = None, {}, ()
+
+    def see(self, objects, lost):
+        was_lost, self._lost = self._lost, lost
+        if self._cluster is None:
+            self._exporter = make_exporter(self._settings)
+            self._cluster = MemoryCluster(self._readable, objects.values(), self._installed)
+        else:
+            for key, item in objects.items():
+                if self._objects.get(key) != item:
+                    self._cluster.apply("MODIFIED", item)
+            for key in self._objects.keys() - objects.keys():
+                self._cluster.apply("DELETED", self._objects[key])
+        self._objects = objects
+        for store in list(self._exporter.stores()):
+            if _among(store, lost):
+                for namespace in store.health:
+                    store.mark_down(namespace, "connection refused")
+            elif _among(store, was_lost):
+                self._cluster.relist(store)
+        self._cluster.confirm()
+
+    def scrape(self):
+        run_at_once(self._exporter.review())
+        for metric, samples in filter(None, self._exporter.collect()):
+            if PREFIX + metric.name in _READ_BY_RULES:
+                for values, value in samples:
+                    yield PREFIX + metric.name, dict(zip(metric.labels, map(str, values), strict=True)), value
+
+    def _readable(self):
+        return [store for store in self._exporter.stores() if not _among(store, self._lost)]
+
+
+def _among(store, resources):
+    return "" in resources or store.resource.name in resources

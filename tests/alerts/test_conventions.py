@@ -1,16 +1,31 @@
 """What the chart, the docs and a person on call rely on."""
 
 import re
+import shutil
+import subprocess
 
 import pytest
+import yaml
 
-from tests.alerts.rule_files import THRESHOLD, alerts, groups, write_changed
-from tests.alerts.story import Story, firing
+from kueue_exporter.core.troubles import TROUBLES, Audience
+from tests.alerts import states
+from tests.alerts.cases import CASE
+from tests.alerts.rule_files import (
+    ALERTS,
+    RULE_FILES,
+    RUNBOOKS,
+    THRESHOLD,
+    alerts,
+    rules,
+    with_page,
+    write_changed,
+)
+from tests.alerts.scrapes import firing, promtool
+from tests.alerts.story import Story
 from tests.support.programs import ROOT
 
 DOCS = ROOT / "docs"
 MANUAL = (DOCS / "alerts.md").read_text()
-RUNBOOKS = "https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/"
 
 
 @pytest.mark.parametrize("rule", alerts(), ids=lambda rule: rule["alert"])
@@ -27,29 +42,68 @@ def test_no_runbook_is_left_over():
     assert {path.stem for path in (DOCS / "runbooks").iterdir()} == {rule["alert"] for rule in alerts()}
 
 
-def test_a_rule_reads_only_what_its_own_group_has_recorded():
-    # Groups run at their own times, and can be left out one by one.
-    for group in groups():
-        recorded = {rule.get("record") for rule in group["rules"]}
-        assert set(re.findall(r"kueue_exporter:[\w:]+", str(group))) <= recorded
+def test_every_rule_is_short_and_reads_no_recorded_series():
+    promtool("check", "rules", "--lint-fatal", *RULE_FILES)
+    for rule in rules():
+        assert len(rule["expr"].splitlines()) <= 8, rule
+        assert not re.search("kueue_exporter:|ALERTS", f"{rule['expr']} {rule.get('annotations')}"), rule
 
 
-def test_the_manuals_team_label_recipe_works_with_and_without_the_label(tmp_path):
+def test_the_rules_agree_with_the_exporters_table_of_troubles():
+    by_name = {rule["alert"]: rule for rule in alerts() if not rule["alert"].startswith("KueueExporter")}
+    policies = {trouble: policy for trouble, policy in TROUBLES.items() if policy.alert}
+    assert sorted(by_name) == sorted(policy.alert for policy in policies.values())
+    for trouble, policy in policies.items():
+        rule = by_name[policy.alert]
+        expr = rule["expr"]
+        threshold = THRESHOLD.search(expr)
+        assert rule["labels"] == {"severity": policy.severity}
+        assert (int(threshold[0].split()[0]) if threshold else 0) == policy.duration, trouble
+        assert rule.get("for", "0m") == "0m"
+        if policy.alert != "KaiWebhookCertificateExpiring":
+            assert re.findall(r'trouble="(\w+)"', expr) == [trouble]
+        # Alertmanager sends an alert to a team by these two labels.
+        kept = set(re.search(r"by \((.*?)\)", expr)[1].split(", ")) & {"namespace", "team"}
+        assert kept == ({"namespace", "team"} if policy.audience is Audience.TEAM else set()), trouble
+
+
+def test_the_manuals_sed_sets_the_address_of_the_page(tmp_path):
+    (command,) = re.findall(r"^sed .*\$page.*", MANUAL, re.MULTILINE)
+    shutil.copytree(ALERTS, tmp_path / "alerts")
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    files = [yaml.safe_load((tmp_path / "alerts" / path.name).read_text()) for path in RULE_FILES]
+    changed = [rule for file in files for group in file["groups"] for rule in group["rules"] if "alert" in rule]
+    assert changed == [with_page(rule) for rule in alerts()] != alerts()
+
+
+def test_the_manuals_address_for_each_cluster_works(tmp_path):
+    (setting,) = re.findall(r"`(\$page := printf .*?)`", MANUAL)
+    rules = write_changed(tmp_path)
+    content = yaml.safe_load(rules.read_text())
+    for rule in (rule for group in content["groups"] for rule in group["rules"] if "alert" in rule):
+        rule["annotations"]["description"] = rule["annotations"]["description"].replace('$page := ""', setting)
+    rules.write_text(yaml.safe_dump(content))
+    case = CASE["KueueWorkloadsNeedAction"]
+    description = f"{case.whole_description()} https://queues.west.example.com{case.page}"
+    expected = case.firing(description=description, cluster="west")
+    case.scrapes.labelled(cluster="west").assert_fires(tmp_path, expected, rules=[rules])
+
+
+def test_the_manuals_team_label_recipe_works_with_and_without_the_label_and_through_bad_scrapes(tmp_path):
     (recipe,) = re.findall(r"```promql\n(.*?)```", MANUAL, re.DOTALL)
     name = "KueueWorkloadsNeedAction"
     changed = write_changed(
         tmp_path,
         lambda rule: rule | {"expr": recipe.replace("EXPR", rule["expr"])} if rule["alert"] == name else rule,
     )
-    story = Story.healthy(7)
-    for replica in "ab":
-        story.put("kube_namespace_labels", 1, namespace="labelled", label_team="vision", instance=replica)
-    story.put("kube_namespace_labels", 1, namespace="unlabelled")
-    teams = {"labelled": "vision", "unlabelled": "", "unlisted": ""}
+    story, teams = Story(10), {"labelled": "vision", "unlabelled": "", "unlisted": ""}
     for namespace in teams:
-        story.workloads("invalid_workload", namespace=namespace)
+        story.workload(states.too_big, range(1, 10), namespace=namespace)
+    scrapes = story.replica().missing([7, 8]).put("kube_namespace_labels", 1, namespace="unlabelled")
+    for replica in "ab":
+        scrapes.put("kube_namespace_labels", 1, namespace="labelled", label_team="vision", instance=replica)
     expected = [
-        firing(name, "warning", range(5, 7), namespace=namespace, cluster_queue="gpu", team=team)
+        firing(name, "warning", range(6, 10), namespace=namespace, cluster_queue="gpu", team=team)
         for namespace, team in teams.items()
     ]
-    story.assert_fires(tmp_path, *expected, rules=[changed])
+    scrapes.assert_fires(tmp_path, *expected, rules=[changed])

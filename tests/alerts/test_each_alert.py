@@ -1,155 +1,129 @@
-"""The promtool tests in alerts/tests, as written and then under every way of running the exporter."""
-
-import re
+"""Each fault of cases.py, under every way of running the exporter."""
 
 import pytest
-import yaml
 
-from tests.alerts.rule_files import ALERTS, RULE_FILES, alerts, with_duration, write_changed
-from tests.alerts.story import Story, firing, promtool
+from tests.alerts import states
+from tests.alerts.cases import BEGINS, CASE, CASES, EXPLAIN, IN_ML
+from tests.alerts.rule_files import PAGE, RULE_FILES, alerts, with_duration, with_page, write_changed
+from tests.alerts.scrapes import clusters, firing
+from tests.alerts.story import Story
 
-TEST_FILES = sorted((ALERTS / "tests").glob("*.test.yaml"))
-NAMED = ("kueue_exporter_workload_since_timestamp_seconds", "kueue_exporter_cluster_queue_head_info")
-
-
-def expand(values):
-    """promtool's notation, as a value or None for each minute."""
-    for word in values.split():
-        start, step, times = re.fullmatch(r"(_|stale|-?\d+)(?:\+(\d+))?(?:x(\d+))?", word).groups()
-        if start in ("_", "stale"):
-            yield from [None] * int(times or 1)
-        else:
-            yield from (int(start) + n * int(step or 0) for n in range(int(times or 0) + 1))
-
-
-class Case:
-    def __init__(self, path, test):
-        self.name = test["name"]
-        self.rules = [ALERTS / path.name.replace(".test.", ".rules.")]
-        self.silent, self.fires, self.resolved = (int(c["eval_time"][:-1]) for c in test["alert_rule_test"])
-        self.alert = test["alert_rule_test"][1]["alertname"]
-        (self.expected,) = test["alert_rule_test"][1]["exp_alerts"]
-        self.story = Story(self.resolved + 2)
-        for item in test["input_series"]:
-            name = item["series"].partition("{")[0]
-            labels = frozenset(re.findall(r'(\w+)="([^"]*)"', item["series"]))
-            self.story.series[name, labels] = dict(enumerate(expand(item["values"])))
-
-    def firing(self, minutes=None, **extra):
-        labels = self.expected["exp_labels"] | extra
-        severity = labels.pop("severity")
-        return firing(self.alert, severity, minutes or range(self.fires, self.resolved), **labels)
-
-    def text_in(self, *clusters):
-        expected = [
-            self.expected | {"exp_labels": self.expected["exp_labels"] | ({"cluster": name} if name else {})}
-            for name in clusters
-        ]
-        return {"eval_time": f"{self.fires}m", "alertname": self.alert, "exp_alerts": expected}
-
-
-CASES = [Case(path, test) for path in TEST_FILES for test in yaml.safe_load(path.read_text())["tests"]]
-ON_THE_CLUSTER = [case for case in CASES if not case.alert.startswith("KueueExporter")]
-# A certificate grows old, and a counted failure has happened, whether or not a source is up.
-TRUE_UNSEEN = ("KaiWebhookCertificateExpiring", "KaiwoQueueConfigFlapping")
-# Beside an hour or a day, the 5 minutes for which a series can linger do not matter.
-AGED_BY_THE_CLUSTERS_CLOCK = ("KueueAdmissionCheckSlow", "KueueWorkloadsWaitingLong")
+LIMITED = ("kueue_exporter_trouble_oldest_info", "kueue_exporter_workload_since_timestamp_seconds")
+# No timestamp tells a new process when these began.
+TIMED_ANEW = ("KaiwoQueueConfigFlapping", "KaiwoQueueConfigDrift", "KaiWebhookBroken", "KaiQueueOrphaned")
+# A certificate grows old whether or not anyone looks.
+TRUE_UNSEEN = "KaiWebhookCertificateExpiring"
 
 
 def each(cases):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.alert)
 
 
-def test_the_promtool_tests_pass():
-    promtool("check", "rules", "--lint-fatal", *RULE_FILES)
-    promtool("test", "rules", *TEST_FILES)
+def named(case):
+    return f'alertname="{case.alert}"'
 
 
-def test_every_alert_has_one_that_is_silent_a_minute_before():
-    tested = [(case.alert, case.expected["exp_labels"]["severity"]) for case in CASES]
-    assert sorted(tested) == sorted((rule["alert"], rule["labels"]["severity"]) for rule in alerts())
-    assert {case.fires - case.silent for case in CASES} == {1}
+def test_every_alert_on_the_cluster_has_a_case():
+    on_the_cluster = [rule for rule in alerts() if not rule["alert"].startswith("KueueExporter")]
+    assert sorted((case.alert, case.severity) for case in CASES) == sorted(
+        (rule["alert"], rule["labels"]["severity"]) for rule in on_the_cluster
+    )
 
 
 @each(CASES)
-@pytest.mark.parametrize(("evaluation", "most_missed_scrapes"), [("30s", 2), ("1m", 3)])
-def test_it_fires_once_and_without_a_break_however_the_exporter_runs(
-    case, evaluation, most_missed_scrapes, tmp_path
-):
-    """Each way is a cluster of its own in one Prometheus, so a failure names it."""
-    story, fires = case.story, case.fires
-    unnamed = story.changed(lambda name, labels, samples: (labels, {} if name in NAMED else samples))
-    same_text = {
-        "": story.replica("a") + story.replica("b"),
-        "two-replicas": story.replica("a", cluster="two-replicas")
-        + story.replica("b", cluster="two-replicas"),
-        "bare": story.changed(lambda _, labels, samples: (labels | {"cluster": "bare"}, samples)),
-        "rolling-update": story.replica("old", range(fires), cluster="rolling-update")
-        + story.replica("new", range(fires - 2, story.length), cluster="rolling-update"),
-        "restarts": story.restarted(
-            range(fires - 2, fires - 1), range(fires + 1, fires + 1 + most_missed_scrapes), cluster="restarts"
-        ),
-    }
-    quiet = Story.healthy(story.length).replica("a", cluster="quiet")
-    sum(same_text.values(), quiet).assert_fires(
-        tmp_path,
-        *(case.firing(cluster=name) for name in same_text),
-        rules=case.rules,
-        texts=[case.text_in(*same_text)],
-        evaluation=evaluation,
+def test_as_shipped_it_fires_on_time_with_its_reason_and_no_link_and_resolves_with_the_fix(case, tmp_path):
+    expected = case.firing(description=case.whole_description())
+    case.story.unlabelled().assert_fires(tmp_path, expected, rules=RULE_FILES, only=named(case))
+
+
+@each(CASES)
+def test_it_links_to_the_page_and_reads_well_without_the_named_series(case, tmp_path):
+    link = f" {PAGE}{case.page}"
+    scrapes = clusters(
+        one=case.scrapes,
+        two=case.scrapes + case.story.replica("b"),
+        unnamed=case.scrapes.without(*LIMITED),
+        quiet=Story(case.story.length),
     )
-    if unnamed.series != story.series:
-        unnamed.assert_fires(tmp_path, case.firing(), rules=case.rules, evaluation=evaluation)
+    scrapes.assert_fires(
+        tmp_path,
+        *(case.firing(description=case.whole_description() + link, cluster=name) for name in ("one", "two")),
+        case.firing(description=case.description + ("" if case.named else link), cluster="unnamed"),
+        rules=[write_changed(tmp_path, with_page)],
+        only=named(case),
+    )
 
 
-@each(ON_THE_CLUSTER)
+@each(CASES)
+def test_it_fires_without_a_break_through_bad_scrapes_a_restart_and_a_rolling_update(case, tmp_path):
+    story, soon = case.story, case.fires + 1
+    ways = {"bad_scrapes": case.scrapes.missing([soon, soon + 1])}
+    if case.alert not in TIMED_ANEW:
+        ways["restart"] = story.restarted(range(soon, soon + 1))
+        ways["rolling_update"] = story.replica("old", range(soon + 1)) + story.replica("new", range(soon, story.length))
+    clusters(**ways).assert_fires(tmp_path, *(case.firing(cluster=way) for way in ways), only=named(case))
+
+
+@each(CASES)
 def test_a_stale_replica_neither_raises_nor_hides_it(case, tmp_path):
     story, late = case.story, case.fires + 1
-    never_up = story.changed(
-        lambda name, labels, samples: (labels, dict.fromkeys(samples, 0) if "source_up" in name else samples)
-    )
-    clusters = (
-        never_up.replica("stale", cluster="alone")
-        + story.stale_from(1).replica("stale", cluster="missed-the-fault")
-        + story.replica("fresh", cluster="missed-the-fault")
-        + story.stale_from(late).replica("stale", cluster="missed-the-fix")
-        + story.replica("fresh", cluster="missed-the-fix")
-        + story.stale_from(late).replica("stale", cluster="went-blind")
-    )
-    clusters.assert_fires(
+    went_stale = story.losing(range(late, story.length)).replica("stale")
+    clusters(
+        never_current=story.losing(story.always),
+        missed_the_fault=case.scrapes + story.losing(range(1, story.length)).replica("stale"),
+        missed_the_fix=case.scrapes + went_stale,
+        alone=went_stale,
+    ).assert_fires(
         tmp_path,
-        case.firing(cluster="missed-the-fault"),
-        case.firing(cluster="missed-the-fix"),
-        case.firing(range(case.fires, late + 3), cluster="went-blind"),
-        rules=case.rules,
+        case.firing(cluster="missed_the_fault"),
+        case.firing(cluster="missed_the_fix"),
+        case.firing(range(case.fires, late + 2), cluster="alone"),
+        only=named(case),
     )
 
 
-@each([case for case in ON_THE_CLUSTER if case.alert not in TRUE_UNSEEN])
-@pytest.mark.parametrize("stale_markers", [True, False])
-def test_it_does_not_start_to_fire_from_what_was_last_seen(case, stale_markers, tmp_path):
-    story, before = case.story, range(case.fires)
-    # As after a restart of Prometheus: all is well again, and the fault's series just stop.
-    lingering = story.changed(
-        lambda name, labels, samples: (
-            labels,
-            {minute: value for minute, value in samples.items() if minute in before or "source_up" in name},
-        )
+@each([case for case in CASES if case.alert != TRUE_UNSEEN])
+def test_it_does_not_start_to_fire_from_what_was_last_seen(case, tmp_path):
+    """With no stale markers, as after a restart of Prometheus."""
+    unseen = range(case.fires, case.story.length)
+    clusters(gone=case.scrapes.missing(unseen), stale=case.story.losing(unseen), seen=case.scrapes).assert_fires(
+        tmp_path, case.firing(cluster="seen"), only=named(case), stale_markers=False
     )
-    clusters = story.replica("a", before, cluster="gone") + Story.clusters(blind=story.stale_from(case.fires))
-    if case.alert not in AGED_BY_THE_CLUSTERS_CLOCK:
-        clusters += Story.clusters(lingering=lingering)
-    clusters.assert_fires(tmp_path, rules=case.rules, stale_markers=stale_markers)
+
+
+@each([case for case in CASES if case.severity == "critical"])
+def test_a_restart_during_the_fault_never_brings_its_page_forward(case, tmp_path):
+    restarts = {f"at_{minute}": range(minute, minute) for minute in range(BEGINS, case.fires)}
+    scrapes = clusters(**{name: case.story.restarted(gap) for name, gap in restarts.items()})
+    pages = f'ALERTS{{alertstate="firing", {named(case)}}}'
+    (scrapes + clusters(twin=case.scrapes)).assert_fires(
+        tmp_path,
+        case.firing(cluster="twin"),
+        only=f'{named(case)}, cluster="twin"',
+        queries=[
+            (f"count(count_over_time({pages}[1d]))", case.fires - 1, []),
+            (f"count({pages})", case.fixed - 1, [({}, len(restarts) + 1)]),
+        ],
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "seconds", "sooner"),
-    [("KueueQueueBlocked", 180, 7), ("KueueWorkloadsWaitingLong", 86100, 5), ("KaiQueueOrphaned", 60, 4)],
+    [("KueueQueueBlocked", 180, 7), ("KueueWorkloadsWaitingLong", 86220, 3), ("KaiQueueOrphaned", 0, 5)],
 )
 def test_a_duration_changes_as_the_docs_say(name, seconds, sooner, tmp_path):
-    (case,) = (case for case in CASES if case.name == name)
-    rules = write_changed(
-        tmp_path, lambda rule: with_duration(rule, seconds) if rule["alert"] == name else rule
+    case = CASE[name]
+    rules = write_changed(tmp_path, lambda rule: with_duration(rule, seconds) if rule["alert"] == name else rule)
+    expected = case.firing(range(case.fires - sooner, case.fixed))
+    case.scrapes.assert_fires(tmp_path, expected, rules=[rules], only=named(case))
+
+
+def test_a_wait_that_is_shorter_than_a_day_is_named_too(tmp_path):
+    name = "KueueWorkloadsWaitingLong"
+    rules = write_changed(tmp_path, lambda rule: with_duration(rule, 120) if rule["alert"] == name else rule)
+    description = (
+        f"A Workload in ml has waited for 2m 0s. {EXPLAIN} "
+        "The oldest is ml/job-train (Job train), insufficient_quota."
     )
-    expected = case.firing(range(case.fires - sooner, case.resolved))
-    case.story.assert_fires(tmp_path, expected, rules=[rules], only=f'alertname="{name}"')
+    expected = firing(name, "info", range(3, 5), **IN_ML)._replace(text=(CASE[name].summary, description))
+    Story(5).workload(states.short_of_quota, range(1, 5)).assert_fires(tmp_path, expected, rules=[rules])

@@ -2,50 +2,73 @@
 
 import pytest
 
-from tests.alerts.story import DAY, Story, firing
+from tests.alerts.cases import kai_controller_down, stuck_pod_group, with_kai
+from tests.alerts.scrapes import clusters, firing
+from tests.alerts.story import DAY, Story
+from tests.schedulers.kai import builders as kai
+from tests.support.kueue import T0
+
+
+def controller_down(length, during):
+    return kai_controller_down(Story(length), during)
 
 
 @pytest.mark.parametrize("stale_markers", [True, False])
 def test_a_kai_blip_just_before_a_restart_is_no_page(stale_markers, tmp_path):
-    story = Story.healthy(14).put("source_up", 1, resource="deployments.apps")
-    story.put("kai_queue_controller_available", lambda minute: int(minute != 2))
-    story.restarted(range(3, 12)).assert_fires(
-        tmp_path, only='alertname=~"Kai.*"', stale_markers=stale_markers
+    clusters(
+        blip=controller_down(16, [2]).restarted(range(3, 12)),
+        lasts=controller_down(16, range(2, 16)).restarted(range(3, 12)),
+    ).assert_fires(
+        tmp_path,
+        firing("KaiQueueControllerDown", "critical", range(13, 16), cluster="lasts"),
+        only='alertname=~"Kai.*"',
+        stale_markers=stale_markers,
     )
 
 
 def test_restarts_that_keep_coming_do_not_reset_a_clock(tmp_path):
-    story = Story.healthy(14).put("source_up", 1, resource="deployments.apps")
-    story.put("kai_queue_controller_available", 0)
-    story.restarted(range(2, 4), range(5, 8), range(9, 12)).assert_fires(
-        tmp_path, firing("KaiQueueControllerDown", "critical", range(8, 14))
+    scrapes = controller_down(14, range(1, 14)).restarted(range(2, 3), range(5, 6), range(8, 9), range(11, 12))
+    scrapes.assert_fires(tmp_path, firing("KaiQueueControllerDown", "critical", range(7, 14)))
+
+
+def test_a_fault_with_no_timestamp_is_timed_anew_after_a_restart(tmp_path):
+    def restarted(fault):
+        return fault(with_kai(Story(16)), range(1, 16)).restarted(range(7, 7))
+
+    # A rollout leaves the Deployment's Available condition as old as it was.
+    faults = {
+        "rollout": ("KaiQueueControllerDown", lambda story, during: story.put(kai.deployment(updated=0), during)),
+        "deleted": ("KaiQueueControllerDown", lambda story, during: story.remove(kai.deployment(), during)),
+        "webhook": ("KaiWebhookBroken", lambda story, during: story.remove(kai.webhook(), during)),
+    }
+    clusters(**{name: restarted(fault) for name, (_, fault) in faults.items()}).assert_fires(
+        tmp_path,
+        *(firing(alert, "critical", [6, 7, 8, *range(12, 16)], cluster=name) for name, (alert, _) in faults.items()),
     )
 
 
 def test_a_webhook_stays_broken_when_its_problem_changes(tmp_path):
-    story = Story.healthy(9).put("source_up", 1, resource="configs.kai.scheduler")
-    story.put("kai_webhook_problems", lambda minute: int(minute < 3), problem="missing")
-    story.put("kai_webhook_problems", lambda minute: int(minute >= 3), problem="ca_bundle_missing")
-    story.assert_fires(tmp_path, firing("KaiWebhookBroken", "critical", range(5, 9)))
+    story = with_kai(Story(9)).remove(kai.webhook(), range(1, 3)).put(kai.webhook(ca=b""), range(3, 9))
+    story.assert_fires(tmp_path, firing("KaiWebhookBroken", "critical", range(6, 9)))
 
 
 def test_pod_groups_are_stuck_only_when_one_has_been_all_along(tmp_path):
-    story = Story.healthy(40).put("source_up", 1, resource="podgroups.scheduling.run.ai")
+    story = with_kai(Story(40))
 
-    def pod_groups(queue, since, during=None, code="topology_placement_failed"):
-        labels = {"namespace": "ml", "queue": queue, "code": code, "attention": "unknown"}
-        story.put("kai_pod_groups", 1, during, **labels)
-        story.put("kai_pod_groups_oldest_since_timestamp_seconds", since, during, **labels)
+    def stuck(queue, during, since=None, name=""):
+        story.put(stuck_pod_group(since or during[0], name=queue + name, queue=queue), during)
 
-    pod_groups("stream", lambda minute: 60 * (minute - minute % 8))
-    pod_groups("old", -60 * DAY)
-    pod_groups("old-blip", -60 * DAY, range(3, 6))
-    pod_groups("oldest-left", lambda minute: 0 if minute < 10 else 4 * 60)
-    pod_groups("flickers", 0, range(0, 40, 2))
-    pod_groups("flickers", 0, range(1, 40, 2), "unrecognized")
-    starts = {"old": 30, "oldest-left": 34, "flickers": 30}
+    for start in range(1, 40, 8):
+        stuck("stream", range(start, start + 10), name=str(start))
+    stuck("old", range(1, 40), -DAY)
+    stuck("old-blip", range(3, 6), -DAY)
+    stuck("oldest-left", range(1, 10))
+    stuck("oldest-left", range(4, 40), name="-2")
+    stuck("flickers", range(1, 40))
+    unknown = kai.refusal({"reason": "SomethingNew"}, at=T0 + 60)
+    story.put(kai.pod_group(unknown, name="flickers", queue="flickers", created=T0 + 60), range(2, 40, 2))
     expected = [
-        firing("KaiPodGroupsStuck", "warning", range(start, 40), namespace="ml", queue=queue)
-        for queue, start in starts.items()
+        firing("KaiPodGroupsStuck", "warning", range(start, 40), namespace="team", queue=queue)
+        for queue, start in {"old": 31, "oldest-left": 34, "flickers": 31}.items()
     ]
     story.assert_fires(tmp_path, *expected)

@@ -2,40 +2,50 @@
 
 import pytest
 
-from tests.alerts.story import DAY, LEASE_RENEWED, Story, firing
+from kueue_exporter.core.settings import Settings
+from tests.alerts import states
+from tests.alerts.cases import IN_ML
+from tests.alerts.scrapes import clusters, firing
+from tests.alerts.story import DAY, Story
+from tests.support.kueue import cluster_queue, condition, local_queue
+
+STOPPED = ("Stopped", "Can't admit new workloads: is stopped.")
 
 
 def teams(count):
     return [f"team-{n}" for n in range(count)]
 
 
+def stopped_local_queue(namespace):
+    queue = local_queue("gpu", namespace, "gpu", stopPolicy="HoldAndDrain")
+    return queue | {"status": {"conditions": [condition("Active", False, "Stopped")]}}
+
+
 def test_a_kueue_outage_across_40_namespaces_is_one_page(tmp_path):
-    story = Story.healthy(40).put(LEASE_RENEWED, 5 * 60, range(5, 35))
+    story = Story(40).kueue_down(range(5, 35))
     # Kueue takes a minute to catch up once it is back.
-    left_undone = range(7, 37)
+    left_undone = range(7, 36)
     for n, team in enumerate(teams(40)):
-        place = {"namespace": team, "cluster_queue": f"queue-{n % 8}"}
-        story.workloads("no_decision", during=left_undone, **place)
-        story.workloads("admitted", "deletion_blocked", left_undone, phase="admitted", **place)
-        story.workloads("preempted", "eviction_not_finished", range(4, 37), phase="admitted", **place)
+        place = {"namespace": team, "queue": f"queue-{n % 8}"}
+        story.workload(states.no_decision, left_undone, name="new", **place)
+        story.workload(states.being_deleted, left_undone, name="deleted", **place)
+        story.workload(states.being_preempted, range(4, 36), name="preempted", **place)
     page = firing("KueueControllerDown", "critical", range(10, 35))
     story.assert_fires(tmp_path, page, only='severity="critical"')
 
 
 @pytest.mark.parametrize("stopped", ["ClusterQueue", "LocalQueue", "folded LocalQueue"])
 def test_a_20_minute_drain_of_12_namespaces_is_no_page(stopped, tmp_path):
-    story, drain = Story.healthy(26), range(2, 22)
-    local_queue = "__other__" if stopped == "folded LocalQueue" else "main"
+    story = Story(26, settings=Settings(max_groups=12) if stopped == "folded LocalQueue" else None)
+    drain = range(2, 22)
     for team in teams(12):
-        place = {"namespace": team, "local_queue": local_queue}
         # The last pods go a minute after the queue is open again.
-        story.workloads("evicted", "eviction_not_finished", range(2, 23), phase="admitted", **place)
-        story.workloads("cluster_queue_inactive", "queue_stopped", drain, since=-60, **place)
+        story.workload(states.being_drained, range(2, 23), namespace=team)
+        story.workload(states.queue_inactive, drain, since=-60, name="waits", namespace=team)
         if stopped != "ClusterQueue":
-            queue = {"namespace": team, "local_queue": "main", "cluster_queue": "gpu"}
-            story.put("local_queue_active", 0, drain, reason="Stopped", **queue)
+            story.put(stopped_local_queue(team), drain)
     if stopped == "ClusterQueue":
-        story.put("cluster_queue_info", 1, drain, cluster_queue="gpu", stop_policy="HoldAndDrain")
+        story.put(cluster_queue("gpu", inactive=STOPPED, stopPolicy="HoldAndDrain"), drain)
     told = [
         firing("KueueWorkloadsStalled", "warning", range(17, 22), namespace=team, cluster_queue="gpu")
         for team in teams(12)
@@ -44,53 +54,53 @@ def test_a_20_minute_drain_of_12_namespaces_is_no_page(stopped, tmp_path):
 
 
 def test_one_teams_drain_does_not_excuse_another_teams_eviction(tmp_path):
-    story = Story.healthy(18).workloads("preempted", "eviction_not_finished", phase="admitted")
-    story.put(
-        "local_queue_active", 0, namespace="other", local_queue="main", cluster_queue="gpu", reason="Stopped"
-    )
+    story = Story(18).workload(states.being_preempted, range(1, 18)).put(stopped_local_queue("other"))
     story.assert_fires(
-        tmp_path, firing("KueueQuotaHeldByStuckWorkload", "critical", range(15, 18), cluster_queue="gpu")
+        tmp_path, firing("KueueQuotaHeldByStuckWorkload", "critical", range(16, 18), cluster_queue="gpu")
     )
 
 
-def test_a_backlog_of_500_look_alikes_is_no_alert(tmp_path):
-    story = Story.healthy(45)
+def test_a_backlog_of_500_identical_workloads_is_no_alert(tmp_path):
+    def skipped(count):
+        story = Story(25)
+        for n in range(count):
+            story.workload(states.no_decision, range(1, 25), -300, f"sweep-{n}")
+        return story
+
     # Now and then the evaluated one has just been admitted, and the next has not been looked at.
-    story.workloads("insufficient_quota", during=[m for m in story.always if m % 7], since=-300)
-    story.workloads("no_decision", count=480, since=-300, namespace="sweeps")
-    story.workloads("preempted", count=19, since=-200, namespace="sweeps")
-    story.assert_fires(tmp_path)
+    backlog = skipped(500).workload(states.short_of_quota, [m for m in range(25) if m % 7], -300, namespace="x")
+    clusters(backlog=backlog, none_evaluated=skipped(5)).assert_fires(
+        tmp_path, firing("KueueWorkloadsStalled", "warning", range(16, 25), cluster="none_evaluated", **IN_ML)
+    )
 
 
 def test_a_strict_head_that_waits_for_a_free_rack_is_no_page(tmp_path):
-    story = Story.healthy(45).workloads("topology_placement_failed")
+    story = Story(45).put(states.STRICT).workload(states.no_free_rack, range(1, 45))
     for team in teams(12):
-        story.workloads("no_decision", "behind_waiting_head", namespace=team, count=5)
-    its_team = firing("KueueWorkloadsStuck", "warning", range(30, 45), namespace="ml", cluster_queue="gpu")
-    story.assert_fires(tmp_path, its_team)
+        story.workload(states.no_decision, range(2, 45), namespace=team)
+    story.assert_fires(tmp_path, firing("KueueWorkloadsStuck", "warning", range(31, 45), **IN_ML))
 
 
 def test_a_deleted_cluster_queue_is_one_page_and_no_warning(tmp_path):
-    story = Story.healthy(45)
+    story = Story(45)
     for n, team in enumerate(teams(30)):
         # Kueue rewrites the Workloads one after another.
-        rewritten = 3 + n % 10
-        story.workloads(
-            "insufficient_quota", "cluster_queue_deleted", range(2, rewritten), -90, namespace=team
-        )
-        story.workloads("cluster_queue_missing", "", range(rewritten, 40), -90, namespace=team)
-        story.workloads("cluster_queue_missing", "queue_recovered", range(40, 42), -90, namespace=team)
-    story.assert_fires(
+        story.workload(states.short_of_quota, since=-90, namespace=team)
+        story.workload(states.queue_missing, range(3 + n % 10, 42), -90, namespace=team)
+    story.remove(cluster_queue("gpu"), range(2, 40)).assert_fires(
         tmp_path, firing("KueueClusterQueueBroken", "critical", range(7, 40), cluster_queue="gpu")
     )
 
 
 def test_what_is_paused_running_or_waiting_its_turn_is_no_alert(tmp_path):
-    story = Story.healthy(45).workloads("admitted", phase="admitted")
-    for code in ("deactivated", "on_hold"):
-        story.workloads(code, since=-9 * DAY)
-    for code in ("cluster_queue_inactive", "cluster_queue_missing", "no_decision", "waiting_for_preemption"):
-        story.workloads(code, "queue_stopped", since=-9 * DAY, cluster_queue="stopped")
-    for code in ("insufficient_quota", "admission_gated", "preemption_gated", "waiting_for_pods_ready"):
-        story.workloads(code, since=60 - DAY)
-    story.assert_fires(tmp_path)
+    story = Story(45).workload(states.running, since=-9 * DAY)
+    story.workload(states.deactivated, since=-9 * DAY, name="paused")
+    story.put(cluster_queue("stopped", inactive=STOPPED, stopPolicy="Hold"))
+    for n, state in enumerate((states.queue_inactive, states.no_decision, states.preempting)):
+        story.workload(state, since=-9 * DAY, name=f"stopped-{n}", queue="stopped")
+    story.workload(states.short_of_quota, since=60 - DAY, name="waits")
+    story.workload(states.short_of_quota, since=40 - DAY, namespace="starved")
+    story.assert_fires(
+        tmp_path,
+        firing("KueueWorkloadsWaitingLong", "info", range(40, 45), namespace="starved", cluster_queue="gpu"),
+    )

@@ -1,16 +1,16 @@
-"""The exporter's own output for a cluster that a real Kueue left in trouble, held for hours."""
+"""The exporter's own output for a cluster that a real Kueue left in trouble, held for over an hour."""
 
 import pytest
 
 from kueue_exporter.base.times import parse_time
-from tests.alerts.exposition import exporter_of
-from tests.alerts.story import Story, firing
-from tests.support.kueue import rows_of
-from tests.support.replay import KUEUE_RECORDINGS, load_json, scrape_of, snapshot, truth
-from tests.support.scrape import PREFIX
+from tests.alerts import states
+from tests.alerts.scrapes import firing
+from tests.alerts.story import Story
+from tests.support.kueue import load, rows_of
+from tests.support.replay import KUEUE_RECORDINGS, load_json, snapshot, truth
 
 RECORDING = "kueue-v0.19.2"
-LENGTH = 3 * 60
+LENGTH = 75
 
 
 def page(name, start, *queues):
@@ -25,23 +25,24 @@ def notice(name, start, *places, severity="warning"):
     ]
 
 
-# By the attention of the Workloads that they speak of.
+# By the attention of the Workloads that they speak of. Clocks start from the objects' timestamps, and most of the
+# faults were about two minutes old when the snapshot was taken.
 EXPECTED = {
     "action_needed": [
-        *page("KueueQueueBlocked", 10, "strict"),
-        *page("KueueClusterQueueBroken", 5, "bad-check", "bad-flavor", "deleted-last-week"),
-        *notice("KueueWorkloadsNeedAction", 5, "research", "twin-b", "limited", "strict", "borrower"),
-        *notice("KueueWorkloadsNeedAction", 5, ("research", ""), ("outsiders", "members-only")),
+        *page("KueueQueueBlocked", 8, "strict"),
+        *page("KueueClusterQueueBroken", 3, "bad-check", "bad-flavor", "deleted-last-week"),
+        *notice("KueueWorkloadsNeedAction", 3, "research", "twin-b", "limited", "strict"),
+        *notice("KueueWorkloadsNeedAction", 3, ("research", ""), ("outsiders", "members-only")),
+        *notice("KueueWorkloadsNeedAction", 4, "borrower"),
         *notice("KueueWorkloadsDeactivated", 0, "flaky-images", "vision", "provisioned", severity="info"),
     ],
-    "unknown": notice("KueueWorkloadsStuck", 30, "research", "vision", "fabric"),
+    "unknown": [*notice("KueueWorkloadsStuck", 28, "research", "vision"), *notice("KueueWorkloadsStuck", 29, "fabric")],
     "waiting": [
-        *page("KueueQuotaHeldByStuckWorkload", 15, "deadlock", "leftovers"),
-        *notice("KueueWorkloadsStalled", 15, "deadlock"),
+        *page("KueueQuotaHeldByStuckWorkload", 14, "deadlock", "leftovers"),
+        *notice("KueueWorkloadsStalled", 14, "deadlock"),
         # Its backoff ends in the first minute.
         *notice("KueueWorkloadsStalled", 16, "flaky-images"),
         *notice("KueuePodsNotReady", 15, "flaky-images"),
-        # Its check was two minutes old when the snapshot was taken.
         firing(
             "KueueAdmissionCheckSlow",
             "warning",
@@ -53,23 +54,17 @@ EXPECTED = {
 }
 
 
-def held(recording, objects, length):
-    """promtool's clock starts at zero, so the exposition's times are moved there."""
+def held(recording, objects, length=LENGTH):
+    """With a Kueue that goes on renewing its Lease."""
     taken_at = parse_time(load_json(f"recordings/{recording}/truth.json")["taken_at"])
-    story = Story(length).put("up", 1)
-    for sample in scrape_of(exporter_of(objects)).samples:
-        shift = taken_at if sample.name.endswith("_timestamp_seconds") else 0
-        story.put(sample.name.removeprefix(PREFIX), sample.value - shift, **sample.labels)
-    return story.replica("a")
+    return Story(length, taken_at).put_all(item for item in objects if item["kind"] != "Lease")
 
 
 def test_these_alerts_fire_and_cover_every_troubled_workload(tmp_path):
     objects = snapshot(RECORDING)
-    held(RECORDING, objects, LENGTH).assert_fires(
-        tmp_path, *(alert for some in EXPECTED.values() for alert in some)
-    )
+    held(RECORDING, objects).assert_fires(tmp_path, *(alert for some in EXPECTED.values() for alert in some))
 
-    rows = rows_of(exporter_of(objects).kueue)
+    rows = rows_of(load(objects)[0])
     troubled = [item for item in truth(RECORDING) if item["attention"] in ("action_needed", "unknown")]
     assert len(troubled) == 21
     for item in troubled:
@@ -94,4 +89,5 @@ def test_what_runs_well_is_paused_or_waits_for_quota_raises_nothing(recording, t
         for item in snapshot(recording)
         if item["kind"] != "Workload" or (item["metadata"]["namespace"], item["metadata"]["name"]) in innocent
     ]
-    held(recording, objects, LENGTH if recording == RECORDING else 65).assert_fires(tmp_path)
+    story = held(recording, objects).workload(states.deactivated_by_kueue, range(9, LENGTH), namespace="twin")
+    story.assert_fires(tmp_path, *notice("KueueWorkloadsDeactivated", 9, ("twin", "gpu"), severity="info"))

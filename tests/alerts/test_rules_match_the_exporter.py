@@ -5,53 +5,37 @@ from collections import defaultdict
 
 import pytest
 
-from kueue_exporter import exporter
-from kueue_exporter.core.codes import Attention, Cause, Code, Phase
+from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.core import exporter
+from kueue_exporter.core.codes import Attention, Trouble
+from kueue_exporter.core.settings import Settings
 from kueue_exporter.demo import kai, kaiwo
-from kueue_exporter.schedulers.kai.queues import QueueProblem
-from tests.alerts.exposition import exporter_of
 from tests.alerts.rule_files import rules, with_duration, write_changed
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
 from tests.support.prometheus import Prometheus, scrape_job
-from tests.support.replay import scrape_of, snapshot
+from tests.support.replay import feed, scrape_of, snapshot
 from tests.support.scrape import PREFIX
 
 TARGET_LABELS = {"cluster", "instance", "pod", "job"}
 SELECTOR = re.compile(r"(kueue_exporter[_:][\w:]+)(?:\{([^}]*)\})?")
 MATCHER = re.compile(r"""(\w+)(=~|!~|!=|=)(?:["']([^"']*)["']|%q)""")
-LABEL_LIST = re.compile(r"\b(?:by|on|ignoring) \(([^)]*)\)|\.[lL]abels\.(\w+)|\$labels\.(\w+)")
+LABEL_LIST = re.compile(r"\b(?:by|on|ignoring) \(([^)]*)\)|\.[lL]abels\.(\w+)|\$labels\.(\w+)| \.([a-z]\w+)")
 
 
 class Vocabulary:
     def __init__(self):
-        everything = exporter_of(
-            [*snapshot("kueue-v0.19.2"), *kaiwo.objects(10**9, 0), *kai.objects(10**9, 0)]
-        )
+        everything = make_exporter(Settings())
+        feed(everything, [*snapshot("kueue-v0.19.2"), *kaiwo.objects(10**9, 0), *kai.objects(10**9, 0)])
         metrics = [*exporter.METRICS, *(metric for each in everything.schedulers for metric in each.metrics)]
         self.labels = {PREFIX + metric.name: {*metric.labels, *TARGET_LABELS} for metric in metrics}
-        self.any_label = {"trouble", "about"}.union(*self.labels.values())
-        self.labels |= {rule["record"]: self.any_label for rule in rules() if "record" in rule}
+        self.any_label = set().union(*self.labels.values())
 
-        self.values = defaultdict(set)
+        self.values = defaultdict(set, trouble=set(Trouble), attention=set(Attention))
         for sample in scrape_of(everything).samples:
             for label, value in sample.labels.items():
                 self.values[label].add(value)
-        # What this cluster happens not to show.
-        for label, values in {
-            "code": Code,
-            "cause": Cause,
-            "attention": Attention,
-            "phase": Phase,
-            "problem": QueueProblem,
-            "local_queue": ["", "__other__"],
-            "controller": ["kueue.x-k8s.io/multikueue"],
-            "resource": [store.resource.name for store in everything.stores()],
-        }.items():
-            self.values[label].update(values)
-        for rule in rules():
-            for label, value in rule.get("labels", {}).items():
-                self.values[label].add(value)
+        self.values["resource"].update(store.resource.name for store in everything.stores())
 
     def unknown(self, text):
         for metric, matchers in SELECTOR.findall(text):
@@ -68,8 +52,6 @@ class Vocabulary:
                         yield pattern
         for found in LABEL_LIST.findall(text):
             yield from set(re.findall(r"\w+", " ".join(found))) - self.any_label
-        for kind, resource in re.findall(r'"kind", "(\w+)", "resource", "([\w.-]+)"', text):
-            yield from ({kind} - self.values["kind"]) | ({resource} - self.values["resource"])
 
 
 def alternatives(pattern):
@@ -104,7 +86,11 @@ def test_a_misspelling_would_be_found(vocabulary):
 
 
 def test_every_rule_runs_in_the_oldest_supported_prometheus(tmp_path):
-    at_once = write_changed(tmp_path, lambda rule: with_duration(rule, 0))
+    def without_waiting(rule):
+        # A new exporter withholds the ages of old troubles for a minute, but not their counts.
+        return with_duration(rule | {"expr": rule["expr"].replace("trouble_seconds", "trouble_workloads")}, 0)
+
+    at_once = write_changed(tmp_path, without_waiting)
     with (
         Daemon(tmp_path, "demo") as demo,
         Prometheus(tmp_path, scrape_job(demo.address), rule_files=[str(at_once)]) as prometheus,
@@ -117,7 +103,7 @@ def test_every_rule_runs_in_the_oldest_supported_prometheus(tmp_path):
             return {rule["name"] for rule in loaded() if rule.get("state") == "firing"}
 
         eventually(
-            lambda: firing() >= {"KueueQueueBlocked", "KaiwoQueueConfigFailed", "KaiPodGroupsStuck"}, 60
+            lambda: firing() >= {"KueueQueueBlocked", "KueueWorkloadsStuck", "KaiPodGroupsStuck"}, 60
         )
         eventually(lambda: all(rule["health"] != "unknown" for rule in loaded()))
         assert len(loaded()) == len(rules())

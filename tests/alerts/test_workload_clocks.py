@@ -1,293 +1,257 @@
 """When the clock of a Workload alert starts, stops and survives."""
 
+from functools import partial
+
 import pytest
 
-from tests.alerts.rule_files import ALERTS
-from tests.alerts.story import CHECKS, CLUSTER_QUEUES, DAY, LOCAL_QUEUES, WORKLOADS, Story, firing
+from tests.alerts import states
+from tests.alerts.cases import IN_ML, blocked
+from tests.alerts.scrapes import clusters, firing
+from tests.alerts.story import CHECKS, CLUSTER_QUEUES, DAY, LOCAL_QUEUES, WORKLOADS, Story
+from tests.support.kueue import at, cluster_queue, local_queue
 
 PASSING_STATES = [
-    {"code": "quota_reserved", "phase": "quota_reserved"},
-    {"code": "waiting_for_preemption"},
-    {"code": "no_decision"},
-    {"code": "admitted", "cause": "pods_not_ready", "phase": "admitted"},
-    {"code": "preempted", "cause": "eviction_not_finished", "phase": "admitted"},
-    {"code": "finished", "cause": "deletion_blocked", "phase": "finished"},
-    {"code": "topology_placement_failed"},
+    states.quota_reserved,
+    states.preempting,
+    states.no_decision,
+    states.pods_not_ready,
+    states.being_preempted,
+    states.finished_and_being_deleted,
+    states.no_free_rack,
 ]
-FAULTS = [
-    {"code": "no_decision", "cause": "behind_blocked_head"},
-    {"code": "insufficient_quota", "cause": "cluster_queue_deleted"},
-    {"code": "insufficient_quota", "cause": "local_queue_deleted"},
-]
+PAGES = 'severity="critical", alertname!~"KueueExporter.*"'
 
 
 @pytest.fixture
 def fires(tmp_path):
-    return lambda story, *expected, **options: story.assert_fires(
-        tmp_path, *expected, rules=[ALERTS / "kueue.rules.yaml"], **options
-    )
+    def check(story, *expected, only='alertname!~"KueueExporter.*"', **options):
+        story.assert_fires(tmp_path, *expected, only=only, **options)
+
+    return check
 
 
 def warning(name, minutes, **labels):
-    return firing(name, "warning", minutes, **{"namespace": "ml", "cluster_queue": "gpu"} | labels)
+    return firing(name, "warning", minutes, **IN_ML | labels)
 
 
-def blocked(minutes):
-    return firing("KueueQueueBlocked", "critical", minutes, cluster_queue="gpu")
+def page(name, minutes, **labels):
+    return firing(name, "critical", minutes, **{"cluster_queue": "gpu"} | labels)
+
+
+def queue_blocked(minutes, **labels):
+    return page("KueueQueueBlocked", minutes, **labels)
 
 
 @pytest.mark.parametrize("stale_markers", [True, False])
 def test_a_blip_of_an_old_workload_is_silent_even_just_before_a_restart(fires, stale_markers):
-    story = Story.healthy(22)
-    for state in PASSING_STATES + FAULTS:
-        story.workloads(during=[4], since=-DAY / 2, **state)
-    clusters = (
-        story.restarted(range(5, 20), cluster="slow-restart")
-        + story.restarted(range(5, 7), cluster="quick-restart")
-        + story.replica("dies", range(5), cluster="two")
-        + Story.healthy(22).replica("stays", cluster="two")
+    def old(during):
+        story = Story(22)
+        for n, state in enumerate([*PASSING_STATES, states.too_big]):
+            story.workload(state, during, -DAY // 2, namespace=f"n{n}")
+        return story
+
+    blip = old([4])
+    scrapes = clusters(
+        slow_restart=blip.restarted(range(5, 20)),
+        quick_restart=blip.restarted(range(5, 7)),
+        seen_by_the_first_list=blip.restarted(range(3, 4)),
+        two=blip.replica("dies", range(5)) + Story(22).replica("stays"),
+        lasts=old(range(4, 11)),
     )
-    fires(clusters, stale_markers=stale_markers)
+    lasts = warning("KueueWorkloadsNeedAction", range(9, 11), namespace="n7", cluster="lasts")
+    fires(scrapes, lasts, stale_markers=stale_markers)
+
+
+def test_old_workloads_do_not_bring_a_page_forward_after_a_restart(fires):
+    """Each fault is a minute old at the restart, and its victims have waited for half a day."""
+
+    def waiting(state):
+        return Story(16).workload(state, since=-DAY // 2)
+
+    began, restart = range(2, 16), range(3, 3)
+    new_head = waiting(states.no_decision).put(states.STRICT)
+    new_head.workload(states.short_of_quota, range(2), -DAY, "first")
+    new_head.workload(lambda when: (states.too_big(when)[0], {"gpus": 8, "spec": {"priority": 9}}), began, name="big")
+    no_flavor = cluster_queue("gpu", inactive=("FlavorNotFound", "references missing ResourceFlavor(s): a100."))
+    no_flavor["status"]["conditions"][0] |= {"lastTransitionTime": at(120)}
+    scrapes = clusters(
+        new_head=new_head.restarted(restart),
+        no_flavor=waiting(states.short_of_quota).put(no_flavor, began).restarted(restart),
+        deleted=waiting(states.short_of_quota).remove(no_flavor, began).restarted(restart),
+    )
+    fires(
+        scrapes,
+        queue_blocked(range(12, 16), cluster="new_head"),
+        page("KueueClusterQueueBroken", range(7, 16), cluster="no_flavor"),
+        # Nothing tells when it was deleted, so its clock starts with the exporter.
+        page("KueueClusterQueueBroken", range(8, 16), cluster="deleted"),
+        only=PAGES,
+    )
 
 
 def test_a_week_old_workload_that_passes_through_waiting_has_not_waited_long(fires):
-    fires(
-        Story.healthy(8).workloads("no_decision", during=[4], since=-7 * DAY).workloads("insufficient_quota")
-    )
+    story = Story(8).workload(states.running, since=-7 * DAY).workload(states.short_of_quota, [4], -7 * DAY)
+    story.workload(states.short_of_quota, since=-7 * DAY, namespace="waits")
+    fires(story, firing("KueueWorkloadsWaitingLong", "info", range(1, 8), namespace="waits", cluster_queue="gpu"))
 
 
 def test_a_stream_of_workloads_that_each_move_on_is_silent(fires):
-    story = Story.healthy(40)
-    for state in PASSING_STATES:
-        story.workloads(since=lambda minute: minute - minute % 8, **state)
-    story.workloads("requeue_backoff", since=-5, deadline=60)
-    story.workloads("evicted", during=[25], since=-DAY / 2)
-    fires(story)
+    story = Story(40)
+    for n, state in enumerate(PASSING_STATES):
+        for start in range(1, 40, 8):
+            story.workload(state, range(start, start + 10), name=f"{n}-{start}")
+    story.workload(partial(states.backing_off, minutes=60), range(30, 40))
+    story.workload(states.no_decision, range(1, 40), namespace="stays")
+    fires(story, warning("KueueWorkloadsStalled", range(16, 40), namespace="stays"))
 
 
 def test_a_queues_fault_lasts_while_its_workloads_come_and_go(fires):
-    story = Story.healthy(20)
-    for minute in range(15):
-        story.workloads(
-            ["no_decision", "preempted"][minute % 2], "behind_blocked_head", [minute], namespace=f"n{minute}"
-        )
-    fires(story, blocked(range(10, 15)))
+    story = Story(20).put(states.STRICT).workload(states.too_big, name="head", since=-1)
+    for minute in range(1, 16):
+        story.workload(states.no_decision, [minute], namespace=f"n{minute}")
+    fires(story, queue_blocked(range(11, 16)), only=PAGES)
 
 
-def test_held_quota_stays_one_page_when_its_code_changes_or_its_group_is_folded(fires):
-    story, holding = Story.healthy(24), {"cause": "eviction_not_finished", "phase": "admitted", "since": 0}
-    story.workloads("preempted", during=range(8), **holding)
-    story.workloads("preempted", during=range(8, 18), local_queue="__other__", **holding)
-    story.workloads("deactivated", during=range(18, 22), **holding)
-    fires(story, firing("KueueQuotaHeldByStuckWorkload", "critical", range(15, 22), cluster_queue="gpu"))
+def test_held_quota_stays_one_page_when_its_code_changes(fires):
+    story = Story(24).workload(states.being_preempted, range(1, 8)).workload(states.being_deleted, range(8, 22))
+    fires(story, page("KueueQuotaHeldByStuckWorkload", range(16, 22)))
 
 
 def test_a_fault_that_returns_starts_a_new_clock(fires):
-    story = Story.healthy(25).workloads("no_decision", "behind_blocked_head", [*range(9), *range(10, 23)])
-    fires(story, blocked(range(20, 23)))
+    story = blocked(blocked(Story(25), range(1, 10)), range(11, 24))
+    fires(story, queue_blocked(range(21, 24)), only=PAGES)
 
 
 def test_nothing_starts_to_fire_unseen_and_a_long_gap_does_not_reset_the_clock(fires):
-    story = Story.healthy(25).workloads("no_decision", "behind_blocked_head")
-    fires(story.restarted(range(9, 20)), blocked(range(20, 25)))
+    story = blocked(Story(25), range(1, 25))
+    fires(
+        clusters(restart=story.restarted(range(9, 20)), prometheus=story.replica().missing(range(9, 20))),
+        queue_blocked(range(21, 25), cluster="restart"),
+        queue_blocked(range(20, 25), cluster="prometheus"),
+        only=PAGES,
+    )
 
 
 @pytest.mark.parametrize("back", [9, 20])
-def test_blips_of_two_workloads_either_side_of_an_outage_are_silent(fires, back):
-    story = Story.healthy(24)
-    for fault in FAULTS:
-        story.workloads(during=[4], **fault).workloads(during=[back, back + 1], **fault)
-    fires(story.restarted(range(5, back)))
+def test_short_faults_on_either_side_of_an_outage_are_silent(fires, back):
+    two, gap = blocked(blocked(Story(24), range(4, 5)), range(back, back + 3)), range(5, back)
+    scrapes = clusters(restart=two.restarted(gap), outage=two.losing(gap), one=blocked(Story(24), range(4, 24)))
+    fires(scrapes, queue_blocked(range(14, 24), cluster="one"), only=PAGES)
 
 
 @pytest.mark.parametrize("last", [WORKLOADS, LOCAL_QUEUES, CLUSTER_QUEUES])
 def test_sources_that_recover_one_after_another_do_not_reset_a_clock(fires, last):
-    story = Story.healthy(24).workloads("no_decision", "behind_blocked_head")
-    for resource in (WORKLOADS, LOCAL_QUEUES, CLUSTER_QUEUES):
-        story.put("source_up", 0, range(12, 19 if resource == last else 17), resource=resource)
-    fires(story, blocked([*range(10, 15), *range(19, 24)]))
-
-
-def test_a_clock_survives_a_prometheus_that_stops_for_ten_minutes_at_a_time(fires):
-    story = Story.healthy(51, step=10).workloads("no_decision", "behind_blocked_head", [0, 10, 20, 40, 50])
-    fires(story, blocked([10, 20, 50]))
+    story = blocked(Story(24), range(1, 24)).losing(range(12, 17)).losing(range(12, 19), last)
+    fires(story, queue_blocked([11, 12, 13, *range(19, 24)]), only=PAGES)
 
 
 @pytest.mark.parametrize("period", [1, 4])
-@pytest.mark.parametrize(
-    "codes",
-    [
-        ("unrecognized", "check_rejected"),
-        ("check_rejected", "unrecognized"),
-        ("unrecognized", "exceeds_quota"),
-    ],
-)
-def test_a_code_that_flickers_is_stuck_even_where_since_moves_with_it(fires, codes, period):
-    story = Story.healthy(42)
-    for start in range(0, 40, period):
-        story.workloads(codes[start // period % 2], during=range(start, start + period))
-    fires(story, warning("KueueWorkloadsStuck", range(30, 40)))
-
-
-def test_a_slow_flicker_is_one_steady_warning_though_a_replica_lags(fires):
-    def flicker(lag):
-        story = Story.healthy(90)
-        for start in range(0, 90, 20):
-            code = ["exceeds_quota", "no_matching_flavor"][start // 20 % 2]
-            story.workloads(code, during=range(start and start + lag, start + 20 + lag), since=start)
-        return story
-
-    clusters = Story.clusters(one=flicker(0), two=flicker(0)) + flicker(1).replica("b", cluster="two")
-    fires(clusters, *(warning("KueueWorkloadsStuck", range(30, 90), cluster=name) for name in ("one", "two")))
-
-
-def test_a_stream_is_not_stuck_because_other_groups_come_and_go(fires):
-    def stream():
-        return Story.healthy(50).workloads("topology_placement_failed", since=lambda minute: minute)
-
-    now_and_then = {"during": range(0, 50, 10), "since": lambda minute: minute}
-    fires(
-        Story.clusters(
-            other_queue=stream().workloads("topology_placement_failed", local_queue="b", **now_and_then),
-            other_code=stream().workloads("exceeds_quota", **now_and_then),
-            action_needed=stream().workloads("invalid_workload", **now_and_then),
-        )
-    )
+@pytest.mark.parametrize("other", [states.wrong_resource, states.no_matching_flavor], ids=["action", "unknown"])
+def test_a_code_that_flickers_is_stuck_even_where_since_moves_with_it(fires, other, period):
+    story = Story(42)
+    for turn, start in enumerate(range(1, 41, period)):
+        story.workload(other if turn % 2 else states.unrecognized, range(start, start + period))
+    fires(story, warning("KueueWorkloadsStuck", range(31, 41)))
 
 
 def test_standing_action_needed_neither_hurries_nor_prolongs_stuck(fires):
-    story = Story.healthy(60).workloads("invalid_workload")
-    story.workloads("unrecognized", during=range(20, 55), since=-DAY / 2)
-    fires(
-        story,
-        warning("KueueWorkloadsNeedAction", range(5, 60)),
-        warning("KueueWorkloadsStuck", range(50, 55)),
-    )
+    story = Story(60).workload(states.wrong_resource, range(1, 60))
+    story.workload(states.unrecognized, range(20, 55), -DAY // 2, "other")
+    fires(story, warning("KueueWorkloadsNeedAction", range(6, 60)), warning("KueueWorkloadsStuck", range(50, 55)))
 
 
 def test_each_state_that_should_pass_in_seconds_stalls(fires):
-    states = [
-        {"code": "quota_reserved", "phase": "quota_reserved"},
-        {"code": "finished", "cause": "deletion_blocked", "phase": "finished"},
-        {"code": "insufficient_quota", "cause": "deletion_blocked"},
-        *({"code": code} for code in ("no_decision", "preempted", "evicted", "pods_ready_timeout")),
-    ]
-    story, expected = Story.healthy(24), []
-    for n, state in enumerate(states):
-        story.workloads(cluster_queue=f"q{n}", **state)
-        expected.append(warning("KueueWorkloadsStalled", range(15, 24), cluster_queue=f"q{n}"))
-    story.workloads("requeue_backoff", deadline=6)
-    fires(story, *expected, warning("KueueWorkloadsStalled", range(21, 24)))
+    story, expected = Story(24), []
+    for state in (states.quota_reserved, states.finished_and_being_deleted, states.no_decision):
+        queue = state.__name__.replace("_", "-")
+        story.workload(state, range(1, 24), name=queue, queue=queue)
+        expected.append(warning("KueueWorkloadsStalled", range(16, 24), cluster_queue=queue))
+    story.workload(partial(states.backing_off, minutes=4.5), range(1, 24))
+    overdue = warning("KueueWorkloadsStalled", range(21, 24))
+    fires(story, *expected, overdue, only='alertname="KueueWorkloadsStalled"')
 
 
 @pytest.mark.parametrize("lost", [CLUSTER_QUEUES, LOCAL_QUEUES])
 def test_without_the_queues_only_what_a_workload_says_by_itself_counts(fires, lost):
-    story = Story.healthy(18).put("source_up", 0, resource=lost).workloads("invalid_workload")
-    story.workloads("preempted", "eviction_not_finished", phase="admitted")
-    for fault in FAULTS:
-        story.workloads(namespace="other", **fault)
+    story, during = Story(18), range(1, 18)
+    blocked(story, during).workload(states.being_preempted, during, name="held", namespace="a", queue="a")
+    story.workload(states.wrong_resource, during, namespace="b", queue="b")
+    story.workload(states.short_of_quota, during, namespace="c", queue="c")
+    story.remove(local_queue("c", "c") if lost == LOCAL_QUEUES else cluster_queue("c"))
     fires(
-        story,
-        warning("KueueWorkloadsNeedAction", range(5, 18)),
-        warning("KueueWorkloadsStalled", range(15, 18)),
+        story.losing(story.always, lost),
+        warning("KueueWorkloadsStalled", range(16, 18), namespace="a", cluster_queue="a"),
+        warning("KueueWorkloadsNeedAction", range(6, 18), namespace="b", cluster_queue="b" * (lost != LOCAL_QUEUES)),
+        only='alertname!~"KueueExporter.*", namespace!~"ml|vision"',
     )
 
 
-def test_a_replica_without_the_queues_yields_to_one_that_has_them(fires):
-    sees = Story.healthy(33).workloads("cluster_queue_inactive", "queue_stopped")
-    guesses = (
-        Story.healthy(33).put("source_up", 0, resource=CLUSTER_QUEUES).workloads("cluster_queue_inactive")
+def test_a_replica_that_has_lost_the_queues_does_not_call_a_stopped_queue_stuck(fires):
+    def inactive():
+        return Story(35).workload(states.queue_inactive, range(1, 35))
+
+    stopped = inactive().put(cluster_queue("gpu", inactive=("Stopped", "is stopped."), stopPolicy="Hold"))
+    scrapes = clusters(
+        lost=stopped.replica() + stopped.losing(range(2, 35), CLUSTER_QUEUES).replica("b"),
+        unexplained=inactive().workload(states.unrecognized, range(1, 35)),
     )
-    fires(sees.replica("a") + guesses.replica("b"))
+    fires(scrapes, warning("KueueWorkloadsStuck", range(31, 35), cluster="unexplained"))
 
 
-def with_check(story, namespace, state, deadline=None, controller="example.com/capacity"):
-    """A check that has been in this state for an hour."""
-    check = {"admission_check": "capacity", "controller": controller, "state": state, "namespace": namespace}
-    story.put("admission_check_oldest_since_timestamp_seconds", -3600, **check)
-    return story.workloads(
-        "checks_pending", since=-60, deadline=deadline, phase="quota_reserved", namespace=namespace
+def slow_check(minutes, **labels):
+    return firing("KueueAdmissionCheckSlow", "warning", minutes, namespace="ml", admission_check="capacity", **labels)
+
+
+def test_a_check_is_not_slow_before_its_retry_nor_when_it_is_multikueues_or_may_be(fires):
+    def checked(state, controller="example.com/capacity"):
+        return Story(75).put(states.admission_check(controller)).workload(state, range(1, 75))
+
+    pending = states.check("Pending")
+    scrapes = clusters(
+        pending=checked(pending),
+        retry=checked(states.check("Retry", retry_after=8)),
+        later_retry=checked(states.check("Retry", retry_after=99)),
+        ready=checked(states.check("Ready")),
+        remote=checked(pending, "kueue.x-k8s.io/multikueue"),
+        unknown_controller=checked(pending).losing(range(75), CHECKS),
     )
+    expected = [slow_check(range(61, 75), cluster="pending"), slow_check(range(71, 75), cluster="retry")]
+    fires(scrapes, *expected, only='alertname="KueueAdmissionCheckSlow"')
 
 
-def test_a_check_is_not_slow_before_its_retry_nor_when_it_is_multikueues(fires):
-    story = Story.healthy(15)
-    with_check(story, "retry", "Retry", deadline=8)
-    with_check(story, "pending-retry", "Pending", deadline=8)
-    with_check(with_check(story, "both", "Pending"), "both", "Retry", deadline=99)
-    with_check(story, "remote", "Pending", controller="kueue.x-k8s.io/multikueue")
-    with_check(story, "ready", "Ready")
-    starts = {"retry": 10, "pending-retry": 10, "both": 0}
+def timing_out(story, rounds, first=1, **place):
+    """Each round is 12 minutes: 8 admitted, 1 to stop the pods, 2 of backoff and 1 in the queue."""
+    for done in range(rounds):
+        start = first + 12 * done
+        story.workload(partial(states.pods_not_ready, evictions=done), range(start, start + 8), **place)
+        story.workload(partial(states.timing_out, evictions=done + 1), [start + 8], **place)
+        story.workload(partial(states.backing_off, evictions=done + 1), range(start + 9, start + 11), **place)
+        story.workload(partial(states.requeued, evictions=done + 1), [start + 11], start + 9, **place)
+    return story
+
+
+def test_pods_not_ready_goes_on_through_the_eviction_that_it_causes(fires):
+    def story(last_state):
+        return timing_out(Story(45), 3).workload(partial(last_state, evictions=3), range(37, 45))
+
+    ends = {"recovers": (states.running, 37), "given_up": (states.deactivated_by_kueue, 37)}
+    ends["goes_on"] = (states.pods_not_ready, 45)
+    scrapes = clusters(**{name: story(state) for name, (state, _) in ends.items()})
     fires(
-        story,
-        *(
-            firing(
-                "KueueAdmissionCheckSlow",
-                "warning",
-                range(start, 15),
-                namespace=name,
-                admission_check="capacity",
-            )
-            for name, start in starts.items()
-        ),
-    )
-
-
-def test_only_its_own_backoff_excuses_a_retry(fires):
-    story = Story.healthy(5)
-    for namespace, since in {"own": -58, "unrelated": -1}.items():
-        with_check(story, namespace, "Retry")
-        story.workloads("requeue_backoff", since=since, deadline=30, namespace=namespace)
-    slow = firing(
-        "KueueAdmissionCheckSlow", "warning", range(5), namespace="unrelated", admission_check="capacity"
-    )
-    fires(story, slow)
-
-
-def test_a_check_whose_controller_cannot_be_read_is_not_slow(fires):
-    fires(with_check(Story.healthy(5), "ml", "Pending", controller="").put("source_up", 0, resource=CHECKS))
-
-
-def timed_out(story, count=3, namespace="ml"):
-    return story.put(
-        "workloads_max_evictions", count, namespace=namespace, cluster_queue="gpu", reason="PodsReadyTimeout"
+        scrapes,
+        *(warning("KueuePodsNotReady", range(16, end), cluster=name) for name, (_, end) in ends.items()),
+        *(warning("KueueWorkloadsEvictionLoop", range(33, end), cluster=name) for name, (_, end) in ends.items()),
+        firing("KueueWorkloadsDeactivated", "info", range(37, 45), cluster="given_up", **IN_ML),
     )
 
 
 def test_old_timeouts_are_no_loop_whatever_other_workloads_do(fires):
-    def running():
-        return timed_out(Story.healthy(90)).workloads("admitted", phase="admitted")
+    def recovered():
+        return Story(12).workload(partial(states.running, evictions=3), since=-DAY)
 
-    clusters = Story.clusters(
-        waits=running().workloads("no_decision", during=[40]),
-        starts=running().workloads("admitted", "pods_not_ready", [70, 71], phase="admitted"),
-        backlog=timed_out(Story.healthy(90))
-        .workloads("deactivated_by_kueue")
-        .workloads("insufficient_quota"),
+    scrapes = clusters(
+        another_starts=recovered().workload(states.pods_not_ready, range(2, 9), name="other"),
+        another_backs_off=recovered().workload(states.backing_off, range(2, 4), name="other"),
+        times_out_again=recovered().workload(partial(states.backing_off, evictions=4), range(2, 4)),
     )
-    fires(clusters, only='alertname="KueueWorkloadsEvictionLoop"')
-
-
-def test_a_count_that_rises_or_stands_alone_is_a_loop(fires):
-    rises = timed_out(Story.healthy(25), lambda minute: 2 + (minute >= 5)).workloads("insufficient_quota")
-    fires(
-        Story.clusters(rises=rises, alone=timed_out(Story.healthy(25))),
-        warning("KueueWorkloadsEvictionLoop", range(5, 20), cluster="rises"),
-        warning("KueueWorkloadsEvictionLoop", range(25), cluster="alone"),
-    )
-
-
-def test_an_eviction_loop_ends_with_a_good_run_or_a_deactivation(fires):
-    story = Story.healthy(30)
-    for namespace in ("recovers", "given-up"):
-        timed_out(story, namespace=namespace)
-        story.workloads("requeue_backoff", during=range(3), namespace=namespace)
-        story.workloads("admitted", "pods_not_ready", range(4, 8), phase="admitted", namespace=namespace)
-    story.workloads("admitted", during=range(8, 30), phase="admitted", namespace="recovers")
-    story.workloads("deactivated_by_kueue", during=range(8, 30), namespace="given-up")
-    fires(
-        story,
-        warning("KueueWorkloadsEvictionLoop", range(23), namespace="recovers"),
-        warning("KueueWorkloadsEvictionLoop", range(8), namespace="given-up"),
-        firing("KueueWorkloadsDeactivated", "info", range(8, 30), namespace="given-up", cluster_queue="gpu"),
-    )
+    fires(scrapes, warning("KueueWorkloadsEvictionLoop", range(2, 4), cluster="times_out_again"))

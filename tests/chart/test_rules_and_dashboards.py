@@ -8,6 +8,8 @@ import tarfile
 import pytest
 import yaml
 
+from tests.alerts.cases import CASE
+from tests.alerts.rule_files import PAGE, with_page
 from tests.support.chart import CHART, EVERY_OPTION, helm, of_kind, only, refusal, render
 from tests.support.programs import ROOT, program
 
@@ -47,7 +49,7 @@ def test_the_rules_are_those_of_the_files(rendered):
     assert "KueueQueueBlocked" in names(GROUPS)
 
 
-def test_alerts_are_switched_off_one_by_one(rendered):
+def test_alerts_are_disabled_one_by_one(rendered):
     off = {"KueueWorkloadsWaitingLong", "KueueExporterSourceDown"}
     groups = rendered(alerts={"overrides": {name: {"enabled": False} for name in off}})
     assert rules_of(groups) == [rule for rule in rules_of(GROUPS) if rule["alert"] not in off]
@@ -73,23 +75,18 @@ def test_every_alert_takes_another_duration(rendered):
             assert changed["expr"].count(" 1307347 # duration") == original["expr"].count("# duration") > 0
 
 
-def test_a_changed_duration_decides_when_the_alert_fires(rendered, tmp_path):
-    rendered(alerts={"overrides": {"KueueControllerDown": {"duration": "20m"}}})
-    series = {
-        'kueue_exporter_source_up{resource="leases.coordination.k8s.io"}': "1+0x30",
-        "kueue_exporter_controller_lease_renew_timestamp_seconds": "1+0x30",
-    }
-    firing = 'count(ALERTS{alertname="KueueControllerDown", alertstate="firing"})'
-    case = {
-        "interval": "1m",
-        "input_series": [{"series": name, "values": values} for name, values in series.items()],
-        "promql_expr_test": [
-            {"expr": firing, "eval_time": "19m", "exp_samples": []},
-            {"expr": firing, "eval_time": "21m", "exp_samples": [{"labels": "{}", "value": 1}]},
-        ],
-    }
-    (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": [case]}))
-    subprocess.run([program("promtool"), "test", "rules", tmp_path / "test.yaml"], check=True)
+def test_a_changed_duration_decides_when_the_alert_fires_and_it_links_to_the_page(rendered, tmp_path):
+    case = CASE["KueueWorkloadsNeedAction"]
+    rendered(alerts={"pageUrl": "https://ops.example/$1/", "overrides": {case.alert: {"duration": "8m"}}})
+    description = f"{case.whole_description().replace('5m 0s', '8m 0s')} https://ops.example/$1{case.page}"
+    expected = case.firing(range(case.fires + 3, case.fixed), description)
+    case.scrapes.assert_fires(tmp_path, expected, rules=[tmp_path / "rules.yaml"])
+
+
+def test_the_pages_address_reaches_every_alert_and_must_be_one_that_a_path_can_follow(rendered):
+    assert rules_of(rendered(alerts={"pageUrl": PAGE})) == list(map(with_page, rules_of(GROUPS)))
+    for mistaken in ("queues.example.com", f"{PAGE}/?namespace=ml"):
+        assert "pageUrl" in refusal(RULES_ON | {"alerts": {"pageUrl": mistaken}})
 
 
 def test_labels_and_runbook_links_are_changed_on_alerts_only(rendered):

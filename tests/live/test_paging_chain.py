@@ -3,9 +3,10 @@
 from contextlib import ExitStack
 
 import pytest
+import requests
 
 from tests.alerts.alertmanager import Alertmanager
-from tests.alerts.rule_files import with_duration, write_changed
+from tests.alerts.rule_files import PAGE, with_duration, with_page, write_changed
 from tests.schedulers.kaiwo.builders import config
 from tests.support.daemon import Daemon
 from tests.support.kueue import TOO_BIG, admitted, cluster_queue, local_queue, owned_by, pending, workload
@@ -15,6 +16,7 @@ from tests.support.prometheus import Prometheus, scrape_job
 # Long enough that what a test undoes as soon as Prometheus has seen it never gets there, on a loaded machine.
 DURATION = 15
 PATIENCE = 90
+CURRENT_REPLICAS = "min by (instance) (kueue_exporter_source_up) == 1"
 CONFIG = config(clusterQueues=[], resourceFlavors=[], topologies=[], workloadPriorityClasses=[])
 HEAD = workload("job-giant-1", pending(TOO_BIG), namespace="speech", gpus=8, metadata=owned_by("giant"))
 
@@ -24,7 +26,7 @@ def job(name, namespace, queue="main"):
 
 
 def shortened(rule):
-    return rule if rule.get("for") == "0m" else with_duration(rule, DURATION)
+    return with_page(rule if rule.get("for") == "0m" else with_duration(rule, DURATION))
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def chain(cluster, tmp_path):
             alerting={"alertmanagers": [{"static_configs": [{"targets": [alertmanager.address]}]}]},
         )
         stack.enter_context(prometheus)
-        eventually(lambda: len(prometheus.query("kueue_exporter:replica:trusted")) == 2, PATIENCE)
+        eventually(lambda: len(prometheus.query(CURRENT_REPLICAS)) == 2, PATIENCE)
         eventually(lambda: prometheus.api("alertmanagers")["activeAlertmanagers"], PATIENCE)
         yield replicas, prometheus, alertmanager
 
@@ -71,7 +73,8 @@ def test_lasting_faults_page_once_and_resolve_and_blips_do_not(cluster, chain):
     quick = job("quick", "research", "quick")
     cluster.create(quick)
     cluster.set_status(CONFIG, {"status": "FAILED"})
-    seen("kueue_exporter:kaiwo_failed:seconds and on () kueue_exporter:trouble:seconds{trouble='stalled'}")
+    for trouble in ("kaiwo_failed", "stalled"):
+        seen(f"kueue_exporter_trouble_seconds{{trouble='{trouble}'}} > 0")
     cluster.set_status(CONFIG, {"status": "READY"})
     running = workload("", *admitted())["status"]
     running["admission"]["clusterQueue"] = "roomy"
@@ -89,6 +92,9 @@ def test_lasting_faults_page_once_and_resolve_and_blips_do_not(cluster, chain):
     }
     assert blocked["annotations"]["description"].startswith("2 Workload(s) in StrictFIFO ClusterQueue team")
     assert "The head is speech/job-giant-1 (Job giant)" in blocked["annotations"]["description"]
+    path = blocked["annotations"]["description"].partition(PAGE)[2]
+    assert path == "/workloads/speech/job-giant-1"
+    assert requests.get(f"http://{replicas[0].address}{path}", timeout=30).ok
 
     # A config that fails for good, while a replica dies.
     cluster.patch(

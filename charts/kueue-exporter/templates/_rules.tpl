@@ -25,6 +25,10 @@
 {{- with .alerts.runbookUrl -}}
   {{- $_ := set $rule.annotations "runbook_url" (print (trimSuffix "/" .) "/" (base $rule.annotations.runbook_url)) -}}
 {{- end -}}
+{{- with .alerts.pageUrl -}}
+  {{- $page := print "$page := " (trimSuffix "/" . | quote) -}}
+  {{- $_ := set $rule.annotations "description" (replace `$page := ""` $page $rule.annotations.description) -}}
+{{- end -}}
 {{- end -}}
 
 {{/* The groups of alerts/*.rules.yaml as one rule file. */}}

@@ -1,0 +1,70 @@
+"""Users' copies of the released rules keep firing, and their queries of the recorded series keep answering."""
+
+import pytest
+import yaml
+
+from tests.alerts.cases import CASE
+from tests.alerts.rule_files import RELEASED_RULE_FILES, RULE_FILES
+from tests.alerts.scrapes import clusters, firing
+from tests.alerts.story import LEASES, Story
+
+RELEASED = {
+    rule["alert"]
+    for path in RELEASED_RULE_FILES
+    for group in yaml.safe_load(path.read_text())["groups"]
+    for rule in group["rules"]
+    if "alert" in rule
+}
+OF_THE_EXPORTER = {"KueueExporterAbsent", "KueueExporterSourceDown"}
+
+
+@pytest.mark.parametrize("name", sorted(RELEASED - OF_THE_EXPORTER))
+def test_a_released_alert_fires_with_the_labels_and_at_the_time_of_todays(name, tmp_path):
+    case = CASE[name]
+    case.scrapes.assert_fires(tmp_path, case.firing(), rules=RELEASED_RULE_FILES, only=f'alertname="{name}"')
+
+
+def test_the_released_alerts_on_the_exporter_fire(tmp_path):
+    story, fault = Story(9), range(2, 9)
+    clusters(gone=story.replica().missing(fault), all=story.losing(fault), one=story.losing(fault, LEASES)).assert_fires(
+        tmp_path,
+        firing("KueueExporterAbsent", "critical", range(7, 9), cluster="gone"),
+        firing("KueueExporterSourceDown", "critical", range(7, 9), cluster="all"),
+        firing("KueueExporterSourceDown", "warning", range(7, 9), cluster="one"),
+        rules=RELEASED_RULE_FILES,
+    )
+
+
+@pytest.mark.parametrize("rules", [RELEASED_RULE_FILES, RULE_FILES], ids=["released", "today"])
+def test_the_recorded_series_that_users_query_have_the_same_labels_and_values(rules, tmp_path):
+    def seconds(name, series, **labels):
+        case, (label, value) = CASE[name], next(iter(labels.items()))
+        query = f'kueue_exporter:{series}:seconds{{cluster="{name}", {label}="{value}"}} + 0'
+        found = [(case.labels | labels | {"cluster": name}, 60 * case.after)]
+        return name, [(query, case.fires, found), (query, case.fixed, [])]
+
+    queries = dict(
+        [
+            seconds("KueueQueueBlocked", "trouble", trouble="blocked"),
+            seconds("KueueClusterQueueBroken", "trouble", trouble="broken"),
+            seconds("KueueWorkloadsNeedAction", "trouble", trouble="need_action"),
+            seconds("KueuePodsNotReady", "trouble", trouble="pods_not_ready"),
+            seconds("KaiQueueControllerDown", "kai_fault", about="controller"),
+            seconds("KaiWebhookBroken", "kai_fault", about="webhook"),
+            seconds("KaiQueueOrphaned", "kai_fault", about="queues"),
+            seconds("KaiPodGroupsStuck", "kai_fault", about="pod_groups"),
+        ]
+    )
+    case = CASE["KueueQueueBlocked"]
+    behind = {"cluster": case.alert, "local_queue": "gpu", "cluster_queue": "gpu", "phase": "pending"}
+    behind |= {"code": "no_decision", "cause": "behind_blocked_head", "attention": "action_needed"}
+    groups = f'kueue_exporter:group:workloads{{cluster="{case.alert}", code="no_decision"}} + 0'
+    counts = [(behind | {"namespace": "ml"}, 2), (behind | {"namespace": "vision"}, 1)]
+    queries[case.alert] += [(groups, case.fires, counts), (groups, case.fixed, [])]
+    clusters(**{name: CASE[name].scrapes + CASE[name].story.replica("b") for name in queries}).assert_fires(
+        tmp_path,
+        case.firing(cluster=case.alert),
+        rules=rules,
+        only=f'alertname="{case.alert}"',
+        queries=[query for some in queries.values() for query in some],
+    )
