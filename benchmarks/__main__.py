@@ -28,7 +28,9 @@ def _show(title: str, ours: Figures, theirs: Figures | None = None, judged: bool
 @click.command()
 @click.option("--workloads", default=100_000, show_default=True)
 @click.argument(
-    "parts", nargs=-1, type=click.Choice(["compare", "alone", "small", "churn", "million", "real", "latency", "rules"])
+    "parts",
+    nargs=-1,
+    type=click.Choice(["compare", "alone", "small", "churn", "million", "real", "latency", "rules"]),
 )
 def main(workloads: int, parts: tuple[str, ...]) -> None:
     """Run these PARTS. Default: compare, small and churn."""

@@ -139,7 +139,7 @@ class Clocks:
                 yield OLDEST, ((*series, *clock.info), 1)
 
     def review(self) -> Steps:
-        now, stores = time.time(), list(self._scheduler.stores())
+        now, stores = time.time(), [*self._scheduler.stores(), *self._scheduler.borrowed_stores()]
         if not self._last_seen and not all(_is_current(store) or store.problem for store in stores):
             return  # A job's trouble is not known before its queues have been listed.
         self._note_sources(stores, now)

@@ -127,6 +127,10 @@ class Scheduler(ABC):
         The first one is there whenever the product is installed.
         """
 
+    def borrowed_stores(self) -> Iterable[AnyStore]:
+        """Those of another scheduler that its findings name as sources."""
+        return ()
+
     @abstractmethod
     def collect(self) -> Collected:
         """The samples of this moment. Nothing for a resource that has never been listed."""

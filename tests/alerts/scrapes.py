@@ -70,9 +70,7 @@ class Scrapes:
         return Scrapes(self.length, kept)
 
     def labels_at(self, minute, name):
-        return [
-            dict(key[1]) for key, samples in self.series.items() if key[0] == name and minute in samples
-        ]
+        return [dict(key[1]) for key, samples in self.series.items() if key[0] == name and minute in samples]
 
     def __add__(self, other):
         series = dict(self.series)
@@ -94,7 +92,11 @@ class Scrapes:
                 self.length - 1,
                 [(alert.labels, of_minutes(alert.minutes)) for alert in expected],
             )
-            for function, of_minutes in {"min_over_time": min, "max_over_time": max, "count_over_time": len}.items()
+            for function, of_minutes in {
+                "min_over_time": min,
+                "max_over_time": max,
+                "count_over_time": len,
+            }.items()
         ]
         test = {
             "interval": f"{FIRST_SCRAPE}s",
@@ -135,7 +137,9 @@ def _text_checks(alerts):
         name = labels["alertname"]
         annotations = {"summary": summary, "description": description, "runbook_url": f"{RUNBOOKS}{name}.md"}
         others = {label: value for label, value in labels.items() if value and label != "alertname"}
-        checks.setdefault((name, min(minutes)), []).append({"exp_labels": others, "exp_annotations": annotations})
+        checks.setdefault((name, min(minutes)), []).append(
+            {"exp_labels": others, "exp_annotations": annotations}
+        )
     return [
         {"alertname": name, "eval_time": f"{minute + 1}m", "exp_alerts": each}
         for (name, minute), each in checks.items()

@@ -14,7 +14,8 @@ from tests.support.kueue import (
 
 STRICT = cluster_queue("gpu", queueingStrategy="StrictFIFO")
 NO_FLAVOR = cluster_queue(
-    "gpu", inactive=("FlavorNotFound", "Can't admit new workloads: references missing ResourceFlavor(s): a100.")
+    "gpu",
+    inactive=("FlavorNotFound", "Can't admit new workloads: references missing ResourceFlavor(s): a100."),
 )
 _TIMED_OUT = "Exceeded the PodsReady timeout ml/job-train"
 
@@ -69,12 +70,16 @@ def check(state, retry_after=0):
 
 
 def running(when, evictions=0):
-    return [*admitted(when), condition("PodsReady", True, "Started", when=when)], {"status": _timeouts(evictions)}
+    return [*admitted(when), condition("PodsReady", True, "Started", when=when)], {
+        "status": _timeouts(evictions)
+    }
 
 
 def pods_not_ready(when, evictions=0):
     waiting = condition("PodsReady", False, "WaitForStart", "Not all pods are ready or succeeded", when)
-    earlier = [condition("Evicted", False, "QuotaReserved", f"Previously: {_TIMED_OUT}", when)] if evictions else []
+    earlier = (
+        [condition("Evicted", False, "QuotaReserved", f"Previously: {_TIMED_OUT}", when)] if evictions else []
+    )
     requeue = {"requeueState": {"count": evictions}} if evictions else {}
     return [*admitted(when), waiting, *earlier], {"status": _timeouts(evictions) | requeue}
 
@@ -125,4 +130,6 @@ def finished_and_being_deleted(when):
 
 
 def _timeouts(count):
-    return {"schedulingStats": {"evictions": [{"reason": "PodsReadyTimeout", "count": count}]}} if count else {}
+    return (
+        {"schedulingStats": {"evictions": [{"reason": "PodsReadyTimeout", "count": count}]}} if count else {}
+    )

@@ -7,8 +7,8 @@ from unittest.mock import patch
 from kueue_exporter.base.metrics import PREFIX
 from kueue_exporter.base.steps import run_at_once
 from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.kube.informer.memory import MemoryCluster, key_of, kind_of
 from kueue_exporter.core.settings import Settings
+from kueue_exporter.kube.informer.memory import MemoryCluster, key_of, kind_of
 from tests.alerts.rule_files import RELEASED_RULE_FILES, RULE_FILES
 from tests.alerts.scrapes import FIRST_SCRAPE, Scrapes
 from tests.support.kueue import KINDS, T0, at, cluster_queue, local_queue, owned_by, workload
@@ -100,13 +100,20 @@ class Story:
         """The story for a replica that cannot read these resources for a time. By default, any."""
         changed = copy.copy(self)
         changed._lost = [
-            lost + (resources or ("",)) if minute in during else lost for minute, lost in enumerate(self._lost)
+            lost + (resources or ("",)) if minute in during else lost
+            for minute, lost in enumerate(self._lost)
         ]
         return changed
 
     def replica(self, pod="a", during=None):
         """One process, from its start to its end, scraped each minute."""
-        target = {"job": "kueue-exporter", "instance": f"{pod}:8080", "pod": pod, "namespace": "ops", "zone": "z"}
+        target = {
+            "job": "kueue-exporter",
+            "instance": f"{pod}:8080",
+            "pod": pod,
+            "namespace": "ops",
+            "zone": "z",
+        }
         return self.unlabelled(during).labelled(**target)
 
     def restarted(self, *gaps):

@@ -72,7 +72,9 @@ def test_the_manuals_sed_sets_the_address_of_the_page(tmp_path):
     shutil.copytree(ALERTS, tmp_path / "alerts")
     subprocess.run(command, shell=True, cwd=tmp_path, check=True)
     files = [yaml.safe_load((tmp_path / "alerts" / path.name).read_text()) for path in RULE_FILES]
-    changed = [rule for file in files for group in file["groups"] for rule in group["rules"] if "alert" in rule]
+    changed = [
+        rule for file in files for group in file["groups"] for rule in group["rules"] if "alert" in rule
+    ]
     assert changed == [with_page(rule) for rule in alerts()] != alerts()
 
 
@@ -81,7 +83,9 @@ def test_the_manuals_address_for_each_cluster_works(tmp_path):
     rules = write_changed(tmp_path)
     content = yaml.safe_load(rules.read_text())
     for rule in (rule for group in content["groups"] for rule in group["rules"] if "alert" in rule):
-        rule["annotations"]["description"] = rule["annotations"]["description"].replace('$page := ""', setting)
+        rule["annotations"]["description"] = rule["annotations"]["description"].replace(
+            '$page := ""', setting
+        )
     rules.write_text(yaml.safe_dump(content))
     case = CASE["KueueWorkloadsNeedAction"]
     description = f"{case.whole_description()} https://queues.west.example.com{case.page}"

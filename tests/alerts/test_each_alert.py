@@ -60,7 +60,9 @@ def test_it_fires_without_a_break_through_bad_scrapes_a_restart_and_a_rolling_up
     ways = {"bad_scrapes": case.scrapes.missing([soon, soon + 1])}
     if case.alert not in TIMED_ANEW:
         ways["restart"] = story.restarted(range(soon, soon + 1))
-        ways["rolling_update"] = story.replica("old", range(soon + 1)) + story.replica("new", range(soon, story.length))
+        ways["rolling_update"] = story.replica("old", range(soon + 1)) + story.replica(
+            "new", range(soon, story.length)
+        )
     clusters(**ways).assert_fires(tmp_path, *(case.firing(cluster=way) for way in ways), only=named(case))
 
 
@@ -86,9 +88,9 @@ def test_a_stale_replica_neither_raises_nor_hides_it(case, tmp_path):
 def test_it_does_not_start_to_fire_from_what_was_last_seen(case, tmp_path):
     """With no stale markers, as after a restart of Prometheus."""
     unseen = range(case.fires, case.story.length)
-    clusters(gone=case.scrapes.missing(unseen), stale=case.story.losing(unseen), seen=case.scrapes).assert_fires(
-        tmp_path, case.firing(cluster="seen"), only=named(case), stale_markers=False
-    )
+    clusters(
+        gone=case.scrapes.missing(unseen), stale=case.story.losing(unseen), seen=case.scrapes
+    ).assert_fires(tmp_path, case.firing(cluster="seen"), only=named(case), stale_markers=False)
 
 
 @each([case for case in CASES if case.severity == "critical"])
@@ -113,7 +115,9 @@ def test_a_restart_during_the_fault_never_brings_its_page_forward(case, tmp_path
 )
 def test_a_duration_changes_as_the_docs_say(name, seconds, sooner, tmp_path):
     case = CASE[name]
-    rules = write_changed(tmp_path, lambda rule: with_duration(rule, seconds) if rule["alert"] == name else rule)
+    rules = write_changed(
+        tmp_path, lambda rule: with_duration(rule, seconds) if rule["alert"] == name else rule
+    )
     expected = case.firing(range(case.fires - sooner, case.fixed))
     case.scrapes.assert_fires(tmp_path, expected, rules=[rules], only=named(case))
 

@@ -27,7 +27,9 @@ def test_a_kai_blip_just_before_a_restart_is_no_page(stale_markers, tmp_path):
 
 
 def test_restarts_that_keep_coming_do_not_reset_a_clock(tmp_path):
-    scrapes = controller_down(14, range(1, 14)).restarted(range(2, 3), range(5, 6), range(8, 9), range(11, 12))
+    scrapes = controller_down(14, range(1, 14)).restarted(
+        range(2, 3), range(5, 6), range(8, 9), range(11, 12)
+    )
     scrapes.assert_fires(tmp_path, firing("KaiQueueControllerDown", "critical", range(7, 14)))
 
 
@@ -37,13 +39,19 @@ def test_a_fault_with_no_timestamp_is_timed_anew_after_a_restart(tmp_path):
 
     # A rollout leaves the Deployment's Available condition as old as it was.
     faults = {
-        "rollout": ("KaiQueueControllerDown", lambda story, during: story.put(kai.deployment(updated=0), during)),
+        "rollout": (
+            "KaiQueueControllerDown",
+            lambda story, during: story.put(kai.deployment(updated=0), during),
+        ),
         "deleted": ("KaiQueueControllerDown", lambda story, during: story.remove(kai.deployment(), during)),
         "webhook": ("KaiWebhookBroken", lambda story, during: story.remove(kai.webhook(), during)),
     }
     clusters(**{name: restarted(fault) for name, (_, fault) in faults.items()}).assert_fires(
         tmp_path,
-        *(firing(alert, "critical", [6, 7, 8, *range(12, 16)], cluster=name) for name, (alert, _) in faults.items()),
+        *(
+            firing(alert, "critical", [6, 7, 8, *range(12, 16)], cluster=name)
+            for name, (alert, _) in faults.items()
+        ),
     )
 
 

@@ -72,5 +72,6 @@ def test_drift_ends_with_its_config_and_soon_after_its_kind_is_lost(tmp_path):
         return kaiwo_drift(Story(14), range(1, 14))
 
     clusters(
-        deleted=drifting().remove(kaiwo.config(), range(8, 14)), lost=drifting().losing(range(8, 14), LOCAL_QUEUES)
+        deleted=drifting().remove(kaiwo.config(), range(8, 14)),
+        lost=drifting().losing(range(8, 14), LOCAL_QUEUES),
     ).assert_fires(tmp_path, drift("deleted", range(6, 8)), drift("lost", range(6, 10)), only=DRIFT)

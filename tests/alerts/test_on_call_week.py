@@ -68,7 +68,9 @@ def test_a_backlog_of_500_identical_workloads_is_no_alert(tmp_path):
         return story
 
     # Now and then the evaluated one has just been admitted, and the next has not been looked at.
-    backlog = skipped(500).workload(states.short_of_quota, [m for m in range(25) if m % 7], -300, namespace="x")
+    backlog = skipped(500).workload(
+        states.short_of_quota, [m for m in range(25) if m % 7], -300, namespace="x"
+    )
     clusters(backlog=backlog, none_evaluated=skipped(5)).assert_fires(
         tmp_path, firing("KueueWorkloadsStalled", "warning", range(16, 25), cluster="none_evaluated", **IN_ML)
     )

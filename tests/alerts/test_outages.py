@@ -116,7 +116,9 @@ def test_a_source_that_turns_out_not_to_be_installed_is_not_down(tmp_path):
 
 def test_a_source_is_down_unless_one_replica_reads_all_that_belongs_with_it(tmp_path):
     story = with_kaiwo(Story(8))
-    lacking = {lost: story.losing(story.always, lost).replica(lost) for lost in (WORKLOADS, LOCAL_QUEUES, KAIWO)}
+    lacking = {
+        lost: story.losing(story.always, lost).replica(lost) for lost in (WORKLOADS, LOCAL_QUEUES, KAIWO)
+    }
     halves = lacking[WORKLOADS] + lacking[LOCAL_QUEUES]
     clusters(
         halves=halves, one_whole=halves + story.replica(), each_its_own=lacking[WORKLOADS] + lacking[KAIWO]

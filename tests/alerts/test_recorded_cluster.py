@@ -36,7 +36,10 @@ EXPECTED = {
         *notice("KueueWorkloadsNeedAction", 4, "borrower"),
         *notice("KueueWorkloadsDeactivated", 0, "flaky-images", "vision", "provisioned", severity="info"),
     ],
-    "unknown": [*notice("KueueWorkloadsStuck", 28, "research", "vision"), *notice("KueueWorkloadsStuck", 29, "fabric")],
+    "unknown": [
+        *notice("KueueWorkloadsStuck", 28, "research", "vision"),
+        *notice("KueueWorkloadsStuck", 29, "fabric"),
+    ],
     "waiting": [
         *page("KueueQuotaHeldByStuckWorkload", 14, "deadlock", "leftovers"),
         *notice("KueueWorkloadsStalled", 14, "deadlock"),

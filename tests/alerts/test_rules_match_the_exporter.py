@@ -102,9 +102,7 @@ def test_every_rule_runs_in_the_oldest_supported_prometheus(tmp_path):
         def firing():
             return {rule["name"] for rule in loaded() if rule.get("state") == "firing"}
 
-        eventually(
-            lambda: firing() >= {"KueueQueueBlocked", "KueueWorkloadsStuck", "KaiPodGroupsStuck"}, 60
-        )
+        eventually(lambda: firing() >= {"KueueQueueBlocked", "KueueWorkloadsStuck", "KaiPodGroupsStuck"}, 60)
         eventually(lambda: all(rule["health"] != "unknown" for rule in loaded()))
         assert len(loaded()) == len(rules())
         assert [rule["name"] for rule in loaded() if rule["health"] != "ok"] == []

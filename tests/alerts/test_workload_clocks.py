@@ -71,8 +71,12 @@ def test_old_workloads_do_not_bring_a_page_forward_after_a_restart(fires):
     began, restart = range(2, 16), range(3, 3)
     new_head = waiting(states.no_decision).put(states.STRICT)
     new_head.workload(states.short_of_quota, range(2), -DAY, "first")
-    new_head.workload(lambda when: (states.too_big(when)[0], {"gpus": 8, "spec": {"priority": 9}}), began, name="big")
-    no_flavor = cluster_queue("gpu", inactive=("FlavorNotFound", "references missing ResourceFlavor(s): a100."))
+    new_head.workload(
+        lambda when: (states.too_big(when)[0], {"gpus": 8, "spec": {"priority": 9}}), began, name="big"
+    )
+    no_flavor = cluster_queue(
+        "gpu", inactive=("FlavorNotFound", "references missing ResourceFlavor(s): a100.")
+    )
     no_flavor["status"]["conditions"][0] |= {"lastTransitionTime": at(120)}
     scrapes = clusters(
         new_head=new_head.restarted(restart),
@@ -92,7 +96,10 @@ def test_old_workloads_do_not_bring_a_page_forward_after_a_restart(fires):
 def test_a_week_old_workload_that_passes_through_waiting_has_not_waited_long(fires):
     story = Story(8).workload(states.running, since=-7 * DAY).workload(states.short_of_quota, [4], -7 * DAY)
     story.workload(states.short_of_quota, since=-7 * DAY, namespace="waits")
-    fires(story, firing("KueueWorkloadsWaitingLong", "info", range(1, 8), namespace="waits", cluster_queue="gpu"))
+    fires(
+        story,
+        firing("KueueWorkloadsWaitingLong", "info", range(1, 8), namespace="waits", cluster_queue="gpu"),
+    )
 
 
 def test_a_stream_of_workloads_that_each_move_on_is_silent(fires):
@@ -113,7 +120,9 @@ def test_a_queues_fault_lasts_while_its_workloads_come_and_go(fires):
 
 
 def test_held_quota_stays_one_page_when_its_code_changes(fires):
-    story = Story(24).workload(states.being_preempted, range(1, 8)).workload(states.being_deleted, range(8, 22))
+    story = (
+        Story(24).workload(states.being_preempted, range(1, 8)).workload(states.being_deleted, range(8, 22))
+    )
     fires(story, page("KueueQuotaHeldByStuckWorkload", range(16, 22)))
 
 
@@ -135,7 +144,9 @@ def test_nothing_starts_to_fire_unseen_and_a_long_gap_does_not_reset_the_clock(f
 @pytest.mark.parametrize("back", [9, 20])
 def test_short_faults_on_either_side_of_an_outage_are_silent(fires, back):
     two, gap = blocked(blocked(Story(24), range(4, 5)), range(back, back + 3)), range(5, back)
-    scrapes = clusters(restart=two.restarted(gap), outage=two.losing(gap), one=blocked(Story(24), range(4, 24)))
+    scrapes = clusters(
+        restart=two.restarted(gap), outage=two.losing(gap), one=blocked(Story(24), range(4, 24))
+    )
     fires(scrapes, queue_blocked(range(14, 24), cluster="one"), only=PAGES)
 
 
@@ -146,7 +157,9 @@ def test_sources_that_recover_one_after_another_do_not_reset_a_clock(fires, last
 
 
 @pytest.mark.parametrize("period", [1, 4])
-@pytest.mark.parametrize("other", [states.wrong_resource, states.no_matching_flavor], ids=["action", "unknown"])
+@pytest.mark.parametrize(
+    "other", [states.wrong_resource, states.no_matching_flavor], ids=["action", "unknown"]
+)
 def test_a_code_that_flickers_is_stuck_even_where_since_moves_with_it(fires, other, period):
     story = Story(42)
     for turn, start in enumerate(range(1, 41, period)):
@@ -157,7 +170,11 @@ def test_a_code_that_flickers_is_stuck_even_where_since_moves_with_it(fires, oth
 def test_standing_action_needed_neither_hurries_nor_prolongs_stuck(fires):
     story = Story(60).workload(states.wrong_resource, range(1, 60))
     story.workload(states.unrecognized, range(20, 55), -DAY // 2, "other")
-    fires(story, warning("KueueWorkloadsNeedAction", range(6, 60)), warning("KueueWorkloadsStuck", range(50, 55)))
+    fires(
+        story,
+        warning("KueueWorkloadsNeedAction", range(6, 60)),
+        warning("KueueWorkloadsStuck", range(50, 55)),
+    )
 
 
 def test_each_state_that_should_pass_in_seconds_stalls(fires):
@@ -181,7 +198,12 @@ def test_without_the_queues_only_what_a_workload_says_by_itself_counts(fires, lo
     fires(
         story.losing(story.always, lost),
         warning("KueueWorkloadsStalled", range(16, 18), namespace="a", cluster_queue="a"),
-        warning("KueueWorkloadsNeedAction", range(6, 18), namespace="b", cluster_queue="b" * (lost != LOCAL_QUEUES)),
+        warning(
+            "KueueWorkloadsNeedAction",
+            range(6, 18),
+            namespace="b",
+            cluster_queue="b" * (lost != LOCAL_QUEUES),
+        ),
         only='alertname!~"KueueExporter.*", namespace!~"ml|vision"',
     )
 
@@ -199,7 +221,9 @@ def test_a_replica_that_has_lost_the_queues_does_not_call_a_stopped_queue_stuck(
 
 
 def slow_check(minutes, **labels):
-    return firing("KueueAdmissionCheckSlow", "warning", minutes, namespace="ml", admission_check="capacity", **labels)
+    return firing(
+        "KueueAdmissionCheckSlow", "warning", minutes, namespace="ml", admission_check="capacity", **labels
+    )
 
 
 def test_a_check_is_not_slow_before_its_retry_nor_when_it_is_multikueues_or_may_be(fires):
@@ -240,7 +264,10 @@ def test_pods_not_ready_goes_on_through_the_eviction_that_it_causes(fires):
     fires(
         scrapes,
         *(warning("KueuePodsNotReady", range(16, end), cluster=name) for name, (_, end) in ends.items()),
-        *(warning("KueueWorkloadsEvictionLoop", range(33, end), cluster=name) for name, (_, end) in ends.items()),
+        *(
+            warning("KueueWorkloadsEvictionLoop", range(33, end), cluster=name)
+            for name, (_, end) in ends.items()
+        ),
         firing("KueueWorkloadsDeactivated", "info", range(37, 45), cluster="given_up", **IN_ML),
     )
 

@@ -26,7 +26,9 @@ def test_a_released_alert_fires_with_the_labels_and_at_the_time_of_todays(name, 
 
 def test_the_released_alerts_on_the_exporter_fire(tmp_path):
     story, fault = Story(9), range(2, 9)
-    clusters(gone=story.replica().missing(fault), all=story.losing(fault), one=story.losing(fault, LEASES)).assert_fires(
+    clusters(
+        gone=story.replica().missing(fault), all=story.losing(fault), one=story.losing(fault, LEASES)
+    ).assert_fires(
         tmp_path,
         firing("KueueExporterAbsent", "critical", range(7, 9), cluster="gone"),
         firing("KueueExporterSourceDown", "critical", range(7, 9), cluster="all"),

@@ -1,5 +1,6 @@
 """A config's trouble in words for people."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -59,6 +60,8 @@ _WORDS = {
 _UNNOTICED_BY_KAIWO = {Problem.FLAVOR_UNDEFINED}
 _READ_THE_LOG = "Read the log of Kaiwo's operator, which is the only place where it gives its reason."
 _ANNOTATE = f'kubectl annotate --overwrite kaiwoqueueconfig {RECONCILED_NAME} reconcile-at="$(date +%s)"'
+# A healthy Kaiwo is FAILED for a moment now and then, which must not restart the clock of a drift.
+_BLIP_SECONDS = 30
 _RECONCILE = f"Check that Kaiwo's operator is running, then make it reconcile: {_ANNOTATE}"
 
 
@@ -104,10 +107,12 @@ def describe(inspection: Inspection, history: ConfigHistory, of_drift: list[AnyS
     for summary, advice in found.values():
         yield finding(Trouble.KAIWO_MISCONFIGURED, summary, advice)
     if any(inspection.missing.values()):
-        yield _drift(subject, inspection, (history, *of_drift))
+        blip = status is Status.FAILED and time.time() - history.since[name] < _BLIP_SECONDS
+        yield _drift(subject, inspection, (history, *of_drift), status is Status.READY or blip)
 
 
-def _drift(subject: Subject, inspection: Inspection, sources: tuple[AnyStore, ...]) -> Finding:
+def _drift(subject: Subject, inspection: Inspection, sources: tuple[AnyStore, ...], timed: bool) -> Finding:
+    series = (Series(Trouble.KAIWO_DRIFT, name=subject.name),) if timed else ()
     absent = "; ".join(
         f"{kind} {_listing(frozenset('/'.join(filter(None, key)) for key in keys))}"
         for kind, keys in inspection.missing.items()
@@ -117,12 +122,18 @@ def _drift(subject: Subject, inspection: Inspection, sources: tuple[AnyStore, ..
         explanation = Explanation(
             f"The cluster lacks {absent}.", "Kaiwo makes them once it can apply the config."
         )
-        return Finding(Trouble.KAIWO_MISCONFIGURED, subject, explanation, attention=Attention.WAITING)
+        return Finding(
+            Trouble.KAIWO_MISCONFIGURED,
+            subject,
+            explanation,
+            attention=Attention.WAITING,
+            series=series,
+            sources=sources,
+        )
     advice = _RECONCILE
     if inspection.missing.get(Kind.TOPOLOGY):
         advice = f"Kaiwo makes Topologies only where Kueue serves them as v1alpha1. {advice}"
     explanation = Explanation(f"It says READY, yet the cluster lacks {absent}.", advice, (_ANNOTATE,))
-    series = (Series(Trouble.KAIWO_DRIFT, name=subject.name),)
     return Finding(Trouble.KAIWO_DRIFT, subject, explanation, series=series, sources=sources)
 
 

@@ -62,6 +62,9 @@ class Kaiwo(Scheduler):
     def stores(self) -> tuple[AnyStore, ...]:
         return (self.configs, *(self._inspector.stores if self._inspector else ()))
 
+    def borrowed_stores(self) -> tuple[AnyStore, ...]:
+        return self._queues
+
     def collect(self) -> Iterator[Family]:
         inspections = self._inspect()
         configs = [inspection.config for inspection in inspections]
