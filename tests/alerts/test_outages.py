@@ -61,8 +61,8 @@ def test_an_api_server_outage_is_one_page_though_the_lease_grows_old(tmp_path):
 def test_the_page_names_what_cannot_be_read(tmp_path):
     def told(severity, summary, resources):
         description = (
-            f"kueue-exporter cannot read {resources}. Their metrics are out of date, and the alerts that need "
-            f"them are off. The exporter's log says why. {PAGE}/"
+            f"kueue-exporter cannot read {resources}. Their metrics are out of date, and the alerts that "
+            f"need them are off. The exporter's log says why. {PAGE}/"
         )
         return source_down(range(6, 8), severity, cluster=severity)._replace(text=(summary, description))
 

@@ -25,8 +25,8 @@ def notice(name, start, *places, severity="warning"):
     ]
 
 
-# By the attention of the Workloads that they speak of. Clocks start from the objects' timestamps, and most of the
-# faults were about two minutes old when the snapshot was taken.
+# By the attention of the Workloads that they speak of. Clocks start from the objects' timestamps, and most
+# of the faults were about two minutes old when the snapshot was taken.
 EXPECTED = {
     "action_needed": [
         *page("KueueQueueBlocked", 8, "strict"),
@@ -75,7 +75,7 @@ def test_these_alerts_fire_and_cover_every_troubled_workload(tmp_path):
         assert any(
             (labels.get("namespace", item["namespace"]), labels["cluster_queue"]) == place
             and (labels["severity"] == "info") == (item["code"] == "deactivated_by_kueue")
-            for labels, _ in EXPECTED[item["attention"]]
+            for labels, *_ in EXPECTED[item["attention"]]
         ), item
 
 

@@ -195,6 +195,7 @@ def test_without_the_queues_only_what_a_workload_says_by_itself_counts(fires, lo
     story.workload(states.wrong_resource, during, namespace="b", queue="b")
     story.workload(states.short_of_quota, during, namespace="c", queue="c")
     story.remove(local_queue("c", "c") if lost == LOCAL_QUEUES else cluster_queue("c"))
+    its_queue = "" if lost == LOCAL_QUEUES else "b"
     fires(
         story.losing(story.always, lost),
         warning("KueueWorkloadsStalled", range(16, 18), namespace="a", cluster_queue="a"),
@@ -202,7 +203,7 @@ def test_without_the_queues_only_what_a_workload_says_by_itself_counts(fires, lo
             "KueueWorkloadsNeedAction",
             range(6, 18),
             namespace="b",
-            cluster_queue="b" * (lost != LOCAL_QUEUES),
+            cluster_queue=its_queue,
         ),
         only='alertname!~"KueueExporter.*", namespace!~"ml|vision"',
     )

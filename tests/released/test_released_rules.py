@@ -1,4 +1,4 @@
-"""Users' copies of the released rules keep firing, and their queries of the recorded series keep answering."""
+"""Users' copies of the released rules keep firing, and their queries of recorded series keep working."""
 
 import pytest
 import yaml
