@@ -5,8 +5,8 @@ groups:
       - alert: KaiQueueControllerDown
         expr: |
           max by (cluster) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_queue_controller_down"}[3m]) > 0
-          ) >= 300 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_queue_controller_down"}[3m]) >= 300 # duration
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: KAI's queue controller is down.
@@ -19,8 +19,8 @@ groups:
       - alert: KaiWebhookBroken
         expr: |
           max by (cluster) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_webhook_broken"}[3m]) > 0
-          ) >= 300 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_webhook_broken"}[3m]) >= 300 # duration
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: KAI's queue validation webhook is broken.
@@ -36,8 +36,8 @@ groups:
       - alert: KaiQueueOrphaned
         expr: |
           max by (cluster, queue) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_queue_orphaned"}[3m]) > 0
-          ) >= 300 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_queue_orphaned"}[3m]) >= 300 # duration
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: KAI Queue {{ $labels.queue }} is cut off from the queue tree.
@@ -53,8 +53,8 @@ groups:
       - alert: KaiPodGroupsStuck
         expr: |
           max by (cluster, namespace, queue, team) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_pod_groups_stuck"}[3m]) > 0
-          ) >= 1800 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_pod_groups_stuck"}[3m]) >= 1800 # duration
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: KAI PodGroups in {{ $labels.namespace }} look stuck.

@@ -5,8 +5,8 @@ groups:
       - alert: KaiwoQueueConfigFailed
         expr: |
           max by (cluster, name) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="kaiwo_failed"}[3m]) > 0
-          ) >= 120 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="kaiwo_failed"}[3m]) >= 120 # duration
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: KaiwoQueueConfig {{ $labels.name }} is FAILED.
@@ -41,8 +41,8 @@ groups:
       - alert: KaiwoQueueConfigDrift
         expr: |
           max by (cluster, name) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="kaiwo_drift"}[3m]) > 0
-          ) >= 300 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="kaiwo_drift"}[3m]) >= 300 # duration
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: KaiwoQueueConfig {{ $labels.name }} is READY, but objects that it lists are missing.

@@ -5,8 +5,8 @@ groups:
       - alert: KueueControllerDown
         expr: |
           max by (cluster) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="controller_down"}[3m]) > 0
-          ) >= 300 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="controller_down"}[3m]) >= 300 # duration
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: Kueue's controller is down.
@@ -20,8 +20,8 @@ groups:
       - alert: KueueQueueBlocked
         expr: |
           max by (cluster, cluster_queue) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="blocked"}[3m]) > 0
-          ) >= 600 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="blocked"}[3m]) >= 600 # duration
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: ClusterQueue {{ $labels.cluster_queue }} is blocked by the Workload at its head.
@@ -41,8 +41,8 @@ groups:
       - alert: KueueQuotaHeldByStuckWorkload
         expr: |
           max by (cluster, cluster_queue) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="holding_quota"}[3m]) > 0
-          ) >= 900 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="holding_quota"}[3m]) >= 900 # duration
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: Workloads that should be gone still hold quota in ClusterQueue {{ $labels.cluster_queue }}.
@@ -60,8 +60,8 @@ groups:
       - alert: KueueClusterQueueBroken
         expr: |
           max by (cluster, cluster_queue) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="broken"}[3m]) > 0
-          ) >= 300 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="broken"}[3m]) >= 300 # duration
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: ClusterQueue {{ $labels.cluster_queue }} is broken or deleted.
@@ -79,8 +79,8 @@ groups:
       - alert: KueueWorkloadsNeedAction
         expr: |
           max by (cluster, namespace, cluster_queue, team) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="need_action"}[3m]) > 0
-          ) >= 300 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="need_action"}[3m]) >= 300 # duration
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: Workloads in {{ $labels.namespace }} will not start until someone acts.
@@ -98,8 +98,8 @@ groups:
       - alert: KueueWorkloadsStuck
         expr: |
           max by (cluster, namespace, cluster_queue, team) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="stuck"}[3m]) > 0
-          ) >= 1800 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="stuck"}[3m]) >= 1800 # duration
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: Workloads in {{ $labels.namespace }} look stuck.
@@ -117,8 +117,8 @@ groups:
       - alert: KueueWorkloadsStalled
         expr: |
           max by (cluster, namespace, cluster_queue, team) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="stalled"}[3m]) > 0
-          ) >= 900 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="stalled"}[3m]) >= 900 # duration
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: Workloads in {{ $labels.namespace }} have stalled in a state that should pass in seconds.
@@ -136,8 +136,8 @@ groups:
       - alert: KueueAdmissionCheckSlow
         expr: |
           max by (cluster, namespace, admission_check, team) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="admission_check_slow"}[3m]) > 0
-          ) >= 3600 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="admission_check_slow"}[3m]) >= 3600 # duration
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: AdmissionCheck {{ $labels.admission_check }} keeps Workloads in {{ $labels.namespace }} waiting.
@@ -155,8 +155,8 @@ groups:
       - alert: KueuePodsNotReady
         expr: |
           max by (cluster, namespace, cluster_queue, team) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="pods_not_ready"}[3m]) > 0
-          ) >= 900 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="pods_not_ready"}[3m]) >= 900 # duration
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: Admitted Workloads in {{ $labels.namespace }} hold quota, but their pods are not ready.
@@ -215,8 +215,8 @@ groups:
       - alert: KueueWorkloadsWaitingLong
         expr: |
           max by (cluster, namespace, cluster_queue, team) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble="waiting_long"}[3m]) > 0
-          ) >= 86400 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="waiting_long"}[3m]) >= 86400 # duration
+          ) > 0
         labels: {severity: info}
         annotations:
           summary: Workloads in {{ $labels.namespace }} have waited a long time.

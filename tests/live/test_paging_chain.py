@@ -26,6 +26,8 @@ def job(name, namespace, queue="main"):
 
 
 def shortened(rule):
+    # The time for which a dead replica's last values stand.
+    rule = rule | {"expr": rule["expr"].replace("[3m]", "[20s]")}
     return with_page(rule if rule.get("for") == "0m" else with_duration(rule, DURATION))
 
 
