@@ -236,11 +236,11 @@ groups:
       - record: kueue_exporter:trouble:seconds
         expr: |
           max by (cluster, trouble, cluster_queue) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble=~"blocked|broken"}[3m]) > 0
-          )
+            last_over_time(kueue_exporter_trouble_seconds{trouble=~"blocked|broken"}[3m])
+          ) > 0
           or max by (cluster, trouble, namespace, cluster_queue) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble=~"holding_quota|need_action|pods_not_ready|stalled|stuck"}[3m]) > 0
-          )
+            last_over_time(kueue_exporter_trouble_seconds{trouble=~"holding_quota|need_action|pods_not_ready|stalled|stuck"}[3m])
+          ) > 0
 
       - record: kueue_exporter:group:workloads
         expr: |

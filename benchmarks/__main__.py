@@ -44,8 +44,7 @@ def main(workloads: int, parts: tuple[str, ...]) -> None:
             elif part == "latency":
                 _show("Latency on kube-apiserver", scenarios.latency(folder))
             elif part == "rules":
-                for firing in (100, 10_000):
-                    _show("The alert rules in Prometheus", rules.evaluation(folder, 10_000, firing))
+                _show("The alert rules in Prometheus", rules.evaluation(folder, 10_000, firing=100))
             elif part == "real":
                 _show("10,000 Workloads on kube-apiserver", *scenarios.real_server(folder, 10_000))
             else:

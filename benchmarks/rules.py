@@ -7,6 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest.mock import patch
 
+import psutil
+
 from kueue_exporter.base.exposition import render
 from kueue_exporter.base.steps import run_at_once
 from kueue_exporter.cli.wiring import make_exporter
@@ -43,6 +45,16 @@ def _scrape(groups: int, firing: int) -> bytes:
     return b"".join(render(families))
 
 
+def _cpu_seconds(prometheus: Prometheus, expression: str) -> float:
+    """The least of three. Unlike evaluationTime, it says something on a busy machine."""
+    process, spent = psutil.Process(prometheus.process.pid), []
+    for _ in range(3):
+        before = sum(process.cpu_times()[:2])
+        prometheus.query(f"count({expression})")
+        spent.append(sum(process.cpu_times()[:2]) - before)
+    return min(spent)
+
+
 def evaluation(folder: Path, groups: int, firing: int) -> dict[str, float]:
     """Two replicas serve the same scrape."""
     body = _scrape(groups, firing)
@@ -69,7 +81,11 @@ def evaluation(folder: Path, groups: int, firing: int) -> dict[str, float]:
         for _ in range(_EVALUATIONS):
             time.sleep(_INTERVAL)
             rounds.append([rule for group in prometheus.api("rules")["groups"] for rule in group["rules"]])
+        cpu = sum(_cpu_seconds(prometheus, rule["query"]) for rule in rounds[-1])
         troubled = prometheus.query("count(kueue_exporter_trouble_seconds > 0)")[0][1] / len(replicas)
+    for replica in replicas:
+        replica.shutdown()
+        replica.server_close()
 
     def median(*kinds: str) -> float:
         return statistics.median(
@@ -82,4 +98,5 @@ def evaluation(folder: Path, groups: int, firing: int) -> dict[str, float]:
         "alerts firing": sum(a["state"] == "firing" for rule in rounds[-1] for a in rule.get("alerts", ())),
         "one evaluation, s": median("alerting", "recording"),
         "the alerts alone, s": median("alerting"),
+        "CPU for their queries, s": cpu,
     }
