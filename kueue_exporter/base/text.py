@@ -29,6 +29,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
+def without_uids(message: str) -> str:
+    """Kueue names a preemptor by UIDs, which tell a person nothing."""
+    return re.sub(r" \(UID: [^()]*\)", "", message)
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

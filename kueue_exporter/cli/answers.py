@@ -9,7 +9,7 @@ from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.incidents import Incident
 from kueue_exporter.core.job import JSON_KEYS, POD_GROUP, WORKLOAD
 from kueue_exporter.core.queries import NEEDS_A_LOOK, Target, find_page, find_target
-from kueue_exporter.core.rows import Row, make_row
+from kueue_exporter.core.rows import Row, prepare_rows
 
 
 def about_one(exporter: Exporter, target: Target, namespace: str | None, output: str) -> None:
@@ -18,7 +18,7 @@ def about_one(exporter: Exporter, target: Target, namespace: str | None, output:
         view = exporter.view(target.job_kind or WORKLOAD)
         unread = " among those that could be read" if view.store.unreadable else ""
         raise ExporterError(f"there is no {view.kind} for {target}{_within(namespace)}{unread}")
-    rows = [make_row(view, job) for view, job in found]
+    rows = [row for view, job in found for row in prepare_rows(view, [job], with_holders=True)()]
     if output == "json":
         _print_json(rows, exporter.incidents(namespace, about=[job for _, job in found]).worst)
     else:
@@ -28,7 +28,7 @@ def about_one(exporter: Exporter, target: Target, namespace: str | None, output:
 def about_all(exporter: Exporter, namespace: str | None, include_healthy: bool, output: str) -> None:
     filters = {"namespace": (namespace,)} if namespace else {}
     shown = filters | ({} if include_healthy else {"attention": NEEDS_A_LOOK})
-    rows = [make_row(view, job) for view in exporter.views() for job in find_page(view, shown).jobs]
+    rows = [row for view in exporter.views() for row in prepare_rows(view, find_page(view, shown).jobs)()]
     incidents = exporter.incidents(namespace)
     if output == "json":
         _print_json(rows, incidents.worst)

@@ -8,11 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from kueue_exporter.base.text import counted, printable
+from kueue_exporter.base.text import counted, printable, without_uids
 from kueue_exporter.base.times import format_age, parse_time
 from kueue_exporter.core.incidents import Incidents
 from kueue_exporter.core.job import WORKLOAD
-from kueue_exporter.core.rows import Row
+from kueue_exporter.core.rows import Holder, Row
+from kueue_exporter.kube.quantity import MILLI, format_quantity
 
 _STYLES = {
     "action_needed": "bold red",
@@ -90,6 +91,9 @@ def print_details(rows: Sequence[Row]) -> None:
             "Summary": row.summary,
             "Advice": row.advice,
             "Head": row.head and f"{row.head.namespace}/{row.head.name}: {row.head.summary}",
+            "Start": row.start and f"{row.start.estimate} ({row.start.earliest} to {row.start.latest})",
+            "Basis": row.start and row.start.basis,
+            "Preempted by": row.preempted_by and f"{row.preempted_by.namespace}/{row.preempted_by.name}",
             "Trouble": ", ".join(row.troubles) or None,
             "Code": row.code,
             "Cause": row.cause,
@@ -106,12 +110,18 @@ def print_details(rows: Sequence[Row]) -> None:
         for role, fact in row.evidence.items():
             reason = f" ({fact.reason})" if fact.reason else ""
             stale = " [written before the spec last changed]" if fact.stale else ""
-            fields[role.capitalize()] = (
-                f"{fact.name}{reason}{f': {fact.message}' if fact.message else ''}{stale}"
-            )
+            message = f": {without_uids(fact.message)}" if fact.message else ""
+            fields[role.capitalize()] = f"{fact.name}{reason}{message}{stale}"
         pairs = [(label, str(value)) for label, value in fields.items() if value is not None]
+        pairs += [("" if index else "Holders", _holder(each)) for index, each in enumerate(row.holders or ())]
         pairs += [("Run", command) for command in row.commands]
         _print_pairs(console, [(Text(label, "dim"), _text(value)) for label, value in pairs])
+
+
+def _holder(holder: Holder) -> str:
+    amount = format_quantity(holder.resource, round(holder.amount * MILLI))
+    queue = f"borrowed by {holder.cluster_queue}" if holder.borrowed else f"in {holder.cluster_queue}"
+    return f"{amount} {holder.resource}  {holder.namespace}/{holder.name}, {queue}, for {_age(holder.since)}"
 
 
 def print_incidents(incidents: Incidents) -> None:

@@ -162,6 +162,9 @@ def attention_with(cause: Cause | None, of_code: Attention) -> Attention:
 class Detail(StrEnum):
     """What other objects add: Pods, Nodes, other jobs. It may correct the attention."""
 
+    QUOTA_IN_USE = auto()
+    QUOTA_LENT = auto()
+
 
 class Trouble(StrEnum):
     """A state that deserves attention if it lasts. Among a job's troubles the first listed is the worst."""

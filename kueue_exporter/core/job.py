@@ -10,6 +10,25 @@ WORKLOAD, POD_GROUP = "Workload", "PodGroup"
 JSON_KEYS = {WORKLOAD: "workloads", POD_GROUP: "pod_groups"}
 # Resource names with amounts in thousandths.
 Amounts = tuple[tuple[str, int], ...]
+# For each pod set of a pending job, the least with which it could start.
+Ask = tuple[Amounts, ...]
+
+
+class FlavorResource(NamedTuple):
+    flavor: str
+    resource: str
+
+
+Usage = tuple[tuple[FlavorResource, int], ...]
+
+
+class Reservation(msgspec.Struct, frozen=True, gc=False):
+    """The quota that a job holds, or held when it ended."""
+
+    usage: Usage
+    since: int
+    # When its run ended: it finished, was deleted or reached its time limit.
+    until: int | None = None
 
 
 class Fact(msgspec.Struct, frozen=True, gc=False):
@@ -85,6 +104,8 @@ class GroupKey(NamedTuple):
     # They have a queue position, and the scheduler has not looked at them as they are now.
     unevaluated: bool = False
     variant: bool = False
+    # What each of them asks for, where that decides the detail. Only the index's own keys have it.
+    ask: Ask | None = None
 
 
 class Job(msgspec.Struct, eq=False, gc=False):
@@ -110,6 +131,10 @@ class Job(msgspec.Struct, eq=False, gc=False):
     requests: Amounts = ()
     # For each pod set, the least with which it could start. Only while it is pending.
     minimums: tuple[Amounts, ...] = ()
+    reservation: Reservation | None = None
+    # The seconds for which it may still run, counted from its admission.
+    time_limit: int | None = None
+    preemptor_uid: str = ""
 
     # Only the fields below change once it has been read.
 
@@ -117,3 +142,18 @@ class Job(msgspec.Struct, eq=False, gc=False):
     key: GroupKey | None = None
     # When each of its troubles began, as of the last review. It passes to the object's next version.
     clocks: dict[Trouble, float] | None = None
+
+    @property
+    def ask(self) -> Ask:
+        return self.minimums
+
+
+class Holding(NamedTuple):
+    """A job's part of a resource that another waits for."""
+
+    job: Job
+    cluster_queue: str
+    resource: str
+    amount: int
+    since: int
+    borrowed: bool

@@ -1,13 +1,18 @@
 """One job as people and scripts see it."""
 
+import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 from kueue_exporter.base.times import format_time
 from kueue_exporter.core.clocks import current_troubles
 from kueue_exporter.core.codes import Code
-from kueue_exporter.core.job import WORKLOAD, Fact, Job
+from kueue_exporter.core.job import WORKLOAD, Fact, Holding, Job
 from kueue_exporter.core.scheduler import View
+from kueue_exporter.core.starts import Start
+from kueue_exporter.kube.quantity import MILLI
 
 _DECISIONS = {
     **dict.fromkeys((Code.ADMITTED, Code.FINISHED), "satisfied"),
@@ -15,6 +20,8 @@ _DECISIONS = {
     **dict.fromkeys((Code.ADMISSION_GATED, Code.PREEMPTION_GATED), "held"),
     **dict.fromkeys((Code.DEACTIVATION_PENDING, Code.NO_DECISION, Code.QUOTA_RESERVED), "unknown"),
 }
+# One thread, so that however many people ask, the event loop keeps its share of the interpreter.
+_ESTIMATING = ThreadPoolExecutor(1, "estimates")
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,25 @@ class QueueHead:
     code: str
     cause: str | None
     summary: str
+
+
+@dataclass(frozen=True)
+class Preemptor:
+    namespace: str
+    name: str
+    cluster_queue: str | None
+
+
+@dataclass(frozen=True)
+class Holder:
+    namespace: str
+    name: str
+    cluster_queue: str
+    resource: str
+    # In base units.
+    amount: float
+    since: str
+    borrowed: bool
 
 
 @dataclass(frozen=True)
@@ -83,6 +109,10 @@ class Row:
     commands: tuple[str, ...] = ()
     detail: str | None = None
     kind: str = WORKLOAD
+    preempted_by: Preemptor | None = None
+    start: Start | None = None
+    # Only in the answer about one job.
+    holders: tuple[Holder, ...] | None = None
 
     @property
     def evidence(self) -> dict[str, Evidence]:
@@ -129,6 +159,47 @@ def make_row(view: View, job: Job, with_position: bool = True) -> Row:
         commands=explanation.commands,
         detail=key.detail.value if key.detail else None,
         kind=job.kind,
+        preempted_by=_preemptor(view, job),
+    )
+
+
+def prepare_rows(view: View, jobs: Sequence[Job], with_holders: bool = False) -> Callable[[], list[Row]]:
+    """Rows with their start. The function does the long work, and may run in another thread."""
+    now = time.time()
+    rows = [make_row(view, job) for job in jobs]
+    outlooks = [view.outlook(job, now) for job in jobs]
+    for index, job in enumerate(jobs if with_holders else ()):
+        if (holders := view.holders(job)) is not None:
+            rows[index] = replace(rows[index], holders=tuple(map(_holder, holders)))
+
+    def finish() -> list[Row]:
+        for index, work in enumerate(outlooks):
+            if work:
+                outlook, row = work(), rows[index]
+                rows[index] = replace(
+                    row, start=outlook.start(now), summary=f"{row.summary} {outlook.sentence}"
+                )
+        return rows
+
+    return finish
+
+
+async def make_rows(view: View, jobs: Sequence[Job], with_holders: bool = False) -> list[Row]:
+    """`prepare_rows` for a server, which goes on answering meanwhile."""
+    finish = prepare_rows(view, jobs, with_holders)
+    return await asyncio.get_running_loop().run_in_executor(_ESTIMATING, finish)
+
+
+def _preemptor(view: View, job: Job) -> Preemptor | None:
+    other = view.preemptor(job)
+    return Preemptor(other.namespace, other.name, view.key_of(other).cluster_queue or None) if other else None
+
+
+def _holder(held: Holding) -> Holder:
+    amount = held.amount / MILLI if held.amount % MILLI else held.amount // MILLI
+    since = format_time(held.since)
+    return Holder(
+        held.job.namespace, held.job.name, held.cluster_queue, held.resource, amount, since, held.borrowed
     )
 
 

@@ -1,7 +1,7 @@
 """What a scheduler's package offers. The rest of the program has no other way into it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,8 +9,9 @@ from kueue_exporter.base.metrics import Collected, Metric
 from kueue_exporter.base.steps import Steps
 from kueue_exporter.core.codes import Attention, Trouble
 from kueue_exporter.core.index import Group, JobIndex
-from kueue_exporter.core.job import GroupKey, Job
+from kueue_exporter.core.job import GroupKey, Holding, Job
 from kueue_exporter.core.limits import Labelled, T, fold_groups
+from kueue_exporter.core.starts import Outlook
 from kueue_exporter.core.troubles import QueueState
 from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.kube.resource import Resource
@@ -110,6 +111,18 @@ class View(ABC):
 
     def head(self, key: GroupKey) -> Job | None:
         """The job that these wait behind, where that is their cause."""
+        return None
+
+    def holders(self, job: Job) -> Sequence[Holding] | None:
+        """Of the resource that it waits for, largest first. None if it waits for none."""
+        return None
+
+    def preemptor(self, job: Job) -> Job | None:
+        """The job that last preempted it, if that is still there."""
+        return None
+
+    def outlook(self, job: Job, now: float) -> Callable[[], Outlook] | None:
+        """If it waits. The function does the long work, and stays good after the event loop has run."""
         return None
 
 

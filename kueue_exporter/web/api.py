@@ -5,7 +5,7 @@ from aiohttp import hdrs, web
 
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.job import JSON_KEYS
-from kueue_exporter.core.rows import make_row
+from kueue_exporter.core.rows import make_rows
 from kueue_exporter.core.scheduler import View
 from kueue_exporter.web.query import KINDS, BadQuery, read_filters, read_limit, read_page, read_row, read_view
 
@@ -44,8 +44,9 @@ class Api:
         except BadQuery as error:
             return _json({"error": str(error)}, _is_up(view), 400)
         link = page.next_page and f"{request.path}?{page.next_page}"
-        rows = [make_row(view, job) for job in page.jobs]
-        response = _json({JSON_KEYS[kind]: rows} | ({"next": link} if link else {}), _is_up(view))
+        up = _is_up(view)
+        rows = await make_rows(view, page.jobs)
+        response = _json({JSON_KEYS[kind]: rows} | ({"next": link} if link else {}), up)
         response.headers["X-Total-Count"] = str(page.total)
         if link:
             response.headers[hdrs.LINK] = f'<{link}>; rel="next"'
@@ -56,7 +57,8 @@ class Api:
         view = read_view(self._exporter, request)
         if view and (refusal := _never_listed(view)):
             return refusal
-        row, up = read_row(view, request), view is not None and _is_up(view)
+        up = view is not None and _is_up(view)
+        row = await read_row(view, request)
         return (
             _json(row, up)
             if row

@@ -81,7 +81,7 @@ class Page:
 
     async def job(self, request: web.Request) -> web.Response:
         await self._exporter.catch_up()
-        row = read_row(read_view(self._exporter, request), request)
+        row = await read_row(read_view(self._exporter, request), request)
         if row is None:
             kind, name = (
                 KINDS[request.match_info["kind"]],

@@ -10,7 +10,7 @@ from kueue_exporter.core.codes import Attention, Cause, Code
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.core.queries import FILTERS, Cursor, find_page
-from kueue_exporter.core.rows import Row, make_row
+from kueue_exporter.core.rows import Row, make_rows
 from kueue_exporter.core.scheduler import View
 
 KINDS = {"workloads": WORKLOAD, "podgroups": POD_GROUP}
@@ -75,9 +75,9 @@ def read_view(exporter: Exporter, request: web.Request) -> View | None:
     return next((view for view in exporter.views() if view.kind == KINDS[request.match_info["kind"]]), None)
 
 
-def read_row(view: View | None, request: web.Request) -> Row | None:
+async def read_row(view: View | None, request: web.Request) -> Row | None:
     job = view.store.get(request.match_info["name"], request.match_info["namespace"]) if view else None
-    return make_row(view, job) if view and job else None
+    return (await make_rows(view, [job], with_holders=True))[0] if view and job else None
 
 
 def _cursor(text: str) -> Cursor | None:

@@ -52,6 +52,7 @@ class WorkloadSpec(Wire, frozen=True):
     queue_name: str = ""
     active: bool = True
     priority: int | None = None
+    maximum_execution_time_seconds: int | None = None
     pod_sets: tuple[PodSet, ...] = ()
 
 
@@ -66,6 +67,7 @@ class CheckState(Wire, frozen=True):
 class PodSetAssignment(Wire, frozen=True):
     name: str = "main"
     count: int | None = None
+    flavors: dict[str, str] = msgspec.field(default_factory=dict)
     resource_usage: msgspec.Raw = msgspec.Raw(b"{}")
 
 
@@ -126,6 +128,7 @@ class ResourceQuota(Wire, frozen=True):
     name: str = ""
     nominal_quota: Quantity = 0
     borrowing_limit: Quantity | None = None
+    lending_limit: Quantity | None = None
 
 
 class FlavorQuotas(Wire, frozen=True):
@@ -142,6 +145,11 @@ class AdmissionScope(Wire, frozen=True):
     admission_mode: str = ""
 
 
+class Preemption(Wire, frozen=True):
+    within_cluster_queue: str = "Never"
+    reclaim_within_cohort: str = "Never"
+
+
 class ClusterQueueSpec(Wire, frozen=True):
     cohort: str = ""  # v1beta1
     cohort_name: str = ""
@@ -149,6 +157,7 @@ class ClusterQueueSpec(Wire, frozen=True):
     stop_policy: str = ""
     resource_groups: tuple[ResourceGroup, ...] = ()
     admission_scope: AdmissionScope = AdmissionScope()
+    preemption: Preemption = Preemption()
 
 
 class ResourceUsage(Wire, frozen=True):
@@ -164,6 +173,7 @@ class FlavorUsage(Wire, frozen=True):
 
 class ClusterQueueStatus(ConditionsStatus, frozen=True):
     flavors_reservation: tuple[FlavorUsage, ...] = ()
+    reserving_workloads: int = 0
 
 
 class QuotaMeta(Meta, frozen=True):

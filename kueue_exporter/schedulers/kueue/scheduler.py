@@ -64,6 +64,7 @@ class Kueue(Scheduler):
         """A ClusterQueue's counters go with it, or ever new names would grow them for ever."""
         alive = {queue.name for queue in self.queues.cluster.records()}
         alive |= {"", *(key.cluster_queue for key in self.backlog.groups)}
+        self.backlog.history.keep_only(alive)
         for counter in (self.backlog.transitions, self.backlog.disruptions):
             for name, code in [(name, code) for name, code in counter if name not in alive]:
                 del counter[name, code]

@@ -2,7 +2,7 @@
 
 import re
 
-from kueue_exporter.base.text import shorten
+from kueue_exporter.base.text import shorten, without_uids
 from kueue_exporter.core.codes import HOLDING_QUOTA, Cause, Code
 from kueue_exporter.core.job import GroupKey, Job
 from kueue_exporter.core.scheduler import Explanation
@@ -60,7 +60,7 @@ def explain(queues: Queues, job: Job, key: GroupKey, head: Job | None, quoting: 
 
 
 def _quote(message: str | None) -> str:
-    words = " ".join(_PREAMBLE.sub("", message or "").split()).rstrip(".")
+    words = " ".join(_PREAMBLE.sub("", without_uids(message or "")).split()).rstrip(".")
     return f": {shorten(words, _LONGEST_QUOTATION)}" if words else ""
 
 

@@ -3,24 +3,39 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
-from kueue_exporter.core.codes import ADMITTED, QUEUE_FAULTS, Attention, Cause, Code, Trouble, attention_with
+from kueue_exporter.core.codes import (
+    ADMITTED,
+    QUEUE_FAULTS,
+    Attention,
+    Cause,
+    Code,
+    Detail,
+    Trouble,
+    attention_with,
+)
 from kueue_exporter.core.index import Group
-from kueue_exporter.core.job import WORKLOAD, GroupKey, Job
+from kueue_exporter.core.job import WORKLOAD, FlavorResource, GroupKey, Holding, Job
 from kueue_exporter.core.limits import Labelled, T, fold_groups
 from kueue_exporter.core.scheduler import Explanation, Finding, View
+from kueue_exporter.core.starts import Outlook
 from kueue_exporter.core.troubles import NEED_THE_QUEUES, QueueState
 from kueue_exporter.kube.informer.store import AnyStore, Store
-from kueue_exporter.schedulers.kueue import health, summary
+from kueue_exporter.schedulers.kueue import health, quota_summary, summary
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
 from kueue_exporter.schedulers.kueue.queues.causes import cause_of
+from kueue_exporter.schedulers.kueue.queues.quota import Shortage
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import Head, Order, queue_order
+from kueue_exporter.schedulers.kueue.queues.usage import FOR_QUOTA, QuotaUsage, waits_for_quota
+from kueue_exporter.schedulers.kueue.start.snapshot import Snapshots
 
 _BEHIND_A_HEAD = (Cause.BEHIND_BLOCKED_HEAD, Cause.BEHIND_WAITING_HEAD)
 # Its check can stay Pending while the job runs in another cluster.
 _MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+_SECONDS_TO_DECIDE = 60
 
 
 class WorkloadView(View):
@@ -32,12 +47,37 @@ class WorkloadView(View):
         self._backlog = backlog
         self._controller = controller
         self._orders: dict[str, list[Order]] = {}
+        self.usage = QuotaUsage(backlog)
+        self._snapshots: dict[float, Snapshots] = {}
         self.heads = {
             name: Head(jobs[0], backlog.group_of(jobs[0]).key, self._order_is_known(name))
             for name, jobs in backlog.strict_queues.items()
         }
 
     def group_key(self, group: Group) -> GroupKey:
+        return self._with_quota(self._with_head(group), group.jobs[0])
+
+    def key_of(self, job: Job) -> GroupKey:
+        return self._with_quota(self._with_head(self.index.group_of(job)), job)
+
+    def _with_quota(self, key: GroupKey, job: Job) -> GroupKey:
+        """Usage changes with every admission too, so no Workload is placed by it."""
+        if not key.strategy:
+            return key
+        detail = key.detail
+        if detail is None and waits_for_quota(key):
+            if shortage := self._shortage(job, key):
+                detail = Detail.QUOTA_LENT if shortage.lent else Detail.QUOTA_IN_USE
+            elif key.code in FOR_QUOTA and self.usage.node(key.cluster_queue):
+                detail = Detail.QUOTA_IN_USE
+        return key._replace(detail=detail, ask=None)
+
+    def _shortage(self, job: Job, key: GroupKey) -> Shortage | None:
+        """Its own, or else that of the head that it waits behind."""
+        own, head = self.usage.shortage(key.cluster_queue, job.ask), self.head(key)
+        return own or (self.usage.shortage(key.cluster_queue, head.ask) if head else None)
+
+    def _with_head(self, group: Group) -> GroupKey:
         """The head changes with every admission, so its cause is given to whole groups, and only here."""
         key = group.key
         head = self.heads.get(key.cluster_queue) if key.unevaluated else None
@@ -63,7 +103,52 @@ class WorkloadView(View):
         return bisect_left(self._orders[name], queue_order(job)) + 1
 
     def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:
-        return summary.explain(self.queues, job, key, self.head(key), quoting)
+        explanation = summary.explain(self.queues, job, key, self.head(key), quoting)
+        # A label must not change with every admission.
+        return quota_summary.explain(self._wait_of(job, key), explanation) if quoting else explanation
+
+    def _wait_of(self, job: Job, key: GroupKey) -> quota_summary.Wait:
+        shortage = self._shortage(job, key) if waits_for_quota(key) else None
+        return quota_summary.Wait(
+            job, key, self.queues, self.usage, shortage, shortage and self.position(job), self.preemptor(job)
+        )
+
+    def holders(self, job: Job) -> Sequence[Holding] | None:
+        key = self.key_of(job)
+        if waits_for_quota(key) and (shortage := self._shortage(job, key)):
+            return self.usage.holders(key.cluster_queue, shortage.where)
+        if key.code is Code.INSUFFICIENT_QUOTA and job.diagnosis.resource:
+            return self.usage.holders(key.cluster_queue, FlavorResource("", job.diagnosis.resource))
+        return None
+
+    def preemptor(self, job: Job) -> Job | None:
+        return self._by_uid.get(job.preemptor_uid) if job.preemptor_uid else None
+
+    def outlook(self, job: Job, now: float) -> Callable[[], Outlook] | None:
+        key = self.key_of(job)
+        if not waits_for_quota(key) or key.variant:
+            return None
+        if why_not := self.why_no_estimate(key.cluster_queue):
+            return partial(Outlook, why_not=why_not)
+        if not (self._shortage(job, key) or self.head(key)) and now - job.queued_since > _SECONDS_TO_DECIDE:
+            return partial(Outlook, why_not="its quota looks free, so something else may hold it back")
+        if now not in self._snapshots:
+            self._snapshots[now] = Snapshots(self._backlog, self.usage, self.groups(), now)
+        return self._snapshots[now].outlook(job, key.cluster_queue)
+
+    def why_no_estimate(self, cluster_queue: str) -> str:
+        queue = self.queues.cluster.get(cluster_queue)
+        if queue and queue.usage_based:
+            return "admission fair sharing decides the order of its queue"
+        if not self._order_is_known(cluster_queue):
+            return "not all of its queue can be seen"
+        if self._controller_down and not self._controller_down.premature:
+            return "Kueue's controller is down"
+        return "" if self.store.up else "the Workloads are out of date"
+
+    @cached_property
+    def _by_uid(self) -> dict[str, Job]:
+        return {job.uid: job for job in self.store.records()}
 
     def root(self, key: GroupKey) -> Finding | None:
         if key.cause is Cause.BEHIND_BLOCKED_HEAD:

@@ -11,10 +11,13 @@ from kueue_exporter.core.codes import HOLDING_QUOTA, Code, attention_with
 from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import GroupKey, Job
 from kueue_exporter.schedulers.kueue.queues.causes import BLAMES_A_QUEUE, Route, cause_of
+from kueue_exporter.schedulers.kueue.queues.history import History
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO, Order, queue_order
 
 _UNEVALUATED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
+# Each costs every scrape a little. Past this, Workloads that ask for different amounts share a group.
+_MOST_GROUPS_BY_ASK = 4000
 
 
 class CheckKey(NamedTuple):
@@ -34,6 +37,8 @@ class Backlog(JobIndex):
         # By ClusterQueue and code.
         self.transitions: Counter[tuple[str, Code]] = Counter()
         self.disruptions: Counter[tuple[str, Code]] = Counter()
+        self.history = History()
+        self._groups_by_ask = 0
         # The route by which a group's Workloads were placed. None where it was not the same for all.
         self._placed_by: dict[GroupKey, Route | None] = {}
         self._queues_changed = False
@@ -49,7 +54,7 @@ class Backlog(JobIndex):
             cluster_queue = route.cluster_queue or job.cluster_queue
         strategy = route.strategy if diagnosis.in_queue else ""
         unevaluated = code in _UNEVALUATED or (route.both_active and code in BLAMES_A_QUEUE)
-        return GroupKey(
+        key = GroupKey(
             job.namespace,
             job.local_queue,
             cluster_queue,
@@ -61,11 +66,15 @@ class Backlog(JobIndex):
             strategy,
             unevaluated and strategy != "",
             diagnosis.variant,
+            job.ask if strategy else None,
         )
+        crowded = self._groups_by_ask >= _MOST_GROUPS_BY_ASK and key not in self.groups
+        return key._replace(ask=None) if crowded else key
 
     def add(self, job: Job) -> Group:
         group = super().add(job)
         key = group.key
+        self._groups_by_ask += len(group.jobs) == 1 and key.ask is not None
         if len(group.jobs) == 1 or self._queues_changed or self._groups_to_check:
             route = self.queues.route(job.namespace, job.local_queue)
             self._placed_by[key] = route if self._placed_by.get(key, route) == route else None
@@ -91,10 +100,13 @@ class Backlog(JobIndex):
         group = super().remove(job)
         if not group.jobs:
             del self._placed_by[group.key]
+            self._groups_by_ask -= group.key.ask is not None
         return group
 
     def replace(self, old: Job | None, new: Job | None, first_list: bool) -> None:
         super().replace(old, new, first_list)
+        if new and new.reservation:
+            self.history.note(new)
         if first_list or new is None or new.key is None or new.key.variant:
             return
         before, after = old.diagnosis if old and old.uid == new.uid else None, new.diagnosis

@@ -23,7 +23,7 @@ class CohortTrees:
     """The nominal quota of each tree of cohorts."""
 
     def __init__(self, queues: Iterable[ClusterQueue], cohorts: Iterable[Cohort], complete: bool) -> None:
-        cohorts = list(cohorts)
+        queues, cohorts = list(queues), list(cohorts)
         self._complete = complete
         self._parents = {cohort.name: cohort.parent for cohort in cohorts}
         self._totals: defaultdict[str | None, Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -32,6 +32,16 @@ class CohortTrees:
             total = self._totals[self._root(name)]
             for quota in quotas:
                 total[quota.flavor, quota.resource] += quota.nominal
+        self._members: defaultdict[str | None, list[str]] = defaultdict(list)
+        for queue in sorted(queues, key=lambda queue: queue.name):
+            self._members[queue.cohort and self._root(queue.cohort)].append(queue.name)
+
+    def members(self, queue: ClusterQueue) -> list[str]:
+        """The ClusterQueues of its tree. Empty for a tree that we cannot see whole, or that is a cycle."""
+        if not queue.cohort:
+            return [queue.name]
+        root = self._root(queue.cohort) if self._complete else None
+        return self._members[root] if root else []
 
     def ceilings(self, queue: ClusterQueue) -> Ceilings:
         root = self._root(queue.cohort) if self._complete else None

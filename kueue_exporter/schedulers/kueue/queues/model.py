@@ -28,6 +28,7 @@ class Quota(NamedTuple):
     resource: str
     nominal: int
     borrowing_limit: int | None
+    lending_limit: int | None = None
 
 
 class Reservation(NamedTuple):
@@ -56,8 +57,13 @@ class ClusterQueue:
     usage_based: bool
     quotas: tuple[Quota, ...]
     activity: Activity
+    # Its preemption policies: withinClusterQueue and reclaimWithinCohort.
+    preempts_within: str
+    reclaims: str
     # Left out of equality: usage changes with every admission, and no cause depends on it.
     reservations: tuple[Reservation, ...] = field(compare=False)
+    # How many Workloads hold them.
+    reserving: int = field(compare=False)
     edited: int = field(compare=False)
 
     @property
@@ -128,6 +134,9 @@ def read_cluster_queue(queue: api.ClusterQueue) -> ClusterQueue:
         usage_based=spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing",
         quotas=_quotas(spec.resource_groups),
         activity=_activity(queue.status),
+        preempts_within=spec.preemption.within_cluster_queue,
+        reclaims=spec.preemption.reclaim_within_cohort,
+        reserving=queue.status.reserving_workloads,
         reservations=tuple(Reservation(*key, *amounts) for key, amounts in reservations.items()),
         edited=_edited(queue.metadata),
     )
@@ -167,6 +176,7 @@ def _quotas(groups: tuple[api.ResourceGroup, ...]) -> tuple[Quota, ...]:
             quota.name,
             parse_quantity(quota.nominal_quota),
             None if quota.borrowing_limit is None else parse_quantity(quota.borrowing_limit),
+            None if quota.lending_limit is None else parse_quantity(quota.lending_limit),
         )
         for index, group in enumerate(groups)
         for flavor in group.flavors

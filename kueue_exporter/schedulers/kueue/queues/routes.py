@@ -53,13 +53,21 @@ class Queues:
             ceilings=self._ceilings_of(cluster),
         )
 
+    def tree(self, name: str) -> list[model.ClusterQueue]:
+        """The ClusterQueues that share quota with this one, itself included. Empty if that is not known."""
+        queue = self.cluster.get(name) if self.cluster.knows() else None
+        return list(filter(None, map(self.cluster.get, self._cohort_trees().members(queue)))) if queue else []
+
     def _ceilings_of(self, queue: model.ClusterQueue) -> Ceilings:
         if queue.name not in self._ceilings:
-            if self._trees is None:
-                complete = self.cluster.complete and self.cohorts.complete
-                self._trees = CohortTrees(self.cluster.records(), self.cohorts.records(), complete)
-            self._ceilings[queue.name] = self._trees.ceilings(queue)
+            self._ceilings[queue.name] = self._cohort_trees().ceilings(queue)
         return self._ceilings[queue.name]
+
+    def _cohort_trees(self) -> CohortTrees:
+        if self._trees is None:
+            complete = self.cluster.complete and self.cohorts.complete
+            self._trees = CohortTrees(self.cluster.records(), self.cohorts.records(), complete)
+        return self._trees
 
     def _note(self, changes: Changes[Any], _first_list: bool) -> None:
         if any(old != new for old, new in changes):

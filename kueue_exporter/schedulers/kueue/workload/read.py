@@ -8,7 +8,7 @@ from kueue_exporter.core.job import WORKLOAD, Amounts, Job
 from kueue_exporter.core.settings import PodsReadyTimeouts
 from kueue_exporter.kube.meta import main_owner
 from kueue_exporter.schedulers.kueue.api import Workload
-from kueue_exporter.schedulers.kueue.workload import history, resources
+from kueue_exporter.schedulers.kueue.workload import admission, history, resources
 from kueue_exporter.schedulers.kueue.workload.classify import classify
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions
 
@@ -39,4 +39,7 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
         queued_since=history.queued_since(workload, conditions),
         requests=requests,
         minimums=minimums,
+        reservation=admission.reservation(workload, conditions) if diagnosis.phase is not PENDING else None,
+        time_limit=admission.time_limit(workload),
+        preemptor_uid=admission.preemptor_uid(conditions),
     )

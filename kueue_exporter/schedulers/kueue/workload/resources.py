@@ -1,6 +1,6 @@
 """What a Workload asks for or holds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
@@ -12,7 +12,7 @@ from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.quantity import MILLI, Quantity, parse_quantity
-from kueue_exporter.schedulers.kueue.api import PodSet, Workload
+from kueue_exporter.schedulers.kueue.api import PodSet, PodSetAssignment, Workload
 
 T = TypeVar("T")
 # A sweep repeats a few short requests, and its Workloads share one copy of what is read from them.
@@ -68,18 +68,23 @@ def held(workload: Workload) -> Amounts:
     assignments = workload.status.admission.pod_set_assignments
     if len(assignments) == 1 and not workload.status.reclaimable_pods:
         return _usage(bytes(assignments[0].resource_usage))
-    # The admission stays as it was written, but Kueue has given the quota of finished pods to others.
-    counts = {pod_set.name: pod_set.count for pod_set in workload.spec.pod_sets}
-    reclaimed = {pods.name: pods.count for pods in workload.status.reclaimable_pods}
     whole: dict[str, int] = {}
-    for assignment in assignments:
-        wanted = counts.get(assignment.name, 0)
-        admitted = left = max(assignment.count or wanted, 1)
-        if assignment.name in reclaimed:
-            left = min(max(wanted - reclaimed[assignment.name], 0), admitted)
-        usage = _usage(bytes(assignment.resource_usage))
-        _add(whole, ((name, amount * left // admitted) for name, amount in usage))
+    for _, amounts in held_by_pod_set(workload):
+        _add(whole, amounts)
     return _without_zeros(whole.items())
+
+
+def held_by_pod_set(workload: Workload) -> Iterator[tuple[PodSetAssignment, Amounts]]:
+    """The admission stays as it was written, but Kueue has given the quota of finished pods to others."""
+    reclaimed = {pods.name: pods.count for pods in workload.status.reclaimable_pods}
+    for assignment in workload.status.admission.pod_set_assignments:
+        usage = _usage(bytes(assignment.resource_usage))
+        if assignment.name in reclaimed:
+            wanted = next((each.count for each in workload.spec.pod_sets if each.name == assignment.name), 0)
+            admitted = max(assignment.count or wanted, 1)
+            left = min(max(wanted - reclaimed[assignment.name], 0), admitted)
+            usage = tuple((name, amount * left // admitted) for name, amount in usage)
+        yield assignment, usage
 
 
 def requested(workload: Workload) -> tuple[Amounts, tuple[Amounts, ...]]:

@@ -1,0 +1,1 @@
+"""Whether a job would start, asked before it is submitted."""

@@ -1,0 +1,149 @@
+"""The quota in use at one moment: what a pending Workload lacks, and who holds it."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from itertools import chain
+
+from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code
+from kueue_exporter.core.index import Group
+from kueue_exporter.core.job import Ask, FlavorResource, GroupKey, Holding, Job, Usage
+from kueue_exporter.schedulers.kueue.queues import quota
+from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
+from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
+from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, Shortage
+
+MOST_HOLDERS = 20
+FOR_QUOTA = frozenset({Code.INSUFFICIENT_QUOTA, Code.WAITING_FOR_PREEMPTION})
+# Kueue takes their quota back at once, whatever their conditions say.
+_DEACTIVATED = (Code.DEACTIVATED, Code.DEACTIVATED_BY_KUEUE)
+_IN_ITS_TURN = (None, Cause.BEHIND_WAITING_HEAD, Cause.QUEUE_RECOVERED)
+
+
+def waits_for_quota(key: GroupKey) -> bool:
+    """Or for its turn. Nothing else is known to stand in its way."""
+    in_turn = bool(key.strategy) and key.attention is Attention.WAITING and key.cause in _IN_ITS_TURN
+    return in_turn and (key.unevaluated or key.code in FOR_QUOTA)
+
+
+def usage_of(job: Job, queue: ClusterQueue) -> Usage:
+    """An admission that names no flavor is counted against the first that has the resource."""
+    usage = job.reservation.usage if job.reservation else ()
+    if all(where.flavor for where, _ in usage):
+        return usage
+    first = {each.resource: each.flavor for each in reversed(queue.quotas)}
+    return tuple(
+        (FlavorResource(flavor or first.get(resource, ""), resource), amount)
+        for (flavor, resource), amount in usage
+    )
+
+
+class QuotaUsage:
+    """Each tree of cohorts is worked out when it is first asked about."""
+
+    def __init__(self, backlog: Backlog) -> None:
+        self._backlog = backlog
+        self._queues = backlog.queues
+        self._nodes: dict[str, QuotaNode | None] = {}
+        self._shortages: dict[tuple[str, Ask], Shortage | None] = {}
+
+    def node(self, name: str) -> QuotaNode | None:
+        if name not in self._nodes:
+            tree = self._queues.tree(name)
+            nodes = quota.quota_nodes(tree, self._queues.cohorts.get)
+            for queue in tree:
+                nodes[queue.name].take(self._in_use(queue))
+            self._nodes |= {name: None, **nodes}
+        return self._nodes[name]
+
+    def demands(self, name: str) -> Callable[[Ask], Demand]:
+        """What a Workload would use of that ClusterQueue. The function outlasts the view."""
+        node = self.node(name)
+        return cache(lambda ask: quota.demand_of(node, ((each, frozenset()) for each in ask)) if node else ())
+
+    def shortage(self, name: str, ask: Ask) -> Shortage | None:
+        """What it lacks, or else what more Workloads wait for than is free."""
+        if (name, ask) not in self._shortages:
+            node, demand = self.node(name), self.demands(name)(ask)
+            found = (quota.find_shortage(node, demand) or self._contested(node, demand)) if node else None
+            self._shortages[name, ask] = found
+        return self._shortages[name, ask]
+
+    def _contested(self, node: QuotaNode, demand: Demand) -> Shortage | None:
+        """In a backlog, quota is free for a moment between one Workload's end and the next one's start."""
+        tree = self._queues.tree(node.name)
+        for where, asked in quota.assign_flavors(node, demand) or ():
+            free, wanted = (
+                node.available(where),
+                sum(self._wanted[each.name, where.resource] for each in tree),
+            )
+            if wanted > free and 2 * free <= node.most(where):
+                return Shortage(*where, asked, free, lent=False)
+        return None
+
+    def borrowers(self, name: str, where: FlavorResource) -> list[str]:
+        """The other ClusterQueues of its tree that use more than their nominal quota, the most first."""
+        others = (self.node(queue.name) for queue in self._queues.tree(name) if queue.name != name)
+        amounts = sorted((-node.borrowed(where), node.name) for node in others if node)
+        return [name for amount, name in amounts if amount]
+
+    def holding(self, name: str) -> Iterator[Job]:
+        jobs = chain.from_iterable(group.jobs for group in self._holding_groups.get(name, ()))
+        return (job for job in jobs if job.reservation)
+
+    def holders(self, name: str, where: FlavorResource) -> list[Holding]:
+        """In its own queue, and those that borrow. An empty flavor stands for any."""
+        found = list(self._holders_in(name, where))
+        for other in self.borrowers(name, where):
+            found += (each for each in self._holders_in(other, where) if each.borrowed)
+        return heapq.nsmallest(
+            MOST_HOLDERS,
+            found,
+            key=lambda each: (-each.amount, each.since, each.job.namespace, each.job.name),
+        )
+
+    def _holders_in(self, name: str, where: FlavorResource) -> Iterator[Holding]:
+        """Kueue does not say which Workloads borrow. These are the ones that it would preempt first."""
+        node, queue = self.node(name), self._queues.cluster.get(name)
+        to_return = node.borrowed(where) if node else 0
+        for job in sorted(self.holding(name), key=_preemption_order):
+            assert job.reservation is not None
+            usage = usage_of(job, queue) if queue else job.reservation.usage
+            amount = sum(
+                held
+                for (flavor, resource), held in usage
+                if resource == where.resource and where.flavor in ("", flavor)
+            )
+            if amount:
+                yield Holding(job, name, where.resource, amount, job.reservation.since, to_return > 0)
+                to_return -= amount
+
+    def _in_use(self, queue: ClusterQueue) -> Usage:
+        """Its status counts the Workloads that we cannot see, too."""
+        if queue.reservations:
+            return tuple(
+                (FlavorResource(each.flavor, each.resource), each.total) for each in queue.reservations
+            )
+        return tuple(chain.from_iterable(usage_of(job, queue) for job in self.holding(queue.name)))
+
+    @cached_property
+    def _wanted(self) -> Counter[tuple[str, str]]:
+        """By ClusterQueue and resource."""
+        wanted: Counter[tuple[str, str]] = Counter()
+        for key, group in self._backlog.groups.items():
+            for resource, amount in group.requests.items() if waits_for_quota(key) else ():
+                wanted[key.cluster_queue, resource] += amount
+        return wanted
+
+    @cached_property
+    def _holding_groups(self) -> dict[str, list[Group]]:
+        groups = defaultdict(list)
+        for key, group in self._backlog.groups.items():
+            if key.phase in HOLDING_QUOTA and key.code not in _DEACTIVATED:
+                groups[key.cluster_queue].append(group)
+        return groups
+
+
+def _preemption_order(job: Job) -> tuple[int, int, str, str]:
+    return job.priority or 0, -job.reservation.since if job.reservation else 0, job.namespace, job.name

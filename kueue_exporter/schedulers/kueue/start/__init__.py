@@ -1,0 +1,1 @@
+"""When a pending Workload is likely to start."""

@@ -1,0 +1,151 @@
+"""From the Workloads of a tree of ClusterQueues to the start of each that waits."""
+
+import heapq
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from kueue_exporter.base.text import counted
+from kueue_exporter.core.job import Ask, Job
+from kueue_exporter.core.starts import Outlook
+from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.schedulers.kueue.queues.history import PastRun
+from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
+from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode
+from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
+from kueue_exporter.schedulers.kueue.queues.usage import usage_of
+from kueue_exporter.schedulers.kueue.start.estimate import Forecast
+from kueue_exporter.schedulers.kueue.start.replay import Holding, Pending, QueueState
+from kueue_exporter.schedulers.kueue.start.run_times import MIN_FINISHED, Run, RunTimes, Traits
+
+# No replay goes deeper into a queue, or looks further back at its submissions.
+_MOST_PENDING, _MOST_RECENT = 400, 100
+
+
+@dataclass(frozen=True)
+class QueueJobs:
+    """A ClusterQueue at one moment. Nothing here changes afterwards."""
+
+    queue: ClusterQueue
+    # With nothing in use.
+    node: QuotaNode
+    holding: Sequence[Job]
+    pending: Sequence[Job]
+    past: Sequence[PastRun]
+    demand: Callable[[Ask], Demand]
+
+
+class TreeOutlook:
+    def __init__(self, tree: Mapping[str, QueueJobs], max_steps: int, now: float) -> None:
+        self._tree = tree
+        self._max_steps = max_steps
+        self._now = now
+
+    def of(self, job: Job, cluster_queue: str) -> Outlook:
+        if self._lacks_holders:
+            return Outlook(why_not="the Workloads that hold the quota cannot be seen")
+        run_times, source = self._run_times[cluster_queue]
+        if run_times.finished < MIN_FINISHED:
+            seen = counted(run_times.finished, "finished Workload")
+            return Outlook(why_not=f"{source} has too little history ({seen}, and it takes {MIN_FINISHED})")
+        ahead = bisect_left(self._pending[cluster_queue], _order(job), key=_order)
+        wait = self._forecast.wait(list(self._tree).index(cluster_queue), ahead)
+        if wait is None:
+            return Outlook(why_not="a replay of its queue never reaches it")
+        method = f"{wait.replays} replays of the queue" if wait.replays else "The pace of the queue"
+        evidence = f"{run_times.finished:,} finished and {run_times.running:,} running Workloads of {source}"
+        basis = f"{method}, with {ahead:,} ahead of it and run times drawn from {evidence}."
+        return Outlook(wait.likely, wait.shortest, wait.longest, basis)
+
+    @cached_property
+    def _lacks_holders(self) -> bool:
+        """As in a file of one namespace. A queue's status lags, so a small difference says nothing."""
+        counted_by_kueue = sum(jobs.queue.reserving for jobs in self._tree.values())
+        return 2 * sum(len(jobs.holding) for jobs in self._tree.values()) < counted_by_kueue
+
+    @cached_property
+    def _pending(self) -> dict[str, list[Job]]:
+        return {name: sorted(jobs.pending, key=_order) for name, jobs in self._tree.items()}
+
+    @cached_property
+    def _run_times(self) -> dict[str, tuple[RunTimes, str]]:
+        """A queue with too little history of its own goes by that of its cohort."""
+        runs = {name: list(self._runs(jobs)) for name, jobs in self._tree.items()}
+        known = {
+            name: (RunTimes(runs[name]), f"ClusterQueue {name}")
+            for name, jobs in self._tree.items()
+            if len(jobs.past) >= MIN_FINISHED or len(runs) == 1
+        }
+        if len(known) == len(runs):
+            return known
+        cohort = next(iter(self._tree.values())).node.root.name
+        pooled = RunTimes(run for each in runs.values() for run in each), f"cohort {cohort}"
+        return dict.fromkeys(runs, pooled) | known
+
+    def _runs(self, jobs: QueueJobs) -> Iterable[Run]:
+        # Runs that ended before the oldest that we know of are lost, so no run counts until then.
+        watched_from = jobs.past[0].until if jobs.past else self._now
+        for run in jobs.past:
+            traits = _traits(run.usage, run.time_limit)
+            yield Run(max(run.until - run.since, 1), True, traits, max(watched_from - run.since, 0))
+        for job in jobs.holding:
+            if (held := job.reservation) and held.until is None and held.since < self._now:
+                traits = _traits(held.usage, job.time_limit)
+                yield Run(self._now - held.since, False, traits, max(watched_from - held.since, 0))
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        return Forecast([self._state(name, jobs) for name, jobs in self._tree.items()], self._max_steps)
+
+    def _state(self, name: str, jobs: QueueJobs) -> QueueState:
+        queue = jobs.queue
+        return QueueState(
+            jobs.node,
+            self._run_times[name][0],
+            [self._holding(job, queue) for job in sorted(jobs.holding, key=_order)],
+            [self._waiting(job, jobs) for job in self._pending[name][:_MOST_PENDING]],
+            [] if queue.stopped or queue.fault else self._recent(jobs),
+            queue.strategy == STRICT_FIFO,
+            queue.preempts_within,
+            queue.reclaims,
+        )
+
+    def _holding(self, job: Job, queue: ClusterQueue) -> Holding:
+        assert job.reservation is not None
+        usage, age = usage_of(job, queue), max(self._now - job.reservation.since, 0)
+        # One that is being evicted is about to give its quota back.
+        traits = _traits(usage, max(int(age), 1) if job.diagnosis.evicting else job.time_limit)
+        return Holding(job.priority or 0, job.queued_since - self._now, usage, age, traits)
+
+    def _waiting(self, job: Job, jobs: QueueJobs) -> Pending:
+        demand = ((usage_of(job, jobs.queue),),) if job.reservation else jobs.demand(job.ask)
+        traits = _traits([part for choices in demand if choices for part in choices[0]], job.time_limit)
+        return Pending(job.priority or 0, job.queued_since - self._now, demand, traits)
+
+    def _recent(self, jobs: QueueJobs) -> list[Pending]:
+        latest = heapq.nlargest(
+            _MOST_RECENT,
+            (*jobs.pending, *jobs.holding),
+            key=lambda job: (job.queued_since, job.uid, job.name),
+        )
+        recent = [self._waiting(job, jobs) for job in latest]
+        recent += (
+            Pending(
+                run.priority,
+                run.queued_since - self._now,
+                ((run.usage,),),
+                _traits(run.usage, run.time_limit),
+            )
+            for run in jobs.past
+        )
+        return heapq.nlargest(_MOST_RECENT, recent, key=lambda workload: workload.queued)
+
+
+def _order(job: Job) -> tuple[int, int, str, str, str]:
+    return -(job.priority or 0), job.queued_since, job.uid, job.namespace, job.name
+
+
+def _traits(usage: Iterable[tuple[tuple[str, str], int]], limit: int | None) -> Traits:
+    accelerators = sum(amount for (_, resource), amount in usage if "/" in resource)
+    return Traits((accelerators // MILLI).bit_length(), limit)

@@ -1,0 +1,64 @@
+"""Copies what an estimate needs, so that the long work can go on while Workloads change."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+
+from kueue_exporter.core.index import Group
+from kueue_exporter.core.job import GroupKey, Job
+from kueue_exporter.core.starts import Outlook
+from kueue_exporter.schedulers.kueue.queues import quota
+from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
+from kueue_exporter.schedulers.kueue.queues.usage import QuotaUsage, waits_for_quota
+from kueue_exporter.schedulers.kueue.start.outlook import QueueJobs, TreeOutlook
+
+# Steps of a replay, at about 20 µs each: for one tree of cohorts, and for all that have a backlog.
+# A tree's share must not depend on what is asked, or a page and a single answer would differ.
+_STEPS_PER_TREE, _STEPS_IN_ALL = 16_000, 48_000
+
+
+class Snapshots:
+    def __init__(
+        self, backlog: Backlog, usage: QuotaUsage, groups: Iterable[tuple[GroupKey, Group]], now: float
+    ) -> None:
+        self._backlog = backlog
+        self._usage = usage
+        self._now = now
+        self._trees: dict[str, TreeOutlook] = {}
+        self._pending: defaultdict[str, list[Job]] = defaultdict(list)
+        for key, group in groups:
+            if waits_for_quota(key) and not key.variant:
+                self._pending[key.cluster_queue] += group.jobs
+
+    def add(self, job: Job, cluster_queue: str) -> None:
+        """As if it had been submitted."""
+        self._pending[cluster_queue].append(job)
+
+    def outlook(self, job: Job, cluster_queue: str) -> Callable[[], Outlook]:
+        tree = self._backlog.queues.tree(cluster_queue)
+        if not tree:
+            return partial(Outlook, why_not="not all of its cohort can be seen")
+        if cluster_queue not in self._trees:
+            self._trees |= dict.fromkeys((queue.name for queue in tree), self._copy(cluster_queue))
+        return partial(self._trees[cluster_queue].of, job, cluster_queue)
+
+    def _copy(self, cluster_queue: str) -> TreeOutlook:
+        tree, backlog = self._backlog.queues.tree(cluster_queue), self._backlog
+        nodes = quota.quota_nodes(tree, backlog.queues.cohorts.get)
+        jobs = {
+            queue.name: QueueJobs(
+                queue,
+                nodes[queue.name],
+                list(self._usage.holding(queue.name)),
+                self._pending.get(queue.name, []),
+                list(backlog.history.runs.get(queue.name, ())),
+                self._usage.demands(queue.name),
+            )
+            for queue in tree
+        }
+        return TreeOutlook(jobs, self._steps_per_tree, self._now)
+
+    @cached_property
+    def _steps_per_tree(self) -> int:
+        trees = {tree[0].name for name in self._pending if (tree := self._backlog.queues.tree(name))}
+        return min(_STEPS_PER_TREE, _STEPS_IN_ALL // max(len(trees), 1))

@@ -1,0 +1,54 @@
+"""What a Workload holds or held, flavor by flavor, since when, and who last took it away."""
+
+import re
+from functools import lru_cache
+
+from kueue_exporter.base.text import MAX_NAME_LENGTH
+from kueue_exporter.base.times import parse_time
+from kueue_exporter.core.job import Amounts, FlavorResource, Reservation, Usage
+from kueue_exporter.schedulers.kueue.api import Workload
+from kueue_exporter.schedulers.kueue.workload import resources
+from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
+
+_PREEMPTOR = re.compile(r"accommodate a workload \(UID: ([^\s,)]{1,64})")
+
+
+def reservation(workload: Workload, conditions: Conditions) -> Reservation | None:
+    reserved = conditions.true.get("QuotaReserved") or conditions.true.get("Admitted")
+    since = changed_at(reserved) if reserved else None
+    if since is None:
+        return None
+    finished, evicted = conditions.true.get("Finished"), conditions.true.get("Evicted")
+    until = changed_at(finished) if finished else parse_time(workload.metadata.deletion_timestamp)
+    if until is None and evicted and evicted.reason.endswith("MaximumExecutionTimeExceeded"):
+        until = changed_at(evicted)
+    by_pod_set = tuple(
+        [(tuple(each.flavors.items()), amounts) for each, amounts in resources.held_by_pod_set(workload)]
+    )
+    return Reservation(_usage(by_pod_set), since, until)
+
+
+@lru_cache(maxsize=1024)
+def _usage(by_pod_set: tuple[tuple[tuple[tuple[str, str], ...], Amounts], ...]) -> Usage:
+    usage: dict[FlavorResource, int] = {}
+    for flavors, amounts in by_pod_set:
+        for resource, amount in amounts:
+            where = FlavorResource(dict(flavors).get(resource, "")[:MAX_NAME_LENGTH], resource)
+            usage[where] = usage.get(where, 0) + amount
+    return tuple(item for item in usage.items() if item[1])
+
+
+def time_limit(workload: Workload) -> int | None:
+    """Kueue counts earlier admissions against maximumExecutionTimeSeconds."""
+    limit, status = workload.spec.maximum_execution_time_seconds, workload.status
+    if limit is None:
+        return None
+    used = status.accumulated_past_execution_time_seconds or status.accumulated_past_exexcution_time_seconds
+    return max(limit - (used or 0), 1)
+
+
+def preemptor_uid(conditions: Conditions) -> str:
+    """The message outlives the preemption, behind "Previously"."""
+    condition = conditions.all.get("Preempted") or conditions.all.get("Evicted")
+    named = _PREEMPTOR.search(condition.message) if condition else None
+    return named[1] if named else ""
