@@ -192,6 +192,27 @@ groups:
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueWorkloadsEvictionLoop.md
 
+      - alert: KueueWorkloadsPreemptionLoop
+        expr: |
+          max by (cluster, namespace, cluster_queue, team) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="preemption_loop"}[3m]) > 0
+          )
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: A Workload in {{ $labels.namespace }} is preempted again and again.
+          description: >-
+            {{ $page := "" -}}
+            {{ $these := printf "{trouble='preemption_loop', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
+            {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
+            Workload(s) in {{ $labels.namespace }} are preempted again and again, and may never finish.
+            {{- range printf "max(last_over_time(kueue_exporter_workloads_max_evictions{reason='Preempted', cluster=%q, namespace=%q, cluster_queue=%q}[3m]))" $labels.cluster $labels.namespace $labels.cluster_queue | query }}
+            One has been preempted {{ .Value }} times.{{ end }} Raise its priority, or keep it within nominal quota.
+            {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
+            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueWorkloadsPreemptionLoop.md
+
       - alert: KueueWorkloadsDeactivated
         expr: |
           max by (cluster, namespace, cluster_queue, team) (
@@ -205,7 +226,7 @@ groups:
             {{ $page := "" -}}
             {{ $these := printf "{trouble='deactivated', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
             Kueue has deactivated {{ $value }} Workload(s) in {{ $labels.namespace }}.
-            Fix the cause and set spec.active to true, or delete the job.
+            Fix the cause and submit the job again. Setting spec.active to true does not requeue it.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}

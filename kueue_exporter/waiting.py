@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_namespace
-from kueue_exporter.core.codes import FINISHED, Attention, Code
+from kueue_exporter.core.codes import FINISHED, Code
 from kueue_exporter.core.job import POD_GROUP, Job
 from kueue_exporter.core.queries import Target, find_target
 from kueue_exporter.core.rows import Row, make_row
@@ -144,7 +144,7 @@ class _Waiter:
             self._end("admitted", f"{label} is admitted.")
         else:
             self._gone_since = None
-            troubled = row.attention == Attention.ACTION_NEEDED and self.workloads.up
+            troubled = view.never_starts(job) and self.workloads.up
             self._troubled_since = (self._troubled_since or now) if troubled else None
             if self._fail_fast and now - (self._troubled_since or now) >= _ACTION_NEEDED_SECONDS:
                 self._end("action_needed", f"{label} will not be admitted as things stand. {row.summary}")

@@ -37,7 +37,7 @@ def test_every_metric_is_documented_and_no_other():
 
 
 def test_the_causes_stand_in_their_order_with_their_attention():
-    section = (DOCS / "codes.md").read_text().partition("## Causes")[2]
+    section = (DOCS / "codes.md").read_text().partition("## Causes")[2].partition("\n## ")[0]
     assert re.findall(r"^\| `(\w+)` \| (\w+) \|", section, re.MULTILINE) == list(ATTENTION_OF_CAUSE.items())
 
 

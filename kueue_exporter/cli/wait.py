@@ -12,7 +12,7 @@ _EXIT_STATUS = {"admitted": 0, "timed_out": 3, "deleted": 4, "finished": 4, "act
 @click.argument("name", type=TARGET)
 @flag("--namespace", "-n", type=NAMESPACE, help="Default: that of the kubeconfig's context.")
 @flag("--timeout", type=DURATION, default="30s", help="How long to wait. 0 looks once.")
-@flag("--fail-fast", is_flag=True, help="Give up once the Workload has needed action for 5 s.")
+@flag("--fail-fast", is_flag=True, help="Give up once it has needed action, or fitted no flavor, for 5 s.")
 @output_flag
 @cluster_flags
 def wait(

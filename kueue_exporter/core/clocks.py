@@ -189,7 +189,7 @@ class Clocks:
         groups = [
             (key, (key, view.queue_state(key), group.jobs.copy()))
             for key, group in view.groups()
-            if key.attention is not Attention.NONE or group.has_clocks()
+            if key.attention is not Attention.NONE or key.detail or group.has_clocks()
         ]
         yield
         labelled, _ = view.fold(label_groups(groups), self._settings.max_groups)

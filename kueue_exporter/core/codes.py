@@ -164,6 +164,15 @@ class Detail(StrEnum):
 
     QUOTA_IN_USE = auto()
     QUOTA_LENT = auto()
+    # Pending, where Kueue's own words are absent or misleading.
+    TOPOLOGY_BUSY = auto()
+    TOPOLOGY_TOO_SMALL = auto()
+    TOPOLOGY_LABELS_MISSING = auto()
+    COHORT_CYCLE = auto()
+    NOT_REQUEUED = auto()
+    NEEDS_REPLACEMENT_PODS = auto()
+    CONTROLLER_DOWN = auto()
+    PREEMPTION_LOOP = auto()
 
 
 class Trouble(StrEnum):
@@ -175,6 +184,7 @@ class Trouble(StrEnum):
     NEED_ACTION = auto()
     STUCK = auto()
     EVICTION_LOOP = auto()
+    PREEMPTION_LOOP = auto()
     PODS_NOT_READY = auto()
     STALLED = auto()
     ADMISSION_CHECK_SLOW = auto()

@@ -86,7 +86,7 @@ def find_incidents(
     asked = {Subject(job.kind, job.namespace, job.name) for job in about}
     for view in views:
         for key, group in view.groups():
-            if key.attention is Attention.NONE or key.variant:
+            if (key.attention is Attention.NONE and not key.detail) or key.variant:
                 continue
             if root := view.root(key):
                 if (root.trouble, root.subject) not in roots:

@@ -86,6 +86,15 @@ class Diagnosis(msgspec.Struct, frozen=True, gc=False):
     # Reasons with their counts.
     evictions: tuple[tuple[str, int], ...] = ()
     checks: tuple[Check, ...] = ()
+    # Why the scheduler will never come back to it, where the object alone shows that.
+    dead_end: Detail | None = None
+    # It is deactivated, so its quota is free, though its status still shows a reservation.
+    released: bool = False
+    # It takes the place of a smaller Workload of the same elastic job.
+    grows: bool = False
+    # The worker clusters that it was offered to, and the one that took it.
+    workers: tuple[str, ...] = ()
+    worker: str = ""
 
 
 class GroupKey(NamedTuple):
@@ -135,9 +144,13 @@ class Job(msgspec.Struct, eq=False, gc=False):
     # The seconds for which it may still run, counted from its admission.
     time_limit: int | None = None
     preemptor_uid: str = ""
+    # Equal for pending jobs that the scheduler cannot tell apart.
+    shape: int = 0
 
     # Only the fields below change once it has been read.
 
+    # When it was last preempted, once that has happened often enough to be a loop.
+    last_preempted: int = 0
     # Its group in the index. None once it has been replaced or deleted.
     key: GroupKey | None = None
     # When each of its troubles began, as of the last review. It passes to the object's next version.

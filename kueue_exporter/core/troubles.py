@@ -11,6 +11,7 @@ from kueue_exporter.core.codes import (
     Attention,
     Cause,
     Code,
+    Detail,
     Trouble,
 )
 from kueue_exporter.core.job import POD_GROUP, Check, GroupKey, Job
@@ -48,6 +49,7 @@ TROUBLES = {
     Trouble.NEED_ACTION: Policy("KueueWorkloadsNeedAction", _WARNING, _TEAM, 300),
     Trouble.STUCK: Policy("KueueWorkloadsStuck", _WARNING, _TEAM, 1800),
     Trouble.EVICTION_LOOP: Policy("KueueWorkloadsEvictionLoop", _WARNING, _TEAM),
+    Trouble.PREEMPTION_LOOP: Policy("KueueWorkloadsPreemptionLoop", _WARNING, _TEAM),
     Trouble.PODS_NOT_READY: Policy("KueuePodsNotReady", _WARNING, _TEAM, 900, transient=True),
     Trouble.STALLED: Policy("KueueWorkloadsStalled", _WARNING, _TEAM, 900, transient=True),
     Trouble.ADMISSION_CHECK_SLOW: Policy("KueueAdmissionCheckSlow", _WARNING, _TEAM, 3600, transient=True),
@@ -77,6 +79,8 @@ NEED_THE_QUEUES = OF_THE_QUEUE | {Trouble.HOLDING_QUOTA}
 GOES_ON_THROUGH = {Trouble.STUCK: Trouble.NEED_ACTION, Trouble.WAITING_LONG: Trouble.STALLED}
 
 _TIMEOUTS_IN_A_LOOP = 3
+PREEMPTIONS_IN_A_LOOP = 5
+_PREEMPTION_LOOP_SECONDS = 3600
 # How long Kueue gets to act on a retry that has fallen due.
 _RETRY_GRACE_SECONDS = 120
 _OWN_CAUSES = NOT_RELEASED | {None, Cause.PODS_NOT_READY}
@@ -92,7 +96,7 @@ class QueueState(NamedTuple):
     # They could be seen before, so a cause that lies in them may be out of date.
     stale: bool = False
     draining: bool = False
-    # Another job in the ClusterQueue waits for quota.
+    # Another job in the ClusterQueue waits for quota or for nodes, or may do so out of our sight.
     backlog: bool = False
     controller_down_since: int | None = None
     # Admission checks that stay Pending while all is well.
@@ -116,11 +120,17 @@ def troubles_of(job: Job, key: GroupKey, queue: QueueState, now: float) -> list[
             found.append(Trouble.EVICTION_LOOP)
     elif key.cause is Cause.PODS_NOT_READY:
         found.append(Trouble.PODS_NOT_READY)
+    if job.last_preempted and is_in_a_preemption_loop(job, now):
+        found.append(Trouble.PREEMPTION_LOOP)
     if key.code is Code.DEACTIVATED_BY_KUEUE:
         found.append(Trouble.DEACTIVATED)
     if diagnosis.checks and slow_checks(job, key, queue, now):
         found.append(Trouble.ADMISSION_CHECK_SLOW)
     return found or ([Trouble.WAITING_LONG] if key.attention is Attention.WAITING else [])
+
+
+def is_in_a_preemption_loop(job: Job, now: float) -> bool:
+    return now - job.last_preempted < _PREEMPTION_LOOP_SECONDS
 
 
 def _trouble_with_admission(job: Job, key: GroupKey, queue: QueueState, now: float) -> Trouble | None:
@@ -129,13 +139,15 @@ def _trouble_with_admission(job: Job, key: GroupKey, queue: QueueState, now: flo
         return Trouble.BLOCKED
     if cause in QUEUE_FAULTS or (code is Code.CLUSTER_QUEUE_MISSING and not cause and queue.known):
         return Trouble.BROKEN
+    if cause is Cause.EVICTION_NOT_FINISHED and job.diagnosis.released:
+        return None
     if cause in NOT_RELEASED:
         return Trouble.HOLDING_QUOTA if _should_have_released(job, key, queue) else Trouble.STALLED
     if key.attention is Attention.ACTION_NEEDED:
         return None if code is Code.DEACTIVATED_BY_KUEUE else Trouble.NEED_ACTION
     if key.attention is Attention.UNKNOWN:
         return Trouble.STUCK
-    if cause or key.attention is not Attention.WAITING:
+    if cause or key.attention is not Attention.WAITING or key.detail is Detail.TOPOLOGY_BUSY:
         return None
     overdue = code is Code.REQUEUE_BACKOFF and (job.diagnosis.deadline or now) < now
     # In a backlog Kueue skips identical pending Workloads without updating their status.
@@ -144,7 +156,7 @@ def _trouble_with_admission(job: Job, key: GroupKey, queue: QueueState, now: flo
 
 
 def _should_have_released(job: Job, key: GroupKey, queue: QueueState) -> bool:
-    if key.phase not in HOLDING_QUOTA or queue.draining or not queue.known:
+    if key.phase not in HOLDING_QUOTA or job.diagnosis.released or queue.draining or not queue.known:
         return False
     # Only Kueue can release it, and its being down pages by itself.
     down_since, duration = queue.controller_down_since, TROUBLES[Trouble.HOLDING_QUOTA].duration
@@ -168,6 +180,8 @@ def began(trouble: Trouble, job: Job, key: GroupKey, queue: QueueState) -> float
         return max(diagnosis.since, queue.changed) if diagnosis.since else None
     if trouble is Trouble.STALLED and key.code is Code.REQUEUE_BACKOFF and not key.cause:
         return diagnosis.deadline
+    if trouble is Trouble.PREEMPTION_LOOP:
+        return job.last_preempted
     if trouble in (Trouble.PODS_NOT_READY, Trouble.EVICTION_LOOP):
         return diagnosis.timed_out_since or diagnosis.since
     return diagnosis.since

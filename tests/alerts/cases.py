@@ -252,6 +252,18 @@ CASES = [
         "/workloads/ml/job-train",
     ),
     Case(
+        "KueueWorkloadsPreemptionLoop",
+        "warning",
+        0,
+        one_workload(states.preempted_often),
+        IN_ML,
+        "A Workload in ml is preempted again and again.",
+        "1 Workload(s) in ml are preempted again and again, and may never finish. "
+        "One has been preempted 5 times. Raise its priority, or keep it within nominal quota.",
+        "The oldest is ml/job-train (Job train), preemption_loop: {summary}",
+        "/workloads/ml/job-train",
+    ),
+    Case(
         "KueueWorkloadsDeactivated",
         "info",
         0,
@@ -259,7 +271,7 @@ CASES = [
         IN_ML,
         "Kueue has deactivated Workloads in ml.",
         "Kueue has deactivated 1 Workload(s) in ml. "
-        "Fix the cause and set spec.active to true, or delete the job.",
+        "Fix the cause and submit the job again. Setting spec.active to true does not requeue it.",
         "The oldest is ml/job-train (Job train), deactivated_by_kueue: {summary}",
         "/workloads/ml/job-train",
     ),

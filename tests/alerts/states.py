@@ -100,6 +100,11 @@ def backing_off(when, evictions=1, minutes=2):
     return conditions, {"status": _timeouts(evictions) | requeue}
 
 
+def preempted_often(when):
+    conditions = [pending(SHORT, when=when), condition("Preempted", True, "InClusterQueue", when=when)]
+    return conditions, {"status": {"schedulingStats": {"evictions": [{"reason": "Preempted", "count": 5}]}}}
+
+
 def requeued(when, evictions=1):
     """Its backoff is over, and it waits for quota again."""
     conditions = [

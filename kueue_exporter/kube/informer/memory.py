@@ -34,7 +34,9 @@ class MemoryCluster:
     ) -> None:
         self._wanted = wanted
         self._objects: dict[Kind, dict[Key, bytes]] = {kind: {} for kind in installed}
+        self._versions: dict[Kind, set[str]] = {}
         for item in objects:
+            self._note_version(item)
             self._objects.setdefault(kind_of(item), {})[key_of(item)] = msgspec.json.encode(item)
         self._list_new_stores()
 
@@ -43,6 +45,7 @@ class MemoryCluster:
         if event_type not in CHANGES:
             return
         kind, raw = kind_of(item), msgspec.json.encode(item)
+        self._note_version(item)
         objects = self._objects.setdefault(kind, {})
         if event_type == "DELETED":
             objects.pop(key_of(item), None)
@@ -64,6 +67,7 @@ class MemoryCluster:
 
     def relist(self, store: AnyStore) -> None:
         objects = self._objects.get(_kind_in(store))
+        store.served = self._versions.setdefault(_kind_in(store), set())
         for namespace in store.health:
             if objects is None:
                 run_at_once(store.mark_not_installed(namespace))
@@ -73,6 +77,11 @@ class MemoryCluster:
             decoded = map(store.decoder.object, chosen)
             store.stage(listing, (item for item in decoded if store.scope.contains(item.metadata)))
             run_at_once(store.commit(listing))
+
+    def _note_version(self, item: JsonObject) -> None:
+        self._versions.setdefault(kind_of(item), set()).add(
+            str(item.get("apiVersion", "")).rpartition("/")[2]
+        )
 
     def _list_new_stores(self) -> None:
         # What one store holds can make a scheduler want another.

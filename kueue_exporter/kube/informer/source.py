@@ -55,7 +55,7 @@ class Source:
                 raise RequestFailed(Reason.NOT_FOUND, "the cluster no longer serves it", self.timing.refusal)
             await run_steps(store.mark_not_installed(self.namespace))
             return False
-        self._seemed_gone = False
+        self._seemed_gone, store.served = False, tuple(versions)
         store.mark_installed(self.namespace)
         versions.sort(key=lambda version: version == self._unwatchable)
         for version in versions:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -97,6 +97,8 @@ class Store(Generic[W, R]):
         self.scope = scope
         self.decoder = Decoder(wire_type)
         self.counts = Counts()
+        # The API versions in which it is served, as far as we know.
+        self.served: Collection[str] = ()
         # One list-and-watch for each namespace of the scope.
         self.health = {namespace: Health() for namespace in scope.namespaces or (ALL_NAMESPACES,)}
         self._read = read

@@ -106,7 +106,15 @@ def describe(inspection: Inspection, history: ConfigHistory, of_drift: list[AnyS
         yield replace(unknown, since=inspection.config.since, attention=Attention.UNKNOWN)
     for summary, advice in found.values():
         yield finding(Trouble.KAIWO_MISCONFIGURED, summary, advice)
-    if any(inspection.missing.values()):
+    if inspection.skips_topologies and (skipped := inspection.missing.get(Kind.TOPOLOGY)):
+        names = _listing(frozenset(name for _, name in skipped))
+        yield finding(
+            Trouble.KAIWO_MISCONFIGURED,
+            f"Kaiwo cannot make Topology {names}: it writes v1alpha1, "
+            "which Kueue has not served since v0.14. Its flavors get no topology.",
+            "Take the topologies out of the config, or run a release of Kueue that this Kaiwo supports.",
+        )
+    if inspection.drift:
         blip = status is Status.FAILED and time.time() - history.since[name] < _BLIP_SECONDS
         yield _drift(subject, inspection, (history, *of_drift), status is Status.READY or blip)
 
@@ -115,8 +123,7 @@ def _drift(subject: Subject, inspection: Inspection, sources: tuple[AnyStore, ..
     series = (Series(Trouble.KAIWO_DRIFT, name=subject.name),) if timed else ()
     absent = "; ".join(
         f"{kind} {_listing(frozenset('/'.join(filter(None, key)) for key in keys))}"
-        for kind, keys in inspection.missing.items()
-        if keys
+        for kind, keys in inspection.drift.items()
     )
     if inspection.config.status is not Status.READY:
         explanation = Explanation(
@@ -130,10 +137,7 @@ def _drift(subject: Subject, inspection: Inspection, sources: tuple[AnyStore, ..
             series=series,
             sources=sources,
         )
-    advice = _RECONCILE
-    if inspection.missing.get(Kind.TOPOLOGY):
-        advice = f"Kaiwo makes Topologies only where Kueue serves them as v1alpha1. {advice}"
-    explanation = Explanation(f"It says READY, yet the cluster lacks {absent}.", advice, (_ANNOTATE,))
+    explanation = Explanation(f"It says READY, yet the cluster lacks {absent}.", _RECONCILE, (_ANNOTATE,))
     return Finding(Trouble.KAIWO_DRIFT, subject, explanation, series=series, sources=sources)
 
 

@@ -29,6 +29,14 @@ class Inspection:
     config: Config
     missing: dict[Kind, frozenset[Key]]
     problems: Culprits
+    # Kueue serves no Topology in the one version that Kaiwo writes, so Kaiwo skips them.
+    skips_topologies: bool = False
+
+    @property
+    def drift(self) -> dict[Kind, frozenset[Key]]:
+        """What is missing, and could be made."""
+        skipped = Kind.TOPOLOGY if self.skips_topologies else None
+        return {kind: keys for kind, keys in self.missing.items() if keys and kind is not skipped}
 
 
 def _is_terminating(item: Object) -> bool:
@@ -54,14 +62,16 @@ class Inspector:
         self._last_known: dict[str, _Faults] = {}
 
     def inspect(self, configs: list[Config], configs_are_current: bool) -> list[Inspection]:
-        return [_inspection(config, self._faults(config, configs_are_current)) for config in configs]
+        served = self._topologies.served
+        skips = bool(served) and "v1alpha1" not in served
+        return [_inspection(config, self._faults(config, configs_are_current), skips) for config in configs]
 
     def remember(self, configs: list[Config], configs_are_current: bool) -> None:
         self._last_known = {config.name: self._faults(config, configs_are_current) for config in configs}
 
     def sources(self, inspection: Inspection) -> list[AnyStore]:
         """What shows that objects are missing. One kind that can be seen now is enough."""
-        stores = [self._store_of[kind] for kind, keys in inspection.missing.items() if keys]
+        stores = [self._store_of[kind] for kind in inspection.drift]
         return [store for store in stores if store.up] or stores
 
     def _faults(self, config: Config, config_is_current: bool) -> _Faults:
@@ -105,7 +115,7 @@ class Inspector:
         return faults
 
 
-def _inspection(config: Config, faults: _Faults) -> Inspection:
+def _inspection(config: Config, faults: _Faults, skips_topologies: bool) -> Inspection:
     missing = {kind: keys for kind, keys in faults.items() if isinstance(kind, Kind)}
     problems = config.problems | {
         problem: frozenset(name for _, name in keys)
@@ -117,4 +127,4 @@ def _inspection(config: Config, faults: _Faults) -> Inspection:
         problems[Problem.TOPOLOGY_FLAVOR_WITHOUT_LABELS] = config.unlabelled_topology_flavors & {
             name for _, name in missing[Kind.RESOURCE_FLAVOR]
         }
-    return Inspection(config, missing, problems)
+    return Inspection(config, missing, problems, skips_topologies)

@@ -14,6 +14,7 @@ _ACTIVATE = _PATCH + ' {{"spec":{{"active":true}}}}'
 _REACTIVATE = _PATCH + """ '{{"spec":{{"active":true}}}}'"""
 _PODS = "kubectl -n {namespace} get pods,events"
 _NOTHING = "Nothing to do."
+_SUBMIT_AGAIN = "Fix the cause, then submit the job again."
 _REQUEUED = "It goes back into the queue by itself."
 _MAKE_LOCAL_QUEUE = (
     "Submit the job to a queue that exists (kubectl -n {namespace} get localqueues), "
@@ -78,14 +79,8 @@ _CODES = {
     Code.EVICTED: ("Was evicted{said}.", _REQUEUED),
     Code.DEACTIVATED: ("Is deactivated: spec.active is false.", f"To run it: {_REACTIVATE}"),
     Code.ON_HOLD: ("Is on hold{said}.", "It is queued again when its owner is resumed or scaled up."),
-    Code.DEACTIVATED_BY_KUEUE: (
-        "Kueue deactivated it{said}.",
-        f"Fix the cause, then submit the job again or run: {_REACTIVATE}",
-    ),
-    Code.DEACTIVATION_PENDING: (
-        "Kueue is about to deactivate it{said}.",
-        "Fix the cause, then submit the job again or set spec.active back to true.",
-    ),
+    Code.DEACTIVATED_BY_KUEUE: ("Kueue deactivated it{said}.", _SUBMIT_AGAIN),
+    Code.DEACTIVATION_PENDING: ("Kueue is about to deactivate it{said}.", _SUBMIT_AGAIN),
     Code.RESOURCE_UNAVAILABLE: (
         "Asks for {resource}, for which ClusterQueue {cluster_queue} has no quota at all.",
         "Correct the resource's name, use a queue that covers it, or have it added to the ClusterQueue.",

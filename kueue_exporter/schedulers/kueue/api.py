@@ -32,6 +32,15 @@ class Labels(Wire, frozen=True):
 
 class Annotations(Wire, frozen=True):
     gated_by: str = msgspec.field(default="", name=f"{GROUP}/admission-gated-by")
+    replaces: str = msgspec.field(default="", name=f"{GROUP}/workload-slice-replacement-for")
+    pods_ready_timeouts: str = msgspec.field(default="", name=f"{GROUP}/wait-for-pods-ready")
+
+
+class OwnTimeouts(Wire, frozen=True):
+    """The JSON in the annotation wait-for-pods-ready."""
+
+    timeout_seconds: int = 0
+    recovery_timeout_seconds: int = 0
 
 
 class WorkloadMeta(Meta, frozen=True):
@@ -46,6 +55,7 @@ class PodSet(Wire, frozen=True):
     min_count: int | None = None
     # Left as bytes: it is only needed until Kueue has written the requests into the status.
     template: msgspec.Raw = msgspec.Raw(b"{}")
+    topology_request: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 class WorkloadSpec(Wire, frozen=True):
@@ -104,6 +114,8 @@ class WorkloadStatus(Wire, frozen=True):
     reclaimable_pods: tuple[ReclaimablePods, ...] = ()
     requeue_state: RequeueState = RequeueState()
     scheduling_stats: SchedulingStats = SchedulingStats()
+    nominated_cluster_names: tuple[str, ...] = ()
+    cluster_name: str = ""
     accumulated_past_execution_time_seconds: int | None = None
     accumulated_past_exexcution_time_seconds: int | None = None  # v1beta1 spells it so.
 
@@ -150,7 +162,19 @@ class Preemption(Wire, frozen=True):
     reclaim_within_cohort: str = "Never"
 
 
+class LabelRequirement(Wire, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Wire, frozen=True):
+    match_labels: dict[str, str] = msgspec.field(default_factory=dict)
+    match_expressions: tuple[LabelRequirement, ...] = ()
+
+
 class ClusterQueueSpec(Wire, frozen=True):
+    namespace_selector: LabelSelector | None = None
     cohort: str = ""  # v1beta1
     cohort_name: str = ""
     queueing_strategy: str = ""
@@ -171,7 +195,17 @@ class FlavorUsage(Wire, frozen=True):
     resources: tuple[ResourceUsage, ...] = ()
 
 
-class ClusterQueueStatus(ConditionsStatus, frozen=True):
+class EffectiveQuotas(Wire, frozen=True):
+    resource_groups: tuple[ResourceGroup, ...] = ()
+
+
+class QuotaStatus(ConditionsStatus, frozen=True):
+    # From v0.20. Where it is there, it replaces the resource groups of the spec.
+    effective_quotas: EffectiveQuotas | None = None
+
+
+class ClusterQueueStatus(QuotaStatus, frozen=True):
+    pending_workloads: int | None = None
     flavors_reservation: tuple[FlavorUsage, ...] = ()
     reserving_workloads: int = 0
 
@@ -195,6 +229,7 @@ class CohortSpec(Wire, frozen=True):
 class Cohort(Object, frozen=True):
     metadata: QuotaMeta = QuotaMeta()
     spec: CohortSpec = CohortSpec()
+    status: QuotaStatus = QuotaStatus()
 
 
 class AdmissionCheckSpec(Wire, frozen=True):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from kueue_exporter.base.text import shell_command
+from kueue_exporter.base.text import shell_command, some_of
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.core.codes import Attention, Cause, Trouble
 from kueue_exporter.core.job import WORKLOAD, GroupKey
@@ -64,8 +64,13 @@ class Controller:
 
 
 def queue_findings(queues: Queues) -> Iterator[Finding]:
+    cycles = set()
     for queue in queues.cluster.records():
-        if queue.fault:
+        if cycle := queues.cycle_above(queue):
+            if cycle not in cycles:
+                yield _cohort_cycle(queues, cycle)
+            cycles.add(cycle)
+        elif queue.fault:
             yield _inactive(queue, queue.fault)
         elif queue.stopped:
             yield _stopped(queue)
@@ -93,6 +98,15 @@ def queue_findings(queues: Queues) -> Iterator[Finding]:
             )
             subject = Subject("AdmissionCheck", None, check.name)
             yield Finding(Trouble.ADMISSION_CHECK_INACTIVE, subject, explanation, check.activity.since)
+        elif check.lacks_workers:
+            explanation = Explanation(
+                f"Some of its worker clusters cannot be used, and get no jobs. {check.activity.message}",
+                "The Active condition of each MultiKueueCluster says why it is not connected.",
+                ("kubectl describe multikueueclusters",),
+            )
+            yield Finding(
+                Trouble.ADMISSION_CHECK_INACTIVE, Subject("AdmissionCheck", None, check.name), explanation
+            )
 
 
 def blocked_queue(head: Head, of_head: Explanation) -> Finding:
@@ -108,7 +122,9 @@ def blocked_queue(head: Head, of_head: Explanation) -> Finding:
 
 
 def broken_queue(queues: Queues, name: str) -> Finding | None:
-    if (queue := queues.cluster.get(name)) and queue.fault:
+    if (queue := queues.cluster.get(name)) and (cycle := queues.cycle_above(queue)):
+        return _cohort_cycle(queues, cycle)
+    if queue and queue.fault:
         return _inactive(queue, queue.fault)
     if not name or not queues.cluster.lacks(name):
         return None
@@ -123,6 +139,18 @@ def broken_queue(queues: Queues, name: str) -> Finding | None:
 def stopped_queue(queues: Queues, key: GroupKey) -> Finding | None:
     on_route = (queues.cluster.get(key.cluster_queue), queues.local.get(key.local_queue, key.namespace))
     return next((_stopped(queue) for queue in on_route if queue and queue.stopped), None)
+
+
+def _cohort_cycle(queues: Queues, cycle: tuple[str, ...]) -> Finding:
+    newest = max(
+        filter(None, map(queues.cohorts.get, cycle)), key=lambda cohort: (cohort.edited, cohort.name)
+    )
+    explanation = Explanation(
+        f"The parents of these Cohorts form a cycle, which stops all admission under it: {some_of(cycle)}.",
+        f"An administrator must remove or correct the parent of one of them. {newest.name} was edited last.",
+        ("kubectl get cohorts.kueue.x-k8s.io -o yaml",),
+    )
+    return Finding(Trouble.BROKEN, Subject("Cohort", None, cycle[0]), explanation, newest.edited or None)
 
 
 def _inactive(queue: ClusterQueue, fault: Cause) -> Finding:

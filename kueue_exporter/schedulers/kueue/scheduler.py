@@ -1,5 +1,6 @@
 """Kueue as a scheduler that the exporter serves."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -61,7 +62,8 @@ class Kueue(Scheduler):
         return self.backlog.catch_up()
 
     def review(self) -> None:
-        """A ClusterQueue's counters go with it, or ever new names would grow them for ever."""
+        self.backlog.end_preemption_loops(time.time())
+        # A ClusterQueue's counters go with it, or ever new names would grow them for ever.
         alive = {queue.name for queue in self.queues.cluster.records()}
         alive |= {"", *(key.cluster_queue for key in self.backlog.groups)}
         self.backlog.history.keep_only(alive)

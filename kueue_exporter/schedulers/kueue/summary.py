@@ -20,6 +20,10 @@ _PREAMBLE = re.compile(
     rf"^(?:{PREFIX}\S+: |Can't admit new workloads: "
     "|The workload is deactivated due to |Admission is gated by: )"
 )
+# A job's owner did not write these fields, which are the Workload's.
+_FIELD_PATH = re.compile(
+    r"(?:^\[?|(?<=, ))(?:spec\.podSets|devices\.requests)\[\d+\]\S*: (?:Not found: |Internal error: )?"
+)
 _NAMED_QUEUE = re.compile(r"ClusterQueue (\S+) (?:doesn't|not found|is )")
 _NO_QUEUE = Explanation("Names no LocalQueue.", "Submit the job with the label kueue.x-k8s.io/queue-name.")
 
@@ -60,7 +64,8 @@ def explain(queues: Queues, job: Job, key: GroupKey, head: Job | None, quoting: 
 
 
 def _quote(message: str | None) -> str:
-    words = " ".join(_PREAMBLE.sub("", without_uids(message or "")).split()).rstrip(".")
+    plain = _FIELD_PATH.sub("", _PREAMBLE.sub("", without_uids(message or "")))
+    words = " ".join(plain.split()).rstrip(".")
     return f": {shorten(words, _LONGEST_QUOTATION)}" if words else ""
 
 
@@ -82,7 +87,9 @@ def _quota_fields(job: Job) -> dict[str, str]:
         "shortfall": f"{reading.amount} more {shortfall}" if reading.amount else shortfall,
         "maximum": f": at most {reading.amount}{in_flavor}" if reading.amount else "",
         "held": held,
-        "holding": f", and it still holds {held}" if diagnosis.phase in HOLDING_QUOTA else "",
+        "holding": f", and it still holds {held}"
+        if diagnosis.phase in HOLDING_QUOTA and not diagnosis.released
+        else "",
     }
 
 

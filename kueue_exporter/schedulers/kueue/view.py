@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from kueue_exporter.core.codes import (
-    ADMITTED,
     QUEUE_FAULTS,
     Attention,
     Cause,
@@ -24,17 +25,21 @@ from kueue_exporter.core.scheduler import Explanation, Finding, View
 from kueue_exporter.core.starts import Outlook
 from kueue_exporter.core.troubles import NEED_THE_QUEUES, QueueState
 from kueue_exporter.kube.informer.store import AnyStore, Store
-from kueue_exporter.schedulers.kueue import health, quota_summary, summary
+from kueue_exporter.schedulers.kueue import health, pending_advice, quota_summary, summary
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
 from kueue_exporter.schedulers.kueue.queues.causes import cause_of
 from kueue_exporter.schedulers.kueue.queues.quota import Shortage
-from kueue_exporter.schedulers.kueue.queues.strict_fifo import Head, Order, queue_order
+from kueue_exporter.schedulers.kueue.queues.strict_fifo import (
+    STRICT_FIFO,
+    Head,
+    Order,
+    never_fits,
+    queue_order,
+)
 from kueue_exporter.schedulers.kueue.queues.usage import FOR_QUOTA, QuotaUsage, waits_for_quota
 from kueue_exporter.schedulers.kueue.start.snapshot import Snapshots
 
 _BEHIND_A_HEAD = (Cause.BEHIND_BLOCKED_HEAD, Cause.BEHIND_WAITING_HEAD)
-# Its check can stay Pending while the job runs in another cluster.
-_MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 _SECONDS_TO_DECIDE = 60
 
 
@@ -49,16 +54,23 @@ class WorkloadView(View):
         self._orders: dict[str, list[Order]] = {}
         self.usage = QuotaUsage(backlog)
         self._snapshots: dict[float, Snapshots] = {}
+        self._kueue_is_down = controller.down_since() is not None
         self.heads = {
             name: Head(jobs[0], backlog.group_of(jobs[0]).key, self._order_is_known(name))
             for name, jobs in backlog.strict_queues.items()
         }
 
     def group_key(self, group: Group) -> GroupKey:
-        return self._with_quota(self._with_head(group), group.jobs[0])
+        return self._present_key(group, group.jobs[0])
 
     def key_of(self, job: Job) -> GroupKey:
-        return self._with_quota(self._with_head(self.index.group_of(job)), job)
+        return self._present_key(self.index.group_of(job), job)
+
+    def _present_key(self, group: Group, job: Job) -> GroupKey:
+        key = self._with_head(group) if group.key.strategy == STRICT_FIFO else group.key
+        if self._kueue_is_down and _waits_for_kueue(key):
+            key = key._replace(detail=Detail.CONTROLLER_DOWN)
+        return self._with_quota(key, job)
 
     def _with_quota(self, key: GroupKey, job: Job) -> GroupKey:
         """Usage changes with every admission too, so no Workload is placed by it."""
@@ -79,12 +91,21 @@ class WorkloadView(View):
 
     def _with_head(self, group: Group) -> GroupKey:
         """The head changes with every admission, so its cause is given to whole groups, and only here."""
-        key = group.key
-        head = self.heads.get(key.cluster_queue) if key.unevaluated else None
-        if head is None:
+        key, head = group.key, self.heads[group.key.cluster_queue]
+        if not head.holds_up(key):
             return key
         cause = cause_of(group.jobs[0], self.queues.route(key.namespace, key.local_queue), head.cause_behind)
-        return key._replace(cause=cause, attention=attention_with(cause, key.attention))
+        detail = None if cause is not key.cause and key.code is Code.TOPOLOGY_PLACEMENT_FAILED else key.detail
+        return key._replace(cause=cause, attention=attention_with(cause, key.attention), detail=detail)
+
+    def never_starts(self, job: Job) -> bool:
+        """Not until someone changes the job or its queues."""
+        key = self.key_of(job)
+        precedent = self._backlog.twins.followed_by(job, key)
+        if precedent and not key.detail:
+            job, key = precedent.first, precedent.key
+        # Kueue's cache of Nodes catches up by itself.
+        return never_fits(key) and "missing in TAS cache" not in (job.diagnosis.evidence.message or "")
 
     def head(self, key: GroupKey) -> Job | None:
         return self.heads[key.cluster_queue].job if key.cause in _BEHIND_A_HEAD else None
@@ -103,9 +124,30 @@ class WorkloadView(View):
         return bisect_left(self._orders[name], queue_order(job)) + 1
 
     def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:
-        explanation = summary.explain(self.queues, job, key, self.head(key), quoting)
+        if key.detail is Detail.CONTROLLER_DOWN and self._controller_down:
+            return self._controller_down.explanation
+        twins = self._backlog.twins
+        if precedent := twins.followed_by(job, key):
+            # Under its own name, since its twin may be another team's.
+            twin = replace(
+                precedent.first, namespace=job.namespace, name=job.name, local_queue=job.local_queue
+            )
+            said = self.explain(twin, precedent.key._replace(local_queue=job.local_queue), quoting)
+            return said._replace(
+                summary=f"{said.summary} Kueue said so of an identical Workload, and skipped this one."
+            )
+        plain = summary.explain(self.queues, job, key, self.head(key), quoting)
+        if placing := twins.placing(job, key):
+            return placing.explanation._replace(commands=(*plain.commands, *placing.explanation.commands))
         # A label must not change with every admission.
-        return quota_summary.explain(self._wait_of(job, key), explanation) if quoting else explanation
+        if quoting:
+            plain = quota_summary.explain(self._wait_of(job, key), plain)
+        refined = pending_advice.refine(self.queues, job, key, plain, quoting)
+        return (
+            pending_advice.in_a_preemption_loop(job, refined)
+            if key.detail is Detail.PREEMPTION_LOOP
+            else refined
+        )
 
     def _wait_of(self, job: Job, key: GroupKey) -> quota_summary.Wait:
         shortage = self._shortage(job, key) if waits_for_quota(key) else None
@@ -158,8 +200,7 @@ class WorkloadView(View):
             return health.broken_queue(self.queues, key.cluster_queue)
         if key.cause is Cause.QUEUE_STOPPED:
             return health.stopped_queue(self.queues, key)
-        waits_for_kueue = key.phase is not ADMITTED or key.cause is not Cause.PODS_NOT_READY
-        down = self._controller_down if key.attention is Attention.WAITING and waits_for_kueue else None
+        down = self._controller_down if _waits_for_kueue(key) else None
         return None if down is None or down.premature else down
 
     def queue_state(self, key: GroupKey) -> QueueState:
@@ -172,6 +213,8 @@ class WorkloadView(View):
         if key.cause is Cause.BEHIND_BLOCKED_HEAD:
             head = self.heads[key.cluster_queue].job
             changes += [head.diagnosis.since or 0, head.queued_since, self._quota_edited(key.cluster_queue)]
+        elif key.detail is Detail.COHORT_CYCLE:
+            changes.append(self._cohort_edited)
         elif key.cause in QUEUE_FAULTS and cluster:
             changes.append(cluster.edited)
         elif key.cause in QUEUE_FAULTS and local and local.activity.active is not False:
@@ -180,7 +223,7 @@ class WorkloadView(View):
             draining=any(
                 queue.stopped or queue.activity.reason == "Stopped" for queue in (local, cluster) if queue
             ),
-            backlog=key.cluster_queue in self._with_a_backlog,
+            backlog=key.cluster_queue in self._with_a_backlog or self._has_unseen_backlog(key.cluster_queue),
             changed=max(changes, default=0),
         )
 
@@ -199,7 +242,8 @@ class WorkloadView(View):
             known=all(store.up for store in stores),
             stale=any(store.listed and not store.up for store in stores),
             controller_down_since=self._controller.down_since(),
-            unhurried_checks=frozenset(check.name for check in checks if check.controller == _MULTIKUEUE),
+            # MultiKueue's can stay Pending while the job runs in another cluster.
+            unhurried_checks=frozenset(check.name for check in checks if check.is_multikueue),
         )
 
     @cached_property
@@ -208,7 +252,17 @@ class WorkloadView(View):
 
     @cached_property
     def _with_a_backlog(self) -> set[str]:
-        return {key.cluster_queue for key in self.index.groups if key.code is Code.INSUFFICIENT_QUOTA}
+        return {
+            key.cluster_queue
+            for key in self.index.groups
+            if key.code is Code.INSUFFICIENT_QUOTA or key.detail is Detail.TOPOLOGY_BUSY
+        }
+
+    def _has_unseen_backlog(self, name: str) -> bool:
+        queue, scope = self.queues.cluster.get(name), self.store.scope
+        if queue is None or not (scope.namespaces or scope.label_selector):
+            return False
+        return queue.pending is None or queue.pending > sum(len(g.jobs) for g in self._queued.get(name, ()))
 
     @cached_property
     def _queued(self) -> dict[str, list[Group]]:
@@ -231,3 +285,7 @@ class WorkloadView(View):
     def _order_is_known(self, name: str) -> bool:
         queue, scope = self.queues.cluster.get(name), self.store.scope
         return not (scope.namespaces or scope.label_selector) and queue is not None and not queue.usage_based
+
+
+def _waits_for_kueue(key: GroupKey) -> bool:
+    return key.attention is Attention.WAITING and key.cause is not Cause.PODS_NOT_READY

@@ -1,5 +1,6 @@
 """The index of Workloads, which follows each change of a Workload or a queue."""
 
+import time
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -7,13 +8,16 @@ from typing import NamedTuple
 from sortedcontainers import SortedKeyList
 
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
-from kueue_exporter.core.codes import HOLDING_QUOTA, Code, attention_with
+from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code, Detail, attention_with
 from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import GroupKey, Job
+from kueue_exporter.core.troubles import is_in_a_preemption_loop
 from kueue_exporter.schedulers.kueue.queues.causes import BLAMES_A_QUEUE, Route, cause_of
 from kueue_exporter.schedulers.kueue.queues.history import History
+from kueue_exporter.schedulers.kueue.queues.outdated import REFUSALS, what_changed
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO, Order, queue_order
+from kueue_exporter.schedulers.kueue.queues.twins import Twins
 
 _UNEVALUATED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
 # Each costs every scrape a little. Past this, Workloads that ask for different amounts share a group.
@@ -30,6 +34,7 @@ class Backlog(JobIndex):
     def __init__(self, namespaces: tuple[str, ...]) -> None:
         super().__init__()
         self.queues = Queues(namespaces, self._note_queues_changed)
+        self.twins = Twins(self._own_key, self.queues.edited)
         # By ClusterQueue. Only these are kept in order, since only their heads matter to a scrape.
         self.strict_queues: dict[str, SortedKeyList[Job, Order]] = {}
         # When each Workload's check entered that state, in order.
@@ -46,6 +51,15 @@ class Backlog(JobIndex):
         self._misplaced: set[Job] = set()
 
     def group_key(self, job: Job) -> GroupKey:
+        key = self._own_key(job)
+        if key.strategy:
+            key = self.twins.judge(job, key)
+        if job.last_preempted and not key.detail and is_in_a_preemption_loop(job, time.time()):
+            key = key._replace(detail=Detail.PREEMPTION_LOOP)
+        crowded = self._groups_by_ask >= _MOST_GROUPS_BY_ASK and key not in self.groups
+        return key._replace(ask=None) if crowded else key
+
+    def _own_key(self, job: Job) -> GroupKey:
         diagnosis, route = job.diagnosis, self.queues.route(job.namespace, job.local_queue)
         phase, code, cause = diagnosis.phase, diagnosis.code, cause_of(job, route)
         if phase in HOLDING_QUOTA:
@@ -54,22 +68,32 @@ class Backlog(JobIndex):
             cluster_queue = route.cluster_queue or job.cluster_queue
         strategy = route.strategy if diagnosis.in_queue else ""
         unevaluated = code in _UNEVALUATED or (route.both_active and code in BLAMES_A_QUEUE)
-        key = GroupKey(
+        attention, detail = diagnosis.attention, None
+        if strategy and code in REFUSALS:
+            if what_changed(diagnosis, route):
+                attention, unevaluated = Attention.WAITING, True
+            elif code is Code.NAMESPACE_NOT_ELIGIBLE:
+                strategy = ""
+        if not (diagnosis.released and cause is Cause.EVICTION_NOT_FINISHED):
+            attention = attention_with(cause, attention)
+        if diagnosis.dead_end and cause in (None, Cause.QUEUE_RECOVERED):
+            cause, attention, detail = None, Attention.ACTION_NEEDED, diagnosis.dead_end
+        elif route.cycle and cause is Cause.QUEUE_MISCONFIGURED:
+            detail = Detail.COHORT_CYCLE
+        return GroupKey(
             job.namespace,
             job.local_queue,
             cluster_queue,
             phase,
             code,
             cause,
-            attention_with(cause, diagnosis.attention),
-            None,
+            attention,
+            detail,
             strategy,
             unevaluated and strategy != "",
             diagnosis.variant,
             job.ask if strategy else None,
         )
-        crowded = self._groups_by_ask >= _MOST_GROUPS_BY_ASK and key not in self.groups
-        return key._replace(ask=None) if crowded else key
 
     def add(self, job: Job) -> Group:
         group = super().add(job)
@@ -78,6 +102,8 @@ class Backlog(JobIndex):
         if len(group.jobs) == 1 or self._queues_changed or self._groups_to_check:
             route = self.queues.route(job.namespace, job.local_queue)
             self._placed_by[key] = route if self._placed_by.get(key, route) == route else None
+        if key.strategy:
+            self.twins.note(job, key)
         if key.strategy == STRICT_FIFO:
             if key.cluster_queue not in self.strict_queues:
                 self.strict_queues[key.cluster_queue] = SortedKeyList(key=queue_order)
@@ -87,6 +113,8 @@ class Backlog(JobIndex):
         return group
 
     def remove(self, job: Job) -> Group:
+        if job.key and job.key.strategy:
+            self.twins.note(job, job.key)
         if job.key and job.key.strategy == STRICT_FIFO:
             self.strict_queues[job.key.cluster_queue].remove(job)
             if not self.strict_queues[job.key.cluster_queue]:
@@ -104,6 +132,8 @@ class Backlog(JobIndex):
         return group
 
     def replace(self, old: Job | None, new: Job | None, first_list: bool) -> None:
+        if new and new.last_preempted and old and old.uid == new.uid:
+            _keep_time_of_preemption(old, new)
         super().replace(old, new, first_list)
         if new and new.reservation:
             self.history.note(new)
@@ -120,17 +150,27 @@ class Backlog(JobIndex):
     def catch_up(self) -> Steps:
         """Place again the Workloads whose route has changed. Events may arrive between the steps."""
         done = 0
-        while self._queues_changed or self._groups_to_check or self._misplaced:
+        while self._queues_changed or self._groups_to_check or self._misplaced or self.twins.unsettled:
             if self._queues_changed:
+                self.twins.unsettle_all()
                 self._queues_changed, self._groups_to_check = False, set(self.groups)
             elif self._groups_to_check:
                 self._check(self._groups_to_check.pop())
+            elif not self._misplaced:
+                self._misplaced.update(self.twins.settle_a_queue(self.groups.values()))
+                yield
             else:
                 job = self._misplaced.pop()
                 self.remove(job)
                 self.add(job)
             if (done := done + 1) % OBJECTS_PER_STEP == 0:
                 yield
+
+    def end_preemption_loops(self, now: float) -> None:
+        """The only change of group that no event announces."""
+        for key, group in self.groups.items():
+            if key.detail is Detail.PREEMPTION_LOOP:
+                self._misplaced.update(job for job in group.jobs if not is_in_a_preemption_loop(job, now))
 
     def _check(self, key: GroupKey) -> None:
         route = self.queues.route(key.namespace, key.local_queue)
@@ -141,3 +181,12 @@ class Backlog(JobIndex):
     def _note_queues_changed(self) -> None:
         """Costs nothing now. `catch_up` does the work, once for any number of changes."""
         self._queues_changed = True
+
+
+def _keep_time_of_preemption(old: Job, new: Job) -> None:
+    """A new reservation overwrites it in the conditions."""
+    if (
+        old.last_preempted
+        and dict(old.diagnosis.evictions)["Preempted"] == dict(new.diagnosis.evictions)["Preempted"]
+    ):
+        new.last_preempted = min(old.last_preempted, new.last_preempted)

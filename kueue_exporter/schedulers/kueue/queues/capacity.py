@@ -56,6 +56,17 @@ class CohortTrees:
             groups[quota.group][quota.flavor][quota.resource] = quota.nominal + borrowable
         return [list(flavors.values()) for flavors in groups.values()]
 
+    def cycle_above(self, cohort: str) -> tuple[str, ...]:
+        """The cycle that its parents lead into, from the first Cohort by name. Empty if there is none."""
+        path = [cohort]
+        while parent := self._parents.get(path[-1]):
+            if parent in path:
+                cycle = path[path.index(parent) :]
+                first = cycle.index(min(cycle))
+                return (*cycle[first:], *cycle[:first])
+            path.append(parent)
+        return ()
+
     def _root(self, cohort: str) -> str | None:
         """None where the parents form a cycle."""
         seen = {cohort}

@@ -1,6 +1,6 @@
 """The causes, in their order of precedence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kueue_exporter.core.codes import PENDING, Cause, Code
 from kueue_exporter.core.job import Job
@@ -35,6 +35,12 @@ class Route:
     strategy: str = ""
     both_active: bool = False
     ceilings: Ceilings | None = None
+    # By flavor and resource, what it could surely give if nothing ran.
+    most: dict[tuple[str, str], int] = field(default_factory=dict)
+    # The ClusterQueue lies under a cycle of Cohorts.
+    cycle: bool = False
+    # The namespace is known to match the ClusterQueue's selector.
+    namespace_matches: bool = False
 
 
 def cause_of(job: Job, route: Route, from_head: Cause | None = None) -> Cause | None:
@@ -57,7 +63,9 @@ def cause_of(job: Job, route: Route, from_head: Cause | None = None) -> Cause | 
         return route.fault
     if route.stopped:
         return Cause.QUEUE_STOPPED
-    if route.ceilings and code not in _KNOWN_TO_FIT and find_excess(job.minimums, route.ceilings):
+    # Of a job that grows, Kueue weighs only the increase.
+    unsettled = code not in _KNOWN_TO_FIT or diagnosis.grows or diagnosis.stale
+    if route.ceilings and unsettled and find_excess(job.minimums, route.ceilings):
         return Cause.REQUEST_EXCEEDS_CAPACITY
     if from_head:
         return from_head

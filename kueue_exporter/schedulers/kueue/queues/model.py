@@ -65,6 +65,9 @@ class ClusterQueue:
     # How many Workloads hold them.
     reserving: int = field(compare=False)
     edited: int = field(compare=False)
+    pending: int | None = field(default=None, compare=False)
+    # None matches no namespace.
+    namespace_selector: api.LabelSelector | None = None
 
     @property
     def stopped(self) -> bool:
@@ -82,7 +85,9 @@ class ClusterQueue:
         if any(sign in words for sign in _CHECK_FAULTS):
             return Cause.QUEUE_CHECK_UNAVAILABLE
         faults = message.removeprefix("Can't admit new workloads: ").rstrip(".").split(", ")
-        return None if reason == "Stopped" and len(faults) == 1 else Cause.QUEUE_MISCONFIGURED
+        # Kueue lists this beside a stop even on a MultiKueue manager, which needs no Topology.
+        faults = [fault for fault in faults if not fault.startswith("there is no Topology")]
+        return None if reason == "Stopped" and len(faults) <= 1 else Cause.QUEUE_MISCONFIGURED
 
 
 _CHECK_FAULTS = (
@@ -106,6 +111,15 @@ class AdmissionCheck:
     name: str
     controller: str
     activity: Activity
+
+    @property
+    def is_multikueue(self) -> bool:
+        return self.controller == "kueue.x-k8s.io/multikueue"
+
+    @property
+    def lacks_workers(self) -> bool:
+        """It stays Active while one worker cluster is left."""
+        return self.activity.reason == "SomeActiveClusters"
 
 
 def read_local_queue(queue: api.LocalQueue) -> LocalQueue:
@@ -132,20 +146,23 @@ def read_cluster_queue(queue: api.ClusterQueue) -> ClusterQueue:
         strategy=spec.queueing_strategy or "BestEffortFIFO",
         stop_policy=spec.stop_policy or _NOT_STOPPED,
         usage_based=spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing",
-        quotas=_quotas(spec.resource_groups),
+        quotas=_quotas((queue.status.effective_quotas or spec).resource_groups),
         activity=_activity(queue.status),
         preempts_within=spec.preemption.within_cluster_queue,
         reclaims=spec.preemption.reclaim_within_cohort,
         reserving=queue.status.reserving_workloads,
         reservations=tuple(Reservation(*key, *amounts) for key, amounts in reservations.items()),
         edited=_edited(queue.metadata),
+        pending=queue.status.pending_workloads,
+        namespace_selector=spec.namespace_selector,
     )
 
 
 def read_cohort(cohort: api.Cohort) -> Cohort:
     spec = cohort.spec
     parent = spec.parent_name or spec.parent
-    return Cohort(cohort.metadata.name, parent, _quotas(spec.resource_groups), _edited(cohort.metadata))
+    quotas = _quotas((cohort.status.effective_quotas or spec).resource_groups)
+    return Cohort(cohort.metadata.name, parent, quotas, _edited(cohort.metadata))
 
 
 def read_admission_check(check: api.AdmissionCheck) -> AdmissionCheck:

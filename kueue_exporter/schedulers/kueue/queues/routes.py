@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from kueue_exporter.core.codes import Cause
 from kueue_exporter.kube.informer.store import Changes, Key, Store
 from kueue_exporter.kube.resource import Scope
 from kueue_exporter.schedulers.kueue import api
 from kueue_exporter.schedulers.kueue.queues import model
 from kueue_exporter.schedulers.kueue.queues.capacity import Ceilings, CohortTrees
 from kueue_exporter.schedulers.kueue.queues.causes import Route
+from kueue_exporter.schedulers.kueue.queues.quota import quota_nodes
 
 _UNKNOWN, _NO_LOCAL_QUEUE = Route(), Route(local_queue_gone=True)
 
@@ -28,6 +30,7 @@ class Queues:
         # Caches, emptied at each change.
         self._routes: dict[Key, Route] = {}
         self._ceilings: dict[str, Ceilings] = {}
+        self._most: dict[str, dict[tuple[str, str], int]] = {}
         self._trees: CohortTrees | None = None
 
     def route(self, namespace: str, name: str) -> Route:
@@ -44,19 +47,38 @@ class Queues:
             gone = self.cluster.lacks(local.cluster_queue)
             return Route(local.cluster_queue, cluster_queue_gone=gone, stopped=local.stopped)
         local_active = local.activity.active is not False and not local.deleting
+        cycle = bool(self.cycle_above(cluster))
         return Route(
             cluster_queue=cluster.name,
-            fault=cluster.fault,
+            fault=cluster.fault or (Cause.QUEUE_MISCONFIGURED if cycle else None),
             stopped=local.stopped or cluster.stopped,
             strategy="" if local.stopped else cluster.strategy,
             both_active=local_active and cluster.activity.active is True,
             ceilings=self._ceilings_of(cluster),
+            most=self._most_of(cluster),
+            cycle=cycle or cluster.activity.reason == "CohortCycleDetected",
         )
 
     def tree(self, name: str) -> list[model.ClusterQueue]:
         """The ClusterQueues that share quota with this one, itself included. Empty if that is not known."""
         queue = self.cluster.get(name) if self.cluster.knows() else None
         return list(filter(None, map(self.cluster.get, self._cohort_trees().members(queue)))) if queue else []
+
+    def cycle_above(self, queue: model.ClusterQueue) -> tuple[str, ...]:
+        """Kueue admits nothing under a cycle of Cohorts, and before v0.20 leaves the ClusterQueue Active."""
+        return self._cohort_trees().cycle_above(queue.cohort) if queue.cohort and self.cohorts.knows() else ()
+
+    def edited(self, name: str) -> int:
+        queue = self.cluster.get(name)
+        return queue.edited if queue else 0
+
+    def _most_of(self, queue: model.ClusterQueue) -> dict[tuple[str, str], int]:
+        if queue.name not in self._most:
+            for name, node in quota_nodes(self.tree(queue.name), self.cohorts.get).items():
+                self._most[name] = {where: node.most(where) for where in node.quotas}
+        return self._most.get(queue.name) or {
+            (each.flavor, each.resource): each.nominal for each in queue.quotas
+        }
 
     def _ceilings_of(self, queue: model.ClusterQueue) -> Ceilings:
         if queue.name not in self._ceilings:
@@ -74,5 +96,5 @@ class Queues:
             self._forget()
 
     def _forget(self) -> None:
-        self._routes, self._ceilings, self._trees = {}, {}, None
+        self._routes, self._ceilings, self._most, self._trees = {}, {}, {}, None
         self._on_change()

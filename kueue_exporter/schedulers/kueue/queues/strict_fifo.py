@@ -21,14 +21,28 @@ def queue_order(job: Job) -> Order:
     return -(job.priority or 0), job.queued_since, tie_break, job.uid, job.namespace, job.name
 
 
+def never_fits(key: GroupKey) -> bool:
+    """Nothing but a change to the job or its queues lets it in."""
+    return key.attention is Attention.ACTION_NEEDED or (key.code in _BLOCKING and not key.unevaluated)
+
+
 class Head(NamedTuple):
     job: Job
     key: GroupKey
     # Whether it is surely first. Otherwise it is only the first that we can see.
     certain: bool
 
+    def holds_up(self, key: GroupKey) -> bool:
+        """Whether the head is a better reason for these to wait than what Kueue last said of them."""
+        if key.unevaluated:
+            return True
+        if key == self.key or never_fits(key):
+            return False
+        # One that was overtaken while it preempted is not waiting for its victims any more.
+        return self.cause_behind is Cause.BEHIND_BLOCKED_HEAD or key.code is Code.WAITING_FOR_PREEMPTION
+
     @property
     def cause_behind(self) -> Cause | None:
-        if self.key.attention is Attention.ACTION_NEEDED or self.key.code in _BLOCKING:
+        if never_fits(self.key):
             return Cause.BEHIND_BLOCKED_HEAD if self.certain else Cause.BEHIND_WAITING_HEAD
         return None if self.key.unevaluated else Cause.BEHIND_WAITING_HEAD

@@ -1,5 +1,7 @@
 """The diagnosis of one Workload, from its own spec and status."""
 
+import msgspec
+
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.core.codes import (
     ADMITTED,
@@ -14,9 +16,10 @@ from kueue_exporter.core.codes import (
 from kueue_exporter.core.job import Diagnosis, Fact
 from kueue_exporter.core.settings import PodsReadyTimeouts
 from kueue_exporter.kube.meta import Condition
-from kueue_exporter.schedulers.kueue.api import GROUP, Workload
+from kueue_exporter.schedulers.kueue.api import GROUP, OwnTimeouts, Workload
 from kueue_exporter.schedulers.kueue.workload import history
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
+from kueue_exporter.schedulers.kueue.workload.dead_ends import dead_end, has_invalid_claim
 from kueue_exporter.schedulers.kueue.workload.messages import read_condition
 
 _OUTCOMES = {
@@ -39,7 +42,6 @@ _NOT_ADMITTED = {
     "PendingDelayedTopologyRequests": Code.TOPOLOGY_ASSIGNMENT_PENDING,
 }
 _PLAIN_DEACTIVATIONS = ("Deactivated", "InactiveWorkload")
-_OUT_OF_THE_QUEUE = frozenset({Code.ADMISSION_GATED, Code.NAMESPACE_NOT_ELIGIBLE})
 _UNEVALUATED = Fact(Code.NO_DECISION)
 _DEACTIVATED = Fact(Code.DEACTIVATED, "spec", "active")
 
@@ -66,7 +68,8 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
     code, unfinished = evidence.code, phase is not FINISHED
     deleting, variant = metadata.deletion_timestamp != "", _is_variant(workload)
     concurrent_parent = metadata.labels.concurrent_parent in ("true", True)
-    evicting = unfinished and phase is not PENDING and "Evicted" in true
+    reserved = unfinished and phase is not PENDING
+    evicting = reserved and "Evicted" in true
     pods = conditions.false("PodsReady") if phase is ADMITTED and code is Code.ADMITTED else None
     since = evidence.since
     deadline: float | None = history.retry_time(workload) if unfinished else None
@@ -75,16 +78,19 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
     elif evicting:
         since = changed_at(true["Evicted"])
     elif pods:
-        since, deadline = _wait_for_pods(pods, since or 0, timeouts)
+        since, deadline = _wait_for_pods(pods, since or 0, _own_timeouts(workload, timeouts))
     ambiguous = (concurrent_parent and code is Code.NO_DECISION) or (
         "Evicted" in true and code is Code.DEACTIVATED and not _this_deactivation(conditions)
     )
     counted = unfinished and not (inactive or variant)
     evictions = history.evictions(workload, conditions) if unfinished else ()
+    attention = Attention.UNKNOWN if ambiguous else ATTENTION_OF_CODE[code]
+    if blocker and has_invalid_claim(evidence):
+        attention = Attention.ACTION_NEEDED
     return Diagnosis(
         phase=phase,
         code=code,
-        attention=Attention.UNKNOWN if ambiguous else ATTENTION_OF_CODE[code],
+        attention=attention,
         evidence=evidence,
         since=since or parse_time(metadata.creation_timestamp),
         deadline=deadline,
@@ -113,6 +119,11 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
         checks=history.checks(workload, conditions)
         if conditions.checks and unfinished and not variant
         else (),
+        dead_end=dead_end(workload, conditions) if counted and phase is PENDING else None,
+        released=reserved and not spec.active,
+        grows=metadata.annotations.replaces != "",
+        workers=workload.status.nominated_cluster_names,
+        worker=workload.status.cluster_name,
     )
 
 
@@ -125,16 +136,29 @@ def _is_variant(workload: Workload) -> bool:
 
 def _is_queued(workload: Workload, conditions: Conditions, code: Code) -> bool:
     return not (
-        code in _OUT_OF_THE_QUEUE
+        code is Code.ADMISSION_GATED
         or workload.metadata.annotations.gated_by
         or conditions.false("Requeued")
         or "WaitingForReplacementPods" in conditions.true
     )
 
 
+def _own_timeouts(workload: Workload, configured: PodsReadyTimeouts) -> PodsReadyTimeouts:
+    if not (written := workload.metadata.annotations.pods_ready_timeouts):
+        return configured
+    try:
+        own = msgspec.json.decode(written, type=OwnTimeouts)
+    except msgspec.DecodeError:
+        return configured  # As Kueue does.
+    start, recovery = (
+        each if 0 < each < 2**31 else None for each in (own.timeout_seconds, own.recovery_timeout_seconds)
+    )
+    return PodsReadyTimeouts(start or configured.start, recovery or configured.recovery)
+
+
 def _wait_for_pods(pods: Condition, admitted: int, timeouts: PodsReadyTimeouts) -> tuple[int, float | None]:
     """When Kueue began to wait for the Pods to be ready, and when it will give up."""
-    if pods.reason == "WaitForStart":
+    if pods.reason in ("WaitForStart", "WaitForScheduling"):
         since, timeout = admitted, timeouts.start
     elif pods.reason == "WaitForRecovery":
         since, timeout = changed_at(pods) or 0, timeouts.recovery

@@ -109,6 +109,17 @@ def read_flavor_message(message: str) -> Reading:
     return min(readings, key=lambda reading: _WORST_FIRST.index(reading.code))
 
 
+def maximums(message: str) -> list[tuple[str, str, str]]:
+    """The flavor, resource and capacity of each clause that says that a flavor is too small."""
+    texts = (pod_set.partition(": ")[2] for pod_set in message.split(f"; {PREFIX}"))
+    small = (clause for text in texts for clause in _clauses(text) if clause.says is _Says.TOO_SMALL)
+    return [
+        (each.flavor, each.resource, each.amount)
+        for each in small
+        if each.flavor and each.resource and each.amount
+    ]
+
+
 def _read_pod_set(text: str) -> Reading:
     clauses: dict[_Says, list[_Clause]] = {says: [] for says in _Says}
     for clause in _clauses(text):

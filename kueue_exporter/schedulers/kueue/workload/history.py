@@ -3,7 +3,8 @@
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.job import Check
+from kueue_exporter.core.job import Check, Diagnosis
+from kueue_exporter.core.troubles import PREEMPTIONS_IN_A_LOOP
 from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
 
@@ -58,6 +59,14 @@ def timed_out_since(conditions: Conditions, evictions: tuple[tuple[str, int], ..
     if not timed_out or (has_run and (pods is None or pods.reason == "WaitForRecovery")):
         return None
     return changed_at(pods or evicted)
+
+
+def last_preempted(diagnosis: Diagnosis, conditions: Conditions) -> int:
+    """0 unless it could be in a loop. Once it holds quota again, this is the time of that reservation."""
+    if diagnosis.inactive or dict(diagnosis.evictions).get("Preempted", 0) < PREEMPTIONS_IN_A_LOOP:
+        return 0
+    condition = conditions.all.get("Preempted") or conditions.all.get("Evicted")
+    return (changed_at(condition) if condition else None) or 0
 
 
 def retry_time(workload: Workload) -> int | None:

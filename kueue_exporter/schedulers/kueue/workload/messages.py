@@ -4,7 +4,11 @@ import re
 from functools import lru_cache
 
 from kueue_exporter.core.codes import Code
-from kueue_exporter.schedulers.kueue.workload.flavor_messages import Reading, read_flavor_message
+from kueue_exporter.schedulers.kueue.workload.flavor_messages import (
+    UNRECOGNIZED,
+    Reading,
+    read_flavor_message,
+)
 
 # A reason's code, then the codes to which its message may narrow it.
 _REASONS = {
@@ -62,6 +66,8 @@ _MESSAGES = (
         rf"{_POD_FIELD}(?:initC|c)ontainers\[\d++\]\.resources\.requests\S++ .*?extended resource",
     ),
 )
+# Kueue refuses a Workload with a bare field error only where it works out its DRA devices.
+_FIELD_ERROR = re.compile(r"\[?(?:spec\.podSets|devices\.requests)\[\d++\]\S*: ")
 _PATTERNS = [(Reading(code), re.compile(wording)) for code, wording in _MESSAGES]
 # Kueue appends these to whatever it had to say.
 _PREEMPTING = re.compile(
@@ -73,6 +79,12 @@ _LONGEST_CACHED = 2048
 
 def read_condition(reason: str, message: str) -> Reading:
     reading = _read_short_message(message) if len(message) <= _LONGEST_CACHED else _read_message(message)
+    if (
+        reason in ("Inadmissible", "Misconfigured")
+        and reading is UNRECOGNIZED
+        and _FIELD_ERROR.match(message)
+    ):
+        return Reading(Code.DRA_RESOURCES_UNRESOLVED)
     codes = _REASONS.get(reason)
     return reading if codes is None or reading.code in codes else Reading(codes[0])
 

@@ -7,10 +7,12 @@ from kueue_exporter.core.codes import FINISHED, PENDING
 from kueue_exporter.core.job import WORKLOAD, Amounts, Job
 from kueue_exporter.core.settings import PodsReadyTimeouts
 from kueue_exporter.kube.meta import main_owner
-from kueue_exporter.schedulers.kueue.api import Workload
-from kueue_exporter.schedulers.kueue.workload import admission, history, resources
+from kueue_exporter.schedulers.kueue.api import Workload, WorkloadStatus
+from kueue_exporter.schedulers.kueue.workload import admission, history, resources, shape
 from kueue_exporter.schedulers.kueue.workload.classify import classify
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions
+
+_NOT_WRITTEN = WorkloadStatus().resource_requests
 
 
 def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
@@ -18,9 +20,14 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
     diagnosis = classify(workload, conditions, timeouts)
     requests: Amounts = ()
     minimums: tuple[Amounts, ...] = ()
+    pods = None
     if diagnosis.phase is PENDING:
-        requests, minimums = resources.requested(workload)
-    elif diagnosis.phase is not FINISHED:
+        pods = shape.pod_specs(workload)
+        outdated = diagnosis.blocker is not None and diagnosis.blocker.stale
+        requests, minimums = resources.requested(workload, outdated)
+        if outdated or workload.status.resource_requests == _NOT_WRITTEN:
+            minimums = shape.proven(minimums, pods)
+    elif diagnosis.phase is not FINISHED and not diagnosis.released:
         requests = resources.held(workload) or resources.requested(workload)[0]
     owners, owner = metadata.owner_references, main_owner(metadata.owner_references)
     return Job(
@@ -42,4 +49,6 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
         reservation=admission.reservation(workload, conditions) if diagnosis.phase is not PENDING else None,
         time_limit=admission.time_limit(workload),
         preemptor_uid=admission.preemptor_uid(conditions),
+        shape=shape.shape_of(workload, pods) if pods else 0,
+        last_preempted=history.last_preempted(diagnosis, conditions) if diagnosis.evictions else 0,
     )

@@ -66,7 +66,9 @@ _POD_SET_REQUESTS = msgspec.json.Decoder(list[_PodSetRequest])
 
 def held(workload: Workload) -> Amounts:
     assignments = workload.status.admission.pod_set_assignments
-    if len(assignments) == 1 and not workload.status.reclaimable_pods:
+    pod_sets = workload.spec.pod_sets
+    whole_count = len(assignments) == len(pod_sets) == 1 and (assignments[0].count or 0) <= pod_sets[0].count
+    if whole_count and not workload.status.reclaimable_pods:
         return _usage(bytes(assignments[0].resource_usage))
     whole: dict[str, int] = {}
     for _, amounts in held_by_pod_set(workload):
@@ -75,21 +77,25 @@ def held(workload: Workload) -> Amounts:
 
 
 def held_by_pod_set(workload: Workload) -> Iterator[tuple[PodSetAssignment, Amounts]]:
-    """The admission stays as it was written, but Kueue has given the quota of finished pods to others."""
+    """The admission stays as written, but Kueue frees the quota of Pods that finish or are scaled away."""
+    counts = {pod_set.name: pod_set.count for pod_set in workload.spec.pod_sets}
     reclaimed = {pods.name: pods.count for pods in workload.status.reclaimable_pods}
     for assignment in workload.status.admission.pod_set_assignments:
         usage = _usage(bytes(assignment.resource_usage))
-        if assignment.name in reclaimed:
-            wanted = next((each.count for each in workload.spec.pod_sets if each.name == assignment.name), 0)
+        if (wanted := counts.get(assignment.name)) is not None:
             admitted = max(assignment.count or wanted, 1)
-            left = min(max(wanted - reclaimed[assignment.name], 0), admitted)
-            usage = tuple((name, amount * left // admitted) for name, amount in usage)
+            left = max(wanted - reclaimed.get(assignment.name, 0), 0)
+            if left < admitted:
+                usage = tuple((name, amount * left // admitted) for name, amount in usage)
         yield assignment, usage
 
 
-def requested(workload: Workload) -> tuple[Amounts, tuple[Amounts, ...]]:
-    """The whole request, and for each pod set the least with which it could start, `pods` included."""
-    requests = bytes(workload.status.resource_requests)
+def requested(workload: Workload, outdated: bool = False) -> tuple[Amounts, tuple[Amounts, ...]]:
+    """The whole request, and for each pod set the least with which it could start, `pods` included.
+
+    `outdated` says that the totals in the status were written for an earlier spec.
+    """
+    requests = b"[]" if outdated else bytes(workload.status.resource_requests)
     written, size, pod_sets = _written(requests), len(requests), []
     for each in workload.spec.pod_sets:
         left = each.count

@@ -157,7 +157,7 @@ def test_a_queue_that_cannot_be_read_is_not_gone():
         ("Stopped", "is stopped, references inactive AdmissionCheck(s): a", "queue_check_unavailable"),
         ("CheckNotFoundOrInactive", "CheckNotFoundOrInactive", "queue_check_unavailable"),
         ("TopologyNotFound", 'there is no Topology "t" for TAS flavor "f"', "queue_misconfigured"),
-        ("Stopped", 'is stopped, there is no Topology "t" for TAS flavor "f"', "queue_misconfigured"),
+        ("Stopped", "is stopped, Cannot use multiple MultiKueue AdmissionChecks", "queue_misconfigured"),
         (
             "MultipleMultiKueueAdmissionChecks",
             "Cannot use multiple MultiKueue AdmissionChecks",

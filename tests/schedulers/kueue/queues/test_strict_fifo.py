@@ -94,12 +94,12 @@ def test_priority_goes_before_age_and_a_tie_goes_to_the_one_that_cannot_move(ahe
     [
         (follower(pending("Preempted"), condition("Evicted", True, "Preempted", "Preempted")), BLOCKED),
         (follower(pending("ClusterQueue team is inactive")), BLOCKED),
-        (follower(pending(SHORT)), None),
+        (follower(pending(SHORT)), BLOCKED),
         (follower(gpus=8), "request_exceeds_capacity"),
         (follower(metadata=GATE), None),
     ],
 )
-def test_only_the_unevaluated_in_line_are_behind_the_head(behind, cause):
+def test_all_in_the_queue_without_a_fault_of_their_own_are_behind_a_blocked_head(behind, cause):
     assert cause_behind(giant(), behind) == cause
 
 

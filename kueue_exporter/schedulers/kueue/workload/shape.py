@@ -1,0 +1,65 @@
+"""What makes two pending Workloads identical to Kueue's scheduler, whatever their images and commands."""
+
+import msgspec
+
+from kueue_exporter.core.job import Amounts
+from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
+from kueue_exporter.kube.meta import Wire
+from kueue_exporter.schedulers.kueue.api import Workload
+
+_NONE = msgspec.Raw(b"null")
+
+
+class _Resources(Wire, frozen=True):
+    requests: dict[str, msgspec.Raw] | None = None
+    limits: dict[str, msgspec.Raw] | None = None
+
+
+class _Container(Wire, frozen=True):
+    resources: _Resources = _Resources()
+
+
+class _PodSpec(Wire, frozen=True, omit_defaults=True):
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
+    resources: msgspec.Raw = _NONE
+    node_selector: msgspec.Raw = _NONE
+    affinity: msgspec.Raw = _NONE
+    tolerations: msgspec.Raw = _NONE
+    runtime_class_name: msgspec.Raw = _NONE
+    resource_claims: msgspec.Raw = _NONE
+
+
+class _Template(Wire, frozen=True):
+    spec: _PodSpec = _PodSpec()
+
+
+_TEMPLATE = msgspec.json.Decoder(_Template)
+_encode = msgspec.json.Encoder().encode
+
+
+def pod_specs(workload: Workload) -> list[_PodSpec]:
+    """Empty where a template cannot be read."""
+    try:
+        return [decode_leniently(each.template, _TEMPLATE).spec for each in workload.spec.pod_sets]
+    except UNDECODABLE:
+        return []
+
+
+def shape_of(workload: Workload, pods: list[_PodSpec]) -> int:
+    """A hash that is good within this process. 0 where it is not known."""
+    sizes = [(each.count, each.min_count, each.topology_request) for each in workload.spec.pod_sets]
+    return hash(_encode((workload.spec.priority or 0, sizes, pods))) if pods else 0
+
+
+def proven(minimums: tuple[Amounts, ...], pods: list[_PodSpec]) -> tuple[Amounts, ...]:
+    """Without what rests on a limit alone, since a LimitRange may give a lower request."""
+    unsure: list[str] = []
+    for pod in pods:
+        for container in pod.containers + pod.init_containers:
+            limits, requests = container.resources.limits, container.resources.requests or {}
+            # The request for an extended resource must equal its limit.
+            unsure += [name for name in limits or () if name not in requests and "/" not in name]
+    if not unsure:
+        return minimums
+    return tuple(tuple(item for item in amounts if item[0] not in unsure) for amounts in minimums)
