@@ -91,7 +91,7 @@ async def wait_for_admission(
 class _Waiter:
     def __init__(self, target: Target, namespace: str, timeout: float, fail_fast: bool) -> None:
         # It looks at every change, since the next may undo an admission.
-        self._kueue = Kueue(Settings(namespaces=(namespace,)), self._workload_changed)
+        self._kueue = Kueue(Settings(namespaces=(namespace,), every_job=True), self._workload_changed)
         self.workloads = self._kueue.workloads
         self.result: asyncio.Future[WaitResult] = asyncio.get_running_loop().create_future()
         self._target = target
@@ -106,7 +106,12 @@ class _Waiter:
 
     def stores(self) -> tuple[AnyStore, ...]:
         queues = self._kueue.queues
-        return self.workloads, queues.local, queues.cluster, queues.cohorts
+        needed = self.workloads, queues.local, queues.cluster, queues.cohorts
+        if self._last_seen or not self.workloads.listed:
+            return needed
+        # Only a job that has no Workload is worth these.
+        cluster = self._kueue.cluster
+        return *needed, cluster.jobs, cluster.pods, cluster.priority_classes, self._kueue.priority_classes
 
     async def review(self) -> None:
         """For what no change of the Workload announces: the queues, and the clock."""
@@ -125,6 +130,7 @@ class _Waiter:
         job = next(iter(find_target(view, self._target, self._namespace)), None)
         row = self._last_seen = make_row(view, job) if job else self._last_seen
         if row is None:
+            self._look_for_the_owner()
             return
         label = f"Workload {row.namespace}/{row.name}"
         if job and job.diagnosis.phase is FINISHED:
@@ -148,6 +154,12 @@ class _Waiter:
             self._troubled_since = (self._troubled_since or now) if troubled else None
             if self._fail_fast and now - (self._troubled_since or now) >= _ACTION_NEEDED_SECONDS:
                 self._end("action_needed", f"{label} will not be admitted as things stand. {row.summary}")
+
+    def _look_for_the_owner(self) -> None:
+        for job in self._kueue.unqueued() if self._fail_fast else ():
+            if self._target.owner_kind and self._target.names(job.subject.kind, job.subject.name):
+                self._end("action_needed", f"{job.subject} will not be admitted. {job.explanation.summary}")
+                return
 
     def _overdue(self, at_least: float = 0) -> bool:
         return time.monotonic() - self._started >= max(self._timeout, at_least)
@@ -176,6 +188,10 @@ class _Waiter:
         why = f"There is no Workload for {self._target} in namespace {self._namespace}."
         if row:
             why = f"{row.namespace}/{row.name} still waits ({row.cause or row.code}). {row.summary}"
+        elif reason := self._kueue.why_no_job(
+            self._target.owner_kind or "", self._target.name, self._namespace
+        ):
+            why += f" {reason}"
         return f"{why} This may be out of date: {problem}" if problem else why
 
     def _end(self, outcome: Outcome, message: str) -> None:

@@ -12,7 +12,7 @@ from kueue_exporter.core import exporter
 from kueue_exporter.core.codes import ATTENTION_OF_CODE
 from kueue_exporter.schedulers.kai.scheduler import Kai
 from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
-from kueue_exporter.schedulers.kueue import queue_metrics, workload_metrics
+from kueue_exporter.schedulers.kueue import pod_metrics, queue_metrics, workload_metrics
 from kueue_exporter.schedulers.kueue.advice import PHRASES
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -60,7 +60,7 @@ def _flags(command: str) -> str:
 
 _TABLES: dict[str, Callable[[], str]] = {
     "workload metrics": lambda: _metrics(workload_metrics.METRICS),
-    "queue metrics": lambda: _metrics(queue_metrics.METRICS),
+    "queue metrics": lambda: _metrics(queue_metrics.METRICS + pod_metrics.METRICS),
     "kaiwo metrics": lambda: _metrics(Kaiwo.metrics),
     "kai metrics": lambda: _metrics(Kai.metrics),
     "exporter metrics": lambda: _metrics(exporter.METRICS),

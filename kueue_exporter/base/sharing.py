@@ -1,9 +1,15 @@
-"""One copy in memory of a name that many records hold."""
+"""One copy in memory of a name, or a small record, that many records hold."""
 
+from collections.abc import Hashable
 from functools import lru_cache
+from typing import TYPE_CHECKING, TypeVar
+
+H = TypeVar("H", bound=Hashable)
+
+
+def _itself(value: H) -> H:
+    return value
 
 
 # Bounded, unlike sys.intern, whose strings are never freed on Python 3.12.
-@lru_cache(maxsize=4096)
-def shared(name: str) -> str:
-    return name
+shared = _itself if TYPE_CHECKING else lru_cache(maxsize=4096)(_itself)

@@ -3,7 +3,15 @@
 import click
 
 from kueue_exporter.base.text import printable
-from kueue_exporter.cli.options import NAMESPACE, TARGET, cluster_flags, flag, output_flag, reading_flags
+from kueue_exporter.cli.options import (
+    NAMESPACE,
+    TARGET,
+    TIME,
+    cluster_flags,
+    flag,
+    output_flag,
+    reading_flags,
+)
 
 
 @click.command()
@@ -18,6 +26,7 @@ from kueue_exporter.cli.options import NAMESPACE, TARGET, cluster_flags, flag, o
     multiple=True,
     help="Read a file or folder rather than a cluster. Repeatable; - is standard input.",
 )
+@flag("--at", type=TIME, help="With -f: when the files were saved. Default: now.")
 @output_flag
 @cluster_flags
 @reading_flags
@@ -28,12 +37,14 @@ def explain(
     all_namespaces: bool,
     include_healthy: bool,
     filename: tuple[str, ...],
+    at: int | None,
     output: str,
     kubeconfig: str | None,
     context: str | None,
     pods_ready_timeout: float | None,
     pods_ready_recovery_timeout: float | None,
     kueue_namespace: str,
+    pods: bool | None,
 ) -> None:
     """Say why jobs are not running.
 
@@ -41,6 +52,7 @@ def explain(
     table of all that need a look.
     """
     from kueue_exporter.base.logs import configure_logs
+    from kueue_exporter.base.times import Clock
     from kueue_exporter.cli import answers, looking
     from kueue_exporter.core.queries import Target
     from kueue_exporter.core.settings import PodsReadyTimeouts, Settings
@@ -48,11 +60,15 @@ def explain(
 
     configure_logs("error", "text")
     timeouts = PodsReadyTimeouts(pods_ready_timeout, pods_ready_recovery_timeout)
-    settings = Settings(timeouts=timeouts, kueue_namespace=kueue_namespace)
     namespace = None if all_namespaces else namespace
     target = Target.parse(name) if name else None
+    about_a_job = target is not None and target.owner_kind in ("job", "jobs")
+    settings = Settings(timeouts=timeouts, kueue_namespace=kueue_namespace, pods=pods, every_job=about_a_job)
+    if at and not filename:
+        raise click.UsageError("--at says when files were saved, so it needs -f.")
+    Clock.stopped_at = at
     if filename:
-        exporter, notes = looking.at_files(filename, settings)
+        exporter, notes = looking.at_files(filename, settings, at)
     else:
         credentials = Credentials(kubeconfig, context)
         namespace = None if all_namespaces else namespace or credentials.profile.namespace

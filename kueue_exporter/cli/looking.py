@@ -24,7 +24,7 @@ from kueue_exporter.kube.informer.store import AnyStore
 Look = tuple[Exporter, list[str]]
 
 
-def at_files(paths: Sequence[str], settings: Settings) -> Look:
+def at_files(paths: Sequence[str], settings: Settings, saved_at: float | None = None) -> Look:
     exporter = make_exporter(settings)
     kinds = {(resource.group, resource.kind) for each in exporter.schedulers for resource in each.resources}
     saved = read_files(paths, kinds)
@@ -32,9 +32,9 @@ def at_files(paths: Sequence[str], settings: Settings) -> Look:
     MemoryCluster(exporter.stores, saved.objects)
     workloads, notes = exporter.view().store, list(saved.notes)
     for store in exporter.stores():
-        # A file does not say when it was saved, so nothing in it can be called overdue.
+        # A file does not say when it was saved, so without that nothing in it can be called overdue.
         for health in store.health.values():
-            health.last_contact = None
+            health.last_contact = saved_at
     if workloads.unreadable and next(workloads.records(), None) is None:
         raise ExporterError(f"no Workload in {', '.join(paths)} can be read. {_unreadable(exporter)[0]}")
     if not any(view.store.listed for view in exporter.views()):
@@ -53,7 +53,8 @@ def at_cluster(credentials: Credentials, settings: Settings, namespace: str | No
         if not any(next(iter(scheduler.stores())).installed for scheduler in exporter.schedulers):
             raise ExporterError("this cluster does not serve Kueue's Workloads")
         notes.append("Kueue is not installed in this cluster.")
-    unseen = [store for store in exporter.stores() if store.problem]
+    unseen = [store for store in exporter.stores() if store.problem and not store.declined]
+    notes += filter(None, [exporter.declined()])
     if forbidden := [store.resource.plural for store in unseen if _was_forbidden(store)]:
         notes.append(f"Could not see {', '.join(forbidden)}: no permission. Trouble there is not shown.")
     notes += [f"Could not see {s.resource.plural}: {s.problem}" for s in unseen if not _was_forbidden(s)]
@@ -71,6 +72,9 @@ async def _list(
         needed = {kind, WORKLOAD, "LocalQueue"} if exporter.view().store.installed else {POD_GROUP}
         if namespace and refused & needed:
             narrowed = dataclasses.replace(settings, namespaces=(namespace,))
+            exporter = await _list_with_progress(client, make_exporter(narrowed, kaiwo, kai))
+        elif namespace and refused & {"Pod", "Job", "Event"}:
+            narrowed = dataclasses.replace(settings, pod_namespaces=(namespace,))
             exporter = await _list_with_progress(client, make_exporter(narrowed, kaiwo, kai))
     return exporter
 

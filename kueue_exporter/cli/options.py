@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from kueue_exporter.base.text import check_namespace, check_target
-from kueue_exporter.base.times import parse_duration
+from kueue_exporter.base.times import parse_duration, parse_time
 from kueue_exporter.web.address import parse_listen_address
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,6 +32,13 @@ def _address(text: str) -> str:
     return text
 
 
+def _moment(text: str) -> int:
+    if (seconds := parse_time(text)) is None:
+        raise ValueError(f"{text!r} is not a time such as 2026-12-25T18:00:00Z")
+    return seconds
+
+
+TIME = Parsed("time", _moment)
 DURATION = Parsed("duration", parse_duration)
 NAMESPACE = Parsed("name", check_namespace)
 TARGET = Parsed("name", check_target)
@@ -60,9 +67,19 @@ cluster_flags: Callable[[Any], Any] = together(
     flag("--context", metavar="NAME", help="The kubeconfig's context to use."),
 )
 reading_flags: Callable[[Any], Any] = together(
-    flag("--pods-ready-timeout", type=DURATION, help="Kueue's waitForPodsReady.timeout, for deadlines."),
-    flag("--pods-ready-recovery-timeout", type=DURATION, help="Kueue's waitForPodsReady.recoveryTimeout."),
-    flag("--kueue-namespace", type=NAMESPACE, default="kueue-system", help="Where Kueue's Lease is."),
+    flag("--pods-ready-timeout", type=DURATION, help="Overrides Kueue's waitForPodsReady.timeout."),
+    flag("--pods-ready-recovery-timeout", type=DURATION, help="Overrides its recoveryTimeout."),
+    flag(
+        "--kueue-namespace",
+        type=NAMESPACE,
+        default="kueue-system",
+        help="Where Kueue's ConfigMap and Lease are.",
+    ),
+    flag(
+        "--pods/--no-pods",
+        default=None,
+        help="Read Pods, Nodes, Events and Jobs, for details. Default: each of them if permitted.",
+    ),
 )
 server_flags: Callable[[Any], Any] = together(
     flag(

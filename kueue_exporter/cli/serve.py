@@ -54,6 +54,7 @@ def serve(
     pods_ready_timeout: float | None,
     pods_ready_recovery_timeout: float | None,
     kueue_namespace: str,
+    pods: bool | None,
     max_groups: int,
     max_named_workloads: int,
     kaiwo: bool,
@@ -76,6 +77,7 @@ def serve(
         selector=selector,
         timeouts=PodsReadyTimeouts(pods_ready_timeout, pods_ready_recovery_timeout),
         kueue_namespace=kueue_namespace,
+        pods=pods,
         max_groups=max_groups,
         max_named_workloads=max_named_workloads,
     )

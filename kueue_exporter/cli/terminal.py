@@ -1,7 +1,6 @@
 """Rows and incidents for a person. Text from the cluster is only ever passed on as plain text."""
 
 import sys
-import time
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -9,10 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from kueue_exporter.base.text import counted, printable, without_uids
-from kueue_exporter.base.times import format_age, parse_time
+from kueue_exporter.base.times import Clock, format_age, parse_time
 from kueue_exporter.core.incidents import Incidents
 from kueue_exporter.core.job import WORKLOAD
-from kueue_exporter.core.rows import Holder, Row
+from kueue_exporter.core.rows import Holder, Row, UnqueuedRow
 from kueue_exporter.kube.quantity import MILLI, format_quantity
 
 _STYLES = {
@@ -46,13 +45,13 @@ def _text(words: str, style: str = "") -> Text:
 
 def _age(moment: str | float | None) -> str:
     seconds = parse_time(moment) if isinstance(moment, str) else moment
-    return format_age(time.time() - seconds) if seconds else "-"
+    return format_age(Clock.now() - seconds) if seconds else "-"
 
 
 def _when(moment: str | None) -> str | None:
     if moment is None:
         return None
-    ahead = (parse_time(moment) or 0) - time.time()
+    ahead = (parse_time(moment) or 0) - Clock.now()
     return f"{moment} (in {format_age(ahead)})" if ahead > 0 else f"{moment} ({format_age(-ahead)} ago)"
 
 
@@ -97,6 +96,8 @@ def print_details(rows: Sequence[Row]) -> None:
             "Trouble": ", ".join(row.troubles) or None,
             "Code": row.code,
             "Cause": row.cause,
+            "Detail": row.detail,
+            "Pods": row.pods and f"{row.pods.running} of {row.pods.expected} running",
             "Phase": row.phase,
             "Since": _when(row.since),
             "Deadline": _when(row.deadline),
@@ -114,6 +115,9 @@ def print_details(rows: Sequence[Row]) -> None:
             fields[role.capitalize()] = f"{fact.name}{reason}{message}{stale}"
         pairs = [(label, str(value)) for label, value in fields.items() if value is not None]
         pairs += [("" if index else "Holders", _holder(each)) for index, each in enumerate(row.holders or ())]
+        for pod in row.pods.not_running if row.pods else ():
+            where = f" on {pod.node}" if pod.node else ""
+            pairs.append(("Pod", f"{pod.name}{where}: {pod.reason}"))
         pairs += [("Run", command) for command in row.commands]
         _print_pairs(console, [(Text(label, "dim"), _text(value)) for label, value in pairs])
 
@@ -122,6 +126,29 @@ def _holder(holder: Holder) -> str:
     amount = format_quantity(holder.resource, round(holder.amount * MILLI))
     queue = f"borrowed by {holder.cluster_queue}" if holder.borrowed else f"in {holder.cluster_queue}"
     return f"{amount} {holder.resource}  {holder.namespace}/{holder.name}, {queue}, for {_age(holder.since)}"
+
+
+def print_unqueued(rows: Sequence[UnqueuedRow]) -> None:
+    if rows:
+        console = _console()
+        console.print(Text("\nJobs without a Workload", "bold"))
+        lines = [
+            (row, f"{row.kind} {row.namespace}/{row.name} (for {_age(row.since)}): {row.summary}")
+            for row in rows
+        ]
+        _print_pairs(
+            console, [(Text(row.detail, _STYLES[row.attention]), _text(line)) for row, line in lines]
+        )
+
+
+def print_unqueued_details(rows: Sequence[UnqueuedRow]) -> None:
+    console = _console()
+    for row in rows:
+        title = _text(f"{row.kind} {row.namespace}/{row.name}  ", "bold")
+        console.print(title + Text(row.attention, _STYLES[row.attention]))
+        pairs = [("Summary", row.summary), ("Advice", row.advice), ("Detail", row.detail)]
+        pairs += [("Since", _when(row.since) or "-"), *(("Run", command) for command in row.commands)]
+        _print_pairs(console, [(Text(label, "dim"), _text(value)) for label, value in pairs])
 
 
 def print_incidents(incidents: Incidents) -> None:

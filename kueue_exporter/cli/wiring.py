@@ -14,5 +14,5 @@ def make_exporter(settings: Settings, kaiwo: bool = True, kai: bool = True) -> E
     if kaiwo:
         schedulers.append(Kaiwo(kueue.queues.cluster, kueue.queues.local))
     if kai:
-        schedulers.append(Kai(settings))
+        schedulers.append(Kai(settings, kueue.cluster))
     return Exporter(settings, *schedulers)

@@ -1,7 +1,7 @@
 """How long each trouble has lasted, and the series that the alerts compare."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,20 +11,22 @@ from kueue_exporter.base.text import printable, shorten
 from kueue_exporter.core.codes import Attention, Trouble
 from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
 from kueue_exporter.core.limits import Labels, label_groups, take_turns
-from kueue_exporter.core.scheduler import Scheduler, Series, View
+from kueue_exporter.core.scheduler import Finding, Scheduler, Series, View
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.core.troubles import (
     GOES_ON_THROUGH,
     NEED_THE_QUEUES,
+    OF_PODS,
     OF_THE_QUEUE,
     ORDINARY,
     TROUBLES,
     QueueState,
     began,
+    keeps_its_own_time,
     slow_checks,
     troubles_of,
 )
-from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.kube.informer.store import AnyStore, Need
 
 SECONDS = Metric(
     "trouble_seconds",
@@ -72,6 +74,8 @@ def clocks_of(
             stamped = min(began(trouble, job, key, queue) or now, now)
             if stamped > gap.start:
                 since = now if gap.start else stamped
+        if job.diagnosis.from_pods and keeps_its_own_time(trouble, key):
+            since = min(since, began(trouble, job, key, queue) or since)
         clocks[trouble] = since
     if kept and kept != clocks:
         for trouble, other in GOES_ON_THROUGH.items():
@@ -140,7 +144,8 @@ class Clocks:
 
     def review(self) -> Steps:
         now, stores = time.time(), [*self._scheduler.stores(), *self._scheduler.borrowed_stores()]
-        if not self._last_seen and not all(_is_current(store) or store.problem for store in stores):
+        essential = (store for store in stores if store.need is Need.ESSENTIAL)
+        if not self._last_seen and not all(_is_current(store) or store.problem for store in essential):
             return  # A job's trouble is not known before its queues have been listed.
         self._note_sources(stores, now)
         found = self._of_findings(now)
@@ -173,18 +178,23 @@ class Clocks:
         return clock.since if clock and not clock.cleared else None
 
     def _of_findings(self, now: float) -> dict[Series, _Clock]:
-        found = {}
+        found: dict[Series, _Clock] = {}
         for finding in self._scheduler.findings():
             gap, stamped = self._gap_just_ended(finding.sources), min(finding.since or 0, now)
             for series in finding.series:
                 first_list = gap and not gap.start and stamped
                 since = stamped if first_list else max(self._running_since(series) or now, stamped)
-                found[series] = _Clock(since, finding.sources)
+                clock = _Clock(since, finding.sources, finding.jobs or None, info=_info_of(finding))
+                if other := found.get(series) if finding.jobs else None:
+                    clock = other if other.since <= since else clock
+                    clock.count = (other.count or 0) + finding.jobs
+                found[series] = clock
         return found
 
     def _review_jobs(self, view: View, found: dict[Series, _Clock], now: float) -> Steps:
         sources = {trouble: view.sources(trouble) for trouble in Trouble}
         gaps = {trouble: gap for trouble in Trouble if (gap := self._gap_just_ended(sources[trouble]))}
+        unseen = {trouble for trouble in OF_PODS if not self._current.issuperset(sources[trouble])}
         # Copied at one moment, so that a job which moves between two steps is not missed.
         groups = [
             (key, (key, view.queue_state(key), group.jobs.copy()))
@@ -199,7 +209,7 @@ class Clocks:
                 for job in jobs:
                     clocks = clocks_of(job, key, queue, now, gaps)
                     if clocks != (job.clocks or {}):
-                        _keep(view, job, clocks, queue)
+                        _keep(view, job, clocks, _HELD_WITHOUT_QUEUES | unseen if queue.stale else unseen)
                     for series, since in _series_of(job, key, labels, queue, clocks, now):
                         clock = found.get(series)
                         if clock is None or since < clock.since:
@@ -222,7 +232,9 @@ class Clocks:
             clock.since = starts.get((series.trouble, series.cluster_queue), clock.since)
 
     def _name_the_oldest(self, found: dict[Series, _Clock]) -> Steps:
-        wishes = ((s.namespace, (_RANK[s.trouble], c.since, s), c) for s, c in found.items() if c.count)
+        wishes = (
+            (s.namespace, (_RANK[s.trouble], c.since, s), c) for s, c in found.items() if c.count and c.oldest
+        )
         chosen = take_turns(wishes, self._settings.max_named_workloads)
         for start in range(0, len(chosen), OBJECTS_PER_STEP):
             yield
@@ -260,9 +272,16 @@ class Clocks:
         return dict(list(left.items())[-self._settings.max_groups :])
 
 
-def _keep(view: View, job: Job, clocks: dict[Trouble, float], queue: QueueState) -> None:
-    if queue.stale and job.clocks:
-        clocks = {t: since for t, since in job.clocks.items() if t in _HELD_WITHOUT_QUEUES} | clocks
+def _info_of(finding: Finding) -> tuple[str, ...]:
+    if not finding.detail:
+        return ()
+    summary = shorten(printable(finding.explanation.summary), _LONGEST_SUMMARY)
+    return "", finding.subject.kind, finding.subject.name, finding.detail, summary
+
+
+def _keep(view: View, job: Job, clocks: dict[Trouble, float], unseen: Container[Trouble]) -> None:
+    if job.clocks:
+        clocks = {t: since for t, since in job.clocks.items() if t in unseen} | clocks
     latest = view.store.get(job.name, job.namespace)
     if latest and latest.uid == job.uid:
         latest.clocks = clocks or None

@@ -173,6 +173,30 @@ class Detail(StrEnum):
     NEEDS_REPLACEMENT_PODS = auto()
     CONTROLLER_DOWN = auto()
     PREEMPTION_LOOP = auto()
+    # Admitted, and not running.
+    NODE_LOST = auto()
+    CONTAINER_CONFIG_ERROR = auto()
+    IMAGE_PULL_FAILED = auto()
+    CONTAINER_CRASHING = auto()
+    PODS_REFUSED = auto()
+    VOLUME_UNAVAILABLE = auto()
+    NO_MATCHING_NODE = auto()
+    POD_TOO_LARGE = auto()
+    NODES_UNAVAILABLE = auto()
+    NODE_TAINT = auto()
+    NODES_FRAGMENTED = auto()
+    NODES_FULL = auto()
+    UNSCHEDULABLE = auto()
+    PODS_GATED = auto()
+    PODS_MISSING = auto()
+    PODS_STARTING = auto()
+    READINESS_MISCOUNTED = auto()
+    PODS_TERMINATING = auto()
+
+    # No Workload.
+    POD_GROUP_INCOMPLETE = auto()
+    PRIORITY_CLASS_MISSING = auto()
+    WORKLOAD_MISSING = auto()
 
 
 class Trouble(StrEnum):
@@ -181,6 +205,8 @@ class Trouble(StrEnum):
     BLOCKED = auto()
     BROKEN = auto()
     HOLDING_QUOTA = auto()
+    PODS_STUCK_TERMINATING = auto()
+    QUOTA_EXCEEDS_HARDWARE = auto()
     NEED_ACTION = auto()
     STUCK = auto()
     EVICTION_LOOP = auto()
@@ -193,6 +219,8 @@ class Trouble(StrEnum):
     KAI_POD_GROUPS_STUCK = auto()
 
     CONTROLLER_DOWN = auto()
+    NODE_LOST = auto()
+    JOBS_WITHOUT_WORKLOAD = auto()
     QUEUE_STOPPED = auto()
     ADMISSION_CHECK_INACTIVE = auto()
     KAIWO_FAILED = auto()

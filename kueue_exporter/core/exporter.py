@@ -10,13 +10,15 @@ from kueue_exporter import __version__
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.metrics import PAUSE, Collected, Family, Metric, Sample
 from kueue_exporter.base.steps import Steps, run_steps
+from kueue_exporter.base.times import Clock
 from kueue_exporter.core import clocks
 from kueue_exporter.core.incidents import Incidents, find_incidents
 from kueue_exporter.core.job import WORKLOAD, Job
+from kueue_exporter.core.rows import UnqueuedRow, make_unqueued_row
 from kueue_exporter.core.scheduler import Scheduler, View
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer import metrics as sources
-from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.kube.informer.store import AnyStore, Need
 
 log = get_logger(__name__)
 
@@ -33,12 +35,17 @@ _SHARE_OF_CPU_FOR_REVIEWS = 0.02
 # An answer waits for a review that takes less than this, so that all of its parts are of one moment.
 _QUICK_REVIEW_SECONDS = 0.02
 
+# Sources that only add detail hold up readiness for no longer than this.
+_WAIT_FOR_DETAILS_SECONDS = 10
+
 
 class Exporter:
     def __init__(self, settings: Settings, *schedulers: Scheduler) -> None:
         self.schedulers = schedulers
         self._clocks = {scheduler: clocks.Clocks(scheduler, settings) for scheduler in schedulers}
         self._was_ready = False
+        self._essentials_settled = 0.0
+        self._declined_logged = False
         # The schedulers whose last try at a task met a bug.
         self._failing: set[tuple[Scheduler, str]] = set()
         self._reviewing = asyncio.Lock()
@@ -47,13 +54,17 @@ class Exporter:
         self._next_review = 0.0
 
     def stores(self) -> Iterator[AnyStore]:
-        for scheduler in self.schedulers:
-            yield from scheduler.stores()
+        """Each once, though schedulers share those of Pods and Nodes."""
+        return iter(dict.fromkeys(store for scheduler in self.schedulers for store in scheduler.stores()))
 
     @property
     def ready(self) -> bool:
         """Once true it stays true, so that an outage does not stop the scrapes that report it."""
-        self._was_ready = self._was_ready or all(store.settled for store in self.stores())
+        stores = list(self.stores())
+        if not self._was_ready and all(store.settled for store in stores if store.need is Need.ESSENTIAL):
+            self._essentials_settled = self._essentials_settled or time.monotonic()
+            waited = time.monotonic() - self._essentials_settled
+            self._was_ready = waited >= _WAIT_FOR_DETAILS_SECONDS or all(store.attempted for store in stores)
         return self._was_ready
 
     def views(self) -> Iterator[View]:
@@ -67,7 +78,23 @@ class Exporter:
         self, namespace: str | None = None, limit: int | None = None, about: Sequence[Job] = ()
     ) -> Incidents:
         findings = (finding for scheduler in self.schedulers for finding in scheduler.findings())
-        return find_incidents(self.views(), findings, time.time(), namespace, limit, about)
+        return find_incidents(self.views(), findings, Clock.now(), namespace, limit, about)
+
+    def unqueued(self, namespace: str | None = None) -> list[UnqueuedRow]:
+        """Oldest first."""
+        found = (job for each in self.schedulers for job in each.unqueued())
+        wanted = (job for job in found if namespace in (None, job.subject.namespace))
+        return [
+            make_unqueued_row(job) for job in sorted(wanted, key=lambda job: (job.since, str(job.subject)))
+        ]
+
+    def declined(self) -> str | None:
+        """A sentence on the optional sources that we may not read, if there are any."""
+        names = dict.fromkeys(store.resource.plural for store in self.stores() if store.declined)
+        if not names:
+            return None
+        more = "why admitted jobs do not run, and which jobs have no Workload" if "pods" in names else "more"
+        return f"No permission to read {', '.join(names)}. With it, the exporter could tell {more}."
 
     async def keep_up(self) -> None:
         """Do the work that changes have left behind. The daemon calls it several times a second."""
@@ -94,6 +121,9 @@ class Exporter:
                 scheduler.review()
                 yield from self._clocks[scheduler].review()
         self._reviewed_at = time.time()
+        if not self._declined_logged and all(store.attempted for store in self.stores()) and self.declined():
+            self._declined_logged = True
+            log.info("some optional sources are forbidden", note=self.declined())
 
     def collect(self) -> Collected:
         # One that recovers during a pause must not vouch for the samples from before it.

@@ -1,22 +1,23 @@
 """Incidents: each root fault once, with all that it holds up, ranked by harm."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kueue_exporter.base.times import format_time
 from kueue_exporter.core.clocks import current_troubles
-from kueue_exporter.core.codes import ATTENTION_RANK, HOLDING_QUOTA, Attention, Trouble
-from kueue_exporter.core.job import GroupKey, Job
-from kueue_exporter.core.scheduler import Finding, Subject, View
+from kueue_exporter.core.codes import ATTENTION_RANK, HOLDING_QUOTA, PENDING, Attention, Cause, Code, Trouble
+from kueue_exporter.core.job import GroupKey, Job, is_accelerator
+from kueue_exporter.core.scheduler import Finding, Root, Subject, View
 from kueue_exporter.core.troubles import TROUBLES, Severity
 from kueue_exporter.kube.quantity import MILLI
 
 _SEVERITY_RANK = {severity: rank for rank, severity in enumerate(Severity)}
 # A fault of one of these concerns every namespace, not just its own.
 _CONTROLLERS = ("Deployment", "Lease")
-_NOT_ACCELERATORS = ("kubernetes.io/", "hugepages-")
+# Kueue skips a Workload that is like one for which it has just found no quota.
+_WAITING_FOR_QUOTA = frozenset({Code.INSUFFICIENT_QUOTA, Code.WAITING_FOR_PREEMPTION, Code.NO_DECISION})
 
 
 @dataclass(frozen=True)
@@ -43,21 +44,23 @@ class Incidents:
     own: int
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Fault:
     """An incident that has not been put in words, since there may be thousands and few are shown."""
 
     trouble: Trouble
     attention: Attention
     since: float | None
-    about: Finding | tuple[View, Job, GroupKey]
+    about: Finding | Root | tuple[View, Job, GroupKey]
     idle: int = 0
     # By namespace.
     victims: Counter[str] = field(default_factory=Counter)
+    # The quota that it keeps idle, by ClusterQueue and resource.
+    held: dict[tuple[str, str], int] = field(default_factory=dict)
 
     @property
     def is_own(self) -> bool:
-        return not (self.idle or isinstance(self.about, Finding))
+        return not (self.idle or self.victims or isinstance(self.about, Finding))
 
     def rank(self) -> tuple[object, ...]:
         policy = TROUBLES[self.trouble]
@@ -80,55 +83,131 @@ def find_incidents(
     With `about`, only those that have one of these jobs as their subject or a victim.
     """
     shared = [_shared(finding) for finding in findings if not finding.premature]
-    roots = {(fault.trouble, _subject(fault)): fault for fault in shared}
     of_the_cluster = {_subject(fault) for fault in shared if _is_of_the_cluster(fault)}
-    own: list[_Fault] = []
-    asked = {Subject(job.kind, job.namespace, job.name) for job in about}
+    tracer = _Tracer(shared, about, now)
     for view in views:
-        for key, group in view.groups():
-            if (key.attention is Attention.NONE and not key.detail) or key.variant:
-                continue
-            if root := view.root(key):
-                if (root.trouble, root.subject) not in roots:
-                    shared.append(roots.setdefault((root.trouble, root.subject), _shared(root)))
-                fault = roots[root.trouble, root.subject]
-                fault.victims[key.namespace] += len(group.jobs)
-                asked |= {root.subject for job in about if job.key is group.key}
-                fault.idle += _idle(key, group.requests.items())
-            elif namespace in (None, key.namespace):
-                own += _own_faults(view, key, group.jobs, now)
+        tracer.trace(view, namespace)
 
     def concerns_us(fault: _Fault) -> bool:
         subject = _subject(fault)
         return namespace in (None, subject.namespace, *fault.victims) or subject in of_the_cluster
 
-    shared = list(filter(concerns_us, shared))
+    shared = list(filter(concerns_us, tracer.shared))
     subjects = set(map(_subject, shared))
     faults = [f for f in shared if not (isinstance(f.about, Finding) and f.about.part_of in subjects)]
-    faults += (fault for fault in own if _subject(fault) not in subjects)
+    faults += (fault for fault in tracer.own if _subject(fault) not in subjects and concerns_us(fault))
     if about:
-        faults = [fault for fault in faults if _subject(fault) in asked]
+        faults = [fault for fault in faults if _subject(fault) in tracer.asked]
     worst = heapq.nsmallest(len(faults) if limit is None else limit, faults, key=_Fault.rank)
     return Incidents(list(map(_in_words, worst)), len(faults), sum(fault.is_own for fault in faults))
 
 
+class _Tracer:
+    """Gives each job that does not run to the one fault that holds it up."""
+
+    def __init__(self, shared: list[_Fault], about: Sequence[Job], now: float) -> None:
+        self.shared = shared
+        self.own: list[_Fault] = []
+        # The subjects of the faults that concern `about`.
+        self.asked = {Subject(job.kind, job.namespace, job.name) for job in about}
+        self._roots = {(fault.trouble, _subject(fault)): fault for fault in shared}
+        self._about = about
+        self._now = now
+
+    def trace(self, view: View, namespace: str | None) -> None:
+        holders: list[_Fault] = []
+        others = []
+        for key, group in view.groups():
+            if (key.attention is Attention.NONE and not key.detail) or key.variant:
+                continue
+            if root := view.root(key):
+                fault = self._root(_shared(root))
+                fault.victims[key.namespace] += len(group.jobs)
+                fault.idle += _idle(key, group.requests.items())
+                self.asked |= {root.subject for job in self._about if job.key is group.key}
+            elif key.detail and (key.phase in HOLDING_QUOTA or group.jobs[0].diagnosis.from_pods):
+                holders += (self._trace_pods(view, job, own) for job, own in self._own(view, key, group.jobs))
+            elif namespace in (None, key.namespace) or _waits_for_quota(key):
+                others.append((key, group))
+        largest: defaultdict[str, dict[str, _Fault]] = defaultdict(dict)
+        amounts = (
+            (amount, where, fault) for fault in dict.fromkeys(holders) for where, amount in fault.held.items()
+        )
+        for _, (queue, resource), fault in sorted(amounts, key=lambda each: each[0]):
+            largest[queue][resource] = fault
+        for key, group in others:
+            jobs = group.jobs
+            if _waits_for_quota(key) and key.cluster_queue in largest:
+                jobs = [job for job in jobs if not self._waits_for_a_holder(job, largest[key.cluster_queue])]
+            if namespace in (None, key.namespace):
+                self.own += (own for _, own in self._own(view, key, jobs))
+
+    def _root(self, fault: _Fault) -> _Fault:
+        known = self._roots.setdefault((fault.trouble, _subject(fault)), fault)
+        if known is fault:
+            self.shared.append(fault)
+        return known
+
+    def _own(self, view: View, key: GroupKey, jobs: list[Job]) -> Iterator[tuple[Job, _Fault]]:
+        # Healthy jobs pass through pods_not_ready, but not with a detail that asks for attention.
+        certain = key.cause is Cause.PODS_NOT_READY and key.attention is not Attention.WAITING
+        for job in jobs:
+            # Most jobs merely wait, and the last review has said so.
+            if view.index.reviewed and not (
+                certain or (job.clocks and _worst_that_lasted(job.clocks, self._now))
+            ):
+                continue
+            clocks = current_troubles(view, job, key, self._now)
+            if trouble := next(iter(clocks), None) if certain else _worst_that_lasted(clocks, self._now):
+                about = view, job, key
+                yield job, _Fault(trouble, key.attention, clocks[trouble], about, _idle(key, job.requests))
+
+    def _trace_pods(self, view: View, job: Job, own: _Fault) -> _Fault:
+        fault = own
+        if root := view.root_of_job(job, own.trouble):
+            fault = self._root(_Fault(root.trouble, own.attention, own.since, root))
+            fault.since = min(fault.since or self._now, own.since or self._now)
+            fault.idle += own.idle
+            self._add_victim(fault, job)
+        else:
+            self.own.append(own)
+        if job.diagnosis.phase in HOLDING_QUOTA:
+            for resource, amount in job.requests:
+                fault.held[job.cluster_queue, resource] = (
+                    fault.held.get((job.cluster_queue, resource), 0) + amount
+                )
+        return fault
+
+    def _waits_for_a_holder(self, job: Job, holders: dict[str, _Fault]) -> bool:
+        wanted = job.diagnosis.resource or next(
+            (name for name, _ in job.requests if is_accelerator(name)), ""
+        )
+        if wanted in holders:
+            self._add_victim(holders[wanted], job)
+        return wanted in holders
+
+    def _add_victim(self, fault: _Fault, job: Job) -> None:
+        fault.victims[job.namespace] += 1
+        if job in self._about:
+            self.asked.add(_subject(fault))
+
+
+def _waits_for_quota(key: GroupKey) -> bool:
+    if key.cause:
+        return key.cause is Cause.BEHIND_WAITING_HEAD
+    return key.phase is PENDING and key.attention is Attention.WAITING and key.code in _WAITING_FOR_QUOTA
+
+
 def _shared(finding: Finding) -> _Fault:
-    return _Fault(finding.trouble, finding.attention, finding.since, finding)
+    fault = _Fault(finding.trouble, finding.attention, finding.since, finding)
+    if finding.jobs > 1:
+        fault.victims[finding.subject.namespace or ""] = finding.jobs - 1
+    return fault
 
 
 def _is_of_the_cluster(fault: _Fault) -> bool:
     subject = _subject(fault)
     return not subject.namespace or subject.kind in _CONTROLLERS
-
-
-def _own_faults(view: View, key: GroupKey, jobs: list[Job], now: float) -> Iterator[_Fault]:
-    for job in jobs:
-        # Most jobs merely wait, and the last review has said so.
-        if view.index.reviewed and not (job.clocks and _worst_that_lasted(job.clocks, now)):
-            continue
-        clocks = current_troubles(view, job, key, now)
-        if trouble := _worst_that_lasted(clocks, now):
-            yield _Fault(trouble, key.attention, clocks[trouble], (view, job, key), _idle(key, job.requests))
 
 
 def _worst_that_lasted(clocks: dict[Trouble, float], now: float) -> Trouble | None:
@@ -142,11 +221,11 @@ def _worst_that_lasted(clocks: dict[Trouble, float], now: float) -> Trouble | No
 def _idle(key: GroupKey, requests: Iterable[tuple[str, int]]) -> int:
     if key.phase not in HOLDING_QUOTA:
         return 0
-    return sum(amount for name, amount in requests if "/" in name and not name.startswith(_NOT_ACCELERATORS))
+    return sum(amount for name, amount in requests if is_accelerator(name))
 
 
 def _subject(fault: _Fault) -> Subject:
-    if isinstance(fault.about, Finding):
+    if isinstance(fault.about, Finding | Root):
         return fault.about.subject
     _, job, _ = fault.about
     return Subject(job.kind, job.namespace, job.name)
@@ -155,6 +234,8 @@ def _subject(fault: _Fault) -> Subject:
 def _in_words(fault: _Fault) -> Incident:
     if isinstance(fault.about, Finding):
         explanation = fault.about.explanation
+    elif isinstance(fault.about, Root):
+        explanation = fault.about.explain()
     else:
         view, job, key = fault.about
         explanation = view.explain(job, key)

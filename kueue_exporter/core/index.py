@@ -8,6 +8,7 @@ from operator import attrgetter
 
 import msgspec
 
+from kueue_exporter.core.codes import Detail
 from kueue_exporter.core.job import GroupKey, Job
 from kueue_exporter.kube.informer.store import Changes
 
@@ -27,6 +28,7 @@ class Tally(msgspec.Struct, frozen=True, gc=False):
     deadline: float | None
     requests: dict[str, int]
     evictions: tuple[tuple[str, int], ...]
+    detail: Detail | None
 
 
 class Group:
@@ -46,7 +48,7 @@ class Group:
         # How many of the jobs have had that many evictions for that reason.
         self.evictions: dict[tuple[str, int], int] = {}
 
-    def tally(self) -> Tally:
+    def tally(self, detail: Detail | None = None) -> Tally:
         return Tally(
             count=len(self.jobs),
             awaiting=self.awaiting,
@@ -55,6 +57,7 @@ class Group:
             deadline=self.deadlines[0] if self.deadlines else None,
             requests=self.requests.copy(),
             evictions=tuple(self.evictions),
+            detail=detail,
         )
 
     def add(self, job: Job) -> None:

@@ -31,6 +31,10 @@ class Reservation(msgspec.Struct, frozen=True, gc=False):
     until: int | None = None
 
 
+def is_accelerator(resource: str) -> bool:
+    return "/" in resource and not resource.startswith(("kubernetes.io/", "hugepages-"))
+
+
 class Fact(msgspec.Struct, frozen=True, gc=False):
     """A code with the scheduler's own evidence for it."""
 
@@ -52,8 +56,34 @@ class Check(msgspec.Struct, frozen=True, gc=False):
     since: int
 
 
+class Admission(msgspec.Struct, frozen=True, gc=False):
+    """What a job was let start. Many jobs share one."""
+
+    # How many Pods should run now.
+    pods: int
+    # The scheduler's own word on whether they are ready, if it has one.
+    ready: bool | None = None
+    pod_sets: tuple[str, ...] = ()
+    # The name under which an elastic job's Pods began.
+    first_slice: str = ""
+    # Its Pods are in another cluster.
+    remote: bool = False
+
+
+class FromPods(msgspec.Struct, frozen=True, gc=False):
+    """What a job's Pods, and the nodes that they need, add to its diagnosis."""
+
+    detail: Detail
+    # None leaves the attention as it is.
+    attention: Attention | None = None
+    # Its flavor's usable nodes offer less than is reserved.
+    beyond_hardware: bool = False
+    # When a terminating Pod that holds the accelerators it needs should have gone.
+    room_due: int | None = None
+
+
 class Diagnosis(msgspec.Struct, frozen=True, gc=False):
-    """What the object alone says of itself."""
+    """What the object alone says of itself, until its Pods have been looked at."""
 
     phase: Phase
     code: Code
@@ -79,6 +109,8 @@ class Diagnosis(msgspec.Struct, frozen=True, gc=False):
     # It has been evicted, and still holds quota.
     evicting: bool = False
     pods_not_ready: bool = False
+    # They were ready, and the scheduler waits for them to be so again.
+    recovering: bool = False
     # Its last eviction was for Pods that did not become ready, and they have not been ready since this time.
     timed_out_since: int | None = None
     was_admitted: bool = False
@@ -95,6 +127,7 @@ class Diagnosis(msgspec.Struct, frozen=True, gc=False):
     # The worker clusters that it was offered to, and the one that took it.
     workers: tuple[str, ...] = ()
     worker: str = ""
+    from_pods: FromPods | None = None
 
 
 class GroupKey(NamedTuple):
@@ -146,11 +179,14 @@ class Job(msgspec.Struct, eq=False, gc=False):
     preemptor_uid: str = ""
     # Equal for pending jobs that the scheduler cannot tell apart.
     shape: int = 0
+    admission: Admission | None = None
 
-    # Only the fields below change once it has been read.
+    # Once it has been read only the fields below change, and `diagnosis` while it is out of the index.
 
     # When it was last preempted, once that has happened often enough to be a loop.
     last_preempted: int = 0
+    # What the object alone said, where `diagnosis` now says more.
+    own_diagnosis: Diagnosis | None = None
     # Its group in the index. None once it has been replaced or deleted.
     key: GroupKey | None = None
     # When each of its troubles began, as of the last review. It passes to the object's next version.

@@ -77,6 +77,10 @@ class Target(NamedTuple):
         kind = "podgroup" if self.job_kind == POD_GROUP else self.owner_kind
         return f"{kind}/{self.name}" if kind else self.name
 
+    def names(self, kind: str, name: str) -> bool:
+        """Whether it can mean this object, which has no job."""
+        return name == self.name and self.owner_kind in (None, kind.lower(), f"{kind.lower()}s")
+
     def matches(self, job: Job) -> bool:
         if self.owner_kind is None:
             return (job.kind, job.name) == (self.job_kind, self.name)

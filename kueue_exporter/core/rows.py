@@ -1,16 +1,15 @@
 """One job as people and scripts see it."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from kueue_exporter.base.times import format_time
+from kueue_exporter.base.times import Clock, format_time
 from kueue_exporter.core.clocks import current_troubles
 from kueue_exporter.core.codes import Code
 from kueue_exporter.core.job import WORKLOAD, Fact, Holding, Job
-from kueue_exporter.core.scheduler import View
+from kueue_exporter.core.scheduler import Pods, Unqueued, View
 from kueue_exporter.core.starts import Start
 from kueue_exporter.kube.quantity import MILLI
 
@@ -113,6 +112,11 @@ class Row:
     start: Start | None = None
     # Only in the answer about one job.
     holders: tuple[Holder, ...] | None = None
+    # In base units: cores, bytes, devices.
+    requests: dict[str, float] = field(default_factory=dict)
+    pods: Pods | None = None
+    # By reason.
+    evictions: dict[str, int] = field(default_factory=dict)
 
     @property
     def evidence(self) -> dict[str, Evidence]:
@@ -124,7 +128,7 @@ def make_row(view: View, job: Job, with_position: bool = True) -> Row:
     """A queue position costs a sort of the queue, once for each view."""
     diagnosis, key = job.diagnosis, view.key_of(job)
     explanation, head = view.explain(job, key), view.head(key)
-    troubles = tuple(trouble.value for trouble in current_troubles(view, job, key, time.time()))
+    troubles = tuple(trouble.value for trouble in current_troubles(view, job, key, Clock.now()))
     return Row(
         namespace=job.namespace,
         name=job.name,
@@ -160,12 +164,15 @@ def make_row(view: View, job: Job, with_position: bool = True) -> Row:
         detail=key.detail.value if key.detail else None,
         kind=job.kind,
         preempted_by=_preemptor(view, job),
+        requests={name: _in_base_units(amount) for name, amount in job.requests},
+        pods=view.pods(job),
+        evictions=dict(diagnosis.evictions),
     )
 
 
 def prepare_rows(view: View, jobs: Sequence[Job], with_holders: bool = False) -> Callable[[], list[Row]]:
     """Rows with their start. The function does the long work, and may run in another thread."""
-    now = time.time()
+    now = Clock.now()
     rows = [make_row(view, job) for job in jobs]
     outlooks = [view.outlook(job, now) for job in jobs]
     for index, job in enumerate(jobs if with_holders else ()):
@@ -195,12 +202,35 @@ def _preemptor(view: View, job: Job) -> Preemptor | None:
     return Preemptor(other.namespace, other.name, view.key_of(other).cluster_queue or None) if other else None
 
 
+def _in_base_units(amount: int) -> float:
+    return amount / MILLI if amount % MILLI else amount // MILLI
+
+
 def _holder(held: Holding) -> Holder:
-    amount = held.amount / MILLI if held.amount % MILLI else held.amount // MILLI
+    amount = _in_base_units(held.amount)
     since = format_time(held.since)
     return Holder(
         held.job.namespace, held.job.name, held.cluster_queue, held.resource, amount, since, held.borrowed
     )
+
+
+@dataclass(frozen=True)
+class UnqueuedRow:
+    namespace: str
+    kind: str
+    name: str
+    detail: str
+    attention: str
+    since: str | None
+    summary: str
+    advice: str
+    commands: tuple[str, ...]
+
+
+def make_unqueued_row(job: Unqueued) -> UnqueuedRow:
+    subject = job.subject
+    facts = job.detail.value, job.attention.value, _time(job.since)
+    return UnqueuedRow(subject.namespace or "", subject.kind, subject.name, *facts, *job.explanation)
 
 
 def _time(seconds: float | None) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from kueue_exporter.base.metrics import Collected, Metric
 from kueue_exporter.base.steps import Steps
-from kueue_exporter.core.codes import Attention, Trouble
+from kueue_exporter.core.codes import Attention, Detail, Trouble
 from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import GroupKey, Holding, Job
 from kueue_exporter.core.limits import Labelled, T, fold_groups
@@ -63,6 +63,44 @@ class Finding:
     premature: bool = False
     # It is no incident of its own where this subject has one.
     part_of: Subject | None = None
+    # How many jobs it is about that are in no index, the subject included, and what they have in common.
+    jobs: int = 0
+    detail: Detail | None = None
+
+
+@dataclass(frozen=True)
+class Root:
+    """What several jobs may have in common as their fault: a node, an image, a Pod, a flavor."""
+
+    trouble: Trouble
+    subject: Subject
+    explain: Callable[[], Explanation]
+
+
+class Unqueued(NamedTuple):
+    """Something that names a queue, and that its scheduler has made no job of."""
+
+    subject: Subject
+    detail: Detail
+    attention: Attention
+    since: int
+    explanation: Explanation
+
+
+@dataclass(frozen=True)
+class WaitingPod:
+    name: str
+    node: str | None
+    reason: str
+    message: str | None
+
+
+@dataclass(frozen=True)
+class Pods:
+    expected: int
+    running: int
+    # The first few.
+    not_running: tuple[WaitingPod, ...]
 
 
 class View(ABC):
@@ -92,6 +130,14 @@ class View(ABC):
 
     def root(self, key: GroupKey) -> Finding | None:
         """The fault that holds up these jobs, unless it is their own."""
+        return None
+
+    def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
+        """The same for a job with a detail, whose fault need not be that of its whole group."""
+        return None
+
+    def pods(self, job: Job) -> Pods | None:
+        """None where none are expected, or they cannot be seen."""
         return None
 
     def queue_state(self, key: GroupKey) -> QueueState:
@@ -153,6 +199,13 @@ class Scheduler(ABC):
 
     def view(self) -> View | None:
         """None for a product that has no jobs."""
+        return None
+
+    def unqueued(self) -> Iterable[Unqueued]:
+        return ()
+
+    def why_no_job(self, kind: str, name: str, namespace: str | None) -> str | None:
+        """A sentence on an object that has no job, and is not among `unqueued`."""
         return None
 
     def caveats(self, from_files: bool) -> Iterable[str]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+KUEUE_NAMESPACE = "kueue-system"
+
 
 @dataclass(frozen=True)
 class PodsReadyTimeouts:
@@ -16,6 +18,12 @@ class Settings:
     namespaces: tuple[str, ...] = ()
     selector: str = ""
     timeouts: PodsReadyTimeouts = field(default_factory=PodsReadyTimeouts)
-    kueue_namespace: str = "kueue-system"
+    kueue_namespace: str = KUEUE_NAMESPACE
+    # Whether to read Pods, Nodes, Events and Jobs. None: each of them if permitted.
+    pods: bool | None = None
+    # Where to read them, if not in `namespaces`.
+    pod_namespaces: tuple[str, ...] = ()
+    # Also hold the Jobs that need no Workload, so as to say why one of them has none.
+    every_job: bool = False
     max_groups: int = 10000
     max_named_workloads: int = 1000

@@ -14,7 +14,7 @@ from kueue_exporter.core.codes import (
     Detail,
     Trouble,
 )
-from kueue_exporter.core.job import POD_GROUP, Check, GroupKey, Job
+from kueue_exporter.core.job import POD_GROUP, Check, FromPods, GroupKey, Job
 
 
 class Severity(StrEnum):
@@ -46,6 +46,8 @@ TROUBLES = {
     Trouble.BLOCKED: Policy("KueueQueueBlocked", _CRITICAL, _PLATFORM, 600),
     Trouble.BROKEN: Policy("KueueClusterQueueBroken", _CRITICAL, _PLATFORM, 300),
     Trouble.HOLDING_QUOTA: Policy("KueueQuotaHeldByStuckWorkload", _CRITICAL, _PLATFORM, 900, transient=True),
+    Trouble.PODS_STUCK_TERMINATING: Policy(None, _CRITICAL, _PLATFORM, 900),
+    Trouble.QUOTA_EXCEEDS_HARDWARE: Policy(None, _WARNING, _PLATFORM, 900),
     Trouble.NEED_ACTION: Policy("KueueWorkloadsNeedAction", _WARNING, _TEAM, 300),
     Trouble.STUCK: Policy("KueueWorkloadsStuck", _WARNING, _TEAM, 1800),
     Trouble.EVICTION_LOOP: Policy("KueueWorkloadsEvictionLoop", _WARNING, _TEAM),
@@ -57,6 +59,8 @@ TROUBLES = {
     Trouble.WAITING_LONG: Policy("KueueWorkloadsWaitingLong", _INFO, _TEAM, 86400, transient=True),
     Trouble.KAI_POD_GROUPS_STUCK: Policy("KaiPodGroupsStuck", _WARNING, _TEAM, 1800),
     Trouble.CONTROLLER_DOWN: Policy("KueueControllerDown", _CRITICAL, _PLATFORM, 300, stops_the_cluster=True),
+    Trouble.NODE_LOST: Policy(None, _WARNING, _PLATFORM),
+    Trouble.JOBS_WITHOUT_WORKLOAD: Policy(None, _WARNING, _TEAM, 600),
     Trouble.QUEUE_STOPPED: Policy(None, _INFO, _PLATFORM),
     Trouble.ADMISSION_CHECK_INACTIVE: Policy(None, _WARNING, _PLATFORM),
     Trouble.KAIWO_FAILED: Policy("KaiwoQueueConfigFailed", _CRITICAL, _PLATFORM, 120),
@@ -75,6 +79,8 @@ ORDINARY = frozenset({Trouble.WAITING_LONG})
 # These are faults of a ClusterQueue, and last while its jobs come and go.
 OF_THE_QUEUE = frozenset({Trouble.BLOCKED, Trouble.BROKEN})
 NEED_THE_QUEUES = OF_THE_QUEUE | {Trouble.HOLDING_QUOTA}
+# These are drawn from Pods, wherever Pods can be seen.
+OF_PODS = frozenset({Trouble.PODS_NOT_READY, Trouble.PODS_STUCK_TERMINATING, Trouble.QUOTA_EXCEEDS_HARDWARE})
 # A trouble's clock goes on through a spell of this other one, until that alerts by itself.
 GOES_ON_THROUGH = {Trouble.STUCK: Trouble.NEED_ACTION, Trouble.WAITING_LONG: Trouble.STALLED}
 
@@ -114,7 +120,9 @@ def troubles_of(job: Job, key: GroupKey, queue: QueueState, now: float) -> list[
         return [Trouble.KAI_POD_GROUPS_STUCK] if stuck else []
     diagnosis = job.diagnosis
     found = [trouble] if (trouble := _trouble_with_admission(job, key, queue, now)) else []
-    if diagnosis.timed_out_since and key.attention is not Attention.PAUSED:
+    if of_the_platform := _trouble_with_nodes(diagnosis.from_pods, now):
+        found.append(of_the_platform)
+    elif diagnosis.timed_out_since and key.attention is not Attention.PAUSED:
         found.append(Trouble.PODS_NOT_READY)
         if dict(diagnosis.evictions).get("PodsReadyTimeout", 0) >= _TIMEOUTS_IN_A_LOOP:
             found.append(Trouble.EVICTION_LOOP)
@@ -133,6 +141,13 @@ def is_in_a_preemption_loop(job: Job, now: float) -> bool:
     return now - job.last_preempted < _PREEMPTION_LOOP_SECONDS
 
 
+def _trouble_with_nodes(pods: FromPods | None, now: float) -> Trouble | None:
+    """Why Pods are not ready, where the team can do nothing about it."""
+    if pods and pods.room_due and pods.room_due <= now:
+        return Trouble.PODS_STUCK_TERMINATING
+    return Trouble.QUOTA_EXCEEDS_HARDWARE if pods and pods.beyond_hardware else None
+
+
 def _trouble_with_admission(job: Job, key: GroupKey, queue: QueueState, now: float) -> Trouble | None:
     code, cause = key.code, key.cause
     if cause is Cause.BEHIND_BLOCKED_HEAD:
@@ -143,6 +158,8 @@ def _trouble_with_admission(job: Job, key: GroupKey, queue: QueueState, now: flo
         return None
     if cause in NOT_RELEASED:
         return Trouble.HOLDING_QUOTA if _should_have_released(job, key, queue) else Trouble.STALLED
+    if cause is Cause.PODS_NOT_READY:
+        return None  # Whatever attention its detail gives it, one fault sends one notification.
     if key.attention is Attention.ACTION_NEEDED:
         return None if code is Code.DEACTIVATED_BY_KUEUE else Trouble.NEED_ACTION
     if key.attention is Attention.UNKNOWN:
@@ -182,6 +199,17 @@ def began(trouble: Trouble, job: Job, key: GroupKey, queue: QueueState) -> float
         return diagnosis.deadline
     if trouble is Trouble.PREEMPTION_LOOP:
         return job.last_preempted
-    if trouble in (Trouble.PODS_NOT_READY, Trouble.EVICTION_LOOP):
+    if trouble is Trouble.PODS_STUCK_TERMINATING and diagnosis.from_pods:
+        return diagnosis.from_pods.room_due
+    if trouble in OF_PODS or trouble is Trouble.EVICTION_LOOP:
         return diagnosis.timed_out_since or diagnosis.since
     return diagnosis.since
+
+
+def keeps_its_own_time(trouble: Trouble, key: GroupKey) -> bool:
+    """It began when `began` says, though it is not seen at every moment since.
+
+    A Pod is overdue whether or not a job waits for it, and a container is ready between two crashes.
+    """
+    crash_loop = trouble is Trouble.PODS_NOT_READY and key.detail is Detail.CONTAINER_CRASHING
+    return crash_loop or trouble is Trouble.PODS_STUCK_TERMINATING

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from kueue_exporter.core.settings import PodsReadyTimeouts, Settings
-from kueue_exporter.demo import kai, kaiwo, queues, workloads
+from kueue_exporter.demo import kai, kaiwo, pods, queues, workloads
 from kueue_exporter.demo.builders import TICK_SECONDS
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, MemoryCluster, key_of, kind_of
 from kueue_exporter.kube.informer.store import Key, WantedStores
@@ -38,5 +38,7 @@ class DemoCluster:
     def _objects_at(self, tick: int) -> dict[tuple[Kind, Key], JsonObject]:
         jobs = workloads.objects(self._started, tick)
         others = kaiwo.objects(self._started, tick) + kai.objects(self._started, tick)
-        everything = queues.objects(self._started, tick, jobs) + jobs + others
+        everything = (
+            queues.objects(self._started, tick, jobs) + jobs + pods.objects(self._started, jobs) + others
+        )
         return {(kind_of(item), key_of(item)): item for item in everything}

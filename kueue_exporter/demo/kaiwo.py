@@ -35,7 +35,10 @@ def objects(started: int, tick: int) -> list[JsonObject]:
     return [
         _config(_CHANGES[changed], since),
         *(_object("v1", "Namespace", name) for name in namespaces),
-        *(_object(_KUEUE, "ResourceFlavor", name) for name in _FLAVORS),
+        *(
+            _object(_KUEUE, "ResourceFlavor", name, spec={"nodeLabels": {"kaiwo/nodepool": name}})
+            for name in _FLAVORS
+        ),
         *(_object(_KUEUE, "WorkloadPriorityClass", name, value=value) for name, value in _PRIORITIES.items()),
         _object(_KUEUE, "Topology", _TOPOLOGY, spec=_LEVELS),
     ]

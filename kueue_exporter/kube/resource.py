@@ -34,8 +34,9 @@ class Scope:
 
     namespaces: tuple[str, ...] = ()
     name: str = ""
-    # Only an API server applies this; objects from files and the demo are not filtered by it.
+    # Only an API server applies these; objects from files and the demo are not filtered by them.
     label_selector: str = ""
+    field_selector: str = ""
 
     def contains(self, metadata: Meta) -> bool:
         in_namespace = not self.namespaces or metadata.namespace in self.namespaces

@@ -3,6 +3,7 @@
 import msgspec
 from aiohttp import hdrs, web
 
+from kueue_exporter.core.codes import Trouble
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.job import JSON_KEYS
 from kueue_exporter.core.rows import make_rows
@@ -20,16 +21,29 @@ class Api:
         await self._exporter.catch_up()
         if refusal := _never_listed(self._exporter.view()):
             return refusal
-        up = all(store.up or store.installed is False for store in self._exporter.stores())
+        up = all(store.up or store.installed is False or store.declined for store in self._exporter.stores())
         try:
-            if request.query.keys() - {"namespace", "limit"}:
-                raise BadQuery("the only parameters are namespace and limit")
-            limit = read_limit(request, _DEFAULT_PAGE)
+            namespace, limit = _namespace_and_limit(request)
         except BadQuery as error:
             return _json({"error": str(error)}, up, 400)
-        incidents = self._exporter.incidents(request.query.get("namespace") or None, limit)
+        incidents = self._exporter.incidents(namespace, limit)
         response = _json({"incidents": incidents.worst}, up)
         response.headers["X-Total-Count"] = str(incidents.total)
+        return response
+
+    async def unqueued(self, request: web.Request) -> web.Response:
+        await self._exporter.catch_up()
+        view = self._exporter.view()
+        if refusal := _never_listed(view):
+            return refusal
+        up = all(store.up for store in view.sources(Trouble.JOBS_WITHOUT_WORKLOAD))
+        try:
+            namespace, limit = _namespace_and_limit(request)
+        except BadQuery as error:
+            return _json({"error": str(error)}, up, 400)
+        rows = self._exporter.unqueued(namespace)
+        response = _json({"unqueued": rows[:limit]}, up)
+        response.headers["X-Total-Count"] = str(len(rows))
         return response
 
     async def jobs(self, request: web.Request) -> web.Response:
@@ -64,6 +78,12 @@ class Api:
             if row
             else _json({"error": f"no such {KINDS[request.match_info['kind']]}"}, up, 404)
         )
+
+
+def _namespace_and_limit(request: web.Request) -> tuple[str | None, int]:
+    if request.query.keys() - {"namespace", "limit"}:
+        raise BadQuery("the only parameters are namespace and limit")
+    return request.query.get("namespace") or None, read_limit(request, _DEFAULT_PAGE)
 
 
 def _is_up(view: View) -> bool:

@@ -37,6 +37,7 @@ def make_app(exporter: Exporter) -> web.Application:
             web.get("/healthz", healthz),
             web.get("/readyz", readyz),
             web.get("/api/v1/incidents", api.incidents),
+            web.get("/api/v1/unqueued", api.unqueued),
             web.get(f"/api/v1/{_KIND}", api.jobs),
             web.get(f"/api/v1/{_KIND}/{{namespace}}/{{name}}", api.job),
             web.get("/", page.overview),

@@ -14,11 +14,11 @@ INSTALLED = [*KINDS, ("coordination.k8s.io", "Lease")]
 class Scene:
     """Times are seconds after T0, as the builders take them."""
 
-    def __init__(self, monkeypatch, objects, now=0, **settings):
+    def __init__(self, monkeypatch, objects, now=0, installed=INSTALLED, **settings):
         self.now = now
         monkeypatch.setattr(time, "time", lambda: T0 + self.now)
         self.exporter = make_exporter(Settings(**settings))
-        self.cluster = feed(self.exporter, objects, INSTALLED)
+        self.cluster = feed(self.exporter, objects, installed)
         self.go_to(now)
 
     def go_to(self, now):

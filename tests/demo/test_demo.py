@@ -1,6 +1,7 @@
 import signal
 import time
 
+from kueue_exporter.base.steps import run_at_once
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.core import exporter as own
 from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
@@ -15,6 +16,7 @@ def test_it_shows_every_metric_and_stays_the_same_size():
     sizes, shown = set(), set()
     for tick in range(1, 130):
         demo.advance_to(tick)
+        run_at_once(exporter.review())
         families = filter(None, exporter.collect())
         shown |= {family.metric for family in families if family.samples}
         sizes.add(len(list(exporter.view().store.records())))

@@ -1,5 +1,6 @@
 """Playing objects and recordings through a scheduler, with no server."""
 
+import gzip
 import json
 
 from kueue_exporter.base.exposition import render
@@ -8,6 +9,7 @@ from tests.support.programs import DATA
 from tests.support.scrape import Scrape
 
 KUEUE_RECORDINGS = ["kueue-v0.12.3", "kueue-v0.19.2", "kueue-main"]
+GROUND_RECORDINGS = ["ground-v0.12.3", "ground-v0.19.2"]
 
 
 def load_json(path):
@@ -23,7 +25,10 @@ def truth(recording):
 
 
 def events(path):
-    return [json.loads(line) for line in (DATA / "recordings" / path).read_text().splitlines()]
+    data = (DATA / "recordings" / path).read_bytes()
+    return [
+        json.loads(line) for line in (gzip.decompress(data) if path.endswith(".gz") else data).splitlines()
+    ]
 
 
 def feed(scheduler, objects=(), installed=()):

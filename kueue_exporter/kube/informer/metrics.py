@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from kueue_exporter.base.metrics import Family, Metric
 from kueue_exporter.kube.failures import Reason
-from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.kube.informer.store import AnyStore, Need
 
 _RESOURCE = ("resource",)
 INSTALLED = Metric(
@@ -14,7 +14,7 @@ UP = Metric(
     "source_up",
     _RESOURCE,
     "1 while the cache is known to be current, 0 within 2 minutes of an outage. "
-    "Absent for a resource that is known not to be installed.",
+    "Absent for a resource that is known not to be installed, or is optional and not permitted.",
 )
 LAST_CONTACT = Metric(
     "source_last_contact_timestamp_seconds", _RESOURCE, "The last proof that the cache was current."
@@ -28,7 +28,9 @@ METRICS = (INSTALLED, UP, LAST_CONTACT, EVENTS, LISTS, SKIPPED, ERRORS)
 
 def collect_sources(stores: Iterable[AnyStore], down: Container[AnyStore] = ()) -> Iterator[Family]:
     """Stores in `down` are reported as down whatever their watch says."""
-    everything = [((store.resource.name,), store) for store in stores]
+    # Where two stores read one resource, the one that is worse off speaks for it.
+    reported = sorted(filter(_is_reported, stores), key=lambda store: not store.up)
+    everything = list({(store.resource.name,): store for store in reported}.items())
     yield INSTALLED.of((name, store.installed) for name, store in everything if store.installed is not None)
     # A resource that we could not ask about counts as down: silence would look like health.
     present = [(name, store) for name, store in everything if store.installed is not False]
@@ -40,3 +42,7 @@ def collect_sources(stores: Iterable[AnyStore], down: Container[AnyStore] = ()) 
     yield ERRORS.of(
         ((*name, reason), store.counts.errors[reason]) for name, store in present for reason in Reason
     )
+
+
+def _is_reported(store: AnyStore) -> bool:
+    return store.need is not Need.IF_PERMITTED or (store.attempted and not store.declined)

@@ -34,6 +34,8 @@ async def _list(source: Source, progress: Progress | None) -> None:
         except RequestFailed as failure:
             source.store.counts.errors[failure.reason] += 1
             if failure.reason not in _PASSING or attempt == _ATTEMPTS:
-                source.store.mark_down(source.namespace, describe_failure(source, failure))
+                source.store.mark_down(
+                    source.namespace, describe_failure(source, failure), failure.reason is Reason.FORBIDDEN
+                )
                 return
             await asyncio.sleep(source.timing.backoff(attempt, failure.retry_after))

@@ -128,7 +128,8 @@ class Source:
 
     def _selectors(self, labels: bool = True) -> dict[str, str]:
         scope = self.store.scope
-        query = {"fieldSelector": f"metadata.name={scope.name}"} if scope.name else {}
+        fields = f"metadata.name={scope.name}" if scope.name else scope.field_selector if labels else ""
+        query = {"fieldSelector": fields} if fields else {}
         return query | ({"labelSelector": scope.label_selector} if labels and scope.label_selector else {})
 
     async def _list_pages(self, progress: Progress | None) -> None:
@@ -164,7 +165,7 @@ class Source:
         return await self._next_page(query, attempt + 1)
 
     async def _first_object(self) -> Page[Any]:
-        # Without the label selector, which would make the server search for one match.
+        # Without the selectors, which would make the server search for one match.
         return await self._page(self._selectors(labels=False) | {"limit": "1"}, self.timing.request)
 
     async def _page(self, query: dict[str, str], timeout: float) -> Page[Any]:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -27,6 +28,14 @@ Changes = list[tuple[R | None, R | None]]
 _Update = tuple[Key, int, R | Unreadable | None]
 
 
+class Need(Enum):
+    ESSENTIAL = auto()
+    # It only adds detail, so nothing waits long for it.
+    EXPECTED = auto()
+    # The same, and having no permission for it is no fault.
+    IF_PERMITTED = auto()
+
+
 @dataclass
 class Health:
     """The state of one list-and-watch."""
@@ -40,6 +49,8 @@ class Health:
     problem: str | None = None
     # The server has kept refusing it, as it would refuse any other replica.
     refused: bool = False
+    # We have had no permission since it was last up.
+    forbidden: bool = False
 
 
 @dataclass
@@ -77,7 +88,7 @@ def _version(metadata: Meta) -> int:
 
 
 class Store(Generic[W, R]):
-    """`read` turns an object into its record, once for each change.
+    """`read` turns an object into its record, once for each change. None drops the object.
 
     `on_changes(changes, first_list)` follows up to `at_once` changes, all of which the store already shows.
     `on_health()` follows each change of what `knows`, `lacks` and `installed` answer.
@@ -87,14 +98,16 @@ class Store(Generic[W, R]):
         self,
         resource: Resource,
         wire_type: type[W],
-        read: Callable[[W], R],
+        read: Callable[[W], R | None],
         scope: Scope = EVERYTHING,
         on_changes: Callable[[Changes[R], bool], None] = _ignore,
         on_health: Callable[[], None] = _ignore,
         at_once: int = 1,
+        need: Need = Need.ESSENTIAL,
     ) -> None:
         self.resource = resource
         self.scope = scope
+        self.need = need
         self.decoder = Decoder(wire_type)
         self.counts = Counts()
         # The API versions in which it is served, as far as we know.
@@ -123,10 +136,13 @@ class Store(Generic[W, R]):
         health = self._health_of(namespace)
         return health is not None and health.listed
 
+    def is_current(self, namespace: str = "") -> bool:
+        health = self._health_of(namespace)
+        return health is not None and health.up
+
     def lacks(self, name: str, namespace: str = "") -> bool:
         """The object is known not to exist, now."""
-        health = self._health_of(namespace)
-        return health is not None and health.up and (namespace, name) not in self._entries
+        return self.is_current(namespace) and (namespace, name) not in self._entries
 
     @property
     def installed(self) -> bool | None:
@@ -146,6 +162,11 @@ class Store(Generic[W, R]):
     @property
     def up(self) -> bool:
         return all(health.up for health in self.health.values())
+
+    @property
+    def declined(self) -> bool:
+        """It is read only if permitted, and is not permitted."""
+        return self.need is Need.IF_PERMITTED and any(health.forbidden for health in self.health.values())
 
     @property
     def settled(self) -> bool:
@@ -212,11 +233,12 @@ class Store(Generic[W, R]):
         health = self.health[namespace]
         health.last_contact = time.time()
         if not health.up:
-            health.up, health.problem = True, None
+            health.up, health.problem, health.forbidden = True, None, False
             self._on_health()
 
-    def mark_down(self, namespace: str, problem: str) -> None:
+    def mark_down(self, namespace: str, problem: str, forbidden: bool = False) -> None:
         health = self.health[namespace]
+        health.forbidden |= forbidden
         was_up, health.up, health.problem = health.up, False, problem
         if was_up:
             self._on_health()

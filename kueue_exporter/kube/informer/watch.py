@@ -181,8 +181,9 @@ class _Loop:
 
     def _report(self, reason: Reason, problem: str) -> None:
         """An outage gets a line for each of its reasons, rather than for each retry."""
-        self._source.store.mark_down(self._source.namespace, problem)
-        if reason not in self._logged:
+        store = self._source.store
+        store.mark_down(self._source.namespace, problem, reason is Reason.FORBIDDEN)
+        if reason not in self._logged and not store.declined:
             self._logged.add(reason)
             self._log.warning("cannot watch; retrying", reason=reason, problem=problem)
 

@@ -54,6 +54,7 @@ class PodGroupStatus(Wire, frozen=True):
 
 class PodGroupSpec(Wire, frozen=True):
     queue: str = ""
+    min_member: int = 1
 
 
 class PodGroup(Object, frozen=True):

@@ -6,7 +6,7 @@ from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH, shorten
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.core.codes import ADMITTED, ATTENTION_OF_CODE, FINISHED, PENDING, Attention, Code
-from kueue_exporter.core.job import POD_GROUP, Amounts, Diagnosis, Fact, Job
+from kueue_exporter.core.job import POD_GROUP, Admission, Amounts, Diagnosis, Fact, Job
 from kueue_exporter.kube.meta import main_owner
 from kueue_exporter.kube.quantity import Quantity, parse_quantity
 from kueue_exporter.schedulers.kai.api import PodGroup, Reason, SchedulingCondition
@@ -53,6 +53,7 @@ def read_pod_group(group: PodGroup) -> Job:
         owner_kind=shared(owner.kind[:MAX_NAME_LENGTH]),
         owner_name=owner.name[:MAX_NAME_LENGTH],
         requests=_amounts(resources.allocated) or _amounts(resources.requested),
+        admission=shared(Admission(max(group.spec.min_member, 1))),
     )
 
 

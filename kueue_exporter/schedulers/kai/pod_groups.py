@@ -1,20 +1,49 @@
 """The index of PodGroups, and the view of them among their Queues."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from kueue_exporter.core.codes import PENDING
-from kueue_exporter.core.index import JobIndex
+from kueue_exporter.cluster.roots import root_of
+from kueue_exporter.cluster.state import Cluster
+from kueue_exporter.core.codes import PENDING, Cause, Trouble
+from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
-from kueue_exporter.core.scheduler import Explanation, Finding, View
-from kueue_exporter.kube.informer.store import Store
+from kueue_exporter.core.scheduler import Explanation, Finding, Pods, Root, View
+from kueue_exporter.kube.informer.store import Key, Store
 from kueue_exporter.schedulers.kai import advice
+from kueue_exporter.schedulers.kai.pods import PodGroupPods
 from kueue_exporter.schedulers.kai.queues import QueueTree
 
 
 class PodGroupIndex(JobIndex):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__()
+        self.pods = PodGroupPods(cluster, self._every_key)
+
     def group_key(self, job: Job) -> GroupKey:
-        found = job.diagnosis
-        return GroupKey(job.namespace, "", job.cluster_queue, found.phase, found.code, None, found.attention)
+        found, pods = job.diagnosis, job.diagnosis.from_pods
+        cause = Cause.PODS_NOT_READY if found.pods_not_ready else None
+        attention, detail = (pods and pods.attention) or found.attention, pods.detail if pods else None
+        return GroupKey(
+            job.namespace, "", job.cluster_queue, found.phase, found.code, cause, attention, detail
+        )
+
+    def add(self, job: Job) -> Group:
+        job.diagnosis, job.own_diagnosis = self.pods.refined(job), job.own_diagnosis or job.diagnosis
+        return super().add(job)
+
+    def replace(self, old: Job | None, new: Job | None, first_list: bool) -> None:
+        super().replace(old, new, first_list)
+        if old and not new:
+            self.pods.watchlist.forget((old.namespace, old.name))
+
+    def judge_again(self, job: Job | None) -> None:
+        if job and job.key and self.pods.refined(job) != job.diagnosis:
+            self.remove(job)
+            self.add(job)
+
+    def _every_key(self) -> Iterator[Key]:
+        return ((job.namespace, job.name) for group in self.groups.values() for job in group.jobs)
 
 
 class PodGroupView(View):
@@ -23,9 +52,21 @@ class PodGroupView(View):
     def __init__(self, store: Store[Any, Job], index: PodGroupIndex, queues: QueueTree) -> None:
         super().__init__(store, index)
         self._queues = queues
+        self._pods = index.pods
 
     def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:
-        return advice.explain(job, key, quoting)
+        return self._pods.explain(job, advice.explain(job, key, quoting), quoting)
+
+    def pods(self, job: Job) -> Pods | None:
+        return (
+            self._pods.watchlist.pods((job.namespace, job.name), job.admission.pods)
+            if job.admission
+            else None
+        )
+
+    def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
+        fault = self._pods.watchlist.faults.get((job.namespace, job.name))
+        return root_of(self._pods.cluster, fault, trouble) if fault else None
 
     def root(self, key: GroupKey) -> Finding | None:
         cause = self._queues.breaks().get(key.cluster_queue) if key.phase is PENDING else None

@@ -1,9 +1,11 @@
 """KAI's stores and metrics."""
 
-import time
 from collections.abc import Iterator
 
 from kueue_exporter.base.metrics import Family, Metric
+from kueue_exporter.base.steps import Steps, run_at_once
+from kueue_exporter.base.times import Clock
+from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core import limits
 from kueue_exporter.core.codes import Attention
 from kueue_exporter.core.scheduler import Finding, Scheduler
@@ -65,9 +67,10 @@ class Kai(Scheduler):
     resources = (api.POD_GROUPS, QUEUES, CONFIGS, DEPLOYMENTS, WEBHOOK_CONFIGURATIONS)
     metrics = (POD_GROUPS, OLDEST, FOLDED, QUEUE_PROBLEMS, CONDITION, CONTROLLER, WEBHOOK_PROBLEMS, CA_EXPIRY)
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, cluster: Cluster | None = None) -> None:
         self._max_groups = settings.max_groups
-        self._index = PodGroupIndex()
+        self._cluster = cluster or Cluster(settings)
+        self._index = PodGroupIndex(self._cluster)
         scope = Scope(settings.namespaces)
         self._pod_groups = Store(api.POD_GROUPS, api.PodGroup, read_pod_group, scope, self._index.follow)
         self._queues = QueueTree()
@@ -81,10 +84,17 @@ class Kai(Scheduler):
             stores += self._controller.stores
         if self._webhooks:
             stores.append(self._webhooks.store)
+        if self._pod_groups.installed:
+            stores += self._cluster.stores()
         return stores
 
     def view(self) -> PodGroupView:
+        run_at_once(self.catch_up())
         return PodGroupView(self._pod_groups, self._index, self._queues)
+
+    def catch_up(self) -> Steps:
+        get = self._pod_groups.get
+        return self._index.pods.watchlist.catch_up(lambda key: self._index.judge_again(get(key[1], key[0])))
 
     def collect(self) -> Iterator[Family]:
         if self._pod_groups.listed:
@@ -106,7 +116,7 @@ class Kai(Scheduler):
         if self._controller:
             yield from advice.describe_controller(self._controller, self._configs)
         if self._webhooks:
-            yield from advice.describe_webhooks(self._webhooks, self._configs, time.time())
+            yield from advice.describe_webhooks(self._webhooks, self._configs, Clock.now())
         for config in self._configs.records():
             yield from advice.describe_config(config)
         yield from advice.describe_breaks(self._queues)

@@ -1,10 +1,10 @@
 """A config's trouble in words for people."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH, printable, shell_command, shorten, some_of
+from kueue_exporter.base.times import Clock
 from kueue_exporter.core.codes import Attention, Trouble
 from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject
 from kueue_exporter.kube.informer.store import AnyStore
@@ -115,7 +115,7 @@ def describe(inspection: Inspection, history: ConfigHistory, of_drift: list[AnyS
             "Take the topologies out of the config, or run a release of Kueue that this Kaiwo supports.",
         )
     if inspection.drift:
-        blip = status is Status.FAILED and time.time() - history.since[name] < _BLIP_SECONDS
+        blip = status is Status.FAILED and Clock.now() - history.since[name] < _BLIP_SECONDS
         yield _drift(subject, inspection, (history, *of_drift), status is Status.READY or blip)
 
 

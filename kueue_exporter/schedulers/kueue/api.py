@@ -22,6 +22,8 @@ LOCAL_QUEUES = Resource(GROUP, "localqueues", "LocalQueue", _VERSIONS)
 CLUSTER_QUEUES = Resource(GROUP, "clusterqueues", "ClusterQueue", _VERSIONS)
 COHORTS = Resource(GROUP, "cohorts", "Cohort", _VERSIONS)
 ADMISSION_CHECKS = Resource(GROUP, "admissionchecks", "AdmissionCheck", _VERSIONS)
+RESOURCE_FLAVORS = Resource(GROUP, "resourceflavors", "ResourceFlavor", _VERSIONS)
+WORKLOAD_PRIORITY_CLASSES = Resource(GROUP, "workloadpriorityclasses", "WorkloadPriorityClass", _VERSIONS)
 LEASES = Resource("coordination.k8s.io", "leases", "Lease", ("v1",))
 LEADER_LEASE = "c1f6bfd2.kueue.x-k8s.io"
 
@@ -32,6 +34,7 @@ class Labels(Wire, frozen=True):
 
 class Annotations(Wire, frozen=True):
     gated_by: str = msgspec.field(default="", name=f"{GROUP}/admission-gated-by")
+    first_slice: str = msgspec.field(default="", name=f"{GROUP}/workload-slice-name")
     replaces: str = msgspec.field(default="", name=f"{GROUP}/workload-slice-replacement-for")
     pods_ready_timeouts: str = msgspec.field(default="", name=f"{GROUP}/wait-for-pods-ready")
 

@@ -1,10 +1,9 @@
 """Findings about Kueue's controller, queues and admission checks."""
 
-import time
 from collections.abc import Iterator
 
 from kueue_exporter.base.text import shell_command, some_of
-from kueue_exporter.base.times import parse_time
+from kueue_exporter.base.times import Clock, parse_time
 from kueue_exporter.core.codes import Attention, Cause, Trouble
 from kueue_exporter.core.job import WORKLOAD, GroupKey
 from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject
@@ -26,15 +25,18 @@ class Controller:
     """Kueue's controller, as its leader Lease shows it."""
 
     def __init__(self, namespace: str) -> None:
-        self._namespace = namespace
-        scope = Scope((namespace,), api.LEADER_LEASE)
+        self.watch(namespace, api.LEADER_LEASE)
+
+    def watch(self, namespace: str, name: str) -> None:
+        self._namespace, self._name = namespace, name
+        scope = Scope((namespace,), name)
         self.leases = Store(
             api.LEASES, api.Lease, lambda lease: parse_time(lease.spec.renew_time) or 0, scope
         )
 
     @property
     def renewed(self) -> int | None:
-        return self.leases.get(api.LEADER_LEASE, self._namespace) or None
+        return self.leases.get(self._name, self._namespace) or None
 
     def down_since(self) -> int | None:
         return self.renewed if self._lease_age() > _FAILOVER_SECONDS else None
@@ -49,7 +51,7 @@ class Controller:
         )
         return Finding(
             Trouble.CONTROLLER_DOWN,
-            Subject("Lease", self._namespace, api.LEADER_LEASE),
+            Subject("Lease", self._namespace, self._name),
             explanation,
             self.renewed,
             series=(Series(Trouble.CONTROLLER_DOWN),),
@@ -60,7 +62,7 @@ class Controller:
     def _lease_age(self) -> float:
         """As of our last contact, so that our own outage is not blamed on Kueue. Files have no such time."""
         seen = self.leases.last_contact
-        return (time.time() if self.leases.up else seen) - self.renewed if seen and self.renewed else 0
+        return (Clock.now() if self.leases.up else seen) - self.renewed if seen and self.renewed else 0
 
 
 def queue_findings(queues: Queues) -> Iterator[Finding]:

@@ -1,19 +1,25 @@
 """Kueue as a scheduler that the exporter serves."""
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from kueue_exporter.base.metrics import Collected
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps, run_at_once
-from kueue_exporter.core.codes import Cause, Code
-from kueue_exporter.core.job import GroupKey, Job
-from kueue_exporter.core.scheduler import Finding, Scheduler
-from kueue_exporter.core.settings import Settings
-from kueue_exporter.kube.informer.store import AnyStore, Changes, Store
+from kueue_exporter.base.times import Clock
+from kueue_exporter.cluster.api import CONFIG_MAPS
+from kueue_exporter.cluster.fit_advice import listed
+from kueue_exporter.cluster.state import RESOURCES, Cluster, exists
+from kueue_exporter.core.codes import ADMITTED, Cause, Code
+from kueue_exporter.core.job import Diagnosis, GroupKey, Job
+from kueue_exporter.core.scheduler import Finding, Scheduler, Unqueued
+from kueue_exporter.core.settings import KUEUE_NAMESPACE, Settings
+from kueue_exporter.kube.informer.store import AnyStore, Changes, Key, Need, Store
+from kueue_exporter.kube.meta import Object
 from kueue_exporter.kube.resource import Scope
-from kueue_exporter.schedulers.kueue import api, health, queue_metrics, workload_metrics
+from kueue_exporter.schedulers.kueue import api, config, health, pod_metrics, queue_metrics, workload_metrics
+from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
+from kueue_exporter.schedulers.kueue.unqueued import UnqueuedJobs
 from kueue_exporter.schedulers.kueue.view import WorkloadView
 from kueue_exporter.schedulers.kueue.workload.read import read_workload
 
@@ -29,13 +35,21 @@ class Kueue(Scheduler):
         api.COHORTS,
         api.ADMISSION_CHECKS,
         api.LEASES,
+        api.RESOURCE_FLAVORS,
+        api.WORKLOAD_PRIORITY_CLASSES,
+        *RESOURCES,
     )
-    metrics = workload_metrics.METRICS + queue_metrics.METRICS
+    metrics = workload_metrics.METRICS + queue_metrics.METRICS + pod_metrics.METRICS
 
-    def __init__(self, settings: Settings, on_workload: Callable[[Job | None], None] | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        on_workload: Callable[[Job | None], None] | None = None,
+        cluster: Cluster | None = None,
+    ) -> None:
         self._settings = settings
         self._on_workload = on_workload
-        self.backlog = Backlog(settings.namespaces)
+        self.backlog = Backlog(settings.namespaces, self._refine)
         self.queues = self.backlog.queues
         self.controller = health.Controller(settings.kueue_namespace)
         self.workloads = Store(
@@ -47,22 +61,45 @@ class Kueue(Scheduler):
             lambda: on_workload and on_workload(None),
             1 if on_workload else OBJECTS_PER_STEP,
         )
+        self.cluster = cluster or Cluster(settings)
+        self.pods = WorkloadPods(self.cluster, self.queues, self._with_pods)
+        self.priority_classes = Store(api.WORKLOAD_PRIORITY_CLASSES, Object, exists, need=Need.IF_PERMITTED)
+        self.unqueued_jobs = UnqueuedJobs(
+            self.cluster, self.workloads, self.queues.local, self.priority_classes
+        )
+        self.config = config.Config()
+        self._config_maps = Store(
+            CONFIG_MAPS,
+            config.ConfigMap,
+            config.read_config,
+            Scope((settings.kueue_namespace,), config.CONFIG_MAP),
+            self._config_changed,
+            need=Need.IF_PERMITTED,
+        )
 
     def stores(self) -> Iterator[AnyStore]:
         queues = self.queues
         yield from (self.workloads, queues.local, queues.cluster, queues.cohorts, queues.checks)
         if self.workloads.installed:
-            yield self.controller.leases
+            yield from (self.controller.leases, self._config_maps)
+        # Files may hold a Job and its queue, and no Workload at all.
+        if self.cluster.is_read and (
+            self.workloads.installed or queues.local.installed or self._settings.every_job
+        ):
+            yield from (*self.cluster.stores(), self.pods.hardware.flavors, self.priority_classes)
 
     def view(self) -> WorkloadView:
         run_at_once(self.catch_up())
-        return WorkloadView(self.workloads, self.backlog, self.controller)
+        return WorkloadView(self.workloads, self.backlog, self.controller, self.pods)
 
     def catch_up(self) -> Steps:
-        return self.backlog.catch_up()
+        if self.pods.hardware.catch_up():
+            self.pods.watchlist.nodes_changed()
+        yield from self.pods.watchlist.catch_up(self._judge_again)
+        yield from self.backlog.catch_up()
 
     def review(self) -> None:
-        self.backlog.end_preemption_loops(time.time())
+        self.backlog.end_preemption_loops(Clock.now())
         # A ClusterQueue's counters go with it, or ever new names would grow them for ever.
         alive = {queue.name for queue in self.queues.cluster.records()}
         alive |= {"", *(key.cluster_queue for key in self.backlog.groups)}
@@ -73,6 +110,8 @@ class Kueue(Scheduler):
 
     def collect(self) -> Collected:
         yield from queue_metrics.collect_queues(self.queues, self.controller.renewed)
+        yield pod_metrics.collect_flavors(self.pods.hardware)
+        yield pod_metrics.collect_unqueued(self.unqueued())
         if self.workloads.listed:
             view = self.view()
             yield from queue_metrics.collect_heads_and_checks(view, self.backlog)
@@ -83,6 +122,13 @@ class Kueue(Scheduler):
         if down := self.controller.finding():
             yield down
         yield from health.queue_findings(self.queues)
+        yield from self.unqueued_jobs.findings(Clock.now())
+
+    def unqueued(self) -> Iterator[Unqueued]:
+        return self.unqueued_jobs.find(Clock.now())
+
+    def why_no_job(self, kind: str, name: str, namespace: str | None) -> str | None:
+        return self.unqueued_jobs.why_no_workload(kind, name, namespace)
 
     def caveats(self, from_files: bool) -> Iterator[str]:
         if self.workloads.scope.namespaces:
@@ -91,6 +137,14 @@ class Kueue(Scheduler):
             return
         if not (self.queues.local.listed and self.queues.cluster.listed):
             yield "Without both LocalQueues and ClusterQueues, causes that lie in a queue cannot be told."
+        if any(key.phase is ADMITTED for key in self.backlog.groups):
+            cluster = self.cluster
+            absent = [s.resource.kind for s in (cluster.pods, cluster.nodes, cluster.events) if not s.listed]
+            if cluster.is_read and absent:
+                yield (
+                    f"Without {listed(f'{kind}s' for kind in absent)}, "
+                    "why an admitted job does not run may not show."
+                )
         if any(self._rests_on_absence(key) for key, _ in self.view().groups()):
             yield (
                 "Some causes rest on the files holding every queue and Cohort. "
@@ -104,8 +158,53 @@ class Kueue(Scheduler):
         gone = key.cause in (Cause.LOCAL_QUEUE_DELETED, Cause.CLUSTER_QUEUE_DELETED)
         return gone or bool(unconfirmed and queue and queue.cohort)
 
+    def _refined(self, job: Job) -> Diagnosis:
+        own = job.own_diagnosis or job.diagnosis
+        return self.pods.refine(job, config.with_config(own, self.config, self._settings.timeouts))
+
+    def _refine(self, job: Job) -> None:
+        job.diagnosis, job.own_diagnosis = self._refined(job), job.own_diagnosis or job.diagnosis
+        job.queued_since = config.queued_since(job, self.config)
+
+    def _judge_again(self, key: Key) -> None:
+        job = self.workloads.get(key[1], key[0])
+        # Most changes of a Pod leave its Workload where it is.
+        if job and job.key and self._refined(job) != job.diagnosis:
+            self.backlog.place_again(job)
+
+    def _with_pods(self) -> Iterator[Key]:
+        """The Workloads that have Pods, or whose last Pods are remembered."""
+        for key, group in self.backlog.groups.items():
+            if key.phase is ADMITTED:
+                yield from ((job.namespace, job.name) for job in group.jobs)
+        yield from self.pods.remembered()
+
+    def _config_changed(self, changes: Changes[config.Config], _first_list: bool) -> None:
+        before, self.config = self.config, changes[-1][1] or config.Config()
+        if self.config == before:
+            return
+        touched = (
+            job
+            for job in self.workloads.records()
+            if job.diagnosis.pods_not_ready or job.diagnosis.disruption
+        )
+        self.backlog.note_misplaced(touched)
+        flag = self._settings.kueue_namespace
+        namespace = flag if flag != KUEUE_NAMESPACE else self.config.lease_namespace or flag
+        lease = Scope((namespace,), self.config.lease_name or api.LEADER_LEASE)
+        if lease != self.controller.leases.scope:
+            self.controller.watch(namespace, lease.name)
+
     def _workloads_changed(self, changes: Changes[Job], first_list: bool) -> None:
-        self.backlog.follow(changes, first_list)
+        for old, new in changes:
+            if self.cluster.is_read:
+                self.unqueued_jobs.replace(old, new)
+        try:
+            self.backlog.follow(changes, first_list)
+        finally:
+            for old, new in changes:
+                if old and not new and not self.workloads.get(old.name, old.namespace):
+                    self.pods.forget((old.namespace, old.name))
         if self._on_workload and not first_list:
             [(old, new)] = changes
             self._on_workload(new or old)

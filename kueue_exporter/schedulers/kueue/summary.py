@@ -1,10 +1,11 @@
 """Filling the phrases with the evidence about one Workload."""
 
 import re
+from collections.abc import Iterable
 
 from kueue_exporter.base.text import shorten, without_uids
 from kueue_exporter.core.codes import HOLDING_QUOTA, Cause, Code
-from kueue_exporter.core.job import GroupKey, Job
+from kueue_exporter.core.job import GroupKey, Job, is_accelerator
 from kueue_exporter.core.scheduler import Explanation
 from kueue_exporter.kube.quantity import format_quantity
 from kueue_exporter.schedulers.kueue.advice import PHRASES, commands, only_a_name
@@ -73,14 +74,22 @@ def _amount(resource: str, amount: int) -> str:
     return f"{format_quantity(resource, amount)} {resource}"
 
 
+def _amounts(amounts: Iterable[tuple[str, int]]) -> str:
+    # Accelerators first: they are what others wait for.
+    named = sorted(amounts, key=lambda item: ("/" not in item[0], item[0]))[:_MOST_RESOURCES_NAMED]
+    return ", ".join(_amount(*item) for item in named)
+
+
+def chiefly_held(job: Job) -> str:
+    return _amounts([item for item in job.requests if is_accelerator(item[0])] or job.requests) or "its share"
+
+
 def _quota_fields(job: Job) -> dict[str, str]:
     diagnosis = job.diagnosis
     reading = read_condition(diagnosis.evidence.reason or "", diagnosis.evidence.message or "")
     in_flavor = f" of flavor {reading.flavor}" if reading.flavor else ""
     shortfall = f"{reading.resource}{in_flavor}" if reading.resource else "free quota"
-    # Accelerators first: they are what others wait for.
-    amounts = sorted(job.requests, key=lambda item: ("/" not in item[0], item[0]))[:_MOST_RESOURCES_NAMED]
-    held = ", ".join(_amount(*item) for item in amounts) or "its quota"
+    held = _amounts(job.requests) or "its quota"
     unnamed = "a resource" if diagnosis.code is Code.RESOURCE_UNAVAILABLE else "quota"
     return {
         "resource": diagnosis.resource or unnamed,

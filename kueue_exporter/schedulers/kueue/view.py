@@ -21,11 +21,12 @@ from kueue_exporter.core.codes import (
 from kueue_exporter.core.index import Group
 from kueue_exporter.core.job import WORKLOAD, FlavorResource, GroupKey, Holding, Job
 from kueue_exporter.core.limits import Labelled, T, fold_groups
-from kueue_exporter.core.scheduler import Explanation, Finding, View
+from kueue_exporter.core.scheduler import Explanation, Finding, Pods, Root, View
 from kueue_exporter.core.starts import Outlook
-from kueue_exporter.core.troubles import NEED_THE_QUEUES, QueueState
+from kueue_exporter.core.troubles import NEED_THE_QUEUES, OF_PODS, QueueState
 from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.schedulers.kueue import health, pending_advice, quota_summary, summary
+from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
 from kueue_exporter.schedulers.kueue.queues.causes import cause_of
 from kueue_exporter.schedulers.kueue.queues.quota import Shortage
@@ -46,11 +47,14 @@ _SECONDS_TO_DECIDE = 60
 class WorkloadView(View):
     kind = WORKLOAD
 
-    def __init__(self, store: Store[Any, Job], backlog: Backlog, controller: health.Controller) -> None:
+    def __init__(
+        self, store: Store[Any, Job], backlog: Backlog, controller: health.Controller, pods: WorkloadPods
+    ) -> None:
         super().__init__(store, backlog)
         self.queues = backlog.queues
         self._backlog = backlog
         self._controller = controller
+        self._pods = pods
         self._orders: dict[str, list[Order]] = {}
         self.usage = QuotaUsage(backlog)
         self._snapshots: dict[float, Snapshots] = {}
@@ -139,6 +143,10 @@ class WorkloadView(View):
         plain = summary.explain(self.queues, job, key, self.head(key), quoting)
         if placing := twins.placing(job, key):
             return placing.explanation._replace(commands=(*plain.commands, *placing.explanation.commands))
+        if job.diagnosis.from_pods and key.detail is job.diagnosis.from_pods.detail:
+            return self._with_pods(job, key, plain, quoting)
+        if key.code is Code.TOPOLOGY_ASSIGNMENT_PENDING and not key.cause:
+            plain = self._pods.second_pass(job, plain, quoting)
         # A label must not change with every admission.
         if quoting:
             plain = quota_summary.explain(self._wait_of(job, key), plain)
@@ -148,6 +156,14 @@ class WorkloadView(View):
             if key.detail is Detail.PREEMPTION_LOOP
             else refined
         )
+
+    def _with_pods(self, job: Job, key: GroupKey, plain: Explanation, quoting: bool) -> Explanation:
+        explanation = self._pods.explain(job, key, plain, quoting)
+        idle = key.cause is Cause.PODS_NOT_READY and key.attention is not Attention.WAITING
+        if idle and key.cluster_queue in self._with_a_backlog:
+            others = f" Other jobs wait for quota in ClusterQueue {key.cluster_queue}."
+            return explanation._replace(summary=explanation.summary + others)
+        return explanation
 
     def _wait_of(self, job: Job, key: GroupKey) -> quota_summary.Wait:
         shortage = self._shortage(job, key) if waits_for_quota(key) else None
@@ -192,6 +208,16 @@ class WorkloadView(View):
     def _by_uid(self) -> dict[str, Job]:
         return {job.uid: job for job in self.store.records()}
 
+    def pods(self, job: Job) -> Pods | None:
+        return (
+            self._pods.watchlist.pods((job.namespace, job.name), job.admission.pods)
+            if job.admission
+            else None
+        )
+
+    def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
+        return self._pods.root(job, trouble)
+
     def root(self, key: GroupKey) -> Finding | None:
         if key.cause is Cause.BEHIND_BLOCKED_HEAD:
             head = self.heads[key.cluster_queue]
@@ -228,6 +254,14 @@ class WorkloadView(View):
         )
 
     def sources(self, trouble: Trouble) -> tuple[AnyStore, ...]:
+        cluster = self._pods.cluster
+        if trouble is Trouble.JOBS_WITHOUT_WORKLOAD:
+            return self.store, cluster.jobs, cluster.pods
+        if trouble in OF_PODS:
+            needed: list[AnyStore] = [cluster.pods]
+            if trouble is not Trouble.PODS_NOT_READY:
+                needed.append(cluster.nodes)
+            return self.store, *(store for store in needed if store.listed and not store.declined)
         if trouble in NEED_THE_QUEUES:
             return self.store, self.queues.local, self.queues.cluster
         return (self.store, self.queues.checks) if trouble is Trouble.ADMISSION_CHECK_SLOW else (self.store,)

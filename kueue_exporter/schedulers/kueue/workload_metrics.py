@@ -20,6 +20,11 @@ BY_CODE = Metric("workloads_by_code", ("code",), "Workloads with each of the 32 
 BY_ATTENTION = Metric(
     "workloads_by_attention", ("attention",), "Workloads in each attention class, zeros too."
 )
+BY_DETAIL = Metric(
+    "workloads_by_detail",
+    ("namespace", "cluster_queue", "detail", "attention"),
+    "Workloads that have a detail.",
+)
 OLDEST = Metric(
     "workloads_oldest_since_timestamp_seconds", _GROUP, "The earliest since, where attention is not none."
 )
@@ -70,7 +75,18 @@ DROPPED = Metric(
     "Groups folded (max_groups), names left out (max_named_workloads), resources left out (resource_names).",
 )
 METRICS = (
-    *(WORKLOADS, BY_CODE, BY_ATTENTION, OLDEST, DEADLINE, MAX_EVICTIONS, REQUESTS, AWAITING, STALE),
+    *(
+        WORKLOADS,
+        BY_CODE,
+        BY_ATTENTION,
+        BY_DETAIL,
+        OLDEST,
+        DEADLINE,
+        MAX_EVICTIONS,
+        REQUESTS,
+        AWAITING,
+        STALE,
+    ),
     *(NAMED, VARIANTS, TRANSITIONS, DISRUPTED, DROPPED),
 )
 _DISRUPTIONS = (Code.PREEMPTED, Code.PODS_READY_TIMEOUT, Code.EVICTED)
@@ -87,7 +103,7 @@ def collect_workloads(view: WorkloadView, backlog: Backlog, settings: Settings) 
             invented = key.cluster_queue and queues.lacks(key.cluster_queue)
             variants[OTHER if invented else key.cluster_queue, key.code] += len(group.jobs)
         else:
-            tallies.append((key, group.tally()))
+            tallies.append((key, group.tally(key.detail)))
     yield VARIANTS.of(variants.items())
     existing = {queue.name for queue in queues.records()}
     covered = {quota.resource for queue in queues.records() for quota in queue.quotas}
@@ -138,6 +154,7 @@ def _counts(labelled: Labelled[Tally]) -> Iterator[Family]:
     by_code: dict[str, int] = dict.fromkeys(Code, 0)
     by_attention = dict.fromkeys(Attention, 0)
     awaiting: Counter[tuple[str, ...]] = Counter()
+    by_detail: Counter[tuple[str, ...]] = Counter()
     stale: Counter[tuple[str, ...]] = Counter()
     for labels, groups in labelled.items():
         count = 0
@@ -145,6 +162,10 @@ def _counts(labelled: Labelled[Tally]) -> Iterator[Family]:
             count += group.count
             if group.awaiting:
                 awaiting[labels[:3]] += group.awaiting
+            if group.detail:
+                by_detail[labels.namespace, labels.cluster_queue, group.detail, labels.attention] += (
+                    group.count
+                )
             if group.stale:
                 stale[labels[:3]] += group.stale
         counts.append((labels, count))
@@ -153,6 +174,7 @@ def _counts(labelled: Labelled[Tally]) -> Iterator[Family]:
     yield WORKLOADS.of(counts)
     yield BY_CODE.of(((code,), count) for code, count in by_code.items())
     yield BY_ATTENTION.of(((attention,), count) for attention, count in by_attention.items())
+    yield BY_DETAIL.of(by_detail.items())
     yield AWAITING.of(awaiting.items())
     yield STALE.of(stale.items())
 

@@ -6,6 +6,7 @@ import pytest
 
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.demo.kai import objects
+from kueue_exporter.kube.informer.store import Need
 from kueue_exporter.kube.resource import Scope
 from kueue_exporter.schedulers.kai.scheduler import Kai
 from tests.schedulers.kai.builders import (
@@ -32,7 +33,7 @@ def sound_kai(*changes):
 
 
 def plurals(kai):
-    return [store.resource.plural for store in kai.stores()]
+    return [store.resource.plural for store in kai.stores() if store.need is Need.ESSENTIAL]
 
 
 def test_a_sound_installation_has_no_finding():
@@ -140,7 +141,7 @@ def test_the_namespace_prefix_and_port_are_followed():
     renamed = {"webhookConfigurationNamePrefix": "gpu-"}
     moved = config(namespace="gpu", webhooks=renamed, controllerService={"webhook": {"port": 8443}})
     cluster.apply("MODIFIED", moved)
-    assert [store.scope for store in kai.stores()[3:]] == [
+    assert [store.scope for store in kai.stores()[3:] if store.need is Need.ESSENTIAL] == [
         Scope(("gpu",), "queue-controller"),
         Scope(label_selector="app=queue-controller"),
     ]

@@ -1,13 +1,14 @@
 """The index of Workloads, which follows each change of a Workload or a queue."""
 
-import time
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from sortedcontainers import SortedKeyList
 
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
+from kueue_exporter.base.times import Clock
 from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code, Detail, attention_with
 from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import GroupKey, Job
@@ -31,8 +32,10 @@ class CheckKey(NamedTuple):
 
 
 class Backlog(JobIndex):
-    def __init__(self, namespaces: tuple[str, ...]) -> None:
+    def __init__(self, namespaces: tuple[str, ...], refine: Callable[[Job], None]) -> None:
+        """`refine` brings a Workload up to date with other objects, just before it is placed."""
         super().__init__()
+        self._refine = refine
         self.queues = Queues(namespaces, self._note_queues_changed)
         self.twins = Twins(self._own_key, self.queues.edited)
         # By ClusterQueue. Only these are kept in order, since only their heads matter to a scrape.
@@ -54,7 +57,7 @@ class Backlog(JobIndex):
         key = self._own_key(job)
         if key.strategy:
             key = self.twins.judge(job, key)
-        if job.last_preempted and not key.detail and is_in_a_preemption_loop(job, time.time()):
+        if job.last_preempted and not key.detail and is_in_a_preemption_loop(job, Clock.now()):
             key = key._replace(detail=Detail.PREEMPTION_LOOP)
         crowded = self._groups_by_ask >= _MOST_GROUPS_BY_ASK and key not in self.groups
         return key._replace(ask=None) if crowded else key
@@ -80,6 +83,8 @@ class Backlog(JobIndex):
             cause, attention, detail = None, Attention.ACTION_NEEDED, diagnosis.dead_end
         elif route.cycle and cause is Cause.QUEUE_MISCONFIGURED:
             detail = Detail.COHORT_CYCLE
+        elif pods := diagnosis.from_pods:
+            attention, detail = pods.attention or attention, pods.detail
         return GroupKey(
             job.namespace,
             job.local_queue,
@@ -96,6 +101,7 @@ class Backlog(JobIndex):
         )
 
     def add(self, job: Job) -> Group:
+        self._refine(job)
         group = super().add(job)
         key = group.key
         self._groups_by_ask += len(group.jobs) == 1 and key.ask is not None
@@ -160,9 +166,7 @@ class Backlog(JobIndex):
                 self._misplaced.update(self.twins.settle_a_queue(self.groups.values()))
                 yield
             else:
-                job = self._misplaced.pop()
-                self.remove(job)
-                self.add(job)
+                self.place_again(self._misplaced.pop())
             if (done := done + 1) % OBJECTS_PER_STEP == 0:
                 yield
 
@@ -171,6 +175,13 @@ class Backlog(JobIndex):
         for key, group in self.groups.items():
             if key.detail is Detail.PREEMPTION_LOOP:
                 self._misplaced.update(job for job in group.jobs if not is_in_a_preemption_loop(job, now))
+
+    def place_again(self, job: Job) -> None:
+        self.remove(job)
+        self.add(job)
+
+    def note_misplaced(self, jobs: Iterable[Job]) -> None:
+        self._misplaced.update(job for job in jobs if job.key)
 
     def _check(self, key: GroupKey) -> None:
         route = self.queues.route(key.namespace, key.local_queue)

@@ -3,9 +3,10 @@
 import re
 from functools import lru_cache
 
+from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.job import Amounts, FlavorResource, Reservation, Usage
+from kueue_exporter.core.job import Admission, Amounts, FlavorResource, Reservation, Usage
 from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload import resources
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
@@ -52,3 +53,25 @@ def preemptor_uid(conditions: Conditions) -> str:
     condition = conditions.all.get("Preempted") or conditions.all.get("Evicted")
     named = _PREEMPTOR.search(condition.message) if condition else None
     return named[1] if named else ""
+
+
+def of_pods(workload: Workload, conditions: Conditions) -> Admission:
+    status, assignments = workload.status, workload.status.admission.pod_set_assignments
+    # A Job's last Pods need no successors, and a job may have been admitted in part or scaled down since.
+    counts = {pod_set.name: pod_set.count for pod_set in workload.spec.pod_sets}
+    for finished in status.reclaimable_pods:
+        counts[finished.name] = max(counts.get(finished.name, 0) - finished.count, 0)
+    for assignment in assignments:
+        if assignment.count is not None:
+            counts[assignment.name] = min(counts.get(assignment.name, assignment.count), assignment.count)
+    ready = conditions.all.get("PodsReady")
+    admission = Admission(
+        sum(counts.values()),
+        ready.status == "True" if ready else None,
+        tuple(counts),
+        workload.metadata.annotations.first_slice[:MAX_NAME_LENGTH],
+        # Before v0.13 only MultiKueue's admission check names the other cluster.
+        bool(status.cluster_name)
+        or any("got reservation on" in check.message for check in conditions.checks),
+    )
+    return shared(admission)

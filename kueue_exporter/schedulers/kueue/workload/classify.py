@@ -112,6 +112,7 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
         deleting=deleting,
         evicting=evicting,
         pods_not_ready=pods is not None,
+        recovering=pods is not None and pods.reason == "WaitForRecovery",
         timed_out_since=history.timed_out_since(conditions, evictions) if counted and not deleting else None,
         was_admitted=history.was_admitted(workload, conditions),
         requeue_count=workload.status.requeue_state.count,

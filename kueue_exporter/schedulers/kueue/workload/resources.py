@@ -1,25 +1,18 @@
 """What a Workload asks for or holds."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
-from kueue_exporter.base.text import MAX_NAME_LENGTH
+from kueue_exporter.cluster.api import PodTemplate
+from kueue_exporter.cluster.requests import LONGEST_CACHED, add, cached_if_short, parse_amounts, pod_request
 from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
-from kueue_exporter.kube.quantity import MILLI, Quantity, parse_quantity
+from kueue_exporter.kube.quantity import MILLI, Quantity
 from kueue_exporter.schedulers.kueue.api import PodSet, PodSetAssignment, Workload
-
-T = TypeVar("T")
-# A sweep repeats a few short requests, and its Workloads share one copy of what is read from them.
-# Long ones would make the caches themselves a burden.
-_LONGEST_CACHED = 1024
-# A prefix, a slash and a name of 63 characters.
-_LONGEST_RESOURCE_NAME = MAX_NAME_LENGTH + 64
 
 
 class _PodSet(NamedTuple):
@@ -37,30 +30,8 @@ class _PodSetRequest(Wire, frozen=True):
     resources: dict[str, Quantity] = msgspec.field(default_factory=dict)
 
 
-class _Resources(Wire, frozen=True):
-    requests: dict[str, Quantity] = msgspec.field(default_factory=dict)
-    limits: dict[str, Quantity] = msgspec.field(default_factory=dict)
-
-
-class _Container(Wire, frozen=True):
-    resources: msgspec.Raw = msgspec.Raw(b"{}")
-    restart_policy: str = ""
-
-
-class _PodSpec(Wire, frozen=True):
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] = ()
-    resources: _Resources | None = None
-    overhead: dict[str, Quantity] | None = None
-
-
-class _Template(Wire, frozen=True):
-    spec: _PodSpec = _PodSpec()
-
-
 _QUANTITIES = msgspec.json.Decoder(dict[str, Quantity])
-_TEMPLATE = msgspec.json.Decoder(_Template)
-_RESOURCES = msgspec.json.Decoder(_Resources)
+_TEMPLATE = msgspec.json.Decoder(PodTemplate)
 _POD_SET_REQUESTS = msgspec.json.Decoder(list[_PodSetRequest])
 
 
@@ -72,7 +43,7 @@ def held(workload: Workload) -> Amounts:
         return _usage(bytes(assignments[0].resource_usage))
     whole: dict[str, int] = {}
     for _, amounts in held_by_pod_set(workload):
-        _add(whole, amounts)
+        add(whole, amounts)
     return _without_zeros(whole.items())
 
 
@@ -104,7 +75,7 @@ def requested(workload: Workload, outdated: bool = False) -> tuple[Amounts, tupl
         pod = () if each.name in written else _pod_request(each)
         pod_sets.append(_PodSet(each.name, each.count, max(left, 0), each.min_count, pod))
         size += len(each.name) + 64 * (1 + len(pod))
-    read = _totals_and_minimums if size <= _LONGEST_CACHED else _totals_and_minimums.__wrapped__
+    read = _totals_and_minimums if size <= LONGEST_CACHED else _totals_and_minimums.__wrapped__
     return read(requests, tuple(pod_sets))
 
 
@@ -122,94 +93,36 @@ def _totals_and_minimums(
             total, covered = written.pop(name), full_count
         else:
             total, covered = tuple((resource, amount * count) for resource, amount in pod), count
-        _add(whole, total)
+        add(whole, total)
         if fewest > 0:
             least = {resource: amount * fewest // covered for resource, amount in total}
             minimums.append(tuple((least | {"pods": fewest * MILLI}).items()))
     for total in written.values():
-        _add(whole, total)
+        add(whole, total)
     return _without_zeros(whole.items()), tuple(minimums)
 
 
-def _cached_if_short(read: Callable[[bytes], T]) -> Callable[[bytes], T]:
-    cached = lru_cache(maxsize=1024)(read)
-    return lambda raw: cached(raw) if len(raw) <= _LONGEST_CACHED else read(raw)
-
-
-@_cached_if_short
+@cached_if_short
 def _written(requests: bytes) -> dict[str, Amounts]:
     """What Kueue has written into the status, by pod set."""
     try:
         totals = decode_leniently(requests, _POD_SET_REQUESTS)
     except msgspec.DecodeError as error:
         raise ValueError(f"status.resourceRequests: {error}") from None
-    return {each.name: _parse(each.resources) for each in totals}
+    return {each.name: parse_amounts(each.resources) for each in totals}
 
 
-@_cached_if_short
+@cached_if_short
 def _usage(usage: bytes) -> Amounts:
-    return _without_zeros(_parse(decode_leniently(usage, _QUANTITIES)) if usage != b"null" else ())
+    return _without_zeros(parse_amounts(decode_leniently(usage, _QUANTITIES)) if usage != b"null" else ())
 
 
 def _without_zeros(amounts: Iterable[tuple[str, int]]) -> Amounts:
     return tuple(item for item in amounts if item[1])
 
 
-def _parse(quantities: dict[str, Quantity]) -> Amounts:
-    amounts = []
-    for name, quantity in quantities.items():
-        # One unreadable quantity must not hide the Workload.
-        with suppress(ValueError):
-            if 0 < len(name) <= _LONGEST_RESOURCE_NAME:
-                amounts.append((name, max(parse_quantity(quantity), 0)))
-    return tuple(amounts)
-
-
 def _pod_request(pod_set: PodSet) -> Amounts:
-    """One pod's request, as Kubernetes counts it."""
     try:
-        pod = decode_leniently(pod_set.template, _TEMPLATE).spec
+        return pod_request(decode_leniently(pod_set.template, _TEMPLATE).spec)
     except UNDECODABLE:
         return ()
-    if len(pod.containers) == 1 and not (pod.init_containers or pod.resources or pod.overhead):
-        return _container_request(bytes(pod.containers[0].resources))
-    request: dict[str, int] = {}
-    for container in pod.containers:
-        _add(request, _container_request(bytes(container.resources)))
-    # Sidecars run to the end. Each other init container runs alone, beside the sidecars before it.
-    sidecars: dict[str, int] = {}
-    start_up: list[tuple[str, int]] = []
-    for container in pod.init_containers:
-        amounts = _container_request(bytes(container.resources))
-        if container.restart_policy == "Always":
-            _add(sidecars, amounts)
-            _add(request, amounts)
-        else:
-            start_up += [(name, amount + sidecars.get(name, 0)) for name, amount in amounts]
-    for name, amount in start_up:
-        request[name] = max(request.get(name, 0), amount)
-    if pod.resources:
-        # A pod-level limit stands in only where no container asks for the resource.
-        request = dict(_effective(pod.resources)) | request
-        request.update(_parse(pod.resources.requests))
-    if pod.overhead:
-        _add(request, _parse(pod.overhead))
-    return tuple(request.items())
-
-
-@_cached_if_short
-def _container_request(resources: bytes) -> Amounts:
-    try:
-        return _effective(decode_leniently(resources, _RESOURCES))
-    except UNDECODABLE:
-        return ()
-
-
-def _effective(resources: _Resources) -> Amounts:
-    """A limit without a request is the request."""
-    return _parse(resources.limits | resources.requests)
-
-
-def _add(sums: dict[str, int], amounts: Iterable[tuple[str, int]]) -> None:
-    for name, amount in amounts:
-        sums[name] = sums.get(name, 0) + amount

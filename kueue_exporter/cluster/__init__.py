@@ -1,0 +1,1 @@
+"""What Kubernetes itself says: Pods, Nodes, Events, Jobs, and why a Pod does not run."""

@@ -1,0 +1,28 @@
+"""Kubernetes' own messages, made fit to keep."""
+
+import re
+from functools import lru_cache
+
+from kueue_exporter.base.text import shorten
+
+_LONGEST = 600
+# A container runtime quotes the command or the variable that it choked on.
+_QUOTED = re.compile(r'\\*"[^"]*"')
+# So does the API server when it finds one invalid.
+_INVALID_VALUE = re.compile(r'(\.(?:env|command|args)\b[^:]{0,100}: Invalid value: )("(?:[^"\\]|\\.)*"|.*)')
+# What preemption could not do repeats the whole message, and adds nothing to it.
+_PREEMPTION = re.compile(r"( no new claims to deallocate,)? preemption: .*", re.DOTALL)
+
+
+def kept(message: str) -> str:
+    return _kept(message[: 4 * _LONGEST])
+
+
+@lru_cache(maxsize=1024)
+def _kept(message: str) -> str:
+    message = _PREEMPTION.sub("", message)
+    return shorten(" ".join(_INVALID_VALUE.sub(r"\1…", message).split()), _LONGEST)
+
+
+def without_quotes(message: str) -> str:
+    return kept(_QUOTED.sub("…", message[: 4 * _LONGEST]))

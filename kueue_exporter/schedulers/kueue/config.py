@@ -1,0 +1,125 @@
+"""Kueue's own configuration, from its ConfigMap."""
+
+from dataclasses import dataclass
+
+import msgspec
+import yaml
+
+from kueue_exporter.base.text import NAMESPACE_NAME
+from kueue_exporter.base.times import parse_duration
+from kueue_exporter.core.codes import Code
+from kueue_exporter.core.job import Diagnosis, Job
+from kueue_exporter.core.settings import PodsReadyTimeouts
+from kueue_exporter.kube.informer.decoding import without_nulls
+from kueue_exporter.kube.meta import Object, Wire
+
+CONFIG_MAP = "kueue-manager-config"
+_LARGEST_FILE = 100_000
+
+
+class _Data(msgspec.Struct, frozen=True, gc=False):
+    file: str = msgspec.field(default="", name="controller_manager_config.yaml")
+
+
+class ConfigMap(Object, frozen=True):
+    data: _Data = _Data()
+
+
+class _RequeuingStrategy(Wire, frozen=True):
+    timestamp: str = ""
+
+
+class _WaitForPodsReady(Wire, frozen=True):
+    enable: bool = False  # v1beta1
+    timeout: str = ""
+    recovery_timeout: str = ""
+    requeuing_strategy: _RequeuingStrategy = _RequeuingStrategy()
+
+
+class _LeaderElection(Wire, frozen=True):
+    leader_elect: bool = True
+    resource_name: str = ""
+    resource_namespace: str = ""
+
+
+class _Configuration(Wire, frozen=True):
+    api_version: str = ""
+    wait_for_pods_ready: _WaitForPodsReady = _WaitForPodsReady()
+    leader_election: _LeaderElection = _LeaderElection()
+
+
+@dataclass(frozen=True)
+class Config:
+    """What is empty is as Kueue has it by default, or not known."""
+
+    timeouts: PodsReadyTimeouts = PodsReadyTimeouts()  # noqa: RUF009 (it is frozen)
+    # A Workload that timed out keeps its queue position, and does not go to the back.
+    requeues_by_creation: bool = False
+    leader_elect: bool = True
+    lease_name: str = ""
+    lease_namespace: str = ""
+
+
+def with_config(diagnosis: Diagnosis, config: Config, flags: PodsReadyTimeouts) -> Diagnosis:
+    """With the PodsReady deadline that the configuration gives, unless a flag or the Workload has given one."""
+    if not (diagnosis.pods_not_ready and diagnosis.since) or diagnosis.deleting or diagnosis.evicting:
+        return diagnosis
+    flag, timeout = flags.start, config.timeouts.start
+    if diagnosis.recovering:
+        flag, timeout = flags.recovery, config.timeouts.recovery
+    if diagnosis.deadline or flag is not None or not timeout:
+        return diagnosis
+    return msgspec.structs.replace(diagnosis, deadline=diagnosis.since + timeout)
+
+
+def queued_since(job: Job, config: Config) -> int:
+    evicted = job.diagnosis.disruption
+    if evicted is None or evicted.code is not Code.PODS_READY_TIMEOUT:
+        return job.queued_since
+    return (job.created if config.requeues_by_creation else evicted.since) or job.queued_since
+
+
+def read_config(config_map: ConfigMap) -> Config:
+    text = config_map.data.file
+    if not text or len(text) > _LARGEST_FILE:
+        raise ValueError(
+            f"controller_manager_config.yaml is missing, or has over {_LARGEST_FILE:,} characters"
+        )
+    try:
+        document = yaml.safe_load(text)
+    except yaml.YAMLError:
+        # The parser's own message would quote the file.
+        raise ValueError("controller_manager_config.yaml is not YAML") from None
+    read = msgspec.convert(_set_fields(document), _Configuration, strict=False)
+    wait, election = read.wait_for_pods_ready, read.leader_election
+    older = read.api_version.endswith("/v1beta1")
+    on = wait.enable or not older
+    return Config(
+        _timeouts(wait, older) if on else PodsReadyTimeouts(),
+        on and wait.requeuing_strategy.timestamp == "Creation",
+        election.leader_elect,
+        election.resource_name,
+        # It becomes part of a request's path.
+        election.resource_namespace if NAMESPACE_NAME.fullmatch(election.resource_namespace) else "",
+    )
+
+
+def _set_fields(document: object) -> object:
+    """Only the sections that we read, so that aliases elsewhere are never expanded."""
+    if not isinstance(document, dict):
+        return document
+    return {
+        key: without_nulls(document[key])
+        for key in _Configuration.__struct_encode_fields__
+        if document.get(key)
+    }
+
+
+def _timeouts(wait: _WaitForPodsReady, older: bool) -> PodsReadyTimeouts:
+    """A default counts only where a Workload has a PodsReady condition, so the feature is on.
+
+    The recovery timeout has followed the other since v0.16. A v1beta1 file may be older, so it gives none.
+    """
+    start = parse_duration(wait.timeout or "0") or (300 if older else 1800)
+    recovery = parse_duration(wait.recovery_timeout) if wait.recovery_timeout else None if older else start
+    return PodsReadyTimeouts(start, recovery or None)

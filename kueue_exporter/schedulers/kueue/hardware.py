@@ -1,0 +1,128 @@
+"""What each ResourceFlavor's nodes offer, against what is reserved of it."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import msgspec
+
+from kueue_exporter.base.text import shell_command
+from kueue_exporter.cluster.api import Taint
+from kueue_exporter.cluster.fit_advice import amount_of
+from kueue_exporter.cluster.nodes import NodeState
+from kueue_exporter.cluster.placement import Placement, Toleration
+from kueue_exporter.cluster.state import Cluster
+from kueue_exporter.core.codes import Trouble
+from kueue_exporter.core.scheduler import Explanation, Root, Subject
+from kueue_exporter.kube.informer.store import Need, Store
+from kueue_exporter.kube.meta import Object, Wire
+from kueue_exporter.schedulers.kueue import api
+from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
+
+# A flavor's name and a resource.
+Pool = tuple[str, str]
+
+
+class _FlavorSpec(Wire, frozen=True):
+    node_labels: dict[str, str] = msgspec.field(default_factory=dict)
+    node_taints: tuple[Taint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_name: str = ""
+
+
+class ResourceFlavor(Object, frozen=True):
+    spec: _FlavorSpec = msgspec.field(default_factory=_FlavorSpec)
+
+
+class Flavor(NamedTuple):
+    name: str
+    # What Kueue adds to the Pods that it admits.
+    placement: Placement
+    taints: tuple[Taint, ...]
+    topology: str
+
+
+class Excess(NamedTuple):
+    flavor: str
+    resource: str
+    reserved: int
+    usable: int
+
+    def __str__(self) -> str:
+        return (
+            f"{amount_of(self.resource, self.reserved)} of flavor {self.flavor} are reserved, "
+            f"and its usable nodes offer {amount_of(self.resource, self.usable).partition(' ')[0]}"
+        )
+
+
+def read_flavor(flavor: ResourceFlavor) -> Flavor:
+    spec = flavor.spec
+    placement = Placement(tuple(spec.node_labels.items()), (), spec.tolerations)
+    return Flavor(flavor.metadata.name, placement, spec.node_taints, spec.topology_name)
+
+
+class Hardware:
+    def __init__(self, cluster: Cluster, queues: Store[Any, ClusterQueue]) -> None:
+        self.flavors = Store(api.RESOURCE_FLAVORS, ResourceFlavor, read_flavor, need=Need.IF_PERMITTED)
+        # As of the last `catch_up`.
+        self.exceeded: dict[Pool, Excess] = {}
+        self._cluster = cluster
+        self._queues = queues
+        self._offered: dict[Flavor, Counter[tuple[str, NodeState]]] = {}
+        self._nodes_seen = -1
+        self._seen: object = None
+
+    @property
+    def known(self) -> bool:
+        return self._cluster.sees_every_node and self.flavors.up and self._queues.up
+
+    def offered(self) -> dict[tuple[str, str, NodeState], int]:
+        """For each flavor and resource that some ClusterQueue has quota for."""
+        pools = {(quota.flavor, quota.resource) for queue in self._queues.records() for quota in queue.quotas}
+        return {
+            (name, resource, state): self._offered_by(flavor)[resource, state]
+            for name, resource in pools
+            if self.known and (flavor := self.flavors.get(name))
+            for state in NodeState
+        }
+
+    def catch_up(self) -> bool:
+        """True if other pools are exceeded than were."""
+        changes = [(store.counts.events, store.counts.lists) for store in (self.flavors, self._queues)]
+        if (seen := (changes, self._cluster.room.generation, self.known)) == self._seen:
+            return False
+        self._seen, before, self.exceeded = seen, self.exceeded.keys(), {}
+        reserved: Counter[Pool] = Counter()
+        for queue in self._queues.records() if self.known else ():
+            for held in queue.reservations:
+                reserved[held.flavor, held.resource] += held.total
+        for (name, resource), total in reserved.items():
+            if total and (flavor := self.flavors.get(name)):
+                usable = self._offered_by(flavor)[resource, NodeState.USABLE]
+                if usable < total:
+                    self.exceeded[name, resource] = Excess(name, resource, total, usable)
+        return self.exceeded.keys() != before
+
+    def root(self, excess: Excess) -> Root:
+        def explain() -> Explanation:
+            flavor = self.flavors.get(excess.flavor)
+            selector = flavor.placement.label_selector if flavor else ""
+            return Explanation(
+                f"Its quota promises more than the nodes have: {excess}. Admitted jobs cannot be scheduled.",
+                "Bring back or add nodes, or lower the flavor's nominalQuota to what the usable nodes offer.",
+                shell_command("kubectl get nodes" + " -l {selector}" * bool(selector), selector=selector)
+                + shell_command("kubectl describe resourceflavor {name}", name=excess.flavor),
+            )
+
+        return Root(Trouble.QUOTA_EXCEEDS_HARDWARE, Subject("ResourceFlavor", None, excess.flavor), explain)
+
+    def _offered_by(self, flavor: Flavor) -> Counter[tuple[str, NodeState]]:
+        room = self._cluster.room
+        if self._nodes_seen != room.generation:
+            self._nodes_seen, self._offered = room.generation, {}
+        if flavor not in self._offered:
+            sums = self._offered.setdefault(flavor, Counter())
+            for node in room.candidates(flavor.placement):
+                if flavor.placement.matches(node.name, node.labels):
+                    for resource, amount in node.allocatable.items():
+                        sums[resource, node.state] += amount
+        return self._offered[flavor]

@@ -1,0 +1,241 @@
+"""Jobs and Pods that name a queue and have no Workload, so that nothing will ever start them."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kueue_exporter.base.text import shell_command
+from kueue_exporter.base.times import Clock
+from kueue_exporter.cluster.events import Topic
+from kueue_exporter.cluster.jobs import BatchJob
+from kueue_exporter.cluster.links import Link, link
+from kueue_exporter.cluster.pods import Pod
+from kueue_exporter.cluster.state import Cluster
+from kueue_exporter.core.codes import Attention, Detail, Trouble
+from kueue_exporter.core.job import Job
+from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject, Unqueued
+from kueue_exporter.kube.informer.store import AnyStore, Store
+
+# Kueue needs a moment, and a pod group's Pods come one by one.
+_PATIENCE_SECONDS = 60
+_NO_WORKLOAD = "Kueue has made no Workload for it"
+_LIKELY_REASONS = (
+    "Check that Kueue runs, that its integration for this kind is on, and that the namespace matches its "
+    "managedJobsNamespaceSelector. If all that holds, its logs say why the Workload was refused."
+)
+
+
+class _Waiter(NamedTuple):
+    """A Job, a Pod or a pod group, as far as they are alike."""
+
+    subject: Subject
+    since: int
+    queue: str
+    workload_priority_class: str
+    # Where its Events are.
+    links: list[Link]
+    job: BatchJob | None = None
+    pods: tuple[Pod, ...] = ()
+
+
+class UnqueuedJobs:
+    def __init__(
+        self, cluster: Cluster, workloads: Store[Any, Job], queues: AnyStore, priority_classes: AnyStore
+    ) -> None:
+        self._cluster = cluster
+        self._workloads = workloads
+        self._queues = queues
+        self._priority_classes = priority_classes
+        # How many Workloads each Job or Pod owns.
+        self._owned: dict[Link, int] = {}
+        # What waits for a Workload, with the time at which it lost the one that it had, if it did.
+        self._waiting: dict[Link, int] = {}
+        cluster.on_queued = self._review
+
+    def replace(self, old: Job | None, new: Job | None) -> None:
+        """Follow a Workload, after the store shows the change."""
+        if old and new and (old.owner_kind, old.owner_name) == (new.owner_kind, new.owner_name):
+            return
+        for job, change in ((new, 1), (old, -1)):
+            if job is None:
+                continue
+            lost = int(Clock.now()) if change < 0 else 0
+            if job.owner_kind != "Job":
+                self._review(link(job.namespace, "Workload", job.name), lost)
+            if job.owner_kind in ("Job", "Pod"):
+                owner = link(job.namespace, job.owner_kind, job.owner_name)
+                if count := self._owned.pop(owner, 0) + change:
+                    self._owned[owner] = count
+                self._review(owner, lost)
+
+    def find(self, now: float) -> Iterator[Unqueued]:
+        workloads = self._workloads
+        # A Workload that we cannot see may be the one that seems to be missing.
+        if not self.can_tell:
+            return
+        unreadable = {namespace for namespace, _ in workloads.unreadable}
+        for each, lost in self._waiting.items():
+            waiter = self._waiter(each)
+            if waiter and waiter.subject.namespace not in unreadable:
+                since = max(waiter.since, lost)
+                if now - since >= _PATIENCE_SECONDS:
+                    detail, explanation = self._judge(waiter)
+                    running = waiter.job and not waiter.job.settings.suspended
+                    attention = Attention.UNKNOWN if running else Attention.ACTION_NEEDED
+                    yield Unqueued(waiter.subject, detail, attention, since, explanation)
+
+    @property
+    def can_tell(self) -> bool:
+        workloads = self._workloads
+        # Files that hold the queues and no Workload were saved where there was none.
+        none_saved = workloads.installed is False and self._queues.listed
+        return none_saved or (workloads.up and not workloads.scope.label_selector)
+
+    def findings(self, now: float) -> Iterator[Finding]:
+        """One for the jobs of a namespace that have the same fault. A Job that runs all the same is none."""
+        alike: dict[tuple[str, str], list[Unqueued]] = {}
+        for job in sorted(self.find(now), key=lambda job: (job.since, job.subject.name)):
+            if job.attention is Attention.ACTION_NEEDED:
+                alike.setdefault((job.subject.namespace or "", job.explanation.summary), []).append(job)
+        for (namespace, _), [oldest, *others] in alike.items():
+            source = self._cluster.jobs if oldest.subject.kind == "Job" else self._cluster.pods
+            yield Finding(
+                Trouble.JOBS_WITHOUT_WORKLOAD,
+                oldest.subject,
+                oldest.explanation,
+                oldest.since,
+                series=(Series(Trouble.JOBS_WITHOUT_WORKLOAD, namespace),),
+                sources=(self._workloads, source),
+                jobs=1 + len(others),
+                detail=oldest.detail,
+            )
+
+    def why_no_workload(self, kind: str, name: str, namespace: str | None) -> str | None:
+        """Also of one that is too young to be reported. `kind` is as kubectl takes it."""
+        kind = kind.removesuffix("s").capitalize()
+        for job in self.find(math.inf):
+            if (job.subject.kind, job.subject.name) == (kind, name) and namespace in (
+                None,
+                job.subject.namespace,
+            ):
+                return job.explanation.summary
+        named = (job for job in self._cluster.jobs.records() if (kind, name) == ("Job", job.name))
+        return next((_why_ignored(job) for job in named if namespace in (None, job.namespace)), None)
+
+    def _review(self, each: Link, lost: int = 0) -> None:
+        namespace, kind, name = each.split("/", 2)
+        if each in self._owned or (kind == "Workload" and self._workloads.get(name, namespace)):
+            waits = False
+        elif kind == "Job":
+            waits = bool((job := self._cluster.jobs.get(name, namespace)) and job.needs_workload)
+        else:
+            waits = any(pod.queued for pod in self._cluster.pods_of([each]))
+        if not waits:
+            self._waiting.pop(each, None)
+        elif lost or each not in self._waiting:
+            self._waiting[each] = lost
+
+    def _waiter(self, each: Link) -> _Waiter | None:
+        namespace, kind, name = each.split("/", 2)
+        if kind == "Job":
+            if (job := self._cluster.batch_job(namespace, name)) is None:
+                return None
+            asks = job.settings.queue, job.settings.workload_priority_class
+            return _Waiter(Subject("Job", namespace, name), job.created, *asks, [each], job)
+        gated = (
+            pod for pod in self._cluster.pods_of([each]) if pod.queued and not (pod.deleted or pod.ended)
+        )
+        pods = tuple(sorted(gated, key=lambda pod: (pod.created, pod.name)))
+        if not (pods and pods[0].queued and self._cluster.pods.is_current(namespace)):
+            return None
+        asked, links = pods[0].queued, [link(namespace, "Pod", pod.name) for pod in pods]
+        # A group that is still growing is not stuck.
+        subject, since = Subject("Pod", namespace, asked.group or name), pods[-1].created
+        return _Waiter(subject, since, asked.queue, asked.workload_priority_class, links, pods=pods)
+
+    def _judge(self, waiter: _Waiter) -> tuple[Detail, Explanation]:
+        if explanation := _incomplete_group(waiter):
+            return Detail.POD_GROUP_INCOMPLETE, explanation
+        if explanation := self._missing_priority_class(waiter):
+            return Detail.PRIORITY_CLASS_MISSING, explanation
+        event = self._cluster.latest_event(waiter.links, (Topic.WORKLOAD_NOT_MADE,), waiter.since)
+        summary, advice = f"Names the queue {waiter.queue}, but {_NO_WORKLOAD}", _LIKELY_REASONS
+        if waiter.job and (prebuilt := waiter.job.settings.prebuilt_workload):
+            summary = f"Names the prebuilt Workload {prebuilt}, which is missing or has not been given to it"
+            advice = "Create that Workload, or submit the job without the label that names it."
+        elif waiter.job and not waiter.job.settings.suspended:
+            summary += ", so it runs outside any quota"
+        summary += f". Kueue says: {event.message.rstrip('.')}." if event else "."
+        return Detail.WORKLOAD_MISSING, Explanation(summary, advice, _describe(waiter))
+
+    def _missing_priority_class(self, waiter: _Waiter) -> Explanation | None:
+        kind, name, store = "WorkloadPriorityClass", waiter.workload_priority_class, self._priority_classes
+        if not name and waiter.job:
+            kind, name, store = (
+                "PriorityClass",
+                waiter.job.settings.priority_class,
+                self._cluster.priority_classes,
+            )
+        if not name or (store.up and not store.lacks(name)):
+            return None
+        which = "which does not exist"
+        said = self._cluster.latest_event(waiter.links, (Topic.PRIORITY_CLASS_MISSING,), waiter.since)
+        if not (store.up or said):
+            # Files seldom hold this kind. The class is then the likely reason, unless it works elsewhere.
+            not_saved = waiter.workload_priority_class and store.installed is False
+            if not not_saved or self._works_for_a_job(name):
+                return None
+            which = f"which probably does not exist (no {kind} could be seen)"
+        return Explanation(
+            f"{_NO_WORKLOAD}: it names the {kind} {name}, {which}.",
+            f"Have the {kind} created, or correct the name and submit the job again.",
+            shell_command(f"kubectl get {store.resource.plural}"),
+        )
+
+    def _works_for_a_job(self, name: str) -> bool:
+        naming = (job for job in self._cluster.jobs.records() if job.settings.workload_priority_class == name)
+        return any(link(job.namespace, "Job", job.name) in self._owned for job in naming)
+
+
+def _describe(waiter: _Waiter) -> tuple[str, ...]:
+    kind, name = ("pod", waiter.pods[0].name) if waiter.pods else ("job", waiter.subject.name)
+    template = "kubectl -n {namespace} describe {kind} {name}"
+    return shell_command(template, namespace=waiter.subject.namespace or "", kind=kind, name=name)
+
+
+def _incomplete_group(waiter: _Waiter) -> Explanation | None:
+    asks = [pod.queued for pod in waiter.pods if pod.queued and pod.queued.group]
+    sizes, queues = sorted({each.group_size for each in asks}), sorted({each.queue for each in asks})
+    if not asks:
+        return None
+    if len(sizes) > 1 or len(queues) > 1:
+        what, values = ("total count", sizes) if len(sizes) > 1 else ("queue", queues)
+        summary = f"{_NO_WORKLOAD}: its Pods disagree on the group's {what} ({', '.join(values[:5])})."
+        return Explanation(summary, f"Create the Pods again, all with the same {what}.", _describe(waiter))
+    size = int(sizes[0]) if sizes[0].isdecimal() and len(sizes[0]) < 10 else 0
+    if len(asks) >= size:
+        return None
+    advice = "Create the rest of its Pods, or correct kueue.x-k8s.io/pod-group-total-count."
+    if waiter.pods[0].owner_kind == "StatefulSet":
+        advice += " A StatefulSet makes all of its Pods at once only with podManagementPolicy: Parallel."
+    summary = f"{_NO_WORKLOAD}: the pod group has {len(asks)} of {size} Pods."
+    return Explanation(summary, advice, _describe(waiter))
+
+
+def _why_ignored(job: BatchJob) -> str | None:
+    """Why Kueue makes no Workload for this Job, where that is no fault."""
+    settings = job.settings
+    if settings.parent:
+        return f"It belongs to {settings.parent}, which is queued in its place."
+    if settings.ended:
+        return "It has ended, and its Workload is gone."
+    if settings.queue:
+        return None
+    effect = "stays suspended until its owner resumes it" if settings.suspended else "runs outside any quota"
+    if settings.template_queue:
+        return (
+            "Kueue ignores it: the label kueue.x-k8s.io/queue-name is on its pod template, "
+            "and not on the Job. "
+            "At most its Pods are queued, one by one."
+        )
+    return f"Kueue ignores it: it has no label kueue.x-k8s.io/queue-name, so it {effect}."
