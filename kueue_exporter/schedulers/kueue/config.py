@@ -61,7 +61,7 @@ class Config:
 
 
 def with_config(diagnosis: Diagnosis, config: Config, flags: PodsReadyTimeouts) -> Diagnosis:
-    """With the PodsReady deadline that the configuration gives, unless a flag or the Workload has given one."""
+    """With the configuration's PodsReady deadline, unless a flag or the Workload has given one."""
     if not (diagnosis.pods_not_ready and diagnosis.since) or diagnosis.deleting or diagnosis.evicting:
         return diagnosis
     flag, timeout = flags.start, config.timeouts.start
