@@ -56,6 +56,8 @@ webConfig:
   extraSecrets: []
   # Whether the file switches TLS on. The probes and the ServiceMonitor then use HTTPS.
   tls: false
+# kubernetes: each request needs a token, and sees only the namespaces in which that may list Workloads.
+webAuth: none
 
 rbac:
   create: true
@@ -135,6 +137,8 @@ serviceMonitor:
   # As in an endpoint of a ServiceMonitor.
   tlsConfig: {}
   basicAuth: {}
+  # With webAuth: kubernetes. Default: a token that the chart makes, and that may only get /metrics.
+  authorization: {}
   relabelings: []
   metricRelabelings: []
 

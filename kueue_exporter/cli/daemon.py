@@ -6,30 +6,47 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, NoReturn
 
 from kueue_exporter import __version__
+from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.kube.auth.credentials import Credentials
+from kueue_exporter.kube.client import Client
 from kueue_exporter.web.app import make_app
+from kueue_exporter.web.security.reviews import Reviews
 from kueue_exporter.web.server import serving
 
 log = get_logger(__name__)
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+_REVIEWS_A_SECOND, _REVIEWS_IN_A_BURST = 200, 1000
 Feed = Callable[[], Coroutine[Any, Any, None]]
 
 
-def run_daemon(exporter: Exporter, feed: Feed, address: str, config_file: str | None) -> None:
-    """`feed` keeps the exporter's stores current until it is cancelled."""
+def run_daemon(
+    exporter: Exporter, feed: Feed, address: str, config_file: str | None, reviewer: Credentials | None = None
+) -> None:
+    """`feed` keeps the exporter's stores current until it is cancelled. `reviewer` checks tokens."""
     # The cache holds no cycles. Searching it for some, as often as the default asks, would only cost time.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    asyncio.run(_serve(exporter, feed, address, Path(config_file) if config_file else None))
+    asyncio.run(_serve(exporter, feed, address, Path(config_file) if config_file else None, reviewer))
 
 
-async def _serve(exporter: Exporter, feed: Feed, address: str, config_file: Path | None) -> NoReturn:
-    async with serving(make_app(exporter), address, config_file) as url:
+async def _serve(
+    exporter: Exporter, feed: Feed, address: str, config_file: Path | None, reviewer: Credentials | None
+) -> NoReturn:
+    async with AsyncExitStack() as stack:
+        reviews = None
+        if reviewer:
+            _refuse_passwords(config_file)
+            # A client of its own, so that no watch waits behind a review.
+            client = Client(reviewer, _REVIEWS_A_SECOND, _REVIEWS_IN_A_BURST, pooled=True)
+            reviews = Reviews(await stack.enter_async_context(client))
+        url = await stack.enter_async_context(serving(make_app(exporter, reviews), address, config_file))
         log.info("serving", url=url, version=__version__)
         feeding = asyncio.create_task(feed())
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -41,3 +58,13 @@ async def _serve(exporter: Exporter, feed: Feed, address: str, config_file: Path
     sys.stderr.flush()
     # There is nothing to save, and freeing a large cache object by object would take seconds.
     os._exit(0)
+
+
+def _refuse_passwords(config_file: Path | None) -> None:
+    from kueue_exporter.web.security.policy import PolicyFile
+
+    if config_file and PolicyFile(config_file).current().users:
+        raise ExporterError(
+            f"--web.auth kubernetes cannot be used with basic_auth_users in {config_file}: "
+            "a request has only one Authorization header"
+        )

@@ -21,6 +21,12 @@ def _rate(text: str) -> float:
 
 @click.command()
 @server_flags
+@flag(
+    "--web.auth",
+    type=click.Choice(["none", "kubernetes"], case_sensitive=False),
+    default="none",
+    help="kubernetes: ask for a token, and show only the namespaces in which it may list Workloads.",
+)
 @cluster_flags
 @flag(
     "--namespace",
@@ -43,6 +49,7 @@ def serve(
     *,
     web_listen_address: str,
     web_config_file: str | None,
+    web_auth: str,
     log_level: str,
     log_format: str,
     kubeconfig: str | None,
@@ -87,4 +94,10 @@ def serve(
         async with Client(credentials, qps, burst) as client:
             await keep_current(client, exporter.stores, meanwhile=exporter.keep_up)
 
-    run_daemon(exporter, watch, web_listen_address, web_config_file)
+    run_daemon(
+        exporter,
+        watch,
+        web_listen_address,
+        web_config_file,
+        credentials if web_auth == "kubernetes" else None,
+    )

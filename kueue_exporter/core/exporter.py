@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from kueue_exporter import __version__
@@ -12,7 +12,7 @@ from kueue_exporter.base.metrics import PAUSE, Collected, Family, Metric, Sample
 from kueue_exporter.base.steps import Steps, run_steps
 from kueue_exporter.base.times import Clock
 from kueue_exporter.core import clocks
-from kueue_exporter.core.incidents import Incidents, find_incidents
+from kueue_exporter.core.incidents import Fault, Incidents, find_faults, worst_incidents
 from kueue_exporter.core.job import WORKLOAD, Job
 from kueue_exporter.core.rows import UnqueuedRow, make_unqueued_row
 from kueue_exporter.core.scheduler import Scheduler, View
@@ -77,8 +77,18 @@ class Exporter:
     def incidents(
         self, namespace: str | None = None, limit: int | None = None, about: Sequence[Job] = ()
     ) -> Incidents:
+        return worst_incidents(self.faults(None if namespace is None else [namespace], about), limit)
+
+    def namespaces(self) -> set[str]:
+        """Those that we hold any object of, or were told to watch."""
+        stores = list(self.stores())
+        held = {namespace for store in stores for namespace, _ in store.names()}
+        return held.union(*(store.health for store in stores)) - {""}
+
+    def faults(self, namespaces: Collection[str] | None, about: Sequence[Job] = ()) -> list[Fault]:
+        """The incidents, in no order and not yet in words."""
         findings = (finding for scheduler in self.schedulers for finding in scheduler.findings())
-        return find_incidents(self.views(), findings, Clock.now(), namespace, limit, about)
+        return find_faults(self.views(), findings, Clock.now(), namespaces, about)
 
     def unqueued(self, namespace: str | None = None) -> list[UnqueuedRow]:
         """Oldest first."""

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kueue_exporter.base.times import format_time
@@ -34,6 +34,8 @@ class Incident:
     affected: int
     # Held by jobs that do not run.
     idle_accelerators: float
+    # Asked for by the pending jobs that it holds up.
+    waiting_accelerators: float = 0
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Incidents:
 
 
 @dataclass(slots=True, eq=False)
-class _Fault:
+class Fault:
     """An incident that has not been put in words, since there may be thousands and few are shown."""
 
     trouble: Trouble
@@ -55,8 +57,26 @@ class _Fault:
     idle: int = 0
     # By namespace.
     victims: Counter[str] = field(default_factory=Counter)
+    # The same jobs, in the lists that they came in.
+    held_up: list[Sequence[Job]] = field(default_factory=list)
     # The quota that it keeps idle, by ClusterQueue and resource.
     held: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    @property
+    def subject(self) -> Subject:
+        if isinstance(self.about, Finding | Root):
+            return self.about.subject
+        _, job, _ = self.about
+        return Subject(job.kind, job.namespace, job.name)
+
+    @property
+    def namespace(self) -> str:
+        """The one in which it lies, or else the only one that it harms. Empty for the cluster as a whole."""
+        return self.subject.namespace or (next(iter(self.victims)) if len(self.victims) == 1 else "")
+
+    @property
+    def stops_the_cluster(self) -> bool:
+        return TROUBLES[self.trouble].stops_the_cluster
 
     @property
     def is_own(self) -> bool:
@@ -70,52 +90,56 @@ class _Fault:
         return *harm, _SEVERITY_RANK[policy.severity], ATTENTION_RANK[self.attention], self.since or 0
 
 
-def find_incidents(
+def find_faults(
     views: Iterable[View],
     findings: Iterable[Finding],
     now: float,
-    namespace: str | None,
-    limit: int | None,
+    namespaces: Collection[str] | None,
     about: Sequence[Job],
-) -> Incidents:
-    """With a namespace, those that lie in it or hold up its jobs, and those of the cluster as a whole.
+) -> list[Fault]:
+    """With namespaces, those that lie in them or hold up their jobs, and those of the cluster as a whole.
 
     With `about`, only those that have one of these jobs as their subject or a victim.
     """
     shared = [_shared(finding) for finding in findings if not finding.premature]
-    of_the_cluster = {_subject(fault) for fault in shared if _is_of_the_cluster(fault)}
+    of_the_cluster = {fault.subject for fault in shared if _is_of_the_cluster(fault)}
     tracer = _Tracer(shared, about, now)
     for view in views:
-        tracer.trace(view, namespace)
+        tracer.trace(view, namespaces)
 
-    def concerns_us(fault: _Fault) -> bool:
-        subject = _subject(fault)
-        return namespace in (None, subject.namespace, *fault.victims) or subject in of_the_cluster
+    def concerns_us(fault: Fault) -> bool:
+        subject = fault.subject
+        touched = (subject.namespace, *fault.victims)
+        return namespaces is None or any(each in namespaces for each in touched) or subject in of_the_cluster
 
     shared = list(filter(concerns_us, tracer.shared))
-    subjects = set(map(_subject, shared))
+    subjects = {fault.subject for fault in shared}
     faults = [f for f in shared if not (isinstance(f.about, Finding) and f.about.part_of in subjects)]
-    faults += (fault for fault in tracer.own if _subject(fault) not in subjects and concerns_us(fault))
+    faults += (fault for fault in tracer.own if fault.subject not in subjects and concerns_us(fault))
     if about:
-        faults = [fault for fault in faults if _subject(fault) in tracer.asked]
-    worst = heapq.nsmallest(len(faults) if limit is None else limit, faults, key=_Fault.rank)
-    return Incidents(list(map(_in_words, worst)), len(faults), sum(fault.is_own for fault in faults))
+        faults = [fault for fault in faults if fault.subject in tracer.asked]
+    return faults
+
+
+def worst_incidents(faults: list[Fault], limit: int | None) -> Incidents:
+    worst = heapq.nsmallest(len(faults) if limit is None else limit, faults, key=Fault.rank)
+    return Incidents(list(map(in_words, worst)), len(faults), sum(fault.is_own for fault in faults))
 
 
 class _Tracer:
     """Gives each job that does not run to the one fault that holds it up."""
 
-    def __init__(self, shared: list[_Fault], about: Sequence[Job], now: float) -> None:
+    def __init__(self, shared: list[Fault], about: Sequence[Job], now: float) -> None:
         self.shared = shared
-        self.own: list[_Fault] = []
+        self.own: list[Fault] = []
         # The subjects of the faults that concern `about`.
         self.asked = {Subject(job.kind, job.namespace, job.name) for job in about}
-        self._roots = {(fault.trouble, _subject(fault)): fault for fault in shared}
+        self._roots = {(fault.trouble, fault.subject): fault for fault in shared}
         self._about = about
         self._now = now
 
-    def trace(self, view: View, namespace: str | None) -> None:
-        holders: list[_Fault] = []
+    def trace(self, view: View, namespaces: Collection[str] | None) -> None:
+        holders: list[Fault] = []
         others = []
         for key, group in view.groups():
             if (key.attention is Attention.NONE and not key.detail) or key.variant:
@@ -123,13 +147,14 @@ class _Tracer:
             if root := view.root(key):
                 fault = self._root(_shared(root))
                 fault.victims[key.namespace] += len(group.jobs)
+                fault.held_up.append(group.jobs)
                 fault.idle += _idle(key, group.requests.items())
                 self.asked |= {root.subject for job in self._about if job.key is group.key}
             elif key.detail and (key.phase in HOLDING_QUOTA or group.jobs[0].diagnosis.from_pods):
                 holders += (self._trace_pods(view, job, own) for job, own in self._own(view, key, group.jobs))
-            elif namespace in (None, key.namespace) or _waits_for_quota(key):
+            elif namespaces is None or key.namespace in namespaces or _waits_for_quota(key):
                 others.append((key, group))
-        largest: defaultdict[str, dict[str, _Fault]] = defaultdict(dict)
+        largest: defaultdict[str, dict[str, Fault]] = defaultdict(dict)
         amounts = (
             (amount, where, fault) for fault in dict.fromkeys(holders) for where, amount in fault.held.items()
         )
@@ -139,16 +164,16 @@ class _Tracer:
             jobs = group.jobs
             if _waits_for_quota(key) and key.cluster_queue in largest:
                 jobs = [job for job in jobs if not self._waits_for_a_holder(job, largest[key.cluster_queue])]
-            if namespace in (None, key.namespace):
+            if namespaces is None or key.namespace in namespaces:
                 self.own += (own for _, own in self._own(view, key, jobs))
 
-    def _root(self, fault: _Fault) -> _Fault:
-        known = self._roots.setdefault((fault.trouble, _subject(fault)), fault)
+    def _root(self, fault: Fault) -> Fault:
+        known = self._roots.setdefault((fault.trouble, fault.subject), fault)
         if known is fault:
             self.shared.append(fault)
         return known
 
-    def _own(self, view: View, key: GroupKey, jobs: list[Job]) -> Iterator[tuple[Job, _Fault]]:
+    def _own(self, view: View, key: GroupKey, jobs: list[Job]) -> Iterator[tuple[Job, Fault]]:
         # Healthy jobs pass through pods_not_ready, but not with a detail that asks for attention.
         certain = key.cause is Cause.PODS_NOT_READY and key.attention is not Attention.WAITING
         for job in jobs:
@@ -160,12 +185,12 @@ class _Tracer:
             clocks = current_troubles(view, job, key, self._now)
             if trouble := next(iter(clocks), None) if certain else _worst_that_lasted(clocks, self._now):
                 about = view, job, key
-                yield job, _Fault(trouble, key.attention, clocks[trouble], about, _idle(key, job.requests))
+                yield job, Fault(trouble, key.attention, clocks[trouble], about, _idle(key, job.requests))
 
-    def _trace_pods(self, view: View, job: Job, own: _Fault) -> _Fault:
+    def _trace_pods(self, view: View, job: Job, own: Fault) -> Fault:
         fault = own
         if root := view.root_of_job(job, own.trouble):
-            fault = self._root(_Fault(root.trouble, own.attention, own.since, root))
+            fault = self._root(Fault(root.trouble, own.attention, own.since, root))
             fault.since = min(fault.since or self._now, own.since or self._now)
             fault.idle += own.idle
             self._add_victim(fault, job)
@@ -178,7 +203,7 @@ class _Tracer:
                 )
         return fault
 
-    def _waits_for_a_holder(self, job: Job, holders: dict[str, _Fault]) -> bool:
+    def _waits_for_a_holder(self, job: Job, holders: dict[str, Fault]) -> bool:
         wanted = job.diagnosis.resource or next(
             (name for name, _ in job.requests if is_accelerator(name)), ""
         )
@@ -186,10 +211,11 @@ class _Tracer:
             self._add_victim(holders[wanted], job)
         return wanted in holders
 
-    def _add_victim(self, fault: _Fault, job: Job) -> None:
+    def _add_victim(self, fault: Fault, job: Job) -> None:
         fault.victims[job.namespace] += 1
+        fault.held_up.append((job,))
         if job in self._about:
-            self.asked.add(_subject(fault))
+            self.asked.add(fault.subject)
 
 
 def _waits_for_quota(key: GroupKey) -> bool:
@@ -198,15 +224,15 @@ def _waits_for_quota(key: GroupKey) -> bool:
     return key.phase is PENDING and key.attention is Attention.WAITING and key.code in _WAITING_FOR_QUOTA
 
 
-def _shared(finding: Finding) -> _Fault:
-    fault = _Fault(finding.trouble, finding.attention, finding.since, finding)
+def _shared(finding: Finding) -> Fault:
+    fault = Fault(finding.trouble, finding.attention, finding.since, finding)
     if finding.jobs > 1:
         fault.victims[finding.subject.namespace or ""] = finding.jobs - 1
     return fault
 
 
-def _is_of_the_cluster(fault: _Fault) -> bool:
-    subject = _subject(fault)
+def _is_of_the_cluster(fault: Fault) -> bool:
+    subject = fault.subject
     return not subject.namespace or subject.kind in _CONTROLLERS
 
 
@@ -224,14 +250,7 @@ def _idle(key: GroupKey, requests: Iterable[tuple[str, int]]) -> int:
     return sum(amount for name, amount in requests if is_accelerator(name))
 
 
-def _subject(fault: _Fault) -> Subject:
-    if isinstance(fault.about, Finding | Root):
-        return fault.about.subject
-    _, job, _ = fault.about
-    return Subject(job.kind, job.namespace, job.name)
-
-
-def _in_words(fault: _Fault) -> Incident:
+def in_words(fault: Fault) -> Incident:
     if isinstance(fault.about, Finding):
         explanation = fault.about.explanation
     elif isinstance(fault.about, Root):
@@ -241,7 +260,7 @@ def _in_words(fault: _Fault) -> Incident:
         explanation = view.explain(job, key)
     return Incident(
         trouble=fault.trouble.value,
-        subject=_subject(fault),
+        subject=fault.subject,
         audience=TROUBLES[fault.trouble].audience.value,
         attention=fault.attention.value,
         summary=explanation.summary,
@@ -250,4 +269,13 @@ def _in_words(fault: _Fault) -> Incident:
         since=format_time(fault.since) if fault.since else None,
         affected=fault.victims.total(),
         idle_accelerators=fault.idle / MILLI,
+        waiting_accelerators=_waiting(fault) / MILLI,
+    )
+
+
+def _waiting(fault: Fault) -> int:
+    pending = (jobs for jobs in fault.held_up if jobs[0].diagnosis.phase is PENDING)
+    shapes = Counter(job.requests for jobs in pending for job in jobs)
+    return sum(
+        amount * count for shape, count in shapes.items() for name, amount in shape if is_accelerator(name)
     )

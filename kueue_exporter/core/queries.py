@@ -1,8 +1,9 @@
 """Finding jobs: by name or owner, or a page of them, worst and oldest first."""
 
 import heapq
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from kueue_exporter.base.text import check_target
@@ -38,10 +39,24 @@ def find_page(
     view: View, filters: Mapping[str, Collection[str]], limit: int | None = None, after: Cursor | None = None
 ) -> Found:
     """`filters` has, for any of FILTERS, the values to allow. The empty string stands for absent."""
-    matching = list(view.groups())
+    return first_jobs(matching_groups([view], filters), limit, after)
+
+
+def matching_groups(
+    views: Iterable[View], filters: Mapping[str, Collection[str]]
+) -> list[tuple[GroupKey, Group]]:
+    matching = [pair for view in views for pair in view.groups()]
     for label, allowed in filters.items():
         matching = [(key, group) for key, group in matching if (getattr(key, label) or "") in allowed]
-    merged = heapq.merge(*(_jobs_after(key, group, after or Cursor()) for key, group in matching))
+    return matching
+
+
+def first_jobs(
+    matching: list[tuple[GroupKey, Group]], limit: int | None, after: Cursor | None = None
+) -> Found:
+    merged = heapq.merge(
+        *(_jobs_after(key, group, after or Cursor()) for key, group in matching), key=itemgetter(0)
+    )
     page = list(islice(merged, limit))
     last = page[-1][0] if next(merged, None) else None
     return Found([job for _, job in page], sum(len(group.jobs) for _, group in matching), last)

@@ -1,7 +1,7 @@
 """What a scheduler's package offers. The rest of the program has no other way into it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,6 +11,7 @@ from kueue_exporter.core.codes import Attention, Detail, Trouble
 from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import GroupKey, Holding, Job
 from kueue_exporter.core.limits import Labelled, T, fold_groups
+from kueue_exporter.core.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.core.starts import Outlook
 from kueue_exporter.core.troubles import QueueState
 from kueue_exporter.kube.informer.store import AnyStore, Store
@@ -150,6 +151,19 @@ class View(ABC):
     def fold(self, labelled: Labelled[T], limit: int) -> tuple[Labelled[T], int]:
         """Unlike the rest, this stays good after the event loop has run."""
         return fold_groups(labelled, limit)
+
+    @abstractmethod
+    def queue_statuses(self) -> Iterable[QueueStatus]: ...
+
+    @abstractmethod
+    def quotas(self, queue: str) -> Iterable[QuotaStatus]: ...
+
+    def queues_used_by(self, namespaces: Collection[str]) -> set[str]:
+        return {key.cluster_queue for key in self.index.groups if key.namespace in namespaces}
+
+    def first_in_queue(self, queue: str, limit: int) -> list[Job]:
+        """In the order of their queue positions. Empty where that is not known."""
+        return []
 
     def position(self, job: Job) -> int | None:
         """Its queue position, from 1. None where it has none, or where the order is not known."""

@@ -84,7 +84,7 @@ OF_PODS = frozenset({Trouble.PODS_NOT_READY, Trouble.PODS_STUCK_TERMINATING, Tro
 # A trouble's clock goes on through a spell of this other one, until that alerts by itself.
 GOES_ON_THROUGH = {Trouble.STUCK: Trouble.NEED_ACTION, Trouble.WAITING_LONG: Trouble.STALLED}
 
-_TIMEOUTS_IN_A_LOOP = 3
+TIMEOUTS_IN_A_LOOP = 3
 PREEMPTIONS_IN_A_LOOP = 5
 _PREEMPTION_LOOP_SECONDS = 3600
 # How long Kueue gets to act on a retry that has fallen due.
@@ -124,7 +124,7 @@ def troubles_of(job: Job, key: GroupKey, queue: QueueState, now: float) -> list[
         found.append(of_the_platform)
     elif diagnosis.timed_out_since and key.attention is not Attention.PAUSED:
         found.append(Trouble.PODS_NOT_READY)
-        if dict(diagnosis.evictions).get("PodsReadyTimeout", 0) >= _TIMEOUTS_IN_A_LOOP:
+        if dict(diagnosis.evictions).get("PodsReadyTimeout", 0) >= TIMEOUTS_IN_A_LOOP:
             found.append(Trouble.EVICTION_LOOP)
     elif key.cause is Cause.PODS_NOT_READY:
         found.append(Trouble.PODS_NOT_READY)

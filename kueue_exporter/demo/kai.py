@@ -50,10 +50,7 @@ def objects(started: int, tick: int) -> list[JsonObject]:
         _config(up, changed),
         _deployment(up, changed),
         _webhook_configuration(started),
-        *(
-            _object("scheduling.run.ai/v2", "Queue", {"name": name}, spec={"parentQueue": parent})
-            for name, parent in _PARENTS.items()
-        ),
+        *(_queue(name, list(_passing_jobs(started, tick))) for name in _PARENTS),
         *(
             _pod_group(team, name, started - minutes * _MINUTE, _waiting(gpus, *why))
             for team, name, minutes, gpus, why in _STUCK
@@ -64,6 +61,19 @@ def objects(started: int, tick: int) -> list[JsonObject]:
 
 def _object(api_version: str, kind: str, metadata: JsonObject, **fields: object) -> JsonObject:
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def _queue(name: str, pod_groups: list[JsonObject]) -> JsonObject:
+    below = [
+        group for group in pod_groups if name in (group["spec"]["queue"], _PARENTS[group["spec"]["queue"]])
+    ]
+    held = (group["status"].get("resourcesStatus", {}).get("allocated", {}) for group in below)
+    gpus = sum(int(amounts.get("nvidia.com/gpu", 0)) for amounts in held)
+    quota = 16 if _PARENTS[name] else 32
+    unlimited = {"quota": -1, "limit": -1}
+    resources = {"gpu": {"quota": quota, "limit": 2 * quota}, "cpu": unlimited, "memory": unlimited}
+    spec, status = {"parentQueue": _PARENTS[name], "resources": resources}, {"allocated": _gpus(gpus)}
+    return _object("scheduling.run.ai/v2", "Queue", {"name": name}, spec=spec, status=status)
 
 
 def _passing_jobs(started: int, tick: int) -> Iterator[JsonObject]:

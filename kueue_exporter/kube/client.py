@@ -1,4 +1,4 @@
-"""GET requests to the API server. There is no other verb: the exporter only reads."""
+"""Requests to the API server. The exporter only reads: its one POST is a review, which stores nothing."""
 
 import asyncio
 import ssl
@@ -23,13 +23,17 @@ _LARGEST_ERROR_BODY = 65536
 
 class Client:
     def __init__(
-        self, credentials: Credentials, qps: float = DEFAULT_QPS, burst: int = DEFAULT_BURST
+        self,
+        credentials: Credentials,
+        qps: float = DEFAULT_QPS,
+        burst: int = DEFAULT_BURST,
+        pooled: bool = False,
     ) -> None:
         self._credentials = credentials
         self._limiter = AsyncLimiter(burst, burst / qps)
         self._session = aiohttp.ClientSession(
             # A new connection each time: a pooled one may have gone silent, or hold an old certificate.
-            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            connector=aiohttp.TCPConnector(limit=0, force_close=not pooled),
             timeout=aiohttp.ClientTimeout(),
             headers={"User-Agent": f"kueue-exporter/{__version__}", "Accept": "application/json"},
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -46,14 +50,23 @@ class Client:
         async with self.stream(path, query, timeout, timeout) as response:
             return await response.content.read()
 
+    async def review(self, path: str, body: object, timeout: float) -> bytes:
+        async with self.stream(path, {}, timeout, timeout, body) as response:
+            return await response.content.read()
+
     @asynccontextmanager
     async def stream(
-        self, path: str, query: Mapping[str, str], answer_within: float, end_within: float
+        self,
+        path: str,
+        query: Mapping[str, str],
+        answer_within: float,
+        end_within: float,
+        body: object = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Every failure, also one while the body is read, comes out as RequestFailed."""
         server = self._credentials.profile.server
         try:
-            response, started = await self._open(path, query, answer_within)
+            response, started = await self._open(path, query, answer_within, body)
             async with response, asyncio.timeout_at(started + end_within):
                 yield response
         except TimeoutError:
@@ -62,7 +75,7 @@ class Client:
             raise RequestFailed(Reason.CONNECTION, f"cannot reach {server}: {_describe(error)}") from None
 
     async def _open(
-        self, path: str, query: Mapping[str, str], timeout: float, may_renew: bool = True
+        self, path: str, query: Mapping[str, str], timeout: float, body: object, may_renew: bool = True
     ) -> tuple[aiohttp.ClientResponse, float]:
         try:
             credential = await self._credentials.get()
@@ -72,8 +85,8 @@ class Client:
         started = asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout(timeout):
-                response = await self._send(credential, path, query)
-                if response.status == 200:
+                response = await self._send(credential, path, query, body)
+                if response.status == (200 if body is None else 201):
                     return response, started
                 async with response:
                     failure = await _failure(response, credential)
@@ -84,17 +97,19 @@ class Client:
             self._credentials.refused(credential)
             # A token that was rotated under us is routine, and no reason to report an outage.
             if may_renew:
-                return await self._open(path, query, timeout, may_renew=False)
+                return await self._open(path, query, timeout, body, may_renew=False)
         raise failure
 
     async def _send(
-        self, credential: Credential, path: str, query: Mapping[str, str]
+        self, credential: Credential, path: str, query: Mapping[str, str], body: object
     ) -> aiohttp.ClientResponse:
         profile = credential.profile
         secure = profile.server.startswith("https")
-        return await self._session.get(
+        return await self._session.request(
+            "GET" if body is None else "POST",
             profile.server + path,
             params=query,
+            json=body,
             headers=credential.headers,
             ssl=credential.tls,
             server_hostname=profile.cluster.values.get("tls-server-name") if secure else None,

@@ -1,14 +1,29 @@
 """The JSON routes."""
 
-import msgspec
+from collections.abc import Collection
+
 from aiohttp import hdrs, web
 
 from kueue_exporter.core.codes import Trouble
 from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.incidents import worst_incidents
 from kueue_exporter.core.job import JSON_KEYS
 from kueue_exporter.core.rows import make_rows
 from kueue_exporter.core.scheduler import View
-from kueue_exporter.web.query import KINDS, BadQuery, read_filters, read_limit, read_page, read_row, read_view
+from kueue_exporter.web.answers import Answer
+from kueue_exporter.web.query import (
+    KINDS,
+    BadQuery,
+    read_faults,
+    read_filters,
+    read_job,
+    read_limit,
+    read_page,
+    read_unqueued,
+    read_values,
+    read_view,
+)
+from kueue_exporter.web.security.viewer import viewer_of
 
 _DEFAULT_PAGE = 500
 
@@ -23,10 +38,10 @@ class Api:
             return refusal
         up = all(store.up or store.installed is False or store.declined for store in self._exporter.stores())
         try:
-            namespace, limit = _namespace_and_limit(request)
+            namespaces, limit = _namespaces_and_limit(request)
         except BadQuery as error:
             return _json({"error": str(error)}, up, 400)
-        incidents = self._exporter.incidents(namespace, limit)
+        incidents = worst_incidents(read_faults(self._exporter, request, namespaces), limit)
         response = _json({"incidents": incidents.worst}, up)
         response.headers["X-Total-Count"] = str(incidents.total)
         return response
@@ -38,10 +53,10 @@ class Api:
             return refusal
         up = all(store.up for store in view.sources(Trouble.JOBS_WITHOUT_WORKLOAD))
         try:
-            namespace, limit = _namespace_and_limit(request)
+            namespaces, limit = _namespaces_and_limit(request)
         except BadQuery as error:
             return _json({"error": str(error)}, up, 400)
-        rows = self._exporter.unqueued(namespace)
+        rows = read_unqueued(self._exporter, namespaces)
         response = _json({"unqueued": rows[:limit]}, up)
         response.headers["X-Total-Count"] = str(len(rows))
         return response
@@ -54,7 +69,7 @@ class Api:
         if refusal := _never_listed(view):
             return refusal
         try:
-            page = read_page(view, request, read_filters(request), _DEFAULT_PAGE)
+            page = read_page([view], request, read_filters(request), _DEFAULT_PAGE)
         except BadQuery as error:
             return _json({"error": str(error)}, _is_up(view), 400)
         link = page.next_page and f"{request.path}?{page.next_page}"
@@ -71,8 +86,8 @@ class Api:
         view = read_view(self._exporter, request)
         if view and (refusal := _never_listed(view)):
             return refusal
-        up = view is not None and _is_up(view)
-        row = await read_row(view, request)
+        job, up = read_job(view, request), view is not None and _is_up(view)
+        row = (await make_rows(view, [job], with_holders=True))[0] if view and job else None
         return (
             _json(row, up)
             if row
@@ -80,10 +95,12 @@ class Api:
         )
 
 
-def _namespace_and_limit(request: web.Request) -> tuple[str | None, int]:
+def _namespaces_and_limit(request: web.Request) -> tuple[Collection[str] | None, int]:
     if request.query.keys() - {"namespace", "limit"}:
         raise BadQuery("the only parameters are namespace and limit")
-    return request.query.get("namespace") or None, read_limit(request, _DEFAULT_PAGE)
+    return viewer_of(request).among(read_values(request, "namespace") or None), read_limit(
+        request, _DEFAULT_PAGE
+    )
 
 
 def _is_up(view: View) -> bool:
@@ -101,7 +118,6 @@ def _never_listed(view: View) -> web.Response | None:
 
 
 def _json(body: object, up: bool, status: int = 200) -> web.Response:
-    headers = {"X-Source-Up": str(int(up))}
-    return web.Response(
-        body=msgspec.json.encode(body), status=status, content_type="application/json", headers=headers
-    )
+    answer = Answer(body, status=status)
+    answer.headers["X-Source-Up"] = str(int(up))
+    return answer

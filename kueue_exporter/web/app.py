@@ -1,16 +1,32 @@
 """The routes."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from aiohttp import hdrs, web
 
 from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.web.answers import Answer, Answers
 from kueue_exporter.web.api import Api
 from kueue_exporter.web.metrics import Metrics
-from kueue_exporter.web.page import Page
+from kueue_exporter.web.pages.job import job_page
+from kueue_exporter.web.pages.overview import overview
+from kueue_exporter.web.pages.queues import QUEUE_KINDS, queue_page, queues_page
+from kueue_exporter.web.pages.search import search_page
 from kueue_exporter.web.query import KINDS
+from kueue_exporter.web.security.reviews import Reviews
+from kueue_exporter.web.sign_in import SignIn
+
+Page = Callable[[Exporter, web.Request], Awaitable[Answer]]
 
 _KIND = f"{{kind:{'|'.join(KINDS)}}}"
+_PAGES: dict[str, Page] = {
+    "": overview,
+    "/search": search_page,
+    "/queues": queues_page,
+    f"/{{queues:{'|'.join(QUEUE_KINDS)}}}/{{name}}": queue_page,
+    f"/{_KIND}/{{namespace}}/{{name}}": job_page,
+}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -20,7 +36,9 @@ _HEADERS = {
 }
 
 
-def make_app(exporter: Exporter) -> web.Application:
+def make_app(exporter: Exporter, reviews: Reviews | None = None) -> web.Application:
+    """With `reviews`, each request needs a Kubernetes token."""
+
     async def healthz(_request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -29,8 +47,20 @@ def make_app(exporter: Exporter) -> web.Application:
             return web.Response(text="ok\n")
         return web.Response(text="still listing\n", status=503)
 
-    api, page = Api(exporter), Page(exporter)
+    def page_route(path: str, page: Page) -> web.RouteDef:
+        async def handle(request: web.Request) -> Answer:
+            await exporter.catch_up()
+            return await page(exporter, request)
+
+        return web.get(path, handle)
+
+    api = Api(exporter)
     app = web.Application()
+    if reviews:
+        sign_in = SignIn(exporter, reviews)
+        app.middlewares.append(sign_in.middleware)
+        app.add_routes(sign_in.routes())
+    app.middlewares.append(Answers(exporter).middleware)
     app.add_routes(
         [
             web.get("/metrics", Metrics(exporter).handle),
@@ -40,8 +70,12 @@ def make_app(exporter: Exporter) -> web.Application:
             web.get("/api/v1/unqueued", api.unqueued),
             web.get(f"/api/v1/{_KIND}", api.jobs),
             web.get(f"/api/v1/{_KIND}/{{namespace}}/{{name}}", api.job),
-            web.get("/", page.overview),
-            web.get(f"/{_KIND}/{{namespace}}/{{name}}", page.job),
+            *(
+                page_route(path + end, page)
+                for path, page in _PAGES.items()
+                for end in ("", "/")
+                if path + end
+            ),
             web.static("/static", Path(__file__).with_name("static")),
         ]
     )

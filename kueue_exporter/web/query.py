@@ -1,6 +1,6 @@
-"""The filters and paging that the JSON routes and the status page share."""
+"""What a request asks for, narrowed to what its viewer may see. The JSON routes and the pages share it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from aiohttp import web
@@ -8,10 +8,13 @@ from aiohttp import web
 from kueue_exporter.base.text import shorten
 from kueue_exporter.core.codes import Attention, Cause, Code
 from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.incidents import Fault
 from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job
-from kueue_exporter.core.queries import FILTERS, Cursor, find_page
-from kueue_exporter.core.rows import Row, make_rows
+from kueue_exporter.core.queries import FILTERS, Cursor, first_jobs, matching_groups
+from kueue_exporter.core.queue_status import QueueKey, QueueStatus, queues_of
+from kueue_exporter.core.rows import UnqueuedRow
 from kueue_exporter.core.scheduler import View
+from kueue_exporter.web.security.viewer import viewer_of
 
 KINDS = {"workloads": WORKLOAD, "podgroups": POD_GROUP}
 # A row costs some 60 µs, so the largest page holds the event loop for well under a probe's patience.
@@ -30,25 +33,34 @@ class BadQuery(ValueError):
 class JobPage(NamedTuple):
     jobs: list[Job]
     total: int
-    # The query string of the next page.
+    # Query strings.
+    first_page: str
     next_page: str | None
 
 
-def read_filters(request: web.Request) -> dict[str, Collection[str]]:
+def read_filters(
+    request: web.Request, others: Collection[str] = ("limit", "after")
+) -> dict[str, Collection[str]]:
     """A filter may be repeated or hold a list with commas. An empty one, as a form sends it, is no filter."""
-    if unknown := request.query.keys() - {*FILTERS, "limit", "after"}:
+    if unknown := request.query.keys() - {*FILTERS, *others}:
         raise BadQuery(
             f"no parameter {shorten(min(unknown), 60)!r}; use {', '.join(FILTERS)}, limit or after"
         )
     filters: dict[str, Collection[str]] = {}
     for label in FILTERS:
-        values = {value for given in request.query.getall(label, []) for value in given.split(",") if value}
+        values = read_values(request, label)
         for value in values:
             if value not in _VOCABULARIES.get(label, values):
                 raise BadQuery(f"no {label} is called {shorten(value, 60)!r}")
         if values:
             filters[label] = values
-    return filters
+    namespaces = viewer_of(request).among(filters.get("namespace"))
+    return filters if namespaces is None else filters | {"namespace": namespaces}
+
+
+def read_values(request: web.Request, label: str) -> set[str]:
+    """Names are in lower case and hold no space, however they were typed or pasted."""
+    return set(" ".join(request.query.getall(label, [])).replace(",", " ").lower().split())
 
 
 def read_limit(request: web.Request, default: int) -> int:
@@ -59,15 +71,17 @@ def read_limit(request: web.Request, default: int) -> int:
 
 
 def read_page(
-    view: View, request: web.Request, filters: dict[str, Collection[str]], default_limit: int
+    views: Iterable[View], request: web.Request, filters: dict[str, Collection[str]], default_limit: int
 ) -> JobPage:
-    found = find_page(
-        view, filters, read_limit(request, default_limit), _cursor(request.query.get("after", ""))
+    limit, after = read_limit(request, default_limit), _cursor(request.query.get("after", ""))
+    found = first_jobs(matching_groups(views, filters), limit, after)
+    first = request.rel_url.without_query_params("after")
+    if read_values(request, "namespace"):
+        first = first.update_query(namespace=",".join(sorted(filters["namespace"])))
+    next_page = found.next_page and first.update_query(after="/".join(map(str, found.next_page)))
+    return JobPage(
+        found.jobs, found.total, first.raw_query_string, next_page.raw_query_string if next_page else None
     )
-    next_page = None
-    if found.next_page:
-        next_page = request.rel_url.update_query(after="/".join(map(str, found.next_page))).raw_query_string
-    return JobPage(found.jobs, found.total, next_page)
 
 
 def read_view(exporter: Exporter, request: web.Request) -> View | None:
@@ -75,9 +89,35 @@ def read_view(exporter: Exporter, request: web.Request) -> View | None:
     return next((view for view in exporter.views() if view.kind == KINDS[request.match_info["kind"]]), None)
 
 
-async def read_row(view: View | None, request: web.Request) -> Row | None:
-    job = view.store.get(request.match_info["name"], request.match_info["namespace"]) if view else None
-    return (await make_rows(view, [job], with_holders=True))[0] if view and job else None
+def read_job(view: View | None, request: web.Request) -> Job | None:
+    """Another tenant's job is one that does not exist."""
+    namespace, name = request.match_info["namespace"], request.match_info["name"]
+    return view.store.get(name, namespace) if view and viewer_of(request).sees(namespace) else None
+
+
+def read_faults(exporter: Exporter, request: web.Request, namespaces: Collection[str] | None) -> list[Fault]:
+    """A tenant gets only those that touch their own jobs or queues: the rest can speak of anyone."""
+    faults, own = exporter.faults(namespaces), viewer_of(request).namespaces
+    if own is None:
+        return faults
+    queues = {key for view in exporter.views() for key in read_queues(view, request)}
+    return [
+        fault
+        for fault in faults
+        if not own.isdisjoint((fault.subject.namespace or "", *fault.victims))
+        or (fault.subject.kind, fault.subject.name) in queues
+        or fault.stops_the_cluster
+    ]
+
+
+def read_unqueued(exporter: Exporter, namespaces: Collection[str] | None) -> list[UnqueuedRow]:
+    return [row for row in exporter.unqueued() if namespaces is None or row.namespace in namespaces]
+
+
+def read_queues(view: View, request: web.Request) -> dict[QueueKey, QueueStatus]:
+    """A tenant's are those that their LocalQueues or jobs name, and all above them."""
+    own = viewer_of(request).namespaces
+    return queues_of(view.queue_statuses(), None if own is None else view.queues_used_by(own))
 
 
 def _cursor(text: str) -> Cursor | None:

@@ -13,9 +13,9 @@ from tests.support.kueue import KINDS
 
 
 class Site:
-    def __init__(self, objects):
+    def __init__(self, objects, kinds=KINDS):
         self.exporter = make_exporter(Settings())
-        self.cluster = MemoryCluster(self.exporter.stores, objects, KINDS)
+        self.cluster = MemoryCluster(self.exporter.stores, objects, kinds)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()

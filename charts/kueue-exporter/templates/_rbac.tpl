@@ -1,4 +1,4 @@
-{{/* Takes group, resources, and optionally the name of the one object. No other verb is ever granted. */}}
+{{/* Takes group, resources, and optionally the name of the one object. No other verb is granted on any object. */}}
 {{- define "kueue-exporter.read" }}
 - apiGroups: [{{ quote .group }}]
   resources: {{ toJson .resources }}
@@ -17,6 +17,29 @@
 
 {{- define "kueue-exporter.kaiControllerRules" -}}
 {{- include "kueue-exporter.read" (dict "group" "apps" "resources" (list "deployments") "name" "queue-controller") }}
+{{- end -}}
+
+{{/* A review is a question: the API server stores nothing. */}}
+{{- define "kueue-exporter.reviewRules" }}
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+{{- end -}}
+
+{{- define "kueue-exporter.scraperRules" }}
+- nonResourceURLs: [/metrics]
+  verbs: [get]
+{{- end -}}
+
+{{/* The name of the ServiceAccount and Secret with which Prometheus signs in. Empty where the chart makes none. */}}
+{{- define "kueue-exporter.scraper" -}}
+{{- $monitor := .Values.serviceMonitor }}
+{{- if and (eq (toString .Values.webAuth) "kubernetes") $monitor.enabled (not $monitor.authorization) }}
+{{- include "kueue-exporter.fullname" . }}-scraper
+{{- end }}
 {{- end -}}
 
 {{- define "kueue-exporter.clusterRules" -}}
@@ -41,7 +64,7 @@
 {{- end }}
 {{- end -}}
 
-{{/* A role and its binding. Takes root, rules (a template's name), and optionally namespace and suffix. */}}
+{{/* A role and its binding. Takes root, rules (a template's name), and optionally namespace, suffix and account. */}}
 {{- define "kueue-exporter.grant" }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 {{- $name := print (include "kueue-exporter.globalName" .root) (default "" .suffix) }}
@@ -61,6 +84,6 @@ roleRef:
   name: {{ quote $name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "kueue-exporter.serviceAccountName" .root | quote }}
+    name: {{ default (include "kueue-exporter.serviceAccountName" .root) .account | quote }}
     namespace: {{ quote .root.Release.Namespace }}
 {{- end -}}

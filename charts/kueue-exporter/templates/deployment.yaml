@@ -38,6 +38,9 @@ spec:
             {{- if $web.secret }}
             - --web.config.file=/etc/kueue-exporter/{{ $web.key }}
             {{- end }}
+            {{- if eq (toString .Values.webAuth) "kubernetes" }}
+            - --web.auth=kubernetes
+            {{- end }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}

@@ -1,5 +1,11 @@
 {{- if .Values.rbac.create }}
 {{- include "kueue-exporter.grant" (dict "root" . "rules" "kueue-exporter.clusterRules") }}
+{{- if eq (toString .Values.webAuth) "kubernetes" }}
+{{- include "kueue-exporter.grant" (dict "root" . "rules" "kueue-exporter.reviewRules" "suffix" ":reviews") }}
+{{- end }}
+{{- with include "kueue-exporter.scraper" . }}
+{{- include "kueue-exporter.grant" (dict "root" $ "rules" "kueue-exporter.scraperRules" "suffix" ":scraper" "account" .) }}
+{{- end }}
 {{- range .Values.namespaces }}
 {{- include "kueue-exporter.grant" (dict "root" $ "rules" "kueue-exporter.tenantRules" "namespace" .) }}
 {{- end }}

@@ -13,10 +13,14 @@ spec:
       path: /metrics
       scheme: {{ include "kueue-exporter.scheme" . }}
       honorLabels: true
-      {{- range $field := list "interval" "scrapeTimeout" "tlsConfig" "basicAuth" "metricRelabelings" }}
+      {{- range $field := list "interval" "scrapeTimeout" "tlsConfig" "basicAuth" "authorization" "metricRelabelings" }}
       {{- with get $monitor $field }}
       {{ $field }}: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- end }}
+      {{- with include "kueue-exporter.scraper" . }}
+      authorization:
+        credentials: {name: {{ quote . }}, key: token}
       {{- end }}
       relabelings:
         # The name that the rules and dashboards expect, whatever the release is called.

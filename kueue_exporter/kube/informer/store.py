@@ -131,6 +131,9 @@ class Store(Generic[W, R]):
     def records(self) -> Iterator[R]:
         return (entry.record for entry in self._entries.values() if entry.record is not None)
 
+    def names(self) -> Iterable[Key]:
+        return self._entries.keys()
+
     def knows(self, namespace: str = "") -> bool:
         """A whole list has arrived. It may be out of date."""
         health = self._health_of(namespace)

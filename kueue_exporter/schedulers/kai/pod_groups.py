@@ -1,18 +1,20 @@
 """The index of PodGroups, and the view of them among their Queues."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from kueue_exporter.cluster.roots import root_of
 from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.core.codes import PENDING, Cause, Trouble
+from kueue_exporter.core.codes import PENDING, Attention, Cause, Trouble
 from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
+from kueue_exporter.core.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.core.scheduler import Explanation, Finding, Pods, Root, View
 from kueue_exporter.kube.informer.store import Key, Store
 from kueue_exporter.schedulers.kai import advice
 from kueue_exporter.schedulers.kai.pods import PodGroupPods
-from kueue_exporter.schedulers.kai.queues import QueueTree
+from kueue_exporter.schedulers.kai.queues import QUEUES, QueueTree
 
 
 class PodGroupIndex(JobIndex):
@@ -71,3 +73,17 @@ class PodGroupView(View):
     def root(self, key: GroupKey) -> Finding | None:
         cause = self._queues.breaks().get(key.cluster_queue) if key.phase is PENDING else None
         return advice.describe_break(cause, [key.cluster_queue], self._queues.store) if cause else None
+
+    def queue_statuses(self) -> Iterable[QueueStatus]:
+        breaks = self._queues.breaks()
+        for link in self._queues.store.records():
+            queue = QueueStatus(QUEUES.kind, link.name, (QUEUES.kind, link.parent) if link.parent else None)
+            yield (
+                replace(queue, fault="Orphaned", attention=Attention.ACTION_NEEDED)
+                if link.name in breaks
+                else queue
+            )
+
+    def quotas(self, queue: str) -> Iterable[QuotaStatus]:
+        link = self._queues.store.get(queue)
+        return link.quotas if link else ()

@@ -1,26 +1,41 @@
 """Queues whose line of parents never reaches a root."""
 
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+import msgspec
+
+from kueue_exporter.core.queue_status import QuotaStatus
 from kueue_exporter.kube.informer.store import Changes, Store
 from kueue_exporter.kube.meta import Object, Wire
 from kueue_exporter.kube.resource import Resource
+from kueue_exporter.schedulers.kai.quota import Shares, Usage, quota_statuses
 
 QUEUES = Resource("scheduling.run.ai", "queues", "Queue", ("v2",))
 
 
 class QueueSpec(Wire, frozen=True):
     parent_queue: str = ""
+    resources: Shares = Shares()
 
 
 class Queue(Object, frozen=True):
     spec: QueueSpec = QueueSpec()
+    status: Usage = msgspec.field(default_factory=Usage)
 
 
-class Link(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Link:
     name: str
     parent: str
+    # Left out of equality: usage changes all the time, and the tree does not depend on it.
+    quotas: tuple[QuotaStatus, ...] = field(compare=False)
+
+
+def _read_queue(queue: Queue) -> Link:
+    quotas = tuple(quota_statuses(queue.spec.resources, queue.status))
+    return Link(queue.metadata.name, queue.spec.parent_queue, quotas)
 
 
 class QueueProblem(StrEnum):
@@ -39,7 +54,7 @@ class QueueTree:
         self.store = Store(
             QUEUES,
             Queue,
-            lambda queue: Link(queue.metadata.name, queue.spec.parent_queue),
+            _read_queue,
             on_changes=self._note,
             on_health=self._forget,
         )
@@ -60,7 +75,7 @@ class QueueTree:
         self._breaks = None
 
     def _find_breaks(self) -> dict[str, Break]:
-        parents = dict(self.store.records())
+        parents = {link.name: link.parent for link in self.store.records()}
         fates: dict[str, Break | None] = {"": None}
         for start in parents:
             # Each Queue is climbed through once, and not by recursion: a line can be of any length.

@@ -9,6 +9,7 @@ from kueue_exporter.core.job import GroupKey, Job, is_accelerator
 from kueue_exporter.core.scheduler import Explanation
 from kueue_exporter.kube.quantity import format_quantity
 from kueue_exporter.schedulers.kueue.advice import PHRASES, commands, only_a_name
+from kueue_exporter.schedulers.kueue.past import with_its_past
 from kueue_exporter.schedulers.kueue.queues.capacity import find_excess
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.workload.flavor_messages import PREFIX
@@ -61,7 +62,8 @@ def explain(queues: Queues, job: Job, key: GroupKey, head: Job | None, quoting: 
     if head:
         names |= {"namespace": head.namespace, "name": head.name}
     lines = commands(key.cause or key.code, **names)
-    return Explanation(summary[0].upper() + summary[1:], advice.format_map(fields).strip(), lines)
+    explanation = Explanation(summary[0].upper() + summary[1:], advice.format_map(fields).strip(), lines)
+    return with_its_past(job, key, explanation, quoting)
 
 
 def _quote(message: str | None) -> str:

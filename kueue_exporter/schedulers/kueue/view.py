@@ -1,14 +1,16 @@
 """The Workloads at one moment, among their queues."""
 
+import heapq
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from kueue_exporter.cluster.nodes import NodeState
 from kueue_exporter.core.codes import (
     QUEUE_FAULTS,
     Attention,
@@ -21,12 +23,14 @@ from kueue_exporter.core.codes import (
 from kueue_exporter.core.index import Group
 from kueue_exporter.core.job import WORKLOAD, FlavorResource, GroupKey, Holding, Job
 from kueue_exporter.core.limits import Labelled, T, fold_groups
+from kueue_exporter.core.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.core.scheduler import Explanation, Finding, Pods, Root, View
 from kueue_exporter.core.starts import Outlook
 from kueue_exporter.core.troubles import NEED_THE_QUEUES, OF_PODS, QueueState
 from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.schedulers.kueue import health, pending_advice, quota_summary, summary
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
+from kueue_exporter.schedulers.kueue.queues import status
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
 from kueue_exporter.schedulers.kueue.queues.causes import cause_of
 from kueue_exporter.schedulers.kueue.queues.quota import Shortage
@@ -205,6 +209,10 @@ class WorkloadView(View):
         return "" if self.store.up else "the Workloads are out of date"
 
     @cached_property
+    def _offered(self) -> dict[tuple[str, str, NodeState], int]:
+        return self._pods.hardware.offered()
+
+    @cached_property
     def _by_uid(self) -> dict[str, Job]:
         return {job.uid: job for job in self.store.records()}
 
@@ -265,6 +273,23 @@ class WorkloadView(View):
         if trouble in NEED_THE_QUEUES:
             return self.store, self.queues.local, self.queues.cluster
         return (self.store, self.queues.checks) if trouble is Trouble.ADMISSION_CHECK_SLOW else (self.store,)
+
+    def queue_statuses(self) -> Iterable[QueueStatus]:
+        return status.queue_statuses(self.queues)
+
+    def quotas(self, queue: str) -> Iterable[QuotaStatus]:
+        found = self.queues.cluster.get(queue)
+        return status.quota_statuses(found, self.usage.node(queue), self._offered) if found else ()
+
+    def queues_used_by(self, namespaces: Collection[str]) -> set[str]:
+        named = {
+            local.cluster_queue for local in self.queues.local.records() if local.namespace in namespaces
+        }
+        return named | super().queues_used_by(namespaces)
+
+    def first_in_queue(self, queue: str, limit: int) -> list[Job]:
+        groups = self._queued.get(queue, ()) if self._order_is_known(queue) else ()
+        return heapq.nsmallest(limit, (job for group in groups for job in group.jobs), key=queue_order)
 
     def fold(self, labelled: Labelled[T], limit: int) -> tuple[Labelled[T], int]:
         return fold_groups(labelled, limit, self.queues.local.get, self.queues.cluster.get)

@@ -1,30 +1,68 @@
-// Replaces the parts marked data-live, so that the filter form and the scroll position stay as they are.
+// Brings the page up to date in place, so that the scroll position, the focus and open parts stay.
 const EVERY_MS = 5000;
 const GIVE_UP_MS = 10000;
+const content = document.getElementById("content");
+let timer;
 
-async function refresh() {
-  const offline = document.getElementById("offline");
-  try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(GIVE_UP_MS) });
-    const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (!fresh.getElementById("updated")) throw new Error("not the exporter's page");
-    const selection = getSelection();
-    for (const part of document.querySelectorAll("[data-live]")) {
-      // Text that someone is copying stays, and so does the time above it.
-      const copying = !selection.isCollapsed && (part.id === "updated" || selection.containsNode(part, true));
-      const replacement = fresh.getElementById(part.id);
-      if (replacement && !copying && replacement.innerHTML !== part.innerHTML) {
-        const focused = part.contains(document.activeElement) && document.activeElement.href;
-        part.replaceWith(replacement);
-        [...replacement.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
-      }
-    }
-    document.title = fresh.title;
-    offline.hidden = true;
-  } catch {
-    offline.hidden = false;
+const isSelecting = () => !getSelection().isCollapsed && getSelection().containsNode(content, true);
+const keyOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
+
+function update(node, fresh) {
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
+    return;
   }
-  setTimeout(refresh, EVERY_MS);
+  // A form holds what its reader has typed.
+  if (node.tagName === "FORM" || node.isEqualNode(fresh)) return;
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open") continue;
+    if (fresh.hasAttribute(name)) node.setAttribute(name, fresh.getAttribute(name));
+    else node.removeAttribute(name);
+  }
+  const spare = new Map();
+  for (const child of node.childNodes) spare.set(keyOf(child), [...(spare.get(keyOf(child)) ?? []), child]);
+  const wanted = [...fresh.childNodes].map((child) => {
+    const kept = spare.get(keyOf(child))?.shift();
+    if (kept) update(kept, child);
+    return kept ?? child;
+  });
+  for (const child of [...spare.values()].flat()) child.remove();
+  wanted.forEach((child, index) => {
+    if (node.childNodes[index] !== child) node.insertBefore(child, node.childNodes[index] ?? null);
+  });
 }
 
-setTimeout(refresh, EVERY_MS);
+function show(fresh) {
+  const focused = document.activeElement;
+  const tops = [...content.querySelectorAll("[data-key], h2, .tiles")].map((part) => [part, part.getBoundingClientRect().top]);
+  update(content, fresh.getElementById("content"));
+  document.title = fresh.title;
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+  // The first part in sight that is still there stays where it was. At the very top, news comes into sight.
+  const [anchor, top] = tops.find(([part, top]) => top >= 0 && part.isConnected) ?? [];
+  if (anchor && scrollY > 0) scrollBy(0, anchor.getBoundingClientRect().top - top);
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  let answered = false;
+  try {
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+    if (response.status === 401) return location.reload();
+    const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (!fresh.getElementById("updated")) throw new Error("not the exporter's page");
+    if (!isSelecting()) show(fresh);
+    answered = true;
+  } catch {
+    // The notice below says so.
+  }
+  document.getElementById("offline").hidden = answered;
+  document.body.classList.toggle("offline", !answered);
+  clearTimeout(timer);
+  // A tab that nobody looks at catches up when somebody does.
+  if (!document.hidden) timer = setTimeout(refresh, EVERY_MS);
+}
+
+document.addEventListener("selectionchange", () => (document.getElementById("paused").hidden = !isSelecting()));
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+timer = setTimeout(refresh, EVERY_MS);

@@ -1,0 +1,42 @@
+"""A Queue's quota and usage, for the status page."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from kueue_exporter.core.job import is_accelerator
+from kueue_exporter.core.queue_status import QuotaStatus
+from kueue_exporter.kube.meta import Wire
+from kueue_exporter.kube.quantity import MILLI, Quantity, parse_quantity
+
+
+class Share(Wire, frozen=True):
+    """-1 is unlimited."""
+
+    quota: float = 0
+    limit: float = 0
+
+
+class Shares(Wire, frozen=True):
+    gpu: Share = Share()
+    cpu: Share = Share()
+    memory: Share = Share()
+
+
+class Usage(Wire, frozen=True):
+    """It includes the Queues below."""
+
+    allocated: dict[str, Quantity] = msgspec.field(default_factory=dict)
+
+
+def quota_statuses(shares: Shares, usage: Usage) -> Iterator[QuotaStatus]:
+    used = {resource: parse_quantity(amount) for resource, amount in usage.allocated.items()}
+    gpus = sum(amount for name, amount in used.items() if is_accelerator(name) and name.endswith("gpu"))
+    # The spec counts in GPUs, millicores and megabytes.
+    for resource, share, unit, amount in (
+        ("gpu", shares.gpu, MILLI, gpus),
+        ("cpu", shares.cpu, 1, used.get("cpu", 0)),
+        ("memory", shares.memory, 10**6 * MILLI, used.get("memory", 0)),
+    ):
+        nominal, limit = (None if each < 0 else round(each * unit) for each in (share.quota, share.limit))
+        yield QuotaStatus("", resource, nominal, amount, limit=limit)

@@ -1,0 +1,1 @@
+"""What each page shows. The templates lay it out."""

@@ -1,0 +1,142 @@
+"""The tree of queues, and one queue's page."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import chain
+
+from aiohttp import web
+
+from kueue_exporter.core.codes import HOLDING_QUOTA, PENDING, Attention
+from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.incidents import in_words
+from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job, is_accelerator
+from kueue_exporter.core.queries import first_jobs, matching_groups
+from kueue_exporter.core.queue_status import COHORT, QueueKey, QueueStatus, QuotaStatus
+from kueue_exporter.core.scheduler import Subject, View
+from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.web.answers import Answer, problem_page
+from kueue_exporter.web.pages.lines import line_of
+from kueue_exporter.web.query import read_faults, read_queues
+from kueue_exporter.web.security.viewer import viewer_of
+
+# The kind of job in the queues of each route.
+QUEUE_KINDS = {"clusterqueues": WORKLOAD, "queues": POD_GROUP}
+_JOBS_SHOWN = 50
+_LARGEST_TREE = 500
+_DEEPEST_TREE = 20
+
+
+async def queues_page(exporter: Exporter, request: web.Request) -> Answer:
+    trees, left_out = [], 0
+    for view in exporter.views():
+        queues = read_queues(view, request)
+        tree = _Tree(view, queues)
+        trees.append({"kind": view.kind, "roots": tree.branches(tree.roots)})
+        left_out += len(queues) - len(tree.shown)
+    return Answer({"trees": trees, "left_out": left_out}, "queues.html")
+
+
+async def queue_page(exporter: Exporter, request: web.Request) -> Answer:
+    kind, name = QUEUE_KINDS[request.match_info["queues"]], request.match_info["name"]
+    view = next((view for view in exporter.views() if view.kind == kind), None)
+    queues = read_queues(view, request) if view else {}
+    queue = next((each for each in queues.values() if each.name == name and each.kind != COHORT), None)
+    if view is None or queue is None:
+        return problem_page(404, "The exporter sees no such queue.")
+    groups = matching_groups([view], {"cluster_queue": (name,), "variant": ("",)})
+    holding = [job for key, group in groups if key.phase in HOLDING_QUOTA for job in group.jobs]
+    pending = [(key, group) for key, group in groups if key.phase is PENDING]
+    in_order = view.first_in_queue(name, _JOBS_SHOWN)
+    others = first_jobs(
+        [(key, group) for key, group in pending if not (in_order and key.strategy)], _JOBS_SHOWN
+    )
+    roots = {root.subject for key, _ in pending if (root := view.root(key))} | {
+        Subject(queue.kind, None, name)
+    }
+    faults = read_faults(exporter, request, viewer_of(request).among({key.namespace for key, _ in groups}))
+    tree = _Tree(view, queues)
+    data = {
+        "queue": queue,
+        "job_kind": kind,
+        "incidents": [in_words(fault) for fault in faults if fault.subject in roots][:_JOBS_SHOWN],
+        "bars": _bars(view.quotas(name)),
+        "holders": [line_of(view, job) for job in heapq.nlargest(_JOBS_SHOWN, holding, key=_size)],
+        "holding": len(holding),
+        "in_order": [line_of(view, job) for job in in_order],
+        "others": [line_of(view, job) for job in others.jobs],
+        "waiting": sum(len(group.jobs) for _, group in pending),
+        "roots": tree.branches([tree.root_of(queue)]),
+    }
+    return Answer(data, "queue.html")
+
+
+def _size(job: Job) -> tuple[int, int]:
+    requests = job.requests
+    return sum(amount for name, amount in requests if is_accelerator(name)), dict(requests).get("cpu", 0)
+
+
+def _bars(quotas: Iterable[QuotaStatus]) -> list[dict[str, object]]:
+    """Accelerators first, in base units."""
+    ordered = sorted(quotas, key=lambda quota: not is_accelerator(quota.resource))
+    return [_bar(quota) for quota in ordered]
+
+
+def _bar(quota: QuotaStatus) -> dict[str, object]:
+    nominal = quota.used if quota.nominal is None else quota.nominal
+    own = min(quota.used, nominal)
+    parts = {"used": own, "borrowed": quota.used - own, "lent": quota.lent or 0}
+    parts["free"] = nominal - own - parts["lent"]
+    return {
+        "flavor": quota.flavor,
+        "resource": quota.resource,
+        "nominal": None if quota.nominal is None else nominal / MILLI,
+        "limit": None if quota.limit is None else quota.limit / MILLI,
+        "lending_is_known": quota.lent is not None,
+        "parts": {part: amount / MILLI for part, amount in parts.items()},
+        "offered": quota.offered and {state: amount / MILLI for state, amount in quota.offered.items()},
+    }
+
+
+class _Tree:
+    def __init__(self, view: View, queues: dict[QueueKey, QueueStatus]) -> None:
+        self._view = view
+        self._queues = queues
+        self._children: defaultdict[QueueKey | None, list[QueueStatus]] = defaultdict(list)
+        for _, queue in sorted(queues.items()):
+            self._children[queue.parent].append(queue)
+        self._jobs: Counter[tuple[str, bool]] = Counter()
+        for key, group in view.index.groups.items():
+            waits = key.phase is PENDING and key.attention is not Attention.NONE
+            if not key.variant and (waits or key.phase in HOLDING_QUOTA):
+                self._jobs[key.cluster_queue, waits] += len(group.jobs)
+        self.shown: set[QueueStatus] = set()
+
+    @property
+    def roots(self) -> Iterable[QueueStatus]:
+        """The members of a cycle have no root, and come last."""
+        tops = (queue for _, queue in sorted(self._queues.items()) if queue.parent not in self._queues)
+        return chain(sorted(tops, key=lambda queue: queue.kind != COHORT), self._queues.values())
+
+    def root_of(self, queue: QueueStatus) -> QueueStatus:
+        for _ in range(_DEEPEST_TREE):
+            queue = self._queues.get(queue.parent, queue) if queue.parent else queue
+        return queue
+
+    def branches(self, queues: Iterable[QueueStatus], depth: int = 0) -> list[dict[str, object]]:
+        found: list[dict[str, object]] = []
+        for queue in queues:
+            if queue in self.shown or len(self.shown) >= _LARGEST_TREE or depth > _DEEPEST_TREE:
+                continue
+            self.shown.add(queue)
+            bars = [] if queue.kind == COHORT else _bars(self._view.quotas(queue.name))
+            found.append(
+                {
+                    "queue": queue,
+                    "bar": next(iter(bars), None),
+                    "holding": self._jobs[queue.name, False],
+                    "waiting": self._jobs[queue.name, True],
+                    "children": self.branches(self._children[queue.kind, queue.name], depth + 1),
+                }
+            )
+        return found

@@ -1,0 +1,67 @@
+"""Which words are names that belong to namespaces other than a tenant's."""
+
+from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.job import is_accelerator
+from kueue_exporter.core.queue_status import COHORT, queues_of
+from kueue_exporter.kube.quantity import format_quantity
+
+# A Kubernetes name.
+NAME = r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?"
+_QUEUE_KINDS = ("ClusterQueue", "Queue", COHORT)
+
+
+class Others:
+    """Knows only the words that `look_up` was given: one pass over the cache costs less than an index."""
+
+    def __init__(self, exporter: Exporter, own_namespaces: frozenset[str]) -> None:
+        self._exporter = exporter
+        self._views = list(exporter.views())
+        self.own_namespaces = own_namespaces
+        self._own = set(own_namespaces)
+        self._namespaces = exporter.namespaces() - own_namespaces
+        self._queues: set[str] = set()
+        self._names: set[str] = set()
+
+    def look_up(self, words: set[str]) -> None:
+        found = set()
+        for store in self._exporter.stores():
+            if store.resource.kind == "Namespace":
+                self._namespaces |= {name for _, name in store.names()} - self.own_namespaces
+            elif store.resource.kind not in _QUEUE_KINDS:
+                found |= {key for key in store.names() if key[1] in words}
+        for view in self._views:
+            for job in view.store.records():
+                if job.owner_name in words or job.uid in words or job.owners:
+                    names = (job.owner_name, job.uid, *(name for _, name in job.owners))
+                    found |= {(job.namespace, name) for name in names}
+            found |= {(key.namespace, key.local_queue) for key in view.index.groups}
+            self._queues |= {key.cluster_queue for key in view.index.groups if key.cluster_queue}
+            self._queues |= {queue.name for queue in view.queue_statuses()}
+            self._own |= view.queues_used_by(self.own_namespaces)
+            for queue in queues_of(view.queue_statuses(), view.queues_used_by(self.own_namespaces)).values():
+                self._own |= {queue.name, *(queue.parent or ())}
+                self._own |= {quota.flavor for quota in view.quotas(queue.name)}
+        for namespace, name in found:
+            # Nodes, flavors and admission checks belong to everyone.
+            (self._own if not namespace or namespace in self.own_namespaces else self._names).add(name)
+
+    def is_own(self, word: str) -> bool:
+        return word in self._own
+
+    def is_namespace(self, word: str) -> bool:
+        return word in self._namespaces and not word.isdecimal()
+
+    def is_queue(self, word: str) -> bool:
+        """A queue that the tenant does not use is most often named for the team that does."""
+        return word in self._queues and word not in self._own and not word.isdecimal()
+
+    def is_name(self, word: str) -> bool:
+        return word in self._names and word not in self._own and not word.isdecimal()
+
+    def describe(self, namespace: str, name: str) -> str:
+        """As an amount, where it is a job that asks for accelerators."""
+        jobs = (view.store.get(name, namespace) for view in self._views)
+        job = next(filter(None, jobs), None)
+        total = sum(amount for resource, amount in job.requests if is_accelerator(resource)) if job else 0
+        gpus = f" ({format_quantity('', total)} GPU{'' if total == 1000 else 's'})" if total else ""
+        return f"a job of another team{gpus}"

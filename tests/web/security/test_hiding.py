@@ -1,0 +1,119 @@
+import pytest
+from aiohttp import web
+
+from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.core.settings import Settings
+from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.web.answers import Answer
+from kueue_exporter.web.app import make_app
+from kueue_exporter.web.security.hiding import hide_others
+from kueue_exporter.web.security.others import Others
+from kueue_exporter.web.security.viewer import VIEWER, Viewer
+from tests.support import pods
+from tests.support.kueue import GPU, cluster_queue, local_queue, owned_by, workload
+from tests.support.tenants import names_in, paths_to_try, populate
+
+OBJECTS = [
+    *(local_queue(), cluster_queue(), workload("mine")),
+    *(local_queue("a100", "rival", "theirs"), cluster_queue("theirs")),
+    workload("job-secret-1", namespace="rival", gpus=16, metadata=owned_by("llama")),
+    *(workload(word, namespace="rival") for word in ("quota", "the", "8", "admitted", "mine")),
+]
+UID = "0b7f5c1e-8a53-4c56-9d0e-3f1a2b4c5d6e"
+
+
+def exporter_of(objects):
+    exporter = make_exporter(Settings())
+    MemoryCluster(exporter.stores, objects, pods.KINDS)
+    return exporter
+
+
+def hidden(data):
+    return hide_others(data, Others(exporter_of(OBJECTS), frozenset({"ml"})))
+
+
+def as_tenant(app):
+    """The header X-Namespace stands for a token that may read that namespace."""
+
+    @web.middleware
+    async def sign_in(request, handler):
+        if namespace := request.headers.get("X-Namespace"):
+            request[VIEWER] = Viewer("someone", frozenset({namespace}))
+        return await handler(request)
+
+    app.middlewares.insert(0, sign_in)
+    return app
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Is stuck behind rival/job-secret-1.", "Is stuck behind a job of another team (16 GPUs)."),
+        ("by Pod gone/forgotten-0, since", "by Pod a job of another team, since"),
+        ("job-secret-1 and job/llama in rival", "(hidden) and job/(hidden) in (another team)"),
+        ("lent to theirs; path: /root/theirs", "lent to another queue; path: /root/another queue"),
+        ("a/b/rival/llama", "a/b/a job of another team"),
+        (f"(UID: {UID})", "(UID: (hidden))"),
+        (f"Workload ml/mine waits for the quota: 8 {GPU} of flavor a100 in team", None),
+        ("cannot pull image library/ubuntu:24.04 for job/train", None),
+    ],
+)
+def test_names_are_hidden_in_any_text_and_ordinary_words_are_not(text, expected):
+    assert hidden({"added_later": [text]}) == {"added_later": [expected or text]}
+
+
+def test_a_record_of_another_namespace_keeps_only_amounts_and_codes():
+    record = {"amount": 4, "code": "admitted", "added_later": "x", "list": ["x"], "map": {"x": 1}}
+    own, theirs = (record | {"namespace": name} for name in ("ml", "never-seen"))
+    assert hidden([own, theirs]) == [
+        own,
+        record | {"namespace": "(another team)", "added_later": "(hidden)", "list": [], "map": None},
+    ]
+
+
+def test_a_command_about_another_namespace_is_left_out():
+    own = ["kubectl -n ml get pods", "kubectl describe clusterqueue team"]
+    theirs = ["kubectl -n never-seen get pods", "kubectl describe clusterqueue theirs"]
+    assert hidden({"commands": own + theirs}) == {"commands": own}
+
+
+async def test_a_route_that_goes_around_the_answers_is_closed_to_tenants(aiohttp_client):
+    async def around(_request):
+        return web.Response(text="rival/job-secret-1")
+
+    async def through(_request):
+        return Answer(["rival/job-secret-1"])
+
+    app = as_tenant(make_app(exporter_of(OBJECTS)))
+    app.add_routes([web.get("/around", around), web.get("/through", through)])
+    client, tenant = await aiohttp_client(app), {"X-Namespace": "ml"}
+    assert [(await client.get("/around", headers=who)).status for who in ({}, tenant)] == [200, 403]
+    assert await (await client.get("/through", headers=tenant)).json() == ["a job of another team (16 GPUs)"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_no_name_of_one_tenant_is_in_any_answer_to_another(aiohttp_client, seed):
+    objects = []
+    tenants = populate(lambda item: objects.append(item) or item, seed)
+    app = as_tenant(make_app(exporter_of(objects)))
+    client, tenant, other = await aiohttp_client(app), tenants[seed + 1], tenants[(seed + 2) % 3]
+    for path in dict.fromkeys(paths_to_try(app, tenant, other)):
+        response = await client.get(path, headers={"X-Namespace": tenant.namespace})
+        text = f"{await response.text()} {response.headers}"
+        assert response.status < 500, path
+        assert [names_in(text, each) for each in tenants if each is not tenant] == [[], []], path
+
+    # An administrator's answers about the same jobs do hold those names, so each had to be hidden.
+    for role, name in [
+        *(
+            ("blocked", "head"),
+            ("preempted", "holder"),
+            ("preempted", "holder's uid"),
+            ("preempted", "queue"),
+        ),
+        *(("unscheduled", "outsider"), ("quoting", "head's owner")),
+    ]:
+        response = await client.get(f"/workloads/{tenant.namespace}/{tenant[role]}")
+        assert name in names_in(await response.text(), other), role
+    lent = await client.get(f"/workloads/{tenant.namespace}/{tenant['lender']}")
+    assert {"queue", "borrower"} <= set(names_in(await lent.text(), tenants[0]))
