@@ -17,6 +17,21 @@ groups:
             {{- if $page }} {{ $page }}/{{ end }}
           runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueControllerDown.md
 
+      - alert: KueueLeaseNotFound
+        expr: |
+          max by (cluster) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="lease_not_found"}[3m]) >= 900 # duration
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Kueue's leader Lease cannot be found.
+          description: >-
+            {{ $page := "" -}}
+            Kueue is installed, and for at least {{ $value | humanizeDuration }} the exporter has found no leader Lease.
+            KueueControllerDown cannot fire until it does.
+            {{- if $page }} {{ $page }}/{{ end }}
+          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueLeaseNotFound.md
+
       - alert: KueueQueueBlocked
         expr: |
           max by (cluster, cluster_queue) (

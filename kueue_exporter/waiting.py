@@ -106,7 +106,9 @@ class _Waiter:
 
     def stores(self) -> tuple[AnyStore, ...]:
         queues = self._kueue.queues
-        needed = self.workloads, queues.local, queues.cluster, queues.cohorts
+        needed: tuple[AnyStore, ...] = self.workloads, queues.local, queues.cluster, queues.cohorts
+        if queues.select_namespaces:
+            needed += (queues.namespace_labels,)
         if self._last_seen or not self.workloads.listed:
             return needed
         # Only a job that has no Workload is worth these.

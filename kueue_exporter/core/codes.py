@@ -221,6 +221,7 @@ class Trouble(StrEnum):
     CONTROLLER_DOWN = auto()
     NODE_LOST = auto()
     JOBS_WITHOUT_WORKLOAD = auto()
+    LEASE_NOT_FOUND = auto()
     QUEUE_STOPPED = auto()
     ADMISSION_CHECK_INACTIVE = auto()
     KAIWO_FAILED = auto()

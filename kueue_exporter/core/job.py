@@ -179,6 +179,8 @@ class Job(msgspec.Struct, eq=False, gc=False):
     preemptor_uid: str = ""
     # Equal for pending jobs that the scheduler cannot tell apart.
     shape: int = 0
+    # For each pod set, its topology request and what limits its nodes, as JSON. Only where it found no place.
+    constraints: tuple[tuple[bytes, bytes], ...] = ()
     admission: Admission | None = None
 
     # Once it has been read only the fields below change, and `diagnosis` while it is out of the index.

@@ -61,6 +61,7 @@ TROUBLES = {
     Trouble.CONTROLLER_DOWN: Policy("KueueControllerDown", _CRITICAL, _PLATFORM, 300, stops_the_cluster=True),
     Trouble.NODE_LOST: Policy(None, _WARNING, _PLATFORM),
     Trouble.JOBS_WITHOUT_WORKLOAD: Policy(None, _WARNING, _TEAM, 600),
+    Trouble.LEASE_NOT_FOUND: Policy("KueueLeaseNotFound", _WARNING, _PLATFORM, 900),
     Trouble.QUEUE_STOPPED: Policy(None, _INFO, _PLATFORM),
     Trouble.ADMISSION_CHECK_INACTIVE: Policy(None, _WARNING, _PLATFORM),
     Trouble.KAIWO_FAILED: Policy("KaiwoQueueConfigFailed", _CRITICAL, _PLATFORM, 120),

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from tests.alerts import states
 from tests.alerts.scrapes import Firing
-from tests.alerts.story import DAY, Story
+from tests.alerts.story import DAY, Story, lease
 from tests.schedulers.kai import builders as kai
 from tests.schedulers.kaiwo import builders as kaiwo
 from tests.support.kueue import T0, at
@@ -144,6 +144,16 @@ CASES = [
         "Kueue's controller is down.",
         "Kueue has not renewed its leader Lease for at least 5m 0s. "
         "No job is admitted, evicted or given a Workload until it is back.",
+    ),
+    Case(
+        "KueueLeaseNotFound",
+        "warning",
+        15,
+        lambda story, during: story.remove(lease(0), during),
+        {},
+        "Kueue's leader Lease cannot be found.",
+        "Kueue is installed, and for at least 15m 0s the exporter has found no leader Lease. "
+        "KueueControllerDown cannot fire until it does.",
     ),
     Case(
         "KueueQueueBlocked",

@@ -10,7 +10,13 @@ from tests.alerts.story import Story
 
 LIMITED = ("kueue_exporter_trouble_oldest_info", "kueue_exporter_workload_since_timestamp_seconds")
 # No timestamp tells a new process when these began.
-TIMED_ANEW = ("KaiwoQueueConfigFlapping", "KaiwoQueueConfigDrift", "KaiWebhookBroken", "KaiQueueOrphaned")
+TIMED_ANEW = (
+    "KueueLeaseNotFound",
+    "KaiwoQueueConfigFlapping",
+    "KaiwoQueueConfigDrift",
+    "KaiWebhookBroken",
+    "KaiQueueOrphaned",
+)
 # A certificate grows old whether or not anyone looks.
 TRUE_UNSEEN = "KaiWebhookCertificateExpiring"
 

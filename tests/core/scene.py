@@ -8,13 +8,11 @@ from kueue_exporter.core.settings import Settings
 from tests.support.kueue import KINDS, T0, rows_of
 from tests.support.replay import feed, scrape_of
 
-INSTALLED = [*KINDS, ("coordination.k8s.io", "Lease")]
-
 
 class Scene:
     """Times are seconds after T0, as the builders take them."""
 
-    def __init__(self, monkeypatch, objects, now=0, installed=INSTALLED, **settings):
+    def __init__(self, monkeypatch, objects, now=0, installed=KINDS, **settings):
         self.now = now
         monkeypatch.setattr(time, "time", lambda: T0 + self.now)
         self.exporter = make_exporter(Settings(**settings))

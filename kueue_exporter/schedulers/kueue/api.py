@@ -2,6 +2,7 @@
 
 import msgspec
 
+from kueue_exporter.cluster.placement import Requirement
 from kueue_exporter.kube.meta import (
     Condition,
     ConditionsStatus,
@@ -24,6 +25,7 @@ COHORTS = Resource(GROUP, "cohorts", "Cohort", _VERSIONS)
 ADMISSION_CHECKS = Resource(GROUP, "admissionchecks", "AdmissionCheck", _VERSIONS)
 RESOURCE_FLAVORS = Resource(GROUP, "resourceflavors", "ResourceFlavor", _VERSIONS)
 WORKLOAD_PRIORITY_CLASSES = Resource(GROUP, "workloadpriorityclasses", "WorkloadPriorityClass", _VERSIONS)
+TOPOLOGIES = Resource(GROUP, "topologies", "Topology", _VERSIONS)
 LEASES = Resource("coordination.k8s.io", "leases", "Lease", ("v1",))
 LEADER_LEASE = "c1f6bfd2.kueue.x-k8s.io"
 
@@ -165,15 +167,13 @@ class Preemption(Wire, frozen=True):
     reclaim_within_cohort: str = "Never"
 
 
-class LabelRequirement(Wire, frozen=True):
-    key: str = ""
-    operator: str = ""
-    values: tuple[str, ...] = ()
-
-
 class LabelSelector(Wire, frozen=True):
     match_labels: dict[str, str] = msgspec.field(default_factory=dict)
-    match_expressions: tuple[LabelRequirement, ...] = ()
+    match_expressions: tuple[Requirement, ...] = ()
+
+    def matches(self, labels: dict[str, str]) -> bool:
+        exact = self.match_labels.items() <= labels.items()
+        return exact and all(each.holds(labels) for each in self.match_expressions)
 
 
 class ClusterQueueSpec(Wire, frozen=True):
@@ -242,6 +242,25 @@ class AdmissionCheckSpec(Wire, frozen=True):
 class AdmissionCheck(Object, frozen=True):
     spec: AdmissionCheckSpec = AdmissionCheckSpec()
     status: ConditionsStatus = ConditionsStatus()
+
+
+class TopologyRequest(Wire, frozen=True):
+    required: str = ""
+    preferred: str = ""
+    pod_set_slice_required_topology: str = ""
+    pod_set_slice_size: int = 0
+
+
+class TopologyLevel(Wire, frozen=True):
+    node_label: str = ""
+
+
+class TopologySpec(Wire, frozen=True):
+    levels: tuple[TopologyLevel, ...] = ()
+
+
+class Topology(Object, frozen=True):
+    spec: TopologySpec = TopologySpec()
 
 
 class LeaseSpec(Wire, frozen=True):

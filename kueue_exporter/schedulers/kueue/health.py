@@ -1,68 +1,15 @@
-"""Findings about Kueue's controller, queues and admission checks."""
+"""Findings about Kueue's queues and admission checks."""
 
 from collections.abc import Iterator
 
 from kueue_exporter.base.text import shell_command, some_of
-from kueue_exporter.base.times import Clock, parse_time
 from kueue_exporter.core.codes import Attention, Cause, Trouble
 from kueue_exporter.core.job import WORKLOAD, GroupKey
-from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject
-from kueue_exporter.core.troubles import TROUBLES
-from kueue_exporter.kube.informer.store import Store
-from kueue_exporter.kube.resource import Scope
-from kueue_exporter.schedulers.kueue import advice, api
+from kueue_exporter.core.scheduler import Explanation, Finding, Subject
+from kueue_exporter.schedulers.kueue import advice
 from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue, LocalQueue
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import Head
-
-# The leader renews every 2 s, and its Lease is good for 15.
-_LEASE_SECONDS = 15
-# A failover takes well under this.
-_FAILOVER_SECONDS = 120
-
-
-class Controller:
-    """Kueue's controller, as its leader Lease shows it."""
-
-    def __init__(self, namespace: str) -> None:
-        self.watch(namespace, api.LEADER_LEASE)
-
-    def watch(self, namespace: str, name: str) -> None:
-        self._namespace, self._name = namespace, name
-        scope = Scope((namespace,), name)
-        self.leases = Store(
-            api.LEASES, api.Lease, lambda lease: parse_time(lease.spec.renew_time) or 0, scope
-        )
-
-    @property
-    def renewed(self) -> int | None:
-        return self.leases.get(self._name, self._namespace) or None
-
-    def down_since(self) -> int | None:
-        return self.renewed if self._lease_age() > _FAILOVER_SECONDS else None
-
-    def finding(self) -> Finding | None:
-        if (age := self._lease_age()) <= _LEASE_SECONDS:
-            return None
-        explanation = Explanation(
-            "Kueue's controller has stopped renewing its leader Lease, so nothing is being admitted.",
-            "Look at its Pods and their logs.",
-            shell_command("kubectl -n {namespace} get pods", namespace=self._namespace),
-        )
-        return Finding(
-            Trouble.CONTROLLER_DOWN,
-            Subject("Lease", self._namespace, self._name),
-            explanation,
-            self.renewed,
-            series=(Series(Trouble.CONTROLLER_DOWN),),
-            sources=(self.leases,),
-            premature=age < TROUBLES[Trouble.CONTROLLER_DOWN].duration,
-        )
-
-    def _lease_age(self) -> float:
-        """As of our last contact, so that our own outage is not blamed on Kueue. Files have no such time."""
-        seen = self.leases.last_contact
-        return (Clock.now() if self.leases.up else seen) - self.renewed if seen and self.renewed else 0
 
 
 def queue_findings(queues: Queues) -> Iterator[Finding]:

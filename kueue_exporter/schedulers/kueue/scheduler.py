@@ -15,10 +15,13 @@ from kueue_exporter.core.scheduler import Finding, Scheduler, Unqueued
 from kueue_exporter.core.settings import KUEUE_NAMESPACE, Settings
 from kueue_exporter.kube.informer.store import AnyStore, Changes, Key, Need, Store
 from kueue_exporter.kube.meta import Object
+from kueue_exporter.kube.namespaces import NAMESPACES
 from kueue_exporter.kube.resource import Scope
 from kueue_exporter.schedulers.kueue import api, config, health, pod_metrics, queue_metrics, workload_metrics
+from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
+from kueue_exporter.schedulers.kueue.topology import Topologies
 from kueue_exporter.schedulers.kueue.unqueued import UnqueuedJobs
 from kueue_exporter.schedulers.kueue.view import WorkloadView
 from kueue_exporter.schedulers.kueue.workload.read import read_workload
@@ -37,6 +40,8 @@ class Kueue(Scheduler):
         api.LEASES,
         api.RESOURCE_FLAVORS,
         api.WORKLOAD_PRIORITY_CLASSES,
+        api.TOPOLOGIES,
+        NAMESPACES,
         *RESOURCES,
     )
     metrics = workload_metrics.METRICS + queue_metrics.METRICS + pod_metrics.METRICS
@@ -51,7 +56,7 @@ class Kueue(Scheduler):
         self._on_workload = on_workload
         self.backlog = Backlog(settings.namespaces, self._refine)
         self.queues = self.backlog.queues
-        self.controller = health.Controller(settings.kueue_namespace)
+        self.controller = Controller(settings.kueue_namespace, self._kueue_found_in)
         self.workloads = Store(
             api.WORKLOADS,
             api.Workload,
@@ -68,25 +73,24 @@ class Kueue(Scheduler):
             self.cluster, self.workloads, self.queues.local, self.priority_classes
         )
         self.config = config.Config()
-        self._config_maps = Store(
-            CONFIG_MAPS,
-            config.ConfigMap,
-            config.read_config,
-            Scope((settings.kueue_namespace,), config.CONFIG_MAP),
-            self._config_changed,
-            need=Need.IF_PERMITTED,
-        )
+        self._config_maps = self._config_map_in(settings.kueue_namespace)
+        self.topologies = Topologies(self.cluster, self.pods.hardware, self.queues)
+        self.backlog.twins.place = self.topologies.place
 
     def stores(self) -> Iterator[AnyStore]:
         queues = self.queues
         yield from (self.workloads, queues.local, queues.cluster, queues.cohorts, queues.checks)
         if self.workloads.installed:
-            yield from (self.controller.leases, self._config_maps)
+            yield from (*self.controller.stores(), self._config_maps)
+        if queues.select_namespaces:
+            yield queues.namespace_labels
         # Files may hold a Job and its queue, and no Workload at all.
         if self.cluster.is_read and (
             self.workloads.installed or queues.local.installed or self._settings.every_job
         ):
             yield from (*self.cluster.stores(), self.pods.hardware.flavors, self.priority_classes)
+            if self.topologies.in_use:
+                yield self.topologies.store
 
     def view(self) -> WorkloadView:
         run_at_once(self.catch_up())
@@ -95,10 +99,13 @@ class Kueue(Scheduler):
     def catch_up(self) -> Steps:
         if self.pods.hardware.catch_up():
             self.pods.watchlist.nodes_changed()
+        if self.topologies.renew():
+            self.backlog.twins.unsettle_all()
         yield from self.pods.watchlist.catch_up(self._judge_again)
         yield from self.backlog.catch_up()
 
     def review(self) -> None:
+        self.controller.review()
         self.backlog.end_preemption_loops(Clock.now())
         # A ClusterQueue's counters go with it, or ever new names would grow them for ever.
         alive = {queue.name for queue in self.queues.cluster.records()}
@@ -119,8 +126,8 @@ class Kueue(Scheduler):
             yield from workload_metrics.collect_workloads(view, self.backlog, self._settings)
 
     def findings(self) -> Iterator[Finding]:
-        if down := self.controller.finding():
-            yield down
+        if self.workloads.installed:
+            yield from filter(None, (self.controller.finding(), self.controller.lease_not_found()))
         yield from health.queue_findings(self.queues)
         yield from self.unqueued_jobs.findings(Clock.now())
 
@@ -178,6 +185,22 @@ class Kueue(Scheduler):
             if key.phase is ADMITTED:
                 yield from ((job.namespace, job.name) for job in group.jobs)
         yield from self.pods.remembered()
+
+    def _config_map_in(self, namespace: str) -> Store[config.ConfigMap, config.Config]:
+        scope = Scope((namespace,), config.CONFIG_MAP)
+        return Store(
+            CONFIG_MAPS,
+            config.ConfigMap,
+            config.read_config,
+            scope,
+            self._config_changed,
+            need=Need.IF_PERMITTED,
+        )
+
+    def _kueue_found_in(self, namespace: str) -> None:
+        maps = self._config_maps
+        if maps.scope.namespaces != (namespace,) and next(maps.records(), None) is None:
+            self._config_maps = self._config_map_in(namespace)
 
     def _config_changed(self, changes: Changes[config.Config], _first_list: bool) -> None:
         before, self.config = self.config, changes[-1][1] or config.Config()

@@ -29,6 +29,7 @@ from kueue_exporter.core.starts import Outlook
 from kueue_exporter.core.troubles import NEED_THE_QUEUES, OF_PODS, QueueState
 from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.schedulers.kueue import health, pending_advice, quota_summary, summary
+from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.queues import status
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
@@ -52,7 +53,7 @@ class WorkloadView(View):
     kind = WORKLOAD
 
     def __init__(
-        self, store: Store[Any, Job], backlog: Backlog, controller: health.Controller, pods: WorkloadPods
+        self, store: Store[Any, Job], backlog: Backlog, controller: Controller, pods: WorkloadPods
     ) -> None:
         super().__init__(store, backlog)
         self.queues = backlog.queues

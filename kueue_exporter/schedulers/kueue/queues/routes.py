@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from kueue_exporter.core.codes import Cause
-from kueue_exporter.kube.informer.store import Changes, Key, Store
+from kueue_exporter.kube.informer.store import Changes, Key, Need, Store
+from kueue_exporter.kube.namespaces import NAMESPACES, NamespaceObject
 from kueue_exporter.kube.resource import Scope
 from kueue_exporter.schedulers.kueue import api
 from kueue_exporter.schedulers.kueue.queues import model
@@ -13,6 +14,7 @@ from kueue_exporter.schedulers.kueue.queues.causes import Route
 from kueue_exporter.schedulers.kueue.queues.quota import quota_nodes
 
 _UNKNOWN, _NO_LOCAL_QUEUE = Route(), Route(local_queue_gone=True)
+_EVERY_NAMESPACE = api.LabelSelector()
 
 
 class Queues:
@@ -26,12 +28,27 @@ class Queues:
         self.cluster = Store(api.CLUSTER_QUEUES, api.ClusterQueue, model.read_cluster_queue, Scope(), *follow)
         self.cohorts = Store(api.COHORTS, api.Cohort, model.read_cohort, Scope(), *follow)
         self.checks = Store(api.ADMISSION_CHECKS, api.AdmissionCheck, model.read_admission_check)
+        self.namespace_labels: Store[NamespaceObject, dict[str, str]] = Store(
+            NAMESPACES,
+            NamespaceObject,
+            lambda item: item.metadata.labels,
+            Scope(),
+            *follow,
+            need=Need.IF_PERMITTED,
+        )
         self._on_change = on_change
         # Caches, emptied at each change.
         self._routes: dict[Key, Route] = {}
         self._ceilings: dict[str, Ceilings] = {}
         self._most: dict[str, dict[tuple[str, str], int]] = {}
         self._trees: CohortTrees | None = None
+
+    @property
+    def select_namespaces(self) -> bool:
+        """Only then are the Namespaces worth reading."""
+        return any(
+            queue.namespace_selector not in (None, _EVERY_NAMESPACE) for queue in self.cluster.records()
+        )
 
     def route(self, namespace: str, name: str) -> Route:
         if route := self._routes.get((namespace, name)):
@@ -57,6 +74,13 @@ class Queues:
             ceilings=self._ceilings_of(cluster),
             most=self._most_of(cluster),
             cycle=cycle or cluster.activity.reason == "CohortCycleDetected",
+            namespace_matches=self._is_selected(local.namespace, cluster.namespace_selector),
+        )
+
+    def _is_selected(self, namespace: str, selector: api.LabelSelector | None) -> bool:
+        labels = self.namespace_labels.get(namespace) if self.namespace_labels.knows() else None
+        return selector == _EVERY_NAMESPACE or bool(
+            selector and labels is not None and selector.matches(labels)
         )
 
     def tree(self, name: str) -> list[model.ClusterQueue]:

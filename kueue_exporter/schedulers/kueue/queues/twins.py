@@ -49,6 +49,7 @@ class Twins:
     def __init__(self, own_key: Callable[[Job], GroupKey], edited: Callable[[str], int]) -> None:
         self._own_key = own_key
         self._edited = edited
+        # Asks the Nodes, where there are any.
         self.place: Callable[[Job, str], Placing | None] = lambda _job, _cluster_queue: None
         # By ClusterQueue and shape.
         self._precedents: dict[tuple[str, int], Precedent] = {}

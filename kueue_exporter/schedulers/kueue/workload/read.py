@@ -3,7 +3,7 @@
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.codes import ADMITTED, FINISHED, PENDING
+from kueue_exporter.core.codes import ADMITTED, FINISHED, PENDING, Code
 from kueue_exporter.core.job import WORKLOAD, Amounts, Job
 from kueue_exporter.core.settings import PodsReadyTimeouts
 from kueue_exporter.kube.meta import main_owner
@@ -12,6 +12,7 @@ from kueue_exporter.schedulers.kueue.workload import admission, history, resourc
 from kueue_exporter.schedulers.kueue.workload.classify import classify
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions
 
+_UNPLACED = Code.TOPOLOGY_PLACEMENT_FAILED
 _NOT_WRITTEN = WorkloadStatus().resource_requests
 
 
@@ -50,6 +51,7 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
         time_limit=admission.time_limit(workload),
         preemptor_uid=admission.preemptor_uid(conditions),
         shape=shape.shape_of(workload, pods) if pods else 0,
+        constraints=shape.constraints(workload, pods) if pods and diagnosis.code is _UNPLACED else (),
         last_preempted=history.last_preempted(diagnosis, conditions) if diagnosis.evictions else 0,
         admission=admission.of_pods(workload, conditions) if diagnosis.phase is ADMITTED else None,
     )

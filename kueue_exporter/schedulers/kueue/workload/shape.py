@@ -1,6 +1,7 @@
 """What makes two pending Workloads identical to Kueue's scheduler, whatever their images and commands."""
 
 import msgspec
+from msgspec.structs import replace
 
 from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
@@ -50,6 +51,15 @@ def shape_of(workload: Workload, pods: list[_PodSpec]) -> int:
     """A hash that is good within this process. 0 where it is not known."""
     sizes = [(each.count, each.min_count, each.topology_request) for each in workload.spec.pod_sets]
     return hash(_encode((workload.spec.priority or 0, sizes, pods))) if pods else 0
+
+
+def constraints(workload: Workload, pods: list[_PodSpec]) -> tuple[tuple[bytes, bytes], ...]:
+    """Of the pod sets that need at least one Pod."""
+    return tuple(
+        (bytes(each.topology_request), _encode(replace(pod, containers=(), init_containers=())))
+        for each, pod in zip(workload.spec.pod_sets, pods, strict=True)
+        if each.count and each.min_count != 0
+    )
 
 
 def proven(minimums: tuple[Amounts, ...], pods: list[_PodSpec]) -> tuple[Amounts, ...]:

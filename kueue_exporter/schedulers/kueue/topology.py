@@ -1,0 +1,239 @@
+"""Why a Workload does not fit its topology. Kueue's message is the same for a busy rack and a small one."""
+
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from kueue_exporter.base.text import counted, shell_command, some_of
+from kueue_exporter.cluster.api import PodSpec
+from kueue_exporter.cluster.nodes import Node, NodeState
+from kueue_exporter.cluster.placement import HOSTNAME, Placement, placement_of
+from kueue_exporter.cluster.state import Cluster
+from kueue_exporter.core.codes import Attention, Detail
+from kueue_exporter.core.job import Amounts, Job
+from kueue_exporter.core.scheduler import Explanation
+from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
+from kueue_exporter.kube.informer.store import Need, Store
+from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.schedulers.kueue import api
+from kueue_exporter.schedulers.kueue.hardware import Flavor, Hardware
+from kueue_exporter.schedulers.kueue.queues.routes import Queues
+from kueue_exporter.schedulers.kueue.queues.twins import Placing
+from kueue_exporter.schedulers.kueue.workload.flavor_messages import maximums
+
+_NO_ROOM = re.compile("allows? to fit|no topology domains")
+_REQUEST, _POD = msgspec.json.Decoder(api.TopologyRequest), msgspec.json.Decoder(PodSpec)
+# DaemonSets change without a word from the Nodes.
+_REFRESH_SECONDS = 60
+# In a large cluster the domains are measured again only this fast: some 2% of a core.
+_NODES_PER_SECOND, _NODES_AT_ANY_TIME = 2000, 1000
+_BEST_FIRST = (Attention.WAITING, Attention.UNKNOWN, Attention.ACTION_NEEDED)
+# A domain is the values of its levels, from the widest.
+_Domain = tuple[str, ...]
+
+
+class _Gang(NamedTuple):
+    """Pods that must be placed together."""
+
+    size: int
+    pod: Amounts
+    placement: Placement
+    request: api.TopologyRequest
+
+
+class _Room(NamedTuple):
+    """How many of a gang's Pods the largest domain holds when it is empty."""
+
+    on_usable_nodes: int
+    on_all_nodes: int
+    # The flavor's nodes that Kueue ignores, and the labels that they lack.
+    unlabelled: list[Node]
+    missing_labels: list[str]
+    on_unlabelled_nodes: int
+
+
+class Topologies:
+    def __init__(self, cluster: Cluster, hardware: Hardware, queues: Queues) -> None:
+        self.store = Store(api.TOPOLOGIES, api.Topology, _levels, need=Need.IF_PERMITTED)
+        self._cluster, self._flavors, self._queues = cluster, hardware.flavors, queues
+        self._rooms: dict[tuple[Flavor, _Gang], _Room] = {}
+        self._seen: object = None
+        self._looked_at, self._renewed = 0, 0.0
+
+    @property
+    def in_use(self) -> bool:
+        return any(flavor.topology for flavor in self._flavors.records())
+
+    def renew(self) -> bool:
+        """True if an earlier answer may be out of date."""
+        now, stores = time.monotonic(), (self._flavors, self.store)
+        changes = [(store.counts.events, store.counts.lists, store.up) for store in stores]
+        seen = changes, self._cluster.room.generation, self._cluster.may_scale_up
+        pause = min((self._looked_at - _NODES_AT_ANY_TIME) / _NODES_PER_SECOND, _REFRESH_SECONDS)
+        if now < self._renewed + (_REFRESH_SECONDS if seen == self._seen else pause):
+            return False
+        self._seen, self._rooms, self._looked_at, self._renewed = seen, {}, 0, now
+        return True
+
+    def place(self, job: Job, cluster_queue: str) -> Placing | None:
+        """None where the Nodes cannot be seen, or do not settle it."""
+        message = job.diagnosis.evidence.message or ""
+        known = self._cluster.sees_every_node and self._flavors.up and self.store.up
+        if not (known and _NO_ROOM.search(message)):
+            return None
+        too_little_quota = {flavor for flavor, _, _ in maximums(message)}
+        verdicts = []
+        for gang in _gangs(job):
+            choices = [
+                self._judge(gang, flavor, levels)
+                for flavor, levels in self._flavors_for(gang, cluster_queue)
+                if flavor.name not in too_little_quota
+            ]
+            if not choices:
+                return None
+            verdicts.append(min(choices, key=_rank))
+        worst = max(verdicts, key=_rank, default=None)
+        # It may yet start in a flavor whose quota is in use.
+        elsewhere = "insufficient unused quota" in message
+        return None if worst and elsewhere and worst.detail is not Detail.TOPOLOGY_BUSY else worst
+
+    def _flavors_for(self, gang: _Gang, cluster_queue: str) -> Iterator[tuple[Flavor, tuple[str, ...]]]:
+        queue, asked = self._queues.cluster.get(cluster_queue), dict(gang.pod)
+        names = sorted({each.flavor for each in queue.quotas if each.resource in asked}) if queue else []
+        for flavor in filter(None, map(self._flavors.get, names)):
+            levels, request = self.store.get(flavor.topology), gang.request
+            wanted = {request.required, request.preferred, request.pod_set_slice_required_topology} - {""}
+            if levels and wanted <= set(levels) and not _in_flavor(gang, flavor).untolerated(flavor.taints):
+                yield flavor, levels
+
+    def _judge(self, gang: _Gang, flavor: Flavor, levels: tuple[str, ...]) -> Placing:
+        any_size = gang._replace(size=0)
+        if (flavor, any_size) not in self._rooms:
+            self._rooms[flavor, any_size] = self._measure(gang, flavor, levels)
+        return _verdict(gang, flavor, self._rooms[flavor, any_size], self._cluster.may_scale_up)
+
+    def _measure(self, gang: _Gang, flavor: Flavor, levels: tuple[str, ...]) -> _Room:
+        candidates = self._cluster.room.candidates(flavor.placement)
+        self._looked_at += len(candidates)
+        # Kueue looks at a node's own labels and taints only where the node is the lowest level.
+        by_node = levels[-1] == HOSTNAME
+        placement = _in_flavor(gang, flavor) if by_node else flavor.placement
+        labelled: list[Node] = []
+        unlabelled: list[Node] = []
+        for node in candidates:
+            if placement.matches(node.name, node.labels) and not (
+                by_node and placement.untolerated(node.taints)
+            ):
+                (labelled if all(level in node.labels for level in levels) else unlabelled).append(node)
+        usable = [node for node in labelled if node.state is NodeState.USABLE]
+        return _Room(
+            self._largest_domain(gang, usable, levels),
+            self._largest_domain(gang, labelled, levels),
+            unlabelled,
+            [level for level in levels if any(level not in node.labels for node in unlabelled)],
+            sum(self._pods_that_fit(gang.pod, [node]) for node in unlabelled),
+        )
+
+    def _largest_domain(self, gang: _Gang, nodes: Iterable[Node], levels: tuple[str, ...]) -> int:
+        leaves: defaultdict[_Domain, list[Node]] = defaultdict(list)
+        for node in nodes:
+            leaves[tuple(node.labels[level] for level in levels)].append(node)
+        room = {leaf: self._pods_that_fit(gang.pod, within) for leaf, within in leaves.items()}
+        if (level := gang.request.pod_set_slice_required_topology) and (
+            size := gang.request.pod_set_slice_size
+        ) > 0:
+            room = {domain: pods - pods % size for domain, pods in _sums(room, levels, level).items()}
+        return max(_sums(room, levels, gang.request.required).values(), default=0)
+
+    def _pods_that_fit(self, pod: Amounts, nodes: Sequence[Node]) -> int:
+        free: Counter[str] = Counter()
+        for node in nodes:
+            free.update({name: node.allocatable.get(name, 0) for name, _ in pod})
+            for resident in self._cluster.room.pods_on(node.name):
+                if resident.owner_kind in ("DaemonSet", "Node"):
+                    free.subtract(dict(resident.requests, pods=MILLI))
+        return max(min(free[name] // amount for name, amount in pod), 0)
+
+
+def _levels(topology: api.Topology) -> tuple[str, ...]:
+    return tuple(level.node_label for level in topology.spec.levels)
+
+
+def _rank(placing: Placing) -> int:
+    return _BEST_FIRST.index(placing.attention)
+
+
+def _in_flavor(gang: _Gang, flavor: Flavor) -> Placement:
+    return gang.placement.narrowed(flavor.placement.selector, flavor.placement.tolerations)
+
+
+def _sums(room: dict[_Domain, int], levels: tuple[str, ...], level: str) -> Counter[_Domain]:
+    """By the domains of a level. Without one, the whole flavor is a single domain."""
+    depth = levels.index(level) + 1 if level else 0
+    sums: Counter[_Domain] = Counter()
+    for domain, pods in room.items():
+        sums[domain[:depth]] += pods
+    return sums
+
+
+def _gangs(job: Job) -> list[_Gang]:
+    """Each pod set alone, so that what does not fit here cannot fit at all."""
+    if len(job.constraints) != len(job.minimums):
+        return []
+    gangs = []
+    for minimum, (request, pod) in zip(job.minimums, job.constraints, strict=True):
+        size = dict(minimum)["pods"] // MILLI
+        each = tuple((name, amount // size) for name, amount in minimum if amount >= size)
+        try:
+            wishes = decode_leniently(request, _REQUEST)
+            gangs.append(_Gang(size, each, placement_of(decode_leniently(pod, _POD)), wishes))
+        except UNDECODABLE:
+            return []
+    return gangs
+
+
+def _verdict(gang: _Gang, flavor: Flavor, room: _Room, may_scale_up: bool) -> Placing:
+    level, pods = gang.request.required, counted(gang.size, "Pod")
+    where = f"one {level} of flavor {flavor.name}" if level else f"the nodes of flavor {flavor.name}"
+    template = "kubectl get nodes" + " -l {selector}" * bool(flavor.placement.selector)
+    labels = ",".join(room.missing_labels) or level
+    commands = shell_command(
+        template + " -L {labels}" * bool(labels), selector=flavor.placement.label_selector, labels=labels
+    )
+
+    def placing(detail: Detail, attention: Attention, summary: str, advice: str) -> Placing:
+        return Placing(detail, attention, Explanation(summary, advice, commands))
+
+    if room.on_usable_nodes >= gang.size:
+        return placing(
+            Detail.TOPOLOGY_BUSY,
+            Attention.WAITING,
+            f"Waits for room for {pods} in {where}. The nodes are large enough, and in use.",
+            "It starts when the jobs on those nodes end.",
+        )
+    if room.on_all_nodes >= gang.size:
+        return placing(
+            Detail.TOPOLOGY_TOO_SMALL,
+            Attention.UNKNOWN,
+            f"Needs room for {pods} in {where}, which takes nodes that are cordoned or not Ready.",
+            "It can start once those nodes are back.",
+        )
+    if room.unlabelled and room.on_all_nodes + room.on_unlabelled_nodes >= gang.size:
+        return placing(
+            Detail.TOPOLOGY_LABELS_MISSING,
+            Attention.ACTION_NEEDED,
+            f"Kueue ignores {counted(len(room.unlabelled), 'node')} of flavor {flavor.name} without "
+            f"the label {some_of(room.missing_labels)}, a level of Topology {flavor.topology}.",
+            "An administrator must give the flavor's nodes a label for every level of the Topology.",
+        )
+    wider = ", or use podset-preferred-topology in place of podset-required-topology"
+    return placing(
+        Detail.TOPOLOGY_TOO_SMALL,
+        Attention.UNKNOWN if may_scale_up else Attention.ACTION_NEEDED,
+        f"Needs room for {pods} in {where}. Even with no job running there is room for {room.on_all_nodes}.",
+        f"Ask for fewer or smaller Pods{wider * bool(level and room.on_all_nodes)}, or have nodes added.",
+    )
