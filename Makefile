@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Most test time is spent waiting for servers, so more workers than cores still helps.
 WORKERS ?= 3
 
-.PHONY: demo test lint dev bench lock
+.PHONY: demo test e2e lint dev bench lock
 
 demo: $(VENV)/.runtime
 	$(BIN)/kueue-exporter demo
@@ -12,6 +12,11 @@ demo: $(VENV)/.runtime
 test: lint
 	$(BIN)/python scripts/fetch_tools.py
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(PYTEST_ARGS)
+
+# Needs KUEUE, the path of Kueue's controller.
+e2e: dev
+	$(BIN)/python scripts/fetch_tools.py
+	$(BIN)/pytest -v --timeout=900 e2e $(PYTEST_ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

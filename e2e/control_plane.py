@@ -1,0 +1,167 @@
+"""A real Kueue beside a real API server, kube-controller-manager and kube-scheduler, all on loopback."""
+
+import base64
+import contextlib
+import os
+import shutil
+import threading
+from pathlib import Path
+
+import requests
+import yaml
+
+from tests.support.cluster import Cluster
+from tests.support.programs import Process, eventually, free_port, program
+
+GROUP = "kueue.x-k8s.io"
+# Not the default, so that every run shows that the exporter finds the Lease.
+KUEUE_NAMESPACE = "openshift-kueue-operator"
+LEASE = "c1f6bfd2.kueue.x-k8s.io"
+PODS_READY_SECONDS = 45
+MAPPED_DEVICE_CLASS, MAPPED_DEVICES = "mapped.example.com", "example.com/device"
+# Kueue has no setting for this path.
+_METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
+_HOOKED = {"workload", "clusterqueue", "resourceflavor", "cohort", "job", "pod"}
+
+
+class ControlPlane:
+    def __init__(self, folder, binary, components):
+        self.folder, self._binary, self._components = Path(folder), binary, Path(components)
+        paths = sorted((self._components / "crd/bases").glob("*.yaml"))
+        self._definitions = [yaml.load(path.read_text(), yaml.CSafeLoader) for path in paths]
+        self._versions = {
+            crd["spec"]["names"]["kind"]: next(v["name"] for v in crd["spec"]["versions"] if v["storage"])
+            for crd in self._definitions
+        }
+        self.is_v1beta1 = self._versions["Workload"] == "v1beta1"
+        self._webhook_port, self._health_port = free_port(), free_port()
+
+    def api_version(self, kind):
+        return f"{GROUP}/{self._versions[kind]}"
+
+    @contextlib.contextmanager
+    def running(self):
+        with contextlib.ExitStack() as stack:
+            flags = "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
+            self.cluster = cluster = stack.enter_context(Cluster(self.folder, flags))
+            cluster.install_definitions(self._definitions)
+            eventually(self._is_discovered, 120, 0.5)
+            self.kueue = stack.enter_context(self._start_kueue())
+            common = [f"--kubeconfig={cluster.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+            for name, *more in (
+                ["kube-controller-manager", "--controllers=job,garbagecollector,resourcequota"],
+                ["kube-scheduler"],
+            ):
+                stack.enter_context(Process([program(name), *common, *more], self.folder / f"{name}.log"))
+            self.wait_for_kueue()
+            self._register_webhooks()
+            stop = threading.Event()
+            stack.callback(stop.set)
+            threading.Thread(target=self._play_kubelet, args=[stop], daemon=True).start()
+            yield self
+
+    def wait_for_kueue(self):
+        ready = f"http://127.0.0.1:{self._health_port}/readyz"
+        self.kueue.wait_until(lambda: self.cluster.session.get(ready, timeout=10).ok, 300)
+
+    def _is_discovered(self):
+        """Kueue exits if discovery, which lags, lacks one of its kinds."""
+        accept = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
+        groups = self.cluster.session.get(f"{self.cluster.url}/apis", headers=accept, timeout=30).json()[
+            "items"
+        ]
+        served = {
+            (resource["responseKind"]["kind"], version["version"])
+            for group in groups
+            if group["metadata"]["name"] == GROUP
+            for version in group["versions"]
+            for resource in version.get("resources", ())
+        }
+        return served >= set(self._versions.items())
+
+    def _start_kueue(self):
+        certificate, key = self.cluster.authority.issue("tls")
+        if not (_METRICS_CERTIFICATES / key.name).exists():
+            _METRICS_CERTIFICATES.mkdir(parents=True, exist_ok=True)
+            for path in (certificate, key):
+                shutil.copy(path, _METRICS_CERTIFICATES)
+        text = yaml.safe_dump(self._configuration())
+        (self.folder / "kueue.yaml").write_text(text)
+        metadata = {"name": "kueue-manager-config", "namespace": KUEUE_NAMESPACE}
+        data = {"controller_manager_config.yaml": text}
+        self.cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+        gates = "--feature-gates=VisibilityOnDemand=false,TopologyAwareScheduling=true"
+        return Process(
+            [self._binary, f"--config={self.folder / 'kueue.yaml'}", gates],
+            self.folder / "kueue.log",
+            os.environ | {"KUBECONFIG": str(self.cluster.kubeconfig)},
+        )
+
+    def _configuration(self):
+        pods_ready = {
+            "timeout": f"{PODS_READY_SECONDS}s",
+            "blockAdmission": False,
+            "requeuingStrategy": {"backoffLimitCount": 0},
+        }
+        mapping = {"name": MAPPED_DEVICES, "deviceClassNames": [MAPPED_DEVICE_CLASS]}
+        return {
+            "apiVersion": f"config.{self.api_version('Workload')}",
+            "kind": "Configuration",
+            "namespace": KUEUE_NAMESPACE,
+            "health": {"healthProbeBindAddress": f"127.0.0.1:{self._health_port}"},
+            "metrics": {"bindAddress": "0"},
+            "webhook": {"host": "127.0.0.1", "port": self._webhook_port, "certDir": str(self.folder)},
+            "leaderElection": {
+                "leaderElect": True,
+                "resourceName": LEASE,
+                "resourceNamespace": KUEUE_NAMESPACE,
+                "leaseDuration": "40s",
+                "renewDeadline": "35s",
+                "retryPeriod": "2s",
+            },
+            "internalCertManagement": {"enable": False},
+            "clientConnection": {"qps": 300, "burst": 500},
+            "integrations": {"frameworks": ["batch/job", "pod"]},
+            "waitForPodsReady": pods_ready | ({"enable": True} if self.is_v1beta1 else {}),
+            **({} if self.is_v1beta1 else {"resources": {"deviceClassMappings": [mapping]}}),
+        }
+
+    def _register_webhooks(self):
+        authority = base64.b64encode(self.cluster.authority.path.read_bytes()).decode()
+        for document in yaml.safe_load_all((self._components / "webhook/manifests.yaml").read_text()):
+            # Their names are like mjob.kb.io and vjob.kb.io.
+            document["webhooks"] = [w for w in document["webhooks"] if w["name"][1:].split(".")[0] in _HOOKED]
+            for webhook in document["webhooks"]:
+                url = f"https://127.0.0.1:{self._webhook_port}{webhook['clientConfig']['service']['path']}"
+                webhook["clientConfig"] = {"url": url, "caBundle": authority}
+            self.cluster.create(document)
+        flavor = {"apiVersion": self.api_version("ResourceFlavor"), "kind": "ResourceFlavor"}
+        path = f"/apis/{flavor['apiVersion']}/resourceflavors?dryRun=All"
+        probe = flavor | {"metadata": {"name": "probe"}}
+        eventually(lambda: self.cluster.request("POST", path, probe)["metadata"].get("finalizers"), 120)
+
+    def _play_kubelet(self, stop):
+        """A bound Pod starts at once unless its image is `missing`, and stops only when it is killed."""
+        path = "/api/v1/pods?fieldSelector=status.phase!=Failed,spec.nodeName!="
+        while not stop.wait(1):
+            with contextlib.suppress(AssertionError, requests.RequestException):
+                for pod in self.cluster.request("GET", path)["items"]:
+                    status = _status_of(pod)
+                    if status["phase"] != pod["status"]["phase"] or "containerStatuses" not in pod["status"]:
+                        self.cluster.set_status(pod | {"apiVersion": "v1", "kind": "Pod"}, status)
+
+
+def _status_of(pod):
+    if pod["metadata"].get("deletionGracePeriodSeconds") == 0:
+        return {"phase": "Failed"}
+    container = pod["spec"]["containers"][0]
+    runs = container["image"] != "missing"
+    state = {"waiting": {"reason": "ImagePullBackOff", "message": 'Back-off pulling image "missing"'}}
+    of_container = {"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0}
+    return {
+        "phase": "Running" if runs else "Pending",
+        "conditions": [{"type": "PodScheduled", "status": "True"}, {"type": "Ready", "status": str(runs)}],
+        "containerStatuses": [
+            of_container | {"ready": runs, "state": {"running": {}} if runs else state, "lastState": {}}
+        ],
+    }

@@ -1,0 +1,188 @@
+"""One scenario's corner of the cluster: a namespace, and a node pool and queues of the same name."""
+
+import shlex
+import time
+
+from e2e.control_plane import GROUP, KUEUE_NAMESPACE, LEASE
+from kueue_exporter.base.times import format_time
+from tests.support.cluster import path_of
+from tests.support.programs import eventually
+
+QUEUE = {f"{GROUP}/queue-name": "main"}
+URGENT = {f"{GROUP}/priority-class": "urgent"}
+PATIENCE = 60
+_API_VERSIONS = {
+    **dict.fromkeys(("Namespace", "Node", "Pod", "LimitRange", "ResourceQuota"), "v1"),
+    **dict.fromkeys(("DeviceClass", "ResourceClaimTemplate"), "resource.k8s.io/v1"),
+    "Job": "batch/v1",
+    "Lease": "coordination.k8s.io/v1",
+}
+_NAMESPACED = {"Job", "Pod", "LimitRange", "ResourceQuota", "ResourceClaimTemplate", "LocalQueue", "Workload"}
+
+
+def pod_spec(cpu=1, image="trainer", resources=None, **spec):
+    container = {"name": "main", "image": image, "resources": resources or {"requests": {"cpu": cpu}}}
+    return {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0, "containers": [container], **spec}
+
+
+class Team:
+    def __init__(self, plane, exporter, name):
+        self.plane, self.cluster, self.exporter, self.name = plane, plane.cluster, exporter, name
+        self.cluster.create_namespace(name)
+
+    # Changing the cluster. An object without a name has the team's.
+
+    def ref(self, kind, name=None, **metadata):
+        namespace = {"namespace": self.name} if kind in _NAMESPACED else {}
+        return {
+            "apiVersion": _API_VERSIONS.get(kind) or self.plane.api_version(kind),
+            "kind": kind,
+            "metadata": {"name": name or self.name, **namespace, **metadata},
+        }
+
+    def make(self, kind, spec, name=None, metadata=None, **rest):
+        item = self.ref(kind, name, **metadata or {}) | ({} if spec is None else {"spec": spec}) | rest
+        return self.cluster.request("POST", path_of(item).rpartition("/")[0], item)
+
+    def patch(self, kind, name=None, **changes):
+        self.cluster.patch(self.ref(kind, name), changes)
+
+    def delete(self, kind, name=None, options="propagationPolicy=Background"):
+        self.cluster.request("DELETE", f"{path_of(self.ref(kind, name))}?{options}")
+
+    def node(self, suffix="0", cpu=64, labels=None, **spec):
+        name, room = f"{self.name}-{suffix}", {"cpu": cpu, "memory": "1Ti", "pods": 100}
+        labels = {"kubernetes.io/hostname": name, "pool": self.name, **(labels or {})}
+        status = {"allocatable": room, "capacity": room, "conditions": [{"type": "Ready", "status": "True"}]}
+        self.make("Node", spec, name, {"labels": labels}, status=status)
+        return name
+
+    def flavor(self, **spec):
+        self.make("ResourceFlavor", {"nodeLabels": {"pool": self.name}, **spec})
+
+    def quota(self, quotas):
+        resources = [{"name": name, "nominalQuota": amount} for name, amount in quotas.items()]
+        flavors = [{"name": self.name, "resources": resources}]
+        return {"resourceGroups": [{"coveredResources": list(quotas), "flavors": flavors}]}
+
+    def cluster_queue(self, cpu=4, **spec):
+        self.make("ClusterQueue", {"namespaceSelector": {}, **self.quota({"cpu": cpu}), **spec})
+
+    def local_queue(self):
+        self.make("LocalQueue", {"clusterQueue": self.name}, "main")
+
+    def queues(self, **spec):
+        """All that a job needs, with a quota of 4 cpu."""
+        self.node()
+        self.flavor()
+        self.cluster_queue(**spec)
+        self.local_queue()
+
+    def check(self, active=True):
+        """Makes an AdmissionCheck, and returns what a ClusterQueue needs to use it."""
+        check = self.make("AdmissionCheck", {"controllerName": "example.com/budget"})
+        state = {"type": "Active", "status": str(active), "reason": "Set", "message": "by the scenario"}
+        self.cluster.set_status(
+            check, {"conditions": [state | {"lastTransitionTime": format_time(time.time())}]}
+        )
+        return {"admissionChecksStrategy": {"admissionChecks": [{"name": self.name}]}}
+
+    def answer_check(self, job, state):
+        self.expect(job, code="checks_pending")
+        workload = self.workload(job)
+        answered = workload["status"]["admissionChecks"][0] | {"state": state, "message": "budget"}
+        body = {"status": {"admissionChecks": [answered]}}
+        self.cluster.request("PATCH", f"{path_of(workload)}/status", body, "application/merge-patch+json")
+
+    def job(self, name, cpu=1, count=1, labels=None, annotations=None, pod_annotations=None, **pod):
+        template = {"metadata": {"annotations": pod_annotations or {}}, "spec": pod_spec(cpu, **pod)}
+        spec = {"suspend": True, "parallelism": count, "template": template}
+        self.make("Job", spec, name, {"labels": QUEUE | (labels or {}), "annotations": annotations or {}})
+
+    def running_job(self, name, cpu=4, **options):
+        self.job(name, cpu, **options)
+        self.runs(name)
+
+    def submit_again(self, name, **options):
+        self.delete("Job", name)
+        eventually(lambda: not self.row(name), PATIENCE, 0.5)
+        self.job(name, **options)
+
+    def pod_group(self, name, members, size=2, **pod):
+        metadata = {
+            "labels": QUEUE | {f"{GROUP}/pod-group-name": name},
+            "annotations": {f"{GROUP}/pod-group-total-count": str(size)},
+        }
+        for member in members:
+            self.make("Pod", pod_spec(2, **pod), f"{name}-{member}", metadata)
+
+    def age_the_lease(self, seconds):
+        """So that the scenario need not wait as long."""
+        renewed = format_time(time.time() - seconds).replace("Z", ".000000Z")
+        self.cluster.patch(
+            self.ref("Lease", LEASE, namespace=KUEUE_NAMESPACE), {"spec": {"renewTime": renewed}}
+        )
+
+    def run(self, answer, verb):
+        """Run the command with this verb, of those that the exporter gave."""
+        [command] = [words for words in map(shlex.split, answer["commands"]) if verb in words]
+        result = self.cluster.kubectl(*command[1:])
+        assert result.returncode == 0, result.stderr
+
+    # Asking the exporter.
+
+    def row(self, job):
+        rows = self.exporter.rows(namespace=self.name)
+        mine = [row for row in rows if job in (row["name"], (row["owner"] or {}).get("name"))]
+        return min(
+            mine, key=lambda row: (row["phase"] == "finished", row["phase"] == "admitted"), default=None
+        )
+
+    def workload(self, job):
+        return self.cluster.get(self.ref("Workload", self.row(job)["name"]))
+
+    def expect(self, job, advises="", patience=PATIENCE, **fields):
+        """Wait for this diagnosis. Its summary or advice must hold the words in `advises`."""
+
+        def diagnosed():
+            row = self.row(job)
+            assert row, f"{job} has no Workload"
+            assert {field: row[field] for field in fields} == fields, (row["code"], row["summary"])
+            assert advises in f"{row['summary']} {row['advice']}"
+            return row
+
+        return eventually(diagnosed, patience, 0.5)
+
+    def incident(self, trouble):
+        def found():
+            listed = self.exporter.get("/api/v1/incidents", params={"namespace": self.name}).json()[
+                "incidents"
+            ]
+            return next((each for each in listed if each["trouble"] == trouble), None)
+
+        return eventually(found, PATIENCE, 0.5)
+
+    def unqueued(self, detail, advises):
+        def found():
+            listed = self.exporter.get("/api/v1/unqueued", params={"namespace": self.name}).json()["unqueued"]
+            return any(each["detail"] == detail and advises in each["advice"] for each in listed)
+
+        # It is reported only after a minute.
+        eventually(found, 60 + PATIENCE, 1)
+
+    def admitted(self, job):
+        self.expect(job, code="admitted")
+
+    def first_admitted(self, jobs):
+        return eventually(
+            lambda: next((j for j in jobs if self.row(j)["code"] == "admitted"), None), PATIENCE, 0.5
+        )
+
+    def runs(self, job):
+        self.admitted(job)
+
+        def pods_are_ready():
+            conditions = self.workload(job)["status"]["conditions"]
+            return any((each["type"], each["status"]) == ("PodsReady", "True") for each in conditions)
+
+        eventually(pods_are_ready, PATIENCE, 0.5)
