@@ -340,7 +340,7 @@ def _miscounted(namespace: str, fault: Fault) -> Words:
         advice = (
             "Kueue will evict it at the PodsReady deadline. "
             "Keep every Pod of the group running until the others "
-            "end, or have waitForPodsReady.recoveryTimeout raised or set to 0s."
+            "end, or have Kueue's waitForPodsReady timeouts raised."
         )
     else:
         clause = "its Pods all run, yet its PodsReady condition is False"

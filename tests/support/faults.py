@@ -80,10 +80,10 @@ class Watcher(Background):
         self.outages = []
         store, mark_down = self.exporter.view().store, self.exporter.view().store.mark_down
 
-        def record_outage(namespace, problem):
+        def record_outage(namespace, problem, forbidden=False):
             if store.health[namespace].up:
                 self.outages.append(problem)
-            mark_down(namespace, problem)
+            mark_down(namespace, problem, forbidden)
 
         store.mark_down = record_outage
 

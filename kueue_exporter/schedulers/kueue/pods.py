@@ -65,8 +65,8 @@ class WorkloadPods:
         links = _links(job, admission)
         if own.evicting or own.deleting:
             fault = find_stopping(self.cluster, links, own.since or 0)
-            self.watchlist.follow(key, links, fault)
             past = self._after_eviction(key, own)
+            self.watchlist.follow(key, links, fault)
             if fault is None:
                 return past
             return replace(
@@ -183,7 +183,8 @@ class WorkloadPods:
             return own
         last.words = last.words or describe(self.cluster, key[0], last.fault)
         if pod := last.in_the_way:
-            self.watchlist.follow(key, pod.links, self.watchlist.faults.get(key))
+            # So that its going is noticed.
+            self.watchlist.follow(key, pod.links, None)
         from_pods = FromPods(last.fault.detail) if gave_up else self._from_pods(last.fault, last, past=True)
         return replace(own, from_pods=from_pods)
 

@@ -1,0 +1,36 @@
+import json
+
+from tests.support.daemon import run
+from tests.support.programs import DATA
+
+GROUND = DATA / "recordings/ground-v0.19.2/snapshot.json"
+
+
+def explain(*arguments):
+    return run("explain", "-f", GROUND, *arguments)
+
+
+def test_at_is_the_moment_from_which_ages_count():
+    answers = [
+        json.loads(explain("-o", "json", "--at", f"2026-12-25T18:{at}Z").stdout) for at in ("15:00", "16:00")
+    ]
+    assert [[row["name"] for row in answer["unqueued"]] for answer in answers] == [
+        [],
+        ["bad-priority", "short"],
+    ]
+    troubles = [
+        next(row["trouble"] for row in answer["workloads"] if "usurper" in row["name"]) for answer in answers
+    ]
+    assert troubles == ["pods_not_ready", "pods_stuck_terminating"]
+
+
+def test_at_needs_files():
+    result = run("explain", "--at", "2026-12-25T18:15:00Z")
+    assert (result.returncode, "needs -f" in result.stderr) == (2, True)
+
+
+def test_a_job_without_a_workload_is_explained_by_name():
+    unqueued = explain("job/bad-priority", "--at", "2026-12-25T19:00:00Z")
+    assert (unqueued.returncode, "priority_class_missing" in unqueued.stdout) == (0, True)
+    ignored = explain("job/parked")
+    assert "Kueue ignores it: it has no label kueue.x-k8s.io/queue-name" in ignored.stdout + ignored.stderr
