@@ -6,6 +6,7 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
+from kueue_exporter.base.log_queue import QueuedLog
 from kueue_exporter.base.text import printable, shorten
 
 _MAX_VALUE_LENGTH = 2000
@@ -20,12 +21,13 @@ def _as_plain_text(_logger: WrappedLogger, _method: str, event: EventDict) -> Ev
     }
 
 
-def configure_logs(level: str = "info", form: str = "auto") -> None:
+def configure_logs(level: str = "info", form: str = "auto", queued: bool = False) -> None:
+    """`queued` drops lines rather than wait for standard error."""
     on_terminal = sys.stderr.isatty()
     renderer: Processor = structlog.processors.JSONRenderer()
     if form == "text" or (form == "auto" and on_terminal):
         renderer = structlog.dev.ConsoleRenderer(colors=on_terminal)
-    handler = logging.StreamHandler()
+    handler = QueuedLog() if queued else logging.StreamHandler()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             processors=[

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 # The longest valid Kubernetes name. A field that may hold more must not blow up a label.
 MAX_NAME_LENGTH = 253
 NAMESPACE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u202f\u2011\u2013", "''\"\"  --")
 
 
 def check_namespace(name: str) -> str:
@@ -32,6 +33,11 @@ def printable(text: str) -> str:
 def without_uids(message: str) -> str:
     """Kueue names a preemptor by UIDs, which tell a person nothing."""
     return re.sub(r" \(UID: [^()]*\)", "", message)
+
+
+def plain_punctuation(message: str) -> str:
+    """A controller's message as it was before an editor curled its quotes and fixed its spaces."""
+    return message if message.isascii() else message.translate(_TYPOGRAPHY)
 
 
 def shorten(text: str, limit: int) -> str:

@@ -2,9 +2,9 @@
 
 import asyncio
 import gc
+import logging
 import os
 import signal
-import sys
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -55,7 +55,8 @@ async def _serve(
         if not feeding.cancelled():
             feeding.result()  # A feed only ends of a bug. Better to die than to serve a frozen cache.
     log.info("stopped")
-    sys.stderr.flush()
+    for handler in logging.getLogger().handlers:
+        handler.flush()
     # There is nothing to save, and freeing a large cache object by object would take seconds.
     os._exit(0)
 

@@ -18,7 +18,7 @@ def demo(*, web_listen_address: str, web_config_file: str | None, log_level: str
     from kueue_exporter.cli.wiring import make_exporter
     from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
 
-    configure_logs(log_level, log_format)
+    configure_logs(log_level, log_format, queued=True)
     exporter = make_exporter(SETTINGS)
     run_daemon(
         exporter,

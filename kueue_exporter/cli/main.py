@@ -42,6 +42,9 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except ExporterError as error:
             raise click.ClickException(printable(str(error))) from None
+        except MemoryError:
+            pass  # Leaving the block frees what was read, which makes room for the message.
+        raise click.ClickException("ran out of memory; read one namespace at a time, and save files as JSON")
 
 
 @click.group(

@@ -77,7 +77,7 @@ def serve(
     from kueue_exporter.kube.client import Client
     from kueue_exporter.kube.informer.watch import keep_current
 
-    configure_logs(log_level, log_format)
+    configure_logs(log_level, log_format, queued=True)
     credentials = Credentials(kubeconfig, context)
     settings = Settings(
         namespaces=tuple(sorted({name for names in namespace for name in names})),

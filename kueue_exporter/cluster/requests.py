@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -17,6 +18,8 @@ T = TypeVar("T")
 # A sweep repeats a few short requests, and its jobs share one copy of what is read from them.
 # Long ones would make the caches themselves a burden.
 LONGEST_CACHED = 1024
+# A ClusterQueue can cover no more. Leaving out the rest keeps a request a lower bound.
+_MOST_RESOURCES = 256
 # A prefix, a slash and a name of 63 characters.
 _LONGEST_RESOURCE_NAME = MAX_NAME_LENGTH + 64
 _RESOURCES = msgspec.json.Decoder(Resources)
@@ -43,7 +46,7 @@ def pod_request(pod: PodSpec) -> Amounts:
             add(request, amounts)
         else:
             start_up += [(name, amount + sidecars.get(name, 0)) for name, amount in amounts]
-    for name, amount in start_up:
+    for name, amount in start_up[:_MOST_RESOURCES]:
         request[name] = max(request.get(name, 0), amount)
     if pod.resources:
         # A pod-level limit stands in only where no container asks for the resource.
@@ -56,7 +59,7 @@ def pod_request(pod: PodSpec) -> Amounts:
 
 def parse_amounts(quantities: dict[str, Quantity]) -> Amounts:
     amounts = []
-    for name, quantity in quantities.items():
+    for name, quantity in islice(quantities.items(), _MOST_RESOURCES):
         # One unreadable quantity must not hide the object.
         with suppress(ValueError):
             if 0 < len(name) <= _LONGEST_RESOURCE_NAME:
@@ -66,7 +69,8 @@ def parse_amounts(quantities: dict[str, Quantity]) -> Amounts:
 
 def add(sums: dict[str, int], amounts: Iterable[tuple[str, int]]) -> None:
     for name, amount in amounts:
-        sums[name] = sums.get(name, 0) + amount
+        if name in sums or len(sums) < _MOST_RESOURCES:
+            sums[name] = sums.get(name, 0) + amount
 
 
 @cached_if_short

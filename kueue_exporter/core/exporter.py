@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from kueue_exporter import __version__
+from kueue_exporter.base import log_queue
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.metrics import PAUSE, Collected, Family, Metric, Sample
 from kueue_exporter.base.steps import Steps, run_steps
@@ -28,7 +29,7 @@ LAST_REVIEW = Metric(
     (),
     "When the troubles were last worked out. Always there, so that the rules can tell an older exporter.",
 )
-METRICS = (*sources.METRICS, BUILD_INFO, *clocks.METRICS, LAST_REVIEW)
+METRICS = (*sources.METRICS, BUILD_INFO, log_queue.DROPPED, *clocks.METRICS, LAST_REVIEW)
 _REVIEW_SECONDS = 1
 # A review looks at every job that is not running. Among very many it comes less often, to keep to this.
 _SHARE_OF_CPU_FOR_REVIEWS = 0.02
@@ -158,6 +159,7 @@ class Exporter:
         down |= {store for scheduler in failing for store in scheduler.stores()}
         yield from sources.collect_sources(self.stores(), down)
         yield BUILD_INFO.of([((__version__,), 1)])
+        yield log_queue.DROPPED.of([((), log_queue.QueuedLog.dropped)])
 
     @contextmanager
     def _isolated(self, scheduler: Scheduler, task: str) -> Iterator[None]:

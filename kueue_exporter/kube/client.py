@@ -1,9 +1,11 @@
 """Requests to the API server. The exporter only reads: its one POST is a review, which stores nothing."""
 
 import asyncio
+import math
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from io import BytesIO
 from typing import Self
 
 import aiohttp
@@ -12,13 +14,17 @@ from aiolimiter import AsyncLimiter
 
 from kueue_exporter import __version__
 from kueue_exporter.base.errors import ExporterError
-from kueue_exporter.kube.auth.credentials import Credential, Credentials
+from kueue_exporter.kube.auth.credentials import Credential, Credentials, may_authenticate
 from kueue_exporter.kube.failures import Reason, RequestFailed
 from kueue_exporter.kube.informer.decoding import UNDECODABLE, Status
 
 DEFAULT_QPS = 50.0
 DEFAULT_BURST = 100
 _LARGEST_ERROR_BODY = 65536
+
+
+class TooLarge(Exception):
+    pass
 
 
 class Client:
@@ -46,9 +52,17 @@ class Client:
         await self._credentials.close()
         await self._session.close()
 
-    async def get(self, path: str, query: Mapping[str, str], timeout: float) -> bytes:
+    async def get(
+        self, path: str, query: Mapping[str, str], timeout: float, largest: float = math.inf
+    ) -> bytes:
+        """Raises TooLarge as soon as more than `largest` bytes have arrived."""
+        body = BytesIO()
         async with self.stream(path, query, timeout, timeout) as response:
-            return await response.content.read()
+            async for chunk in response.content.iter_any():
+                body.write(chunk)
+                if body.tell() > largest:
+                    raise TooLarge
+        return body.getvalue()
 
     async def review(self, path: str, body: object, timeout: float) -> bytes:
         async with self.stream(path, {}, timeout, timeout, body) as response:
@@ -126,6 +140,8 @@ async def _failure(response: aiohttp.ClientResponse, credential: Credential) -> 
     message = body.decode(errors="replace")
     with suppress(*UNDECODABLE):
         message = msgspec.json.decode(body, type=Status).message or message
+    if response.status in (401, 403) and not may_authenticate(credential.profile):
+        message = f"no credential is sent to an http:// server; {message}"
     retry_after = response.headers.get("Retry-After", "")
     return RequestFailed.from_status(
         response.status, credential.redact(message), float(retry_after) if retry_after.isdecimal() else 0

@@ -3,13 +3,14 @@
 import asyncio
 import base64
 import dataclasses
+import ipaddress
 import math
 import os
 import ssl
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.times import parse_time
@@ -89,7 +90,7 @@ class Credentials:
 
     async def _issue(self) -> Issued:
         issuer = _issuer(self.profile.user)
-        if issuer is None:
+        if issuer is None or not may_authenticate(self.profile):
             return Issued()
         await asyncio.sleep(self._last_issue + _BETWEEN_ISSUES_SECONDS - time.monotonic())
         try:
@@ -107,11 +108,8 @@ def _issuer(user: Section) -> str | None:
 def _credential(profile: Profile, issued: Issued) -> Credential:
     user, now = profile.user, time.time()
     headers = _impersonation(user)
-    if token := _token(user, issued):
-        headers.append(("Authorization", f"Bearer {token}"))
-    elif user.values.get("username"):
-        pair = f"{user.values['username']}:{user.values.get('password', '')}"
-        headers.append(("Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}"))
+    if may_authenticate(profile) and (authorization := _authorization(user, issued)):
+        headers.append(("Authorization", authorization))
     if not all(value.isprintable() for _, value in headers):
         raise ExporterError("the token or the name to impersonate holds a control character")
 
@@ -121,6 +119,25 @@ def _credential(profile: Profile, issued: Issued) -> Credential:
         renew_at = max(expiry - min(_RENEW_AHEAD_SECONDS, (expiry - now) / 2), now + 1)
     tls = client_context(profile, issued)
     return Credential(profile, tls, headers, proxy_for(profile), renew_at, expiry or math.inf)
+
+
+def may_authenticate(profile: Profile) -> bool:
+    """As client-go, we send no credential in the clear. Unlike it, we do on loopback."""
+    server = urlsplit(profile.server)
+    try:
+        on_loopback = (
+            server.hostname == "localhost" or ipaddress.ip_address(server.hostname or "").is_loopback
+        )
+    except ValueError:
+        on_loopback = False
+    return server.scheme == "https" or (on_loopback and not proxy_for(profile))
+
+
+def _authorization(user: Section, issued: Issued) -> str | None:
+    if token := _token(user, issued):
+        return f"Bearer {token}"
+    pair = f"{user.values.get('username')}:{user.values.get('password', '')}"
+    return f"Basic {base64.b64encode(pair.encode()).decode()}" if user.values.get("username") else None
 
 
 def _token(user: Section, issued: Issued) -> str:

@@ -1,6 +1,5 @@
 """What one file says about the kinds that we read: its lists unwrapped, and its objects as changes."""
 
-import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
@@ -8,14 +7,13 @@ from typing import Any, NamedTuple
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.kube.files.json_documents import YamlAfterAll, json_documents, starts_as_json
 from kueue_exporter.kube.files.limits import MAX_DEPTH, TOO_DEEP, Allowance, FileProblem
+from kueue_exporter.kube.files.pasted import ends_inside_a_condition, without_surroundings
 from kueue_exporter.kube.files.values import Document, settle
 from kueue_exporter.kube.files.yaml_documents import yaml_documents
 from kueue_exporter.kube.informer.decoding import CHANGES
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, key_of
 from kueue_exporter.kube.informer.store import Key
 
-# Comes along when text is copied from a ticket or a chat. Inside a YAML text it would be indented.
-_CODE_FENCE = re.compile(r"^```\w*(?=\s*$)", re.MULTILINE)
 _HOW_TO_SAVE = "save them with `kubectl get -o yaml` or `-o json`"
 
 
@@ -33,6 +31,8 @@ class Contents:
         self.changes: dict[tuple[Kind, Key], JsonObject | None] = {}
         # By their wording, so that each is told once, with its first line.
         self.doubts: dict[str, FileProblem] = {}
+        # The last object, if we read its kind.
+        self.last: JsonObject | None = None
         self._wanted = wanted
         self._wanted_names = {name for _, name in wanted}
         self._by_letters = {(_letters(group), _letters(name)): name for group, name in wanted}
@@ -98,8 +98,9 @@ class Contents:
     def _take_object(self, item: JsonObject, around: _Around) -> None:
         api_version, name = _text(item, "apiVersion", around.api_version), _text(item, "kind", around.kind)
         kind = _kind(api_version, name)
+        self.last = None
         if kind in self._wanted:
-            item = settle(item) | {"apiVersion": api_version, "kind": name}
+            self.last = item = settle(item) | {"apiVersion": api_version, "kind": name}
             if _text(item.get("metadata"), "name"):
                 self.changes[kind, key_of(item)] = None if around.deleted else item
             else:
@@ -126,14 +127,18 @@ class Contents:
 
 
 def read_contents(text: str, wanted: Collection[Kind], allowance: Allowance) -> Contents:
-    if "```" in text:
-        text = _CODE_FENCE.sub("", text)
+    text = without_surroundings(text)
     if starts_as_json(text):
         try:
             return Contents(json_documents(text), wanted)
         except YamlAfterAll:
             pass
-    return Contents(yaml_documents(text, allowance), wanted)
+    contents = Contents(yaml_documents(text, allowance), wanted)
+    if contents.last and ends_inside_a_condition(contents.last):
+        raise FileProblem(
+            "the last condition is not whole; the file may have been cut short", text.count("\n") + 1
+        )
+    return contents
 
 
 def _text(mapping: Any, field: str, default: str = "") -> str:

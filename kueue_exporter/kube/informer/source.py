@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kueue_exporter.base.steps import run_steps
-from kueue_exporter.kube.client import Client
+from kueue_exporter.kube.client import Client, TooLarge
 from kueue_exporter.kube.discovery import Discovery
 from kueue_exporter.kube.failures import Reason, RequestFailed
 from kueue_exporter.kube.informer.decoding import UNDECODABLE, Event, Page, Status, is_change
@@ -18,6 +18,8 @@ from kueue_exporter.kube.informer.timing import Timing
 # kubectl's page size: some 2 MB of Workloads, read in some 20 ms.
 _PAGE_SIZE = 500
 _LARGEST_PAGE_SIZE = 16000
+# For each object of a full page, so 16 MiB for 500. A larger page is asked for again with fewer objects.
+_PAGE_BYTES_PER_OBJECT = 32 * 2**10
 # A long list would never end on a busy server if each refused page made it start again.
 _PAGE_ATTEMPTS = 5
 _WORTH_ANOTHER_ATTEMPT = frozenset({Reason.THROTTLED, Reason.SERVER_ERROR, Reason.CONNECTION})
@@ -76,10 +78,7 @@ class Source:
         A watch proves neither: it stays open, bookmarks and all, when etcd dies or permissions are revoked.
         """
         page = await self._first_object()
-        latest, ours = page.metadata.resource_version, self.position or ""
-        # After etcd is restored from a backup, a watch from our position would be accepted and stay silent.
-        if latest.isdecimal() and ours.isdecimal() and int(latest) < int(ours):
-            raise RequestFailed(Reason.EXPIRED, "the server's history has gone back")
+        self._check_history(page.metadata.resource_version)
         if self.store.health[self.namespace].up:
             self.store.mark_current(self.namespace)
 
@@ -169,11 +168,24 @@ class Source:
         return await self._page(self._selectors(labels=False) | {"limit": "1"}, self.timing.request)
 
     async def _page(self, query: dict[str, str], timeout: float) -> Page[Any]:
-        body = await self._client.get(self._path, query, timeout)
+        limit, budget = int(query["limit"]), self._page_size * _PAGE_BYTES_PER_OBJECT
+        try:
+            body = await self._client.get(self._path, query, timeout, budget if limit > 1 else math.inf)
+        except TooLarge:
+            query["limit"] = str(max(limit // 32, 1))
+            return await self._page(query, timeout)
+        # For the next page.
+        query["limit"] = str(max(min(limit * budget // (2 * len(body) + 1), self._page_size), 1))
         try:
             return self.store.decoder.page(body)
         except UNDECODABLE:
             raise RequestFailed(Reason.BAD_RESPONSE, "the answer to a list request is not a list") from None
+
+    def _check_history(self, latest: str) -> None:
+        """After etcd is restored from a backup, a watch from our position is accepted all the same."""
+        ours = self.position or ""
+        if latest.isdecimal() and ours.isdecimal() and int(latest) < int(ours):
+            raise RequestFailed(Reason.EXPIRED, "the server's history has gone back")
 
     def _take(self, lines: bytes) -> None:
         if changes := self.store.decoder.changes(lines):
@@ -199,6 +211,7 @@ class Source:
 
     def _apply(self, changes: list[Event[Any]]) -> None:
         self.store.apply(changes)
+        self._check_history(changes[0].object.metadata.resource_version)
         self.position = changes[-1].object.metadata.resource_version or self.position
         if self.store.health[self.namespace].up:
             self.store.mark_current(self.namespace)

@@ -30,6 +30,10 @@ class Timing:
     gather: float = 0.2
     # How often to ask again for a resource that is not installed.
     discovery: float = 10
+    # A list is made at least this often, so that no error that we cannot see lasts longer.
+    relist: float = 3600
+    # While the process stands still for this long, the server can go away and come back unseen.
+    pause: float = 5
 
     def watch_seconds(self) -> int:
         """Spread out, so that watches are not all renewed at once."""

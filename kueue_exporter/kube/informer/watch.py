@@ -1,6 +1,9 @@
 """Keeping stores current for ever: list, then watch, and what to do when either fails."""
 
 import asyncio
+import itertools
+import math
+import random
 import time
 from collections.abc import Awaitable, Callable
 
@@ -60,7 +63,12 @@ async def keep_current(
                         loop.check_proof()
                 if meanwhile:
                     await meanwhile()
+                # The wall clock, which also runs while the machine is suspended.
+                asleep_since = time.time()
                 await asyncio.sleep(_REVIEW_SECONDS)
+                if time.time() - asleep_since > timing.pause:
+                    for loop in itertools.chain.from_iterable(running.values()):
+                        loop.list_by = 0
     except* ExporterError as errors:
         raise errors.exceptions[0] from None
 
@@ -80,6 +88,8 @@ class _Loop:
             self._log = self._log.bind(namespace=source.namespace)
         self._failures = 0
         self._listed_just_now = False
+        # On the monotonic clock. After it, a watch that ends is followed by a list.
+        self.list_by = math.inf
         self._refused_since: float | None = None
         # The healthy state that was logged last, and the reasons of any outage since.
         self._logged: set[str] = set()
@@ -118,6 +128,8 @@ class _Loop:
     async def _attempt(self) -> float:
         """One watch, after a list or a probe. Returns how long to pause."""
         source, timing = self._source, self._source.timing
+        if source.position is None or time.monotonic() >= self.list_by:
+            source.position, self.list_by = None, time.monotonic() + timing.relist * random.uniform(0.75, 1)
         source.watching_since, self._listed_just_now = None, source.position is None
         if source.position is not None:
             await self._probe()

@@ -140,3 +140,21 @@ def test_no_proxy(tmp_path, monkeypatch, host, no_proxy, proxied):
     assert (
         proxy_for(load_profile(write_kubeconfig(tmp_path / "config", cluster, {}))) == "https://own.example"
     )
+
+
+@pytest.mark.parametrize("user", [{"token": SECRET}, {"username": "me", "password": SECRET}])
+@pytest.mark.parametrize(
+    ("cluster", "is_sent"),
+    [
+        ({"server": "https://cluster.example"}, True),
+        ({"server": "http://cluster.example"}, False),
+        ({"server": "http://localhost.example"}, False),
+        ({"server": "http://127.0.0.1:8001"}, True),
+        ({"server": "http://[::1]:8001"}, True),
+        ({"server": "http://localhost:8001"}, True),
+        ({"server": "http://localhost:8001", "proxy-url": "http://proxy.example"}, False),
+    ],
+)
+async def test_no_credential_leaves_the_machine_in_the_clear(tmp_path, cluster, user, is_sent):
+    credential = await Credentials(write_kubeconfig(tmp_path / "config", cluster, user)).get()
+    assert ("Authorization" in dict(credential.headers)) == is_sent

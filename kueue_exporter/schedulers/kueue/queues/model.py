@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kueue_exporter.base.text import MAX_NAME_LENGTH
+from kueue_exporter.base.text import MAX_NAME_LENGTH, plain_punctuation
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.core.codes import Cause
 from kueue_exporter.kube.meta import ConditionsStatus, find_condition
@@ -181,7 +181,7 @@ def _activity(status: ConditionsStatus) -> Activity:
         return Activity()
     active = {"True": True, "False": False}.get(condition.status)
     since = parse_time(condition.last_transition_time)
-    return Activity(active, condition.reason[:MAX_NAME_LENGTH], condition.message, since)
+    return Activity(active, condition.reason[:MAX_NAME_LENGTH], plain_punctuation(condition.message), since)
 
 
 def _quotas(groups: tuple[api.ResourceGroup, ...]) -> tuple[Quota, ...]:

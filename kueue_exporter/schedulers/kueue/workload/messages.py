@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from kueue_exporter.base.text import plain_punctuation
 from kueue_exporter.core.codes import Code
 from kueue_exporter.schedulers.kueue.workload.flavor_messages import (
     UNRECOGNIZED,
@@ -78,6 +79,7 @@ _LONGEST_CACHED = 2048
 
 
 def read_condition(reason: str, message: str) -> Reading:
+    message = plain_punctuation(message)
     reading = _read_short_message(message) if len(message) <= _LONGEST_CACHED else _read_message(message)
     if (
         reason in ("Inadmissible", "Misconfigured")
