@@ -42,7 +42,8 @@ KubectlLoader.add_implicit_resolver(
 _TEXT_FIELD = re.compile(
     r"(?:name|namespaces?|queue|cohort|parent|flavors?|checks|topology|class|uid|version|identity"
     r"|kind|type|reason|message|state|status|key|label|values|finalizers|resources?"
-    r"|policy|strategy|mode|prefix|bundle|continue)\Z",
+    r"|policy|strategy|mode|prefix|bundle|continue"
+    r"|phase|image|value|effect|component|managedBy|operator|names|timestamp|timeout)\Z",
     re.IGNORECASE,
 )
 _TIME_FIELDS = ("Time", "time", "Timestamp", "At")

@@ -250,4 +250,5 @@ def test_every_field_that_a_scheduler_reads_gets_its_type(tmp_path):
     spec = "".join(f"- {name}: {text}\n" for name, text, _ in tried)
     [item] = read_saved(tmp_path, f"{WORKLOAD_HEAD}metadata: {{name: a}}\nspec:\n{spec}").objects
     read = zip(tried, item["spec"], strict=True)
-    assert [name for (name, _, value), found in read if found != {name: value}] == []
+    wrong = [name for (name, _, value), found in read if found != {name: value}]
+    assert not wrong, " ".join(wrong)
