@@ -16,7 +16,8 @@ extraLabels: {}
 # Replicas need no leader. Each holds the whole picture, and the rules count it once.
 replicas: 1
 
-# Read Workloads, LocalQueues and PodGroups only in these namespaces, which must exist. Default: all.
+# Read Workloads, LocalQueues, PodGroups, Pods, Events and Jobs only in these namespaces, which must exist.
+# Default: all.
 namespaces: []
 # Read only the Workloads that match this label selector.
 selector: ""
@@ -33,11 +34,17 @@ extraArgs: []
 extraEnv: []
 
 kueue:
-  # Where Kueue's leader Lease is.
+  # Where Kueue's ConfigMap and leader Lease are.
   namespace: kueue-system
-  # The waitForPodsReady timeouts of Kueue's configuration, such as 5m.
+  # If Kueue's configuration sets another leaderElection.resourceName: that name, for the permission to read it.
+  leaseName: ""
+  # Override the waitForPodsReady timeouts, such as 5m. Default: those of the ConfigMap kueue-manager-config.
   podsReadyTimeout: ""
   podsReadyRecoveryTimeout: ""
+# Read Pods, Nodes, Events and Jobs, to say why an admitted job does not run and to find jobs without a Workload.
+# Disabling it also removes those permissions. See docs/security.md.
+pods:
+  enabled: true
 # A product that is not installed is no error. Disabling it also removes its permissions and its alerts.
 kaiwo:
   enabled: true

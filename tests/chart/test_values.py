@@ -149,3 +149,29 @@ def test_a_named_kai_namespace_keeps_deployments_out_of_the_cluster_role():
     assert "deployments" not in json.dumps(only(objects, "ClusterRole"))
     roles = {(role["metadata"]["namespace"], role["metadata"]["name"]) for role in of_kind(objects, "Role")}
     assert sorted(namespace for namespace, _ in roles) == ["007", "kai", "kai"]
+
+
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        ({}, {"--pods"}),
+        pytest.param({"pods": None}, {"--pods"}, id="values-of-an-older-release"),
+        ({"pods": {"enabled": False}}, {"--no-pods"}),
+        ({"rbac": {"create": False}}, set()),
+        ({"rbac": {"create": False}, "pods": {"enabled": False}}, {"--no-pods"}),
+    ],
+)
+def test_pods_are_insisted_on_only_where_the_chart_grants_them(values, flags):
+    objects = render(values)
+    assert {"--pods", "--no-pods"} & set(container_of(objects)["args"]) == flags
+    assert ('"pods"' in json.dumps(of_kind(objects, "ClusterRole"))) == ("--pods" in flags)
+
+
+def test_config_maps_and_leases_are_granted_only_by_name():
+    rules = only(render({"kueue": {"leaseName": "renamed"}}), "ClusterRole")["rules"]
+
+    def names(resource):
+        return {name for rule in rules if resource in rule["resources"] for name in rule["resourceNames"]}
+
+    assert names("configmaps") == {"kueue-manager-config", "cluster-autoscaler-status"}
+    assert names("leases") == {"c1f6bfd2.kueue.x-k8s.io", "renamed"}

@@ -13,11 +13,12 @@ from tests.support.daemon import Daemon
 from tests.support.programs import eventually
 
 KUEUE = {f"{plural}.kueue.x-k8s.io" for plural in ["workloads", "localqueues", "clusterqueues", "cohorts"]}
-KUEUE |= {"admissionchecks.kueue.x-k8s.io", "leases.coordination.k8s.io"}
-KAIWO = {
+KUEUE |= {"admissionchecks.kueue.x-k8s.io", "leases.coordination.k8s.io", "configmaps", "namespaces"}
+FLAVORS = {
     f"{plural}.kueue.x-k8s.io" for plural in ["resourceflavors", "topologies", "workloadpriorityclasses"]
 }
-KAIWO |= {"kaiwoqueueconfigs.kaiwo.silogen.ai", "namespaces"}
+PODS = FLAVORS | {"pods", "nodes", "events", "jobs.batch", "priorityclasses.scheduling.k8s.io"}
+KAIWO = FLAVORS | {"kaiwoqueueconfigs.kaiwo.silogen.ai"}
 KAI = {"podgroups.scheduling.run.ai", "queues.scheduling.run.ai", "configs.kai.scheduler", "deployments.apps"}
 KAI |= {"validatingwebhookconfigurations.admissionregistration.k8s.io"}
 TENANTS = ["team-a", "team-b", "team-c"]
@@ -41,6 +42,11 @@ def products(cluster):
     cluster.create_namespace("kai-scheduler")
     cluster.create(item("kaiwo.silogen.ai/v1alpha1", "KaiwoQueueConfig", "kaiwo", {}))
     cluster.create(item("kai.scheduler/v1", "Config", "kai-config", {"namespace": "kai-scheduler"}))
+    # Namespaces and Topologies are read only where something uses them.
+    selecting = {"namespaceSelector": {"matchLabels": {"tier": "gpu"}}}
+    cluster.create(item("kueue.x-k8s.io/v1beta2", "ClusterQueue", "choosy", selecting))
+    in_racks = {"nodeLabels": {"pool": "gpu"}, "topologyName": "racks"}
+    cluster.create(item("kueue.x-k8s.io/v1beta2", "ResourceFlavor", "racked", in_racks))
     template = {"spec": {"containers": [{"name": "main", "image": "train"}], "restartPolicy": "Never"}}
     spec = {"queueName": "main", "podSets": [{"name": "main", "count": 1, "template": template}]}
     for tenant in TENANTS:
@@ -128,11 +134,11 @@ def test_every_object_is_accepted_and_the_pod_is_restricted(cluster):
 @pytest.mark.parametrize(
     ("values", "sources"),
     [
-        pytest.param({}, KUEUE | KAIWO | KAI, id="default"),
-        pytest.param({"kaiwo": OFF, "kai": OFF}, KUEUE, id="only-kueue"),
+        pytest.param({}, KUEUE | PODS | KAIWO | KAI, id="default"),
+        pytest.param({"pods": OFF, "kaiwo": OFF, "kai": OFF}, KUEUE, id="only-kueue"),
         pytest.param(
             {"namespaces": TENANTS[:2], "kai": {"namespace": "kai-scheduler"}},
-            KUEUE | KAIWO | KAI,
+            KUEUE | PODS | KAIWO | KAI,
             id="namespaced",
         ),
         pytest.param(
@@ -149,7 +155,7 @@ def test_every_object_is_accepted_and_the_pod_is_restricted(cluster):
                 "maxNamedWorkloads": 0,
                 "log": {"level": "warning", "format": "text"},
             },
-            KUEUE | KAI,
+            KUEUE | PODS | KAI,
             id="every-flag",
         ),
     ],
@@ -176,6 +182,8 @@ def test_the_token_is_refused_secrets_writes_and_other_tenants(cluster):
     for method, path in [
         ("GET", "/api/v1/secrets"),
         ("GET", f"/api/v1/namespaces/{release.namespace}/secrets"),
+        ("GET", "/api/v1/namespaces/kueue-system/configmaps"),
+        ("GET", "/api/v1/namespaces/team-b/pods"),
         ("GET", "/apis/apps/v1/deployments"),
         ("GET", "/apis/coordination.k8s.io/v1/namespaces/kueue-system/leases"),
         ("GET", workloads.format("team-b")),

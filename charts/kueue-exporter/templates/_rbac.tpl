@@ -8,8 +8,17 @@
   verbs: [list, watch]
 {{- end -}}
 
+{{/* Not empty if Pods are read. After `helm upgrade --reuse-values` the value may be absent. */}}
+{{- define "kueue-exporter.readsPods" -}}
+{{- if dig "enabled" true (default dict .Values.pods) }}true{{ end }}
+{{- end -}}
+
 {{- define "kueue-exporter.tenantRules" -}}
 {{- include "kueue-exporter.read" (dict "group" "kueue.x-k8s.io" "resources" (list "workloads" "localqueues")) }}
+{{- if include "kueue-exporter.readsPods" . }}
+{{- include "kueue-exporter.read" (dict "group" "" "resources" (list "pods" "events")) }}
+{{- include "kueue-exporter.read" (dict "group" "batch" "resources" (list "jobs")) }}
+{{- end }}
 {{- if .Values.kai.enabled }}
 {{- include "kueue-exporter.read" (dict "group" "scheduling.run.ai" "resources" (list "podgroups")) }}
 {{- end }}
@@ -44,15 +53,25 @@
 
 {{- define "kueue-exporter.clusterRules" -}}
 {{- include "kueue-exporter.read" (dict "group" "kueue.x-k8s.io" "resources" (list "clusterqueues" "cohorts" "admissionchecks")) }}
+{{- include "kueue-exporter.read" (dict "group" "" "resources" (list "namespaces")) }}
 {{- /* Not a Role in Kueue's namespace, which need not exist yet. */}}
 {{- include "kueue-exporter.read" (dict "group" "coordination.k8s.io" "resources" (list "leases") "name" "c1f6bfd2.kueue.x-k8s.io") }}
+{{- with .Values.kueue.leaseName }}
+{{- include "kueue-exporter.read" (dict "group" "coordination.k8s.io" "resources" (list "leases") "name" .) }}
+{{- end }}
+{{- include "kueue-exporter.read" (dict "group" "" "resources" (list "configmaps") "name" "kueue-manager-config") }}
+{{- if include "kueue-exporter.readsPods" . }}
+{{- include "kueue-exporter.read" (dict "group" "" "resources" (list "nodes")) }}
+{{- include "kueue-exporter.read" (dict "group" "" "resources" (list "configmaps") "name" "cluster-autoscaler-status") }}
+{{- include "kueue-exporter.read" (dict "group" "scheduling.k8s.io" "resources" (list "priorityclasses")) }}
+{{- include "kueue-exporter.read" (dict "group" "kueue.x-k8s.io" "resources" (list "resourceflavors" "topologies" "workloadpriorityclasses")) }}
+{{- end }}
 {{- if not .Values.namespaces }}
 {{- include "kueue-exporter.tenantRules" . }}
 {{- end }}
 {{- if .Values.kaiwo.enabled }}
 {{- include "kueue-exporter.read" (dict "group" "kaiwo.silogen.ai" "resources" (list "kaiwoqueueconfigs")) }}
 {{- include "kueue-exporter.read" (dict "group" "kueue.x-k8s.io" "resources" (list "resourceflavors" "topologies" "workloadpriorityclasses")) }}
-{{- include "kueue-exporter.read" (dict "group" "" "resources" (list "namespaces")) }}
 {{- end }}
 {{- if .Values.kai.enabled }}
 {{- include "kueue-exporter.read" (dict "group" "scheduling.run.ai" "resources" (list "queues")) }}

@@ -35,6 +35,12 @@ spec:
             - --web.listen-address=:8080
             - {{ ternary "--kaiwo" "--no-kaiwo" .Values.kaiwo.enabled }}
             - {{ ternary "--kai" "--no-kai" .Values.kai.enabled }}
+            {{- /* Rights that were granted by hand may not cover Pods, and --pods would alert on that. */}}
+            {{- if not (include "kueue-exporter.readsPods" .) }}
+            - --no-pods
+            {{- else if .Values.rbac.create }}
+            - --pods
+            {{- end }}
             {{- if $web.secret }}
             - --web.config.file=/etc/kueue-exporter/{{ $web.key }}
             {{- end }}
