@@ -8,6 +8,10 @@ route:
   group_interval: 5m
   repeat_interval: 12h
   routes:
+    # One Pod can hold up Workloads of several ClusterQueues.
+    - matchers: [severity = critical, alertname = KueuePodsStuckTerminating]
+      receiver: pager
+      repeat_interval: 4h
     - matchers: [severity = critical]
       receiver: pager
       group_by: [cluster, alertname, cluster_queue, name]
@@ -30,9 +34,10 @@ inhibit_rules:
       - alertname !~ "KueueControllerDown|KueueExporter.*"
     equal: [cluster]
 
-  # A FAILED config leaves queues broken or missing.
+  # A FAILED config leaves queues and priority classes broken or missing.
   - source_matchers: [alertname = KaiwoQueueConfigFailed]
-    target_matchers: [alertname =~ "KueueClusterQueueBroken|KaiwoQueueConfigDrift|KaiwoQueueConfigFlapping"]
+    target_matchers:
+      - alertname =~ "KueueClusterQueueBroken|KueueJobsWithoutWorkload|KaiwoQueueConfig(Drift|Flapping)"
     equal: [cluster]
   # Workloads whose LocalQueue is missing have no ClusterQueue.
   - source_matchers: [alertname = KaiwoQueueConfigFailed]
@@ -46,9 +51,19 @@ inhibit_rules:
     equal: [cluster, cluster_queue]
 
   # The Workloads that wait for the head, or for the held quota. The head's own team is still told.
-  - source_matchers: [alertname =~ "KueueQueueBlocked|KueueQuotaHeldByStuckWorkload"]
+  - source_matchers: [alertname =~ "KueueQueueBlocked|KueueQuotaHeldByStuckWorkload|KueuePodsStuckTerminating"]
     target_matchers: [alertname =~ "KueueWorkloads(Stalled|WaitingLong)"]
     equal: [cluster, cluster_queue]
+
+  # A Pod that does not stop can hold both its Workload's quota and its accelerators. The quota pages first.
+  - source_matchers: [alertname = KueueQuotaHeldByStuckWorkload]
+    target_matchers: [alertname = KueuePodsStuckTerminating]
+    equal: [cluster, cluster_queue]
+
+  # Pods that never become ready are why a Workload is evicted again and again.
+  - source_matchers: [alertname = KueuePodsNotReady]
+    target_matchers: [alertname = KueueWorkloadsEvictionLoop]
+    equal: [cluster, namespace, cluster_queue]
 
   - source_matchers: [alertname = KaiQueueControllerDown]
     target_matchers: [alertname = KaiWebhookBroken]

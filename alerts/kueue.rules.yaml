@@ -72,6 +72,25 @@ groups:
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueQuotaHeldByStuckWorkload.md
 
+      - alert: KueuePodsStuckTerminating
+        expr: |
+          max by (cluster, cluster_queue) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="pods_stuck_terminating"}[3m]) >= 900 # duration
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Pods that do not terminate hold accelerators that admitted Workloads need.
+          description: >-
+            {{ $page := "" -}}
+            {{ $these := printf "{trouble='pods_stuck_terminating', cluster=%q, cluster_queue=%q}" $labels.cluster $labels.cluster_queue -}}
+            {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
+            admitted Workload(s) in ClusterQueue {{ $labels.cluster_queue }} cannot be scheduled: their accelerators are held by Pods
+            that should have stopped {{ $value | humanizeDuration }} ago. Check those Pods' nodes.
+            {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
+            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueuePodsStuckTerminating.md
+
       - alert: KueueClusterQueueBroken
         expr: |
           max by (cluster, cluster_queue) (
@@ -185,6 +204,44 @@ groups:
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueuePodsNotReady.md
+
+      - alert: KueueQuotaExceedsHardware
+        expr: |
+          max by (cluster, cluster_queue) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="quota_exceeds_hardware"}[3m]) >= 900 # duration
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: ClusterQueue {{ $labels.cluster_queue }} admits more than the nodes can run.
+          description: >-
+            {{ $page := "" -}}
+            {{ $these := printf "{trouble='quota_exceeds_hardware', cluster=%q, cluster_queue=%q}" $labels.cluster $labels.cluster_queue -}}
+            {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
+            admitted Workload(s) in ClusterQueue {{ $labels.cluster_queue }} cannot be scheduled, the longest for {{ $value | humanizeDuration }}:
+            more of their flavor is reserved than its usable nodes offer. Bring back or add nodes, or lower the quota.
+            {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
+            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueQuotaExceedsHardware.md
+
+      - alert: KueueJobsWithoutWorkload
+        expr: |
+          max by (cluster, namespace, team) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="jobs_without_workload"}[3m]) >= 600 # duration
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs in {{ $labels.namespace }} name a queue, but have no Workload.
+          description: >-
+            {{ $page := "" -}}
+            {{ $these := printf "{trouble='jobs_without_workload', cluster=%q, namespace=%q}" $labels.cluster $labels.namespace -}}
+            {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
+            job(s) in {{ $labels.namespace }} have no Workload, so Kueue will not start them. This has lasted {{ $value | humanizeDuration }}.
+            Run `kueue-exporter explain -n {{ $labels.namespace }}` to see what to do.
+            {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
+            The oldest is {{ .owner_kind }} {{ .namespace }}/{{ .owner_name }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/?namespace={{ .namespace }}{{ end }}{{ end }}{{ end }}
+          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueJobsWithoutWorkload.md
 
       - alert: KueueWorkloadsEvictionLoop
         expr: |

@@ -5,6 +5,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from grafana.generator import series
 from grafana.generator.frame import Panel, dashboard
 from grafana.generator.panels import PER_MINUTE, graph, stacked_counts, tile, timeline
+from grafana.generator.pod_panels import flavors_table
 from grafana.generator.promql import CLUSTER, REPLICA, either, selector
 from grafana.generator.shared_panels import SOURCE_FRESHNESS, freshness_tile, lease_tile
 from grafana.generator.styles import FRESHNESS_WORDS, NEUTRAL, good_or_bad, words
@@ -25,6 +26,7 @@ def configuration() -> Dashboard:
             (4, _tiles()),
             "Kueue",
             (7, _inactive()),
+            (7, [flavors_table()]),
             "Kaiwo",
             (6, _kaiwo_history()),
             (6, _kaiwo_now()),

@@ -5,6 +5,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from grafana.generator import series
 from grafana.generator.frame import Panel, dashboard, link_to
 from grafana.generator.panels import bars, stacked_counts, tile
+from grafana.generator.pod_panels import details_table, unqueued_table
 from grafana.generator.promql import Series, by, either
 from grafana.generator.shared_panels import attention_tile, freshness_tile, lease_tile, workloads_table
 from grafana.generator.styles import ATTENTION_COLOURS
@@ -30,6 +31,7 @@ def overview() -> Dashboard:
         [
             (4, tiles),
             (10, [_stuck_workloads()]),
+            (8, [details_table(), unqueued_table()]),
             (8, _history()),
             (8, _accelerators()),
             (9, [_stuck_groups()]),

@@ -1,6 +1,7 @@
 """The exporter's metrics that the dashboards read, each with the sources on which its numbers rest."""
 
 from grafana.generator.promql import Series
+from kueue_exporter.cluster.api import JOBS, NODES, PODS
 from kueue_exporter.kube.informer import metrics as health
 from kueue_exporter.schedulers.kai import scheduler as kai
 from kueue_exporter.schedulers.kai.api import POD_GROUPS as POD_GROUP_SOURCE
@@ -11,7 +12,7 @@ from kueue_exporter.schedulers.kai.webhooks import WEBHOOK_CONFIGURATIONS
 from kueue_exporter.schedulers.kaiwo import drift
 from kueue_exporter.schedulers.kaiwo import scheduler as kaiwo
 from kueue_exporter.schedulers.kaiwo.history import QUEUE_CONFIGS
-from kueue_exporter.schedulers.kueue import api, queue_metrics, workload_metrics
+from kueue_exporter.schedulers.kueue import api, pod_metrics, queue_metrics, workload_metrics
 
 _WORKLOADS = (api.WORKLOADS,)
 WORKLOADS = Series(workload_metrics.WORKLOADS, _WORKLOADS)
@@ -25,6 +26,8 @@ DISRUPTIONS = Series(workload_metrics.DISRUPTED, _WORKLOADS)
 SERIES_DROPPED = Series(workload_metrics.DROPPED, _WORKLOADS)
 CHECK_WORKLOADS = Series(queue_metrics.CHECK_WORKLOADS, _WORKLOADS)
 CHECK_OLDEST = Series(queue_metrics.CHECK_OLDEST, _WORKLOADS)
+DETAILS = Series(workload_metrics.BY_DETAIL, (api.WORKLOADS, PODS))
+UNQUEUED = Series(pod_metrics.UNQUEUED, (api.WORKLOADS, PODS, JOBS))
 
 _CLUSTER_QUEUES = (api.CLUSTER_QUEUES,)
 QUEUE_INFO = Series(queue_metrics.INFO, _CLUSTER_QUEUES)
@@ -33,6 +36,7 @@ QUEUE_HEAD = Series(queue_metrics.HEAD, _WORKLOADS + _CLUSTER_QUEUES)
 NOMINAL = Series(queue_metrics.NOMINAL, _CLUSTER_QUEUES)
 RESERVED = Series(queue_metrics.RESERVED, _CLUSTER_QUEUES)
 BORROWED = Series(queue_metrics.BORROWED, _CLUSTER_QUEUES)
+ALLOCATABLE = Series(pod_metrics.ALLOCATABLE, (api.CLUSTER_QUEUES, api.RESOURCE_FLAVORS, NODES))
 LOCAL_QUEUE_ACTIVE = Series(queue_metrics.LOCAL_ACTIVE, (api.LOCAL_QUEUES,))
 CHECK_ACTIVE = Series(queue_metrics.CHECK_ACTIVE, (api.ADMISSION_CHECKS,))
 LEASE = Series(queue_metrics.LEASE, (api.LEASES,))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from tests.alerts import states
+from tests.alerts import pod_faults, states
 from tests.alerts.scrapes import Firing
 from tests.alerts.story import DAY, Story, lease
 from tests.schedulers.kai import builders as kai
@@ -180,6 +180,18 @@ CASES = [
         "/workloads/ml/job-train",
     ),
     Case(
+        "KueuePodsStuckTerminating",
+        "critical",
+        15,
+        pod_faults.stuck_terminating,
+        {"cluster_queue": "team"},
+        "Pods that do not terminate hold accelerators that admitted Workloads need.",
+        "1 admitted Workload(s) in ClusterQueue team cannot be scheduled: their accelerators are held by "
+        "Pods that should have stopped 15m 0s ago. Check those Pods' nodes.",
+        "The oldest is ml/job-train (Job train), nodes_full: {summary}",
+        "/workloads/ml/job-train",
+    ),
+    Case(
         "KueueClusterQueueBroken",
         "critical",
         5,
@@ -248,6 +260,30 @@ CASES = [
         "Look at the pods' events.",
         "The oldest is ml/job-train (Job train), pods_not_ready: {summary}",
         "/workloads/ml/job-train",
+    ),
+    Case(
+        "KueueQuotaExceedsHardware",
+        "warning",
+        15,
+        pod_faults.quota_exceeds_hardware,
+        {"cluster_queue": "team"},
+        "ClusterQueue team admits more than the nodes can run.",
+        "1 admitted Workload(s) in ClusterQueue team cannot be scheduled, the longest for 15m 0s: more of "
+        "their flavor is reserved than its usable nodes offer. Bring back or add nodes, or lower the quota.",
+        "The oldest is ml/job-train (Job train), nodes_full: {summary}",
+        "/workloads/ml/job-train",
+    ),
+    Case(
+        "KueueJobsWithoutWorkload",
+        "warning",
+        # The trouble begins once Kueue has had a minute.
+        11,
+        pod_faults.no_workload,
+        {"namespace": "ml"},
+        "Jobs in ml name a queue, but have no Workload.",
+        f"1 job(s) in ml have no Workload, so Kueue will not start them. This has lasted 10m 0s. {EXPLAIN}",
+        "The oldest is Job ml/train, priority_class_missing: {summary}",
+        "/?namespace=ml",
     ),
     Case(
         "KueueWorkloadsEvictionLoop",

@@ -26,12 +26,17 @@ HELD = alert("KueueQuotaHeldByStuckWorkload", cluster_queue="gpu")
 BROKEN = alert("KueueClusterQueueBroken", cluster_queue="gpu")
 FAILED = alert("KaiwoQueueConfigFailed", name="kaiwo")
 NEED_ACTION = alert("KueueWorkloadsNeedAction", namespace="ml", cluster_queue="gpu")
+TERMINATING = alert("KueuePodsStuckTerminating", cluster_queue="gpu")
+HARDWARE = alert("KueueQuotaExceedsHardware", cluster_queue="gpu")
+NOT_READY = alert("KueuePodsNotReady", namespace="ml", cluster_queue="gpu")
+LOOP = alert("KueueWorkloadsEvictionLoop", namespace="ml", cluster_queue="gpu")
+UNQUEUED = in_30_namespaces("KueueJobsWithoutWorkload")
 STALLED = in_30_namespaces("KueueWorkloadsStalled", cluster_queue="gpu")
 # What is heard, cause first, and what that cause holds back.
 INCIDENTS = {
     "dead-kueue": (
         [alert("KueueControllerDown"), alert("KueueExporterSourceDown"), alert("KaiWebhookBroken")],
-        [BLOCKED, HELD, BROKEN, FAILED, NEED_ACTION, *STALLED],
+        [BLOCKED, HELD, BROKEN, FAILED, NEED_ACTION, TERMINATING, *STALLED, *UNQUEUED],
     ),
     "broken-queue": (
         [BROKEN, BLOCKED | {"cluster_queue": "other"}, NEED_ACTION | {"cluster_queue": "other"}],
@@ -42,11 +47,15 @@ INCIDENTS = {
         [
             *(BROKEN | {"cluster_queue": f"queue-{n}"} for n in range(30)),
             *in_30_namespaces("KueueWorkloadsNeedAction"),
+            *UNQUEUED,
             alert("KaiwoQueueConfigFlapping", name="kaiwo"),
         ],
     ),
     "blocked-queue": ([BLOCKED, NEED_ACTION], STALLED),
-    "held-quota": ([HELD], STALLED),
+    "held-quota": ([HELD, TERMINATING | {"cluster_queue": "other"}], [TERMINATING, *STALLED]),
+    # The exporter has left their victims out of NOT_READY, so what remains is another fault.
+    "stuck-pod": ([TERMINATING, HARDWARE, NOT_READY, UNQUEUED[0]], STALLED),
+    "bad-image": ([NOT_READY, LOOP | {"namespace": "other"}], [LOOP]),
     "kai": (
         [
             alert("KaiQueueControllerDown"),
@@ -66,6 +75,8 @@ def amtool(*arguments):
     ("labels", "receiver"),
     [
         (BLOCKED, "pager"),
+        (TERMINATING, "pager"),
+        (HARDWARE, "platform"),
         (NEED_ACTION, "namespace"),
         (NEED_ACTION | {"team": "vision"}, "team"),
         (alert("KaiwoQueueConfigDrift"), "platform"),
@@ -95,3 +106,10 @@ def test_a_cause_holds_back_its_effects_and_nothing_else(tmp_path):
             return True
 
         eventually(only_the_causes_are_active)
+
+
+def test_a_pod_that_holds_up_two_cluster_queues_is_one_page(tmp_path):
+    both = [{"labels": TERMINATING | {"cluster_queue": name}} for name in ("a", "b")]
+    with Alertmanager(tmp_path) as alertmanager:
+        assert requests.post(f"{alertmanager.api}/alerts", json=both, timeout=30).ok
+        eventually(lambda: any(len(page["alerts"]) == 2 for page in alertmanager.notifications("pager")))

@@ -211,6 +211,16 @@ def test_counts_are_the_exporters_own(history):
     assert history.totals("queue/Awaiting admission/A") == scrape.total("workloads_awaiting_admission")
 
 
+def test_details_unqueued_jobs_and_flavors_are_the_exporters_own(history):
+    scrape, flavors = history.latest, "configuration/Flavors and their nodes"
+    details = scrape.by("workloads_by_detail", "detail")
+    assert history.totals("overview/Workloads by detail/A", "detail") == details
+    assert history.totals("overview/Jobs without a Workload/A") == scrape.total("unqueued_jobs") > 0
+    for query, state in zip("BCD", ("usable", "cordoned", "not_ready"), strict=True):
+        assert history.totals(f"{flavors}/{query}") == scrape.total("flavor_allocatable", state=state)
+    assert history.shown(f"{flavors}/A", queue="idle") == history.shown(f"{flavors}/A") != {}
+
+
 def test_a_choice_of_namespace_or_queue_narrows_the_counts(history):
     for variable, label in ("namespace", "namespace"), ("queue", "cluster_queue"):
         for value, count in history.latest.by("workloads", label, attention="action_needed").items():

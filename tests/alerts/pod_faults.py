@@ -1,0 +1,43 @@
+"""Stories with Pods and Nodes: the ClusterQueue `team`, whose flavor has nodes of 4 GPUs."""
+
+from tests.support import pods
+from tests.support.kueue import GPU, cluster_queue, local_queue
+
+
+def queue(reserved):
+    usage = [{"name": "a100", "resources": [{"name": GPU, "total": str(reserved)}]}]
+    made = cluster_queue(gpus=16)
+    return made | {"status": made["status"] | {"flavorsReservation": usage}}
+
+
+def with_nodes(story, count=1, reserved=4):
+    story.installed.update(pods.KINDS)
+    nodes = [pods.node(f"n{number}") for number in range(count)]
+    return story.put_all([local_queue(), queue(reserved), pods.flavor(pool="gpu"), *nodes])
+
+
+def job(story, name, during, *statuses, on="", gpus=1):
+    """Admitted in the first of these minutes. Its Pod has a status for each, and then keeps the last."""
+    when = 60 * during[0]
+    story.put_all([pods.batch_job(name, created=when), pods.admitted_job(name, gpus=gpus, when=when)], during)
+    for age, minute in enumerate(during):
+        status = statuses[min(age, len(statuses) - 1)]
+        story.put(pods.pod(f"{name}-0", status, on, name, gpus, when), [minute])
+    return story
+
+
+def stuck_terminating(story, during):
+    overdue = pods.deleted(60 * during[0] - 30, grace=30)
+    with_nodes(story).put(pods.pod("old-0", pods.running(), "n0", "old", 4, metadata=overdue), during)
+    return job(story, "train", during, pods.unschedulable(when=60 * during[0]))
+
+
+def quota_exceeds_hardware(story, during):
+    with_nodes(story).put(queue(5), during)
+    job(story, "other", story.always, pods.running(), on="n0", gpus=4)
+    return job(story, "train", during, pods.unschedulable(when=60 * during[0]))
+
+
+def no_workload(story, during):
+    labels = {pods.QUEUE: "main", "kueue.x-k8s.io/priority-class": "urgent"}
+    return with_nodes(story).put(pods.batch_job(suspend=True, labels=labels, created=60 * during[0]), during)
