@@ -75,6 +75,6 @@ def test_no_workload(team, fault):
         team.make("WorkloadPriorityClass", None, value=1)
     else:
         team.pod_group("train", "a")
-        team.unqueued(fault, "Create the other 1 Pod")
+        team.unqueued(fault, "Create the rest of its Pods")
         team.pod_group("train", "b")
     team.runs("train")
