@@ -7,6 +7,7 @@ from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import printable
 from kueue_exporter.cli.demo import demo
 from kueue_exporter.cli.explain import explain
+from kueue_exporter.cli.report import report
 from kueue_exporter.cli.serve import serve
 from kueue_exporter.cli.wait import wait
 
@@ -49,7 +50,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, demo, explain, wait],
+    commands=[serve, demo, explain, wait, report],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(__version__, message="kueue-exporter %(version)s")

@@ -8,13 +8,16 @@ from collections import Counter
 import pytest
 
 from kueue_exporter.core.codes import Cause
+from tests.support import dashboards
 from tests.support.daemon import Daemon
-from tests.support.dashboards import PANELS, QUERIES, VARIABLES, interpolate, options_of
+from tests.support.dashboards import PANELS, VARIABLES, interpolate, options_of
 from tests.support.programs import eventually, program
 from tests.support.prometheus import Prometheus, scrape_job
 from tests.support.replay import events
 from tests.support.scrape import PREFIX
 
+# Usage needs a week of series, and is tested beside the report.
+QUERIES = {name: query for name, query in dashboards.QUERIES.items() if not name.startswith("usage/")}
 # Their purpose is to show a stale replica.
 ABOUT_THE_EXPORTER = {
     *(f"{dashboard}/Data" for dashboard in ("overview", "queue", "configuration")),

@@ -1,0 +1,99 @@
+"""kueue-exporter report"""
+
+import time
+from typing import Any
+
+import click
+
+from kueue_exporter.base.text import printable
+from kueue_exporter.base.times import parse_duration, parse_time
+from kueue_exporter.cli.options import DURATION, Parsed, flag
+from kueue_exporter.report.model import Grouping
+
+_SHORTEST, _LONGEST = 10, 1100 * 86400
+
+
+def _length(text: str) -> float:
+    if not _SHORTEST <= (seconds := parse_duration(text)) <= _LONGEST:
+        raise ValueError(f"{text!r} is not between 10s and 1100d")
+    return seconds
+
+
+def _moment(text: str) -> int:
+    if (seconds := parse_time(text)) is None:
+        raise ValueError(f"{text!r} is not a time such as 2026-03-01 or 2026-03-01T09:00:00+01:00")
+    return seconds
+
+
+class _Header(click.types.StringParamType):
+    name = "'name: value'"
+    # In the environment, a space would split it.
+    envvar_list_splitter = "\n"
+
+
+@click.command()
+@flag("--prometheus", variable="url", metavar="URL", required=True, help="Any Prometheus-compatible API.")
+@flag("--since", type=Parsed("duration", _length), default="7d", help="The length of the period.")
+@flag("--until", type=Parsed("time", _moment), help="Its end, in UTC unless it has a zone. Default: now.")
+@flag(
+    "--by",
+    type=click.Choice(["team", "namespace", "cluster_queue"]),
+    help="Default: team, or namespace where there are no teams.",
+)
+@flag("--cluster", metavar="NAME", help="Only series with this cluster label. Default: each cluster.")
+@flag("--resource", metavar="NAME", help="Only this resource. Default: each one.")
+@flag(
+    "--output",
+    "-o",
+    type=click.Choice(["table", "json", "csv", "html"]),
+    default="table",
+    help="The form of the answer.",
+)
+@flag("--prometheus.token-file", variable="token_file", metavar="FILE", help="Holds a bearer token.")
+@flag("--prometheus.username", variable="username", metavar="NAME", help="For basic auth.")
+@flag("--prometheus.password-file", variable="password_file", metavar="FILE", help="Holds its password.")
+@flag(
+    "--prometheus.header",
+    variable="headers",
+    type=_Header(),
+    multiple=True,
+    help="Such as X-Scope-OrgID. Repeatable.",
+)
+@flag("--prometheus.ca-file", variable="ca_file", metavar="FILE", help="The authority to trust.")
+@flag("--prometheus.cert-file", variable="cert_file", metavar="FILE", help="A client certificate.")
+@flag("--prometheus.key-file", variable="key_file", metavar="FILE", help="Its key.")
+@flag("--prometheus.insecure-skip-verify", variable="insecure", is_flag=True, help="Trust any certificate.")
+@flag("--prometheus.timeout", variable="timeout", type=DURATION, default="2m", help="For each query.")
+def report(
+    *,
+    since: float,
+    until: int | None,
+    by: Grouping | None,
+    cluster: str | None,
+    resource: str | None,
+    output: str,
+    **access: Any,
+) -> None:
+    """Say who used the accelerators, who waited, and what was wasted and why."""
+    import asyncio
+
+    from kueue_exporter.cli.json_output import print_json
+    from kueue_exporter.report.build import make_report
+    from kueue_exporter.report.page import render_html
+    from kueue_exporter.report.period import Period
+    from kueue_exporter.report.prometheus import Access
+    from kueue_exporter.report.spreadsheet import render_csv
+    from kueue_exporter.report.table import render_table
+
+    end = until or int(time.time())
+    period = Period(end - int(since), end)
+    result = asyncio.run(make_report(Access(**access), period, by, cluster, resource))
+    if output == "json":
+        print_json(result)
+    elif output == "table":
+        click.echo(render_table(result), nl=False)
+    else:
+        # Files are UTF-8, whatever the terminal is.
+        click.echo((render_csv if output == "csv" else render_html)(result).encode(), nl=False)
+    for warning in result.warnings:
+        click.echo(f"Note: {printable(warning)}", err=True)

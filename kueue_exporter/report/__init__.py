@@ -1,0 +1,1 @@
+"""Where the accelerators' time went, read back from Prometheus."""

@@ -1,0 +1,120 @@
+"""Adding up the series of one resource in one cluster over one period."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from kueue_exporter.base.times import format_time
+from kueue_exporter.report.model import Figures, Grouping, Moment
+from kueue_exporter.report.prometheus import Series
+from kueue_exporter.report.recorded import Recorded
+
+_HOUR = 3600
+
+
+class Entry(NamedTuple):
+    namespace: str
+    team: str
+    cluster_queue: str
+    # A state, or "evicted".
+    account: str
+    reason: str
+    hours: float
+
+
+class Books:
+    def __init__(self, recorded: Recorded, cluster: str, resource: str, by: Grouping) -> None:
+        def own(answer: list[Series]) -> list[Series]:
+            return [s for s in answer if (s.label("cluster"), s.label("resource")) == (cluster, resource)]
+
+        self._parts, self._by = recorded.parts, by
+        self._seconds = [(window, own(answer)) for window, answer in recorded.seconds]
+        self._times_with_data = recorded.times_with_data(cluster)
+        self.coverage = recorded.coverage(cluster)
+        unused = [recorded.unused_quota_seconds(series) / _HOUR for series in own(recorded.unused_quota)]
+        self.unused_quota_hours = round(sum(unused), 3) if unused else None
+
+        self.entries: dict[str, list[Entry]] = defaultdict(list)
+        for _, answer in recorded.seconds + recorded.evicted_seconds:
+            for series in (each for each in own(answer) if each.value > 0):
+                namespace, team, queue = map(series.label, ("namespace", "team", "cluster_queue"))
+                account, hours = series.label("state") or "evicted", series.value / _HOUR
+                entry = Entry(namespace, team, queue, account, series.label("reason"), hours)
+                self.entries[getattr(entry, by)].append(entry)
+
+        # By team and ClusterQueue, which are all that the histogram knows.
+        self._buckets: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
+        for _, answer in recorded.admissions:
+            for series in answer:
+                if series.label("cluster") == cluster:
+                    bucket = float(series.label("le")), series.value
+                    self._buckets[series.label("team"), series.label("cluster_queue")].append(bucket)
+
+    def total(self) -> Figures:
+        return self._figures([entry for entries in self.entries.values() for entry in entries], self._buckets)
+
+    def of(self, name: str) -> Figures:
+        entries = self.entries.get(name, [])
+        if self._by == "namespace":
+            return self._figures(entries, {(entry.team, entry.cluster_queue) for entry in entries})
+        position = 0 if self._by == "team" else 1
+        return self._figures(entries, [pair for pair in self._buckets if pair[position] == name])
+
+    def timeline(self) -> list[Moment]:
+        moments = []
+        for start, end in self._parts:
+            seconds = dict.fromkeys(("running", "idle", "waiting"), 0.0)
+            for series in (
+                s for window, answer in self._seconds if start < window.end <= end for s in answer
+            ):
+                seconds[series.label("state")] += series.value
+            seen = any(start < at <= end for at in self._times_with_data)
+            means = {
+                state: round(total / (end - start), 3) if seen else None for state, total in seconds.items()
+            }
+            moments.append(Moment(end=format_time(end), **means))
+        return moments
+
+    def _figures(self, entries: list[Entry], teams_and_queues: Iterable[tuple[str, str]]) -> Figures:
+        running, idle, waiting, evicted = (
+            _by_reason(entry for entry in entries if entry.account == account)
+            for account in ("running", "idle", "waiting", "evicted")
+        )
+        buckets: dict[float, float] = defaultdict(float)
+        for pair in teams_and_queues:
+            for bound, count in self._buckets.get(pair, ()):
+                buckets[bound] += count
+        return Figures(
+            running_hours=round(sum(running.values()), 3),
+            idle_hours=round(sum(idle.values()), 3),
+            waiting_hours=round(sum(waiting.values()), 3),
+            waiting_for_lent_quota_hours=waiting.get("quota_lent", 0),
+            evicted_hours=round(sum(evicted.values()), 3),
+            wait_median_seconds=_quantile(0.5, buckets),
+            wait_p95_seconds=_quantile(0.95, buckets),
+            idle_by_reason=idle,
+            waiting_by_reason=waiting,
+            evicted_by_reason=evicted,
+        )
+
+
+def _by_reason(entries: Iterable[Entry]) -> dict[str, float]:
+    hours: dict[str, float] = defaultdict(float)
+    for entry in entries:
+        hours[entry.reason] += entry.hours
+    return {reason: round(hours[reason], 3) for reason in sorted(hours, key=lambda r: (-hours[r], r))}
+
+
+def _quantile(share: float, buckets: Mapping[float, float]) -> float | None:
+    """As histogram_quantile: linear within a bucket, and the highest bound for anything above it."""
+    rank = share * buckets.get(math.inf, 0)
+    if not rank > 0:
+        return None
+    lower = below = 0.0
+    for bound, count in sorted(buckets.items()):
+        if count >= rank and bound < math.inf:
+            return round(lower + (bound - lower) * (rank - below) / (count - below), 1)
+        if bound < math.inf:
+            lower, below = bound, max(count, below)
+    return lower

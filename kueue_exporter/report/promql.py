@@ -1,0 +1,105 @@
+"""The queries behind the report and its dashboard.
+
+Replicas count the same seconds, and come and go, so they are merged within windows that are then added up.
+`max by (...) (increase(...))` will not do: replicas are scraped at different moments, so it counts the edges
+of a window twice, and `increase` scales a counter's jumps or misses them.
+
+`cluster` matches and groups as empty where there is no such label.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kueue_exporter.base.metrics import PREFIX
+
+# The longest window in which replicas may come and go. When one takes over from another, the smaller part of
+# that window is lost.
+WINDOW_SECONDS = 20 * 60
+
+_REPLICA = "(cluster, job, instance)"
+_OWNER = "cluster, namespace, team, cluster_queue, resource"
+_JOB_SOURCES = 'resource=~"workloads.kueue.x-k8s.io|podgroups.scheduling.run.ai"'
+
+
+def equals(label: str, value: str) -> str:
+    """A matcher in which the value stays text. Every JSON escape is also one in PromQL."""
+    return f"{label}={json.dumps(value, ensure_ascii=False)}"
+
+
+class Counter(NamedTuple):
+    selector: str
+    # All other labels come from the scrape, and tell replicas apart.
+    labels: str
+    # It rises at events, and not with time.
+    jumps: bool = False
+
+
+@dataclass(frozen=True)
+class Queries:
+    """The fields are matchers, each used on the series that have its label. Windows are PromQL durations."""
+
+    cluster: str = ""
+    namespace: str = ""
+    queue: str = ""
+    resource: str = ""
+
+    def seconds(self, *matchers: str) -> Counter:
+        return Counter(self._by_owner("resource_seconds_total", *matchers), f"{_OWNER}, state, reason")
+
+    def evicted_seconds(self) -> Counter:
+        return Counter(self._by_owner("evicted_resource_seconds_total"), f"{_OWNER}, reason", jumps=True)
+
+    def admissions(self) -> Counter:
+        buckets = self._series("admission_wait_seconds_bucket", self.queue)
+        return Counter(buckets, "cluster, team, cluster_queue, le", jumps=True)
+
+    def rise(self, counter: Counter, window: str) -> str:
+        """The mean of the replicas that counted throughout the window, or else the one that counted most."""
+        now, labels, jumps = counter
+        before, samples = f"{now} offset {window}", f"{now}[{window}]"
+        was_blind = f"max by {_REPLICA} (min_over_time({self._source_up()}[{window}])) == 0"
+        throughout = f"{now} - {before} >= 0 unless on {_REPLICA} {was_blind}"
+        in_part = f"increase({samples})"
+        if jumps:
+            in_part = f"last_over_time({samples}) - ({before} or min_over_time({samples})) >= 0 or {in_part}"
+        return f"(avg by ({labels}) ({throughout}) or max by ({labels}) ({in_part}))"
+
+    def steady_rise(self, counter: Counter, window: str) -> str:
+        """The same from the ends alone, if no replica came, went, restarted or went blind in it."""
+        now, labels, _ = counter
+        # A series that is new began at zero, if its replica is not new.
+        new = f"{now} and on {_REPLICA} {self._running()} offset {window}"
+        rise = f"({now} - {now} offset {window} >= 0 or {new}) unless on {_REPLICA} {self._blind()}"
+        return f"avg by ({labels}) ({rise})"
+
+    def counting_replicas(self) -> str:
+        """For each replica that can see, a value that falls when it restarts."""
+        return f"max by {_REPLICA} ({self._running()}) unless on {_REPLICA} {self._blind()}"
+
+    def unused_quota(self) -> str:
+        """The nominal quota that nobody has reserved at this moment, if jobs are waiting for the resource."""
+        nominal, reserved = map(self._quota, ("cluster_queue_nominal_quota", "cluster_queue_reserved"))
+        waiting = self._series("resource_seconds_total", self.resource, 'state="waiting"')
+        # Below 1 where the wait took only part of the time between two scrapes.
+        waited = f"clamp_max(max by (cluster, resource) (irate({waiting}[11m])), 1)"
+        return f"(clamp_min({nominal} - ({reserved} or 0 * {nominal}), 0) * {waited})"
+
+    def _running(self) -> str:
+        return self._series("resource_seconds_total", 'state="running"')
+
+    def _quota(self, name: str) -> str:
+        current = f"{self._series(name, self.resource)} unless on {_REPLICA} {self._blind()}"
+        return f"sum by (cluster, resource) (max by (cluster, cluster_queue, flavor, resource) ({current}))"
+
+    def _blind(self) -> str:
+        return f"max by {_REPLICA} ({self._source_up()}) == 0"
+
+    def _source_up(self) -> str:
+        return self._series("source_up", _JOB_SOURCES)
+
+    def _by_owner(self, name: str, *matchers: str) -> str:
+        return self._series(name, self.namespace, self.queue, self.resource, *matchers)
+
+    def _series(self, name: str, *matchers: str) -> str:
+        return f"{PREFIX}{name}{{{', '.join(filter(None, (self.cluster, *matchers)))}}}"

@@ -1,0 +1,210 @@
+"""Reaching Prometheus, and what is said when that fails."""
+
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import requests
+import yaml
+from click.testing import CliRunner
+
+from kueue_exporter.cli.main import main
+from tests.support.certificates import Authority
+from tests.support.programs import Process, free_port, program
+from tests.support.web_config import PASSWORD, hashed
+
+EMPTY = b'{"status": "success", "data": {"resultType": "matrix", "result": []}}'
+# What an empty Prometheus leads to, once it has let us in.
+SIGNED_IN = "has no series"
+
+
+def one_line(url, *arguments, **environment):
+    result = CliRunner().invoke(main, ["report", "--prometheus", url, *map(str, arguments)], env=environment)
+    assert (result.exit_code, result.stdout) == (1, ""), result.output
+    [line] = result.stderr.splitlines()
+    assert PASSWORD not in line
+    return line
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    """A real Prometheus under a path, which wants a client certificate and a password."""
+    folder, port = tmp_path_factory.mktemp("guarded"), free_port()
+    authority = Authority(folder)
+    authority.issue("server")
+    identity = tuple(map(str, authority.issue("client")))
+    tls = {"cert_file": "server.crt", "key_file": "server.key", "client_ca_file": "ca.crt"}
+    tls["client_auth_type"] = "RequireAndVerifyClientCert"
+    (folder / "web.yaml").write_text(
+        yaml.safe_dump({"tls_server_config": tls, "basic_auth_users": {"ann": hashed()}})
+    )
+    (folder / "empty.yaml").touch()
+    # As Notepad saves it.
+    (folder / "password").write_bytes(f"{PASSWORD}\r\n".encode("utf-8-sig"))
+    flags = [f"--config.file={folder}/empty.yaml", f"--web.config.file={folder}/web.yaml"]
+    flags += [
+        f"--storage.tsdb.path={folder}/data",
+        f"--web.listen-address=127.0.0.1:{port}",
+        "--web.route-prefix=/prom",
+    ]
+    with Process([program("prometheus"), *flags], folder / "log") as server:
+        server.url, server.folder = f"https://127.0.0.1:{port}/prom/", folder
+        ready = {"auth": ("ann", PASSWORD), "cert": identity, "verify": authority.path, "timeout": 10}
+        server.wait_until(lambda: requests.get(f"{server.url}-/ready", **ready).ok)
+        yield server
+
+
+def flags(server, *names):
+    values = {
+        "ca-file": "ca.crt",
+        "cert-file": "client.crt",
+        "key-file": "client.key",
+        "password-file": "password",
+    }
+    return [
+        f"--prometheus.{name}={server.folder / values[name] if name in values else 'ann'}" for name in names
+    ]
+
+
+TLS = ("ca-file", "cert-file", "key-file")
+
+
+def test_a_password_and_certificates_get_in(guarded):
+    assert SIGNED_IN in one_line(guarded.url, *flags(guarded, *TLS, "username", "password-file"))
+    with_password = guarded.url.replace("://", f"://ann:{PASSWORD}@")
+    assert SIGNED_IN in one_line(with_password, *flags(guarded, *TLS))
+    assert SIGNED_IN in one_line(
+        with_password, *flags(guarded, *TLS[1:]), "--prometheus.insecure-skip-verify"
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        (TLS, "refused the request (HTTP 401)"),
+        ((*TLS, "username"), "refused the request (HTTP 401)"),
+        (TLS[1:], "cannot trust Prometheus at https://127.0.0.1"),
+        (TLS[:1], "cannot reach Prometheus at https://127.0.0.1"),
+        (TLS[:2], "client.crt with its key"),
+        (("key-file",), "needs --prometheus.cert-file"),
+        (("password-file",), "needs --prometheus.username"),
+    ],
+)
+def test_what_is_missing_is_named(guarded, given, words):
+    assert words in one_line(guarded.url, *flags(guarded, *given))
+
+
+def test_a_wrong_path_is_named(guarded):
+    signed_in = flags(guarded, *TLS, "username", "password-file")
+    assert "give the URL that comes before /api/v1/query" in one_line(guarded.url + "graph", *signed_in)
+
+
+def test_a_prometheus_that_is_down_gets_one_line():
+    address = f"127.0.0.1:{free_port()}"
+    line = one_line(f"http://ann:{PASSWORD}@{address}?key={PASSWORD}")
+    assert line == f"Error: cannot reach Prometheus at http://{address}: Connection refused"
+
+
+@pytest.mark.parametrize(
+    "url", ["localhost:9090", "ftp://localhost", "http://", f"http://a:{PASSWORD}@[", " "]
+)
+def test_what_is_no_url_is_refused(url):
+    assert "must be a URL such as" in one_line(url)
+
+
+@contextmanager
+def gateway(status=200, body=EMPTY, answers=True):
+    """Stands for what a real Prometheus lacks: tokens, tenants, and failures on demand."""
+    requests_seen, done = [], threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests_seen.append(self.headers)
+            if not answers:
+                done.wait()
+                return
+            self.send_response(status)
+            self.send_header("Location", "/login")
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 32
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", requests_seen
+        finally:
+            done.set()
+            server.shutdown()
+
+
+def test_a_token_and_headers_are_sent(tmp_path):
+    (tmp_path / "token").write_text(f"{PASSWORD}\n")
+    with gateway() as (url, seen):
+        given = [
+            "--prometheus.token-file",
+            tmp_path / "token",
+            "--prometheus.header",
+            "X-Scope-OrgID: gpu team",
+        ]
+        assert SIGNED_IN in one_line(url, *given)
+        assert {(each["Authorization"], each["X-Scope-OrgID"]) for each in seen} == {
+            (f"Bearer {PASSWORD}", "gpu team")
+        }
+        seen.clear()
+        assert SIGNED_IN in one_line(
+            url, KUEUE_EXPORTER_PROMETHEUS_HEADER=f"Authorization: Bearer {PASSWORD}"
+        )
+        assert {each["Authorization"] for each in seen} == {f"Bearer {PASSWORD}"}
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (None, "No such file"),
+        (b"", "must hold the secret alone"),
+        (f"{PASSWORD}\nmore".encode(), "must hold the secret alone"),
+        (PASSWORD.encode("utf-16"), "is not UTF-8"),
+    ],
+)
+def test_a_token_file_that_cannot_be_used_is_named(tmp_path, content, words):
+    if content is not None:
+        (tmp_path / "token").write_bytes(content)
+    with gateway() as (url, _):
+        assert words in one_line(url, "--prometheus.token-file", tmp_path / "token")
+
+
+@pytest.mark.parametrize("header", [f"Bearer {PASSWORD}", f"A: {PASSWORD}\r\nB: c"])
+def test_a_header_that_is_none_is_refused(header):
+    with gateway() as (url, _):
+        assert "'Name: value'" in one_line(url, "--prometheus.header", header)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "words"),
+    [
+        (403, b"Forbidden", "refused the request (HTTP 403)"),
+        (503, b"Service\nUnavailable", "is not available (HTTP 503)"),
+        (302, b"", "did not answer as a query API does (HTTP 302)"),
+        (200, b"<html>Sign in</html>", "did not answer as a query API does (HTTP 200)"),
+        (
+            422,
+            b'{"status": "error", "error": "too many\\nsamples"}',
+            "failed the query (HTTP 422): too many samples",
+        ),
+    ],
+)
+def test_a_failure_gets_one_line(status, body, words):
+    with gateway(status, body) as (url, _):
+        assert words in one_line(url)
+
+
+def test_a_server_that_never_answers_is_given_up():
+    with gateway(answers=False) as (url, _):
+        assert "gave no answer in 1s" in one_line(url, "--prometheus.timeout=1s")
