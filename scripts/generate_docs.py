@@ -64,6 +64,8 @@ _TABLES: dict[str, Callable[[], str]] = {
     "kaiwo metrics": lambda: _metrics(Kaiwo.metrics),
     "kai metrics": lambda: _metrics(Kai.metrics),
     "exporter metrics": lambda: _metrics(exporter.METRICS),
+    "accounting metrics": lambda: _metrics(exporter.ACCOUNTING_METRICS),
+    "report flags": lambda: _flags("report"),
     "codes": _codes,
     "serve flags": lambda: _flags("serve"),
     "explain flags": lambda: _flags("explain"),

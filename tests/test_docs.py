@@ -32,7 +32,11 @@ def test_generated_tables_are_current_and_links_lead_somewhere(page):
 
 
 def test_every_metric_is_documented_and_no_other():
-    metrics = [*exporter.METRICS, *(m for each in make_exporter(Settings()).schedulers for m in each.metrics)]
+    metrics = [
+        *exporter.METRICS,
+        *exporter.ACCOUNTING_METRICS,
+        *(m for each in make_exporter(Settings()).schedulers for m in each.metrics),
+    ]
     assert sorted(first_cells("metrics.md")) == sorted(metric.name for metric in metrics)
 
 

@@ -21,6 +21,10 @@ replicas: 1
 namespaces: []
 # Read only the Workloads that match this label selector.
 selector: ""
+# The Namespace label that names a team, for accounting and for routing alerts. See docs/accounting.md.
+teamLabel: ""
+# The resources to account for. Default: the accelerators.
+accountingResources: []
 # Requests a second to the API server, and how many may go at once.
 qps: 50
 burst: 100

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from prometheus_client import CollectorRegistry, exposition
 
-from kueue_exporter.base.metrics import PREFIX, Family
+from kueue_exporter.base.metrics import COUNT, PREFIX, SUM, Family, Sample
 
 _LINES_PER_PIECE = 1000
 _NEEDS_ESCAPING = re.compile(r'["\\\n]')
@@ -37,9 +37,19 @@ def render(
         line = f"{name}{{{pairs}}} %r\n" if pairs else f"{name} %r\n"
         for start in range(0, len(samples), _LINES_PER_PIECE):
             piece = samples[start : start + _LINES_PER_PIECE]
-            yield "".join([line % (*_escaped(labels), float(value)) for labels, value in piece]).encode()
+            if metric.type == "histogram":
+                yield "".join(_histogram_lines(name, pairs, piece)).encode()
+            else:
+                yield "".join([line % (*_escaped(labels), float(value)) for labels, value in piece]).encode()
     # Last, since in OpenMetrics this also writes the end mark.
     yield encode(others or CollectorRegistry())
+
+
+def _histogram_lines(name: str, pairs: str, samples: list[Sample]) -> Iterator[str]:
+    for labels, value in samples:
+        own, last = pairs % tuple(_escaped(labels[:-1])), labels[-1]
+        series = f"{last}{{{own}}}" if last in (COUNT, SUM) else f'_bucket{{{own},le="{last}"}}'
+        yield f"{name}{series} {float(value)!r}\n"
 
 
 def _escaped(labels: tuple[str, ...]) -> Iterable[str]:

@@ -7,6 +7,8 @@ from typing import Final, Literal, NamedTuple
 PREFIX = "kueue_exporter_"
 # What a label holds where a bound has folded several values together.
 OTHER = "__other__"
+# A histogram's samples have one more label: the bucket's bound, or one of these.
+COUNT, SUM = "_count", "_sum"
 
 Sample = tuple[tuple[str, ...], float]
 
@@ -18,7 +20,7 @@ class Metric:
     name: str
     labels: tuple[str, ...]
     help: str
-    type: Literal["gauge", "counter"] = "gauge"
+    type: Literal["gauge", "counter", "histogram"] = "gauge"
 
     def of(self, samples: Iterable[Sample]) -> "Family":
         """Copies the samples, so that they can be rendered while the cache moves on."""

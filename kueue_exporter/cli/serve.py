@@ -1,16 +1,25 @@
 """kueue-exporter serve"""
 
 import math
+import re
 
 import click
 
 from kueue_exporter.base.text import check_namespace
-from kueue_exporter.cli.options import Parsed, cluster_flags, flag, reading_flags, server_flags
+from kueue_exporter.cli.options import DURATION, Parsed, cluster_flags, flag, reading_flags, server_flags
 from kueue_exporter.cli.signals import exit_on_sigterm
 
 
 def _namespaces(text: str) -> list[str]:
     return [check_namespace(name) for name in text.split(",") if name]
+
+
+def _label_key(text: str) -> str:
+    if text and not re.fullmatch(
+        r"([a-z0-9][a-z0-9.-]*/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", text, re.ASCII
+    ):
+        raise ValueError(f"{text!r} is not the key of a label, such as team or example.com/team")
+    return text
 
 
 def _rate(text: str) -> float:
@@ -43,6 +52,18 @@ def _rate(text: str) -> float:
     "--max-groups", type=click.IntRange(1), default=10000, help="Past this, queue names fold into __other__."
 )
 @flag("--max-named-workloads", type=click.IntRange(0), default=1000, help="Series that name a Workload.")
+@flag(
+    "--team-label", type=Parsed("key", _label_key), default="", help="The Namespace label that names a team."
+)
+@flag(
+    "--accounting-resource",
+    metavar="NAME",
+    multiple=True,
+    help="Account for this resource, such as cpu. Repeatable. Default: the accelerators.",
+)
+@flag(
+    "--scrape-interval", type=DURATION, default="30s", help="A new accounting series reads 0 for this long."
+)
 @flag("--kaiwo/--no-kaiwo", default=True, help="Watch Kaiwo where it is installed.")
 @flag("--kai/--no-kai", default=True, help="Watch KAI Scheduler where it is installed.")
 def serve(
@@ -64,6 +85,9 @@ def serve(
     pods: bool | None,
     max_groups: int,
     max_named_workloads: int,
+    team_label: str,
+    accounting_resource: tuple[str, ...],
+    scrape_interval: float,
     kaiwo: bool,
     kai: bool,
 ) -> None:
@@ -87,6 +111,11 @@ def serve(
         pods=pods,
         max_groups=max_groups,
         max_named_workloads=max_named_workloads,
+        team_label=team_label,
+        accounting_resources=frozenset(
+            name for names in accounting_resource for name in names.split(",") if name
+        ),
+        scrape_interval=scrape_interval,
     )
     exporter = make_exporter(settings, kaiwo, kai)
 

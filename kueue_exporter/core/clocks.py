@@ -1,7 +1,7 @@
 """How long each trouble has lasted, and the series that the alerts compare."""
 
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -128,11 +128,13 @@ class Clocks:
         self._last_seen: dict[AnyStore, float] = {}
         self._gaps: dict[AnyStore, Gap] = {}
 
-    def samples(self, now: float) -> Iterator[tuple[Metric, Sample]]:
+    def samples(self, now: float, team_of: Callable[[str], str]) -> Iterator[tuple[Metric, Sample]]:
         current = {store for store in self._current if _is_current(store)}
-        for series, clock in self._clocks.items():
+        for own, clock in self._clocks.items():
             if not current.issuperset(clock.sources):
                 continue
+            # Only here, so that a namespace keeps its clocks when its team changes.
+            series = own._replace(team=team) if (team := team_of(own.namespace)) else own
             if clock.cleared:
                 yield SECONDS, (series, 0)
             elif not self._is_unproven(series.trouble, clock, now):

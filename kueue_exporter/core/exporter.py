@@ -12,7 +12,7 @@ from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.metrics import PAUSE, Collected, Family, Metric, Sample
 from kueue_exporter.base.steps import Steps, run_steps
 from kueue_exporter.base.times import Clock
-from kueue_exporter.core import clocks
+from kueue_exporter.core import accounting, clocks, teams
 from kueue_exporter.core.incidents import Fault, Incidents, find_faults, worst_incidents
 from kueue_exporter.core.job import WORKLOAD, Job
 from kueue_exporter.core.rows import UnqueuedRow, make_unqueued_row
@@ -20,6 +20,7 @@ from kueue_exporter.core.scheduler import Scheduler, View
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer import metrics as sources
 from kueue_exporter.kube.informer.store import AnyStore, Need
+from kueue_exporter.kube.namespaces import Namespaces, namespace_store
 
 log = get_logger(__name__)
 
@@ -29,6 +30,7 @@ LAST_REVIEW = Metric(
     (),
     "When the troubles were last worked out. Always there, so that the rules can tell an older exporter.",
 )
+ACCOUNTING_METRICS = (*accounting.METRICS, teams.INFO)
 METRICS = (*sources.METRICS, BUILD_INFO, log_queue.DROPPED, *clocks.METRICS, LAST_REVIEW)
 _REVIEW_SECONDS = 1
 # A review looks at every job that is not running. Among very many it comes less often, to keep to this.
@@ -41,8 +43,12 @@ _WAIT_FOR_DETAILS_SECONDS = 10
 
 
 class Exporter:
-    def __init__(self, settings: Settings, *schedulers: Scheduler) -> None:
+    def __init__(
+        self, settings: Settings, *schedulers: Scheduler, namespaces: Namespaces | None = None
+    ) -> None:
         self.schedulers = schedulers
+        self.teams = teams.Teams(settings, namespaces or namespace_store())
+        self._accounting = accounting.Accounting(settings, self.teams, self.views())
         self._clocks = {scheduler: clocks.Clocks(scheduler, settings) for scheduler in schedulers}
         self._was_ready = False
         self._essentials_settled = 0.0
@@ -55,8 +61,9 @@ class Exporter:
         self._next_review = 0.0
 
     def stores(self) -> Iterator[AnyStore]:
-        """Each once, though schedulers share those of Pods and Nodes."""
-        return iter(dict.fromkeys(store for scheduler in self.schedulers for store in scheduler.stores()))
+        """Each once, though schedulers share those of Pods, Nodes and Namespaces."""
+        wanted = (store for scheduler in self.schedulers for store in scheduler.stores())
+        return iter(dict.fromkeys((*wanted, *self.teams.stores)))
 
     @property
     def ready(self) -> bool:
@@ -117,7 +124,8 @@ class Exporter:
 
     async def _work(self, always_review_below: float) -> None:
         async with self._reviewing:
-            if self._review_cost < always_review_below or time.monotonic() >= self._next_review:
+            due = time.monotonic() >= self._next_review or self._accounting.must_start_or_stop()
+            if due or self._review_cost < always_review_below:
                 self._review_cost = await run_steps(self.review())
                 pause = max(_REVIEW_SECONDS, self._review_cost / _SHARE_OF_CPU_FOR_REVIEWS)
                 self._next_review = time.monotonic() + pause
@@ -125,11 +133,13 @@ class Exporter:
             await run_steps(scheduler.catch_up())
 
     def review(self) -> Steps:
-        """Start and stop the clocks of the troubles."""
+        """Advance the accounting, and start and stop the clocks of the troubles."""
         for scheduler in self.schedulers:
             with self._isolated(scheduler, "reviewing"):
                 yield from scheduler.catch_up()
                 scheduler.review()
+                if view := scheduler.view():
+                    yield from self._accounting.review(view)
                 yield from self._clocks[scheduler].review()
         self._reviewed_at = time.time()
         if not self._declined_logged and all(store.attempted for store in self.stores()) and self.declined():
@@ -152,10 +162,12 @@ class Exporter:
         samples: defaultdict[Metric, list[Sample]] = defaultdict(list)
         for scheduler in self.schedulers:
             if scheduler not in failing:
-                for metric, sample in self._clocks[scheduler].samples(time.time()):
+                for metric, sample in self._clocks[scheduler].samples(time.time(), self.teams.of):
                     samples[metric].append(sample)
         yield from (Family(metric, samples[metric]) for metric in clocks.METRICS)
         yield LAST_REVIEW.of([((), int(self._reviewed_at))])
+        yield from self._accounting.collect()
+        yield self.teams.collect()
         down |= {store for scheduler in failing for store in scheduler.stores()}
         yield from sources.collect_sources(self.stores(), down)
         yield BUILD_INFO.of([((__version__,), 1)])

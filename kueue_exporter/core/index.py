@@ -10,6 +10,7 @@ import msgspec
 
 from kueue_exporter.core.codes import Detail
 from kueue_exporter.core.job import GroupKey, Job
+from kueue_exporter.core.meter import Meter
 from kueue_exporter.kube.informer.store import Changes
 
 # A job with no timestamp at all sorts last, and gives no age.
@@ -114,6 +115,7 @@ class JobIndex(ABC):
         self.groups: dict[GroupKey, Group] = {}
         # The jobs' clocks have been set.
         self.reviewed = False
+        self.meter = Meter()
 
     @abstractmethod
     def group_key(self, job: Job) -> GroupKey:
@@ -126,12 +128,14 @@ class JobIndex(ABC):
             group = self.groups[key] = Group(key)
         group.add(job)
         job.key = group.key
+        self.meter.count(job, group.key, 1)
         return group
 
     def remove(self, job: Job) -> Group:
         group = self.group_of(job)
         job.key = None
         group.remove(job)
+        self.meter.count(job, group.key, -1)
         if not group.jobs:
             del self.groups[group.key]
         return group
@@ -154,7 +158,9 @@ class JobIndex(ABC):
     def replace(self, old: Job | None, new: Job | None, first_list: bool) -> None:
         try:
             if new:
-                new.clocks = old.clocks if old and old.uid == new.uid else None
+                before = old if old and old.uid == new.uid else None
+                new.clocks = before.clocks if before else None
+                self.meter.follow(before, new)
                 self.add(new)
         finally:
             # It has no key if adding it failed, and the store is trying again.

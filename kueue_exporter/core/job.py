@@ -169,6 +169,8 @@ class Job(msgspec.Struct, eq=False, gc=False):
     priority: int | None = None
     # A queue is ordered by priority, and then by this.
     queued_since: int = 0
+    # When it last went back into the queue. Only while it is admitted.
+    requeued: int | None = None
     # What it asks for or holds.
     requests: Amounts = ()
     # For each pod set, the least with which it could start. Only while it is pending.
@@ -193,6 +195,8 @@ class Job(msgspec.Struct, eq=False, gc=False):
     key: GroupKey | None = None
     # When each of its troubles began, as of the last review. It passes to the object's next version.
     clocks: dict[Trouble, float] | None = None
+    # When its Pods first ran under this admission. It passes on likewise.
+    running_since: float | None = None
 
     @property
     def ask(self) -> Ask:

@@ -165,6 +165,21 @@ class View(ABC):
         """In the order of their queue positions. Empty where that is not known."""
         return []
 
+    @abstractmethod
+    def is_accelerator(self, resource: str) -> bool:
+        """This and the next three are for accounting, and stay good after the event loop has run."""
+
+    @abstractmethod
+    def has_quota_for(self, resource: str) -> bool:
+        """The name is none that a tenant has invented."""
+
+    @abstractmethod
+    def has_queue(self, name: str) -> bool: ...
+
+    def routes(self) -> Iterable[tuple[str, str, str]]:
+        """Each namespace, queue and resource for which a job is known to be able to come."""
+        return ()
+
     def position(self, job: Job) -> int | None:
         """Its queue position, from 1. None where it has none, or where the order is not known."""
         return None

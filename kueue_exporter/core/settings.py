@@ -27,3 +27,7 @@ class Settings:
     every_job: bool = False
     max_groups: int = 10000
     max_named_workloads: int = 1000
+    team_label: str = ""
+    # Empty means the accelerators.
+    accounting_resources: frozenset[str] = frozenset()
+    scrape_interval: float = 30

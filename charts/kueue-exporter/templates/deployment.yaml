@@ -50,7 +50,12 @@ spec:
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}
+            {{- range .Values.accountingResources }}
+            - {{ printf "--accounting-resource=%s" . | quote }}
+            {{- end }}
             {{- $flags := dict
+              "team-label" .Values.teamLabel
+              "scrape-interval" .Values.serviceMonitor.interval
               "selector" .Values.selector
               "qps" .Values.qps
               "burst" .Values.burst

@@ -70,6 +70,15 @@ class PodGroupView(View):
         fault = self._pods.watchlist.faults.get((job.namespace, job.name))
         return root_of(self._pods.cluster, fault, trouble) if fault else None
 
+    def is_accelerator(self, resource: str) -> bool:
+        return resource.endswith("/gpu") or resource.startswith("nvidia.com/mig-")
+
+    def has_quota_for(self, resource: str) -> bool:
+        return resource in ("nvidia.com/gpu", "amd.com/gpu")
+
+    def has_queue(self, name: str) -> bool:
+        return self._queues.store.get(name) is not None
+
     def root(self, key: GroupKey) -> Finding | None:
         cause = self._queues.breaks().get(key.cluster_queue) if key.phase is PENDING else None
         return advice.describe_break(cause, [key.cluster_queue], self._queues.store) if cause else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kueue_exporter.kube.informer.store import AnyStore, Key, Store
 from kueue_exporter.kube.meta import Object
+from kueue_exporter.kube.namespaces import Namespaces
 from kueue_exporter.kube.resource import ALL_NAMESPACES, Resource
 from kueue_exporter.schedulers.kaiwo.api import Topology
 from kueue_exporter.schedulers.kaiwo.config import Config, Kind
@@ -16,7 +17,6 @@ TOPOLOGIES = Resource(_KUEUE, "topologies", Kind.TOPOLOGY.value, ("v1beta2", "v1
 PRIORITY_CLASSES = Resource(
     _KUEUE, "workloadpriorityclasses", Kind.WORKLOAD_PRIORITY_CLASS.value, ("v1beta2", "v1beta1")
 )
-NAMESPACES = Resource("", "namespaces", "Namespace", ("v1",))
 
 # The objects at fault in each check. A check that could never be made has no entry.
 _Faults = dict[Kind | Problem, frozenset[Key]]
@@ -46,11 +46,11 @@ def _is_terminating(item: Object) -> bool:
 class Inspector:
     """Lives for as long as Kaiwo is installed, with the stores that nothing else needs."""
 
-    def __init__(self, cluster_queues: AnyStore, local_queues: AnyStore) -> None:
+    def __init__(self, cluster_queues: AnyStore, local_queues: AnyStore, namespaces: Namespaces) -> None:
         flavors = Store(FLAVORS, Object, _is_terminating)
         priority_classes = Store(PRIORITY_CLASSES, Object, _is_terminating)
         self._topologies = Store(TOPOLOGIES, Topology, lambda topology: topology.spec)
-        self._namespaces = Store(NAMESPACES, Object, _is_terminating)
+        self._namespaces = namespaces
         self.stores: tuple[AnyStore, ...] = (flavors, self._topologies, priority_classes, self._namespaces)
         self._store_of: dict[Kind, AnyStore] = {
             Kind.CLUSTER_QUEUE: cluster_queues,
@@ -104,7 +104,7 @@ class Inspector:
             Problem.NAMESPACE_TERMINATING,
             namespaces,
             config.namespaces,
-            lambda name, _: namespaces.get(name) is True,
+            lambda name, _: (found := namespaces.get(name)) is not None and found.terminating,
         )
         check(
             Problem.TOPOLOGY_LEVELS_CHANGED,

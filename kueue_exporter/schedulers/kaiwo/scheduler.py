@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from kueue_exporter.base.metrics import Family, Metric
 from kueue_exporter.core.scheduler import Finding, Scheduler
 from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.kube.namespaces import NAMESPACES, Namespaces, namespace_store
 from kueue_exporter.schedulers.kaiwo.advice import describe
 from kueue_exporter.schedulers.kaiwo.config import Config, Status
 from kueue_exporter.schedulers.kaiwo.drift import (
     FLAVORS,
-    NAMESPACES,
     PRIORITY_CLASSES,
     TOPOLOGIES,
     Inspection,
@@ -54,7 +54,10 @@ class Kaiwo(Scheduler):
     resources = (QUEUE_CONFIGS, FLAVORS, TOPOLOGIES, PRIORITY_CLASSES, NAMESPACES)
     metrics = (STATUS, STATUS_SINCE, FAILURES, MISSING, PROBLEMS)
 
-    def __init__(self, cluster_queues: AnyStore, local_queues: AnyStore) -> None:
+    def __init__(
+        self, cluster_queues: AnyStore, local_queues: AnyStore, namespaces: Namespaces | None = None
+    ) -> None:
+        self._namespaces = namespaces
         self._queues = (cluster_queues, local_queues)
         self._inspector: Inspector | None = None
         self.configs = ConfigHistory(on_health=self._follow_installation)
@@ -95,7 +98,7 @@ class Kaiwo(Scheduler):
         if not self.configs.installed:
             self._inspector = None
         elif self._inspector is None:
-            self._inspector = Inspector(*self._queues)
+            self._inspector = Inspector(*self._queues, self._namespaces or namespace_store())
 
     def _inspect(self) -> list[Inspection]:
         if self._inspector is None or not self.configs.listed:

@@ -4,7 +4,7 @@ import heapq
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -294,6 +294,24 @@ class WorkloadView(View):
 
     def fold(self, labelled: Labelled[T], limit: int) -> tuple[Labelled[T], int]:
         return fold_groups(labelled, limit, self.queues.local.get, self.queues.cluster.get)
+
+    def is_accelerator(self, resource: str) -> bool:
+        return "/" in resource and (resource in self._covered or not self.queues.cluster.listed)
+
+    def has_quota_for(self, resource: str) -> bool:
+        return resource in self._covered
+
+    def has_queue(self, name: str) -> bool:
+        return self.queues.cluster.get(name) is not None
+
+    def routes(self) -> Iterator[tuple[str, str, str]]:
+        for local in self.queues.local.records():
+            if queue := self.queues.cluster.get(local.cluster_queue):
+                yield from ((local.namespace, queue.name, quota.resource) for quota in queue.quotas)
+
+    @cached_property
+    def _covered(self) -> set[str]:
+        return {quota.resource for queue in self.queues.cluster.records() for quota in queue.quotas}
 
     @cached_property
     def _of_the_cluster(self) -> QueueState:

@@ -27,6 +27,11 @@ def queued_since(workload: Workload, conditions: Conditions) -> int:
     return requeued or parse_time(workload.metadata.creation_timestamp) or 0
 
 
+def requeued(conditions: Conditions) -> int | None:
+    condition = conditions.true.get("Requeued")
+    return changed_at(condition) if condition else None
+
+
 def evictions(workload: Workload, conditions: Conditions) -> tuple[tuple[str, int], ...]:
     status = workload.status
     if status.scheduling_stats.evictions:

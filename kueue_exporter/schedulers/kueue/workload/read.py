@@ -45,6 +45,7 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
         owners=tuple((each.kind, each.name) for each in owners) if len(owners) > 1 else (),
         priority=workload.spec.priority,
         queued_since=history.queued_since(workload, conditions),
+        requeued=history.requeued(conditions) if diagnosis.phase is ADMITTED else None,
         requests=requests,
         minimums=minimums,
         reservation=admission.reservation(workload, conditions) if diagnosis.phase is not PENDING else None,

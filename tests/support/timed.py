@@ -1,0 +1,52 @@
+"""An exporter on a clock that the test moves."""
+
+import time
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from kueue_exporter.base.steps import run_at_once
+from kueue_exporter.cli.wiring import make_exporter
+from kueue_exporter.core.settings import Settings
+from tests.support.kueue import KINDS, T0
+from tests.support.replay import feed, scrape_of
+
+
+class Timed:
+    def __init__(self, start):
+        self.now = start
+
+    def begin(self, objects, installed, settings):
+        self.exporter = make_exporter(Settings(**settings))
+        self.cluster = feed(self.exporter, objects, installed)
+        self.review()
+
+    def review(self):
+        run_at_once(self.exporter.review())
+
+    def apply(self, *objects, event="MODIFIED"):
+        for item in objects:
+            self.cluster.apply(event, item)
+
+    def wait(self, seconds):
+        """As in the daemon, a review soon follows a change."""
+        self.review()
+        self.now += seconds
+        self.review()
+
+    def scrape(self):
+        return scrape_of(self.exporter)
+
+
+@contextmanager
+def timed(objects=(), installed=KINDS, start=T0, **settings):
+    rig = Timed(start)
+    with (
+        patch.object(time, "time", lambda: rig.now),
+        patch.object(time, "monotonic", lambda: rig.now - start + 1),
+    ):
+        rig.begin(objects, installed, {"scrape_interval": 0} | settings)
+        yield rig
+
+
+def namespace(name, **labels):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
