@@ -18,7 +18,7 @@ route:
       repeat_interval: 4h
     - matchers: [severity = info]
       receiver: nobody
-    # Where alerts carry their namespace's team label.
+    # With --team-label.
     - matchers: [team =~ ".+"]
       receiver: team
       group_by: [cluster, team, alertname]

@@ -11,7 +11,7 @@ from kueue_exporter.demo.builders import TICK_SECONDS
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, MemoryCluster, key_of, kind_of
 from kueue_exporter.kube.informer.store import Key, WantedStores
 
-SETTINGS = Settings(timeouts=PodsReadyTimeouts(start=1800))
+SETTINGS = Settings(timeouts=PodsReadyTimeouts(start=1800), team_label="team")
 
 
 class DemoCluster:

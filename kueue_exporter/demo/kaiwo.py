@@ -34,7 +34,7 @@ def objects(started: int, tick: int) -> list[JsonObject]:
     namespaces = [*_FLAVOR_OF_QUEUE, *([_GUEST_NAMESPACE] if moment >= _NAMESPACE_CREATED else [])]
     return [
         _config(_CHANGES[changed], since),
-        *(_object("v1", "Namespace", name) for name in namespaces),
+        *map(_namespace, namespaces),
         *(
             _object(_KUEUE, "ResourceFlavor", name, spec={"nodeLabels": {"kaiwo/nodepool": name}})
             for name in _FLAVORS
@@ -46,6 +46,10 @@ def objects(started: int, tick: int) -> list[JsonObject]:
 
 def _object(api_version: str, kind: str, name: str, **fields: object) -> JsonObject:
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **fields}
+
+
+def _namespace(name: str) -> JsonObject:
+    return _object("v1", "Namespace", name, metadata={"name": name, "labels": {"team": name}})
 
 
 def _config(status: str, since: int) -> JsonObject:

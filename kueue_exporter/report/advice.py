@@ -128,7 +128,11 @@ ADVICE = {
     ),
     "Deactivated": (
         "Running jobs were deactivated",
-        "Look for a maximum execution time that is too short, and have jobs save checkpoints.",
+        "Have jobs save a checkpoint on SIGTERM, so that they go on from there when they are reactivated.",
+    ),
+    "DeactivatedDueToMaximumExecutionTimeExceeded": (
+        "Jobs ran past their maximum execution time",
+        "Have teams raise kueue.x-k8s.io/max-exec-time-seconds, or save checkpoints before it runs out.",
     ),
     "NodeFailures": (
         "Jobs were evicted from failed nodes",

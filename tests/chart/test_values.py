@@ -175,3 +175,14 @@ def test_config_maps_and_leases_are_granted_only_by_name():
 
     assert names("configmaps") == {"kueue-manager-config", "cluster-autoscaler-status"}
     assert names("leases") == {"c1f6bfd2.kueue.x-k8s.io", "renamed"}
+
+
+def test_a_team_label_is_passed_on_with_the_permission_that_it_needs():
+    def reads_namespaces(objects):
+        return any("namespaces" in rule["resources"] for rule in only(objects, "ClusterRole")["rules"])
+
+    values = {"teamLabel": "example.com/team", "accountingResources": ["cpu"], "kaiwo": {"enabled": False}}
+    objects = render(values)
+    flags = {"--team-label=example.com/team", "--accounting-resource=cpu", "--scrape-interval=30s"}
+    assert flags <= set(container_of(objects)["args"])
+    assert reads_namespaces(objects)

@@ -20,7 +20,11 @@ def test_it_shows_every_metric_and_stays_the_same_size():
         families = filter(None, exporter.collect())
         shown |= {family.metric for family in families if family.samples}
         sizes.add(len(list(exporter.view().store.records())))
-    assert shown == {*own.METRICS, *(metric for each in exporter.schedulers for metric in each.metrics)}
+    assert shown == {
+        *own.METRICS,
+        *own.ACCOUNTING_METRICS,
+        *(metric for each in exporter.schedulers for metric in each.metrics),
+    }
     assert len(sizes) == 1
     assert scrape_of(exporter).total("source_objects_skipped_total") == 0
 

@@ -82,6 +82,12 @@ DEPLOYMENTS = {
 }
 
 
+def _outside_the_weekend(start, end, amount):
+    """Nobody waits then."""
+    parts = (start, min(end, END - 2 * DAY), amount), (max(start, END - DAY / 2), end, amount)
+    return [part for part in parts if part[0] < part[1]]
+
+
 class Cumulative:
     """The integral of jobs given as (start, end, amount)."""
 
@@ -118,6 +124,8 @@ class Cluster:
             self.jobs[flow] = [
                 (at, at + rng.randrange(int(flow.longest)), rng.choice((1, 2, 8))) for at in starts
             ]
+            if flow.state == "waiting":
+                self.jobs[flow] = [part for job in self.jobs[flow] for part in _outside_the_weekend(*job)]
             if flow.state == "running":
                 waits = [(at, rng.expovariate(1 / (flow.longest / 60))) for at in starts]
                 self.waits.setdefault((flow.team, flow.cluster_queue), []).extend(waits)
