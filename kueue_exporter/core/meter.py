@@ -82,7 +82,7 @@ class Meter:
     def follow(self, old: Job | None, new: Job) -> None:
         """Note an admission or an eviction. `old` is the same object's last version."""
         now = new.diagnosis
-        if now.phase is ADMITTED and not now.evicting and (old is None or _is_new_admission(old, new)):
+        if now.phase is ADMITTED and (old is None or _is_new_admission(old, new)):
             self._admitted(old, new)
         elif old is not None and old.running_since is not None:
             if now.evicting or now.code is Code.PREEMPTED or (now.disruption and now.phase is PENDING):
@@ -97,7 +97,7 @@ class Meter:
         diagnosis, current = job.diagnosis, self._is_current()
         admitted = diagnosis.evidence.since
         never_ready = diagnosis.pods_not_ready and diagnosis.since == admitted
-        if (old is None or not current) and not never_ready:
+        if (old is None or not current) and not (never_ready or diagnosis.evicting):
             # Nobody saw it start, so take the earliest time at which it can have.
             job.running_since = admitted or diagnosis.since
         # Between two of its Pods, a PodGroup looks finished.
