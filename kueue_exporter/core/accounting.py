@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kueue_exporter.base.metrics import COUNT, OTHER, PAUSE, SUM, Collected, Metric, Sample
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
 from kueue_exporter.base.text import MAX_NAME_LENGTH
-from kueue_exporter.core.codes import Code, Trouble
+from kueue_exporter.core.codes import Code, Detail, Trouble
 from kueue_exporter.core.job import GroupKey
 from kueue_exporter.core.meter import IDLE, PREEMPTED, RUNNING, WAITING, Event, Meter, Reading, state_of
 from kueue_exporter.core.scheduler import View
@@ -53,8 +53,8 @@ _LOST = "evicted"
 _USUAL = (
     (RUNNING, ""),
     (WAITING, Code.NO_DECISION),
-    (WAITING, "quota_in_use"),
-    (IDLE, "pods_starting"),
+    (WAITING, Detail.QUOTA_IN_USE),
+    (IDLE, Detail.PODS_STARTING),
     (_LOST, PREEMPTED),
 )
 

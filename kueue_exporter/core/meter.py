@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
-from kueue_exporter.core.codes import ADMITTED, FINISHED, PENDING, Attention, Code
+from kueue_exporter.core.codes import ADMITTED, FINISHED, PENDING, Attention, Code, Detail
 from kueue_exporter.core.job import POD_GROUP, Amounts, GroupKey, Job
 from kueue_exporter.kube.informer.store import AnyStore
 
@@ -40,7 +40,7 @@ def state_of(key: GroupKey) -> str | None:
         return None
     if key.phase is PENDING:
         return None if key.attention is Attention.PAUSED or key.code in _INACTIVE else WAITING
-    pods_run = key.cause is None or key.detail == "readiness_miscounted"
+    pods_run = key.cause is None or key.detail is Detail.READINESS_MISCOUNTED
     return RUNNING if key.code is Code.ADMITTED and pods_run else IDLE
 
 

@@ -101,7 +101,7 @@ def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
     assert set(scrape.by(SECONDS, "team", "resource")) == {
         (t, GPU) for t in ("perception", "pretraining", "batch")
     }
-    assert scrape.total(SECONDS, cluster_queue="pretraining", reason="behind_waiting_head") > 0
+    assert scrape.total(SECONDS, cluster_queue="speech", reason="quota_in_use") > 0
 
 
 def state_from_scratch(item):
@@ -112,12 +112,11 @@ def state_from_scratch(item):
         if isinstance(conditions, list)
         else None
     )
-    if true is None or "Finished" in true:
+    if true is None or "Finished" in true or not item["spec"].get("active", True):
         return None
-    active = item["spec"].get("active", True)
     if "QuotaReserved" in true:
-        return "running" if "Admitted" in true and active and "Evicted" not in true else "idle"
-    return "waiting" if active else None
+        return "running" if "Admitted" in true and "Evicted" not in true else "idle"
+    return "waiting"
 
 
 # Queues that are never stopped, so that a state follows from the Workload alone.
