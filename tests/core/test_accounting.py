@@ -1,6 +1,5 @@
 """The counters of resource-seconds, evictions and waits."""
 
-import gzip
 import json
 import subprocess
 from collections import Counter
@@ -9,8 +8,10 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from kueue_exporter.base.times import parse_time
 from kueue_exporter.core.accounting import KEEP_SECONDS
 from kueue_exporter.kube.informer.memory import key_of, kind_of
+from kueue_exporter.report.advice import ADVICE
 from tests.schedulers.kai.builders import INSTALLED as KAI
 from tests.schedulers.kai.builders import pod_group
 from tests.support import histories
@@ -28,8 +29,8 @@ from tests.support.kueue import (
     resource_group,
     workload,
 )
-from tests.support.programs import DATA, program
-from tests.support.replay import load_json
+from tests.support.programs import program
+from tests.support.replay import events, load_json, snapshot
 from tests.support.timed import namespace, timed
 
 SECONDS, EVICTED, WAITS = "resource_seconds_total", "evicted_resource_seconds_total", "admission_wait_seconds"
@@ -53,10 +54,10 @@ def gpus_of(item):
     return int(item["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["resources"]["requests"][GPU])
 
 
-def deactivated_gpu_seconds(events, end):
+def deactivated_gpu_seconds(recorded, end):
     """Without quota and unfinished, by namespace, which in the recording is the queue's name."""
     seconds, inactive = Counter(), {}
-    for event in (event for event in events if event["object"]["kind"] == "Workload"):
+    for event in (event for event in recorded if event["object"]["kind"] == "Workload"):
         item, name = event["object"], key_of(event["object"])
         true = {
             each["type"] for each in item.get("status", {}).get("conditions", ()) if each["status"] == "True"
@@ -72,11 +73,10 @@ def deactivated_gpu_seconds(events, end):
 
 def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
     truth = load_json("recordings/busy-v0.19.2/truth.json")
+    recorded = events("busy-v0.19.2/events.jsonl.gz")
     with timed(start=truth["started_at"], team_label="team", scrape_interval=30) as rig:
         reviewed = 0
-        lines = gzip.decompress((DATA / "recordings/busy-v0.19.2/events.jsonl.gz").read_bytes()).splitlines()
-        events = [json.loads(line) for line in lines]
-        for event in events:
+        for event in recorded:
             rig.now = truth["started_at"] + event["t"]
             rig.apply(event["object"], event=event["type"])
             if event["t"] > reviewed + 1:
@@ -84,7 +84,7 @@ def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
                 rig.review()
         rig.wait(truth["started_at"] + truth["ends_at_t"] - rig.now)
         scrape = rig.scrape()
-    deactivated = deactivated_gpu_seconds(events, truth["ends_at_t"])
+    deactivated = deactivated_gpu_seconds(recorded, truth["ends_at_t"])
     for queue, right in truth["cluster_queues"].items():
         states = scrape.by(SECONDS, "state", cluster_queue=queue)
         found = [
@@ -199,6 +199,16 @@ def test_a_job_that_comes_and_goes_between_two_reviews_is_counted_in_each_state(
             1,
             7,
         )
+
+
+def test_idle_time_has_the_reason_that_pods_and_nodes_give_and_each_reason_has_advice():
+    objects = snapshot("ground-v0.12.3")
+    last = max(parse_time(item["metadata"]["creationTimestamp"]) for item in objects)
+    with timed(objects, start=last + 60) as rig:
+        rig.wait(10)
+        idle = {reason for state, reason in risen(rig, "state", "reason") if state == "idle"}
+        assert {"image_pull_failed", "nodes_fragmented"} < idle <= set(ADVICE)
+        assert risen(rig, "state")["running"] > 0
 
 
 def test_a_scrape_changes_nothing():
