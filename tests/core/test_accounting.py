@@ -79,7 +79,7 @@ def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
         for event in recorded:
             rig.now = truth["started_at"] + event["t"]
             rig.apply(event["object"], event=event["type"])
-            if event["t"] > reviewed + 1:
+            if event["t"] > reviewed + 5:
                 reviewed = event["t"]
                 rig.review()
         rig.wait(truth["started_at"] + truth["ends_at_t"] - rig.now)
