@@ -109,7 +109,7 @@ class _Waiter:
         needed: tuple[AnyStore, ...] = self.workloads, queues.local, queues.cluster, queues.cohorts
         if queues.select_namespaces:
             needed += (queues.namespace_labels,)
-        if self._last_seen or not self.workloads.listed:
+        if self._last_seen or not (self.workloads.listed and self._target.owner_kind):
             return needed
         # Only a job that has no Workload is worth these.
         cluster = self._kueue.cluster
@@ -163,6 +163,10 @@ class _Waiter:
                 self._end("action_needed", f"{job.subject} will not be admitted. {job.explanation.summary}")
                 return
 
+    def _still_looking_for_the_owner(self) -> bool:
+        no_workload = self._last_seen is None and self._target.owner_kind is not None
+        return no_workload and not all(store.attempted for store in self.stores())
+
     def _overdue(self, at_least: float = 0) -> bool:
         return time.monotonic() - self._started >= max(self._timeout, at_least)
 
@@ -176,7 +180,7 @@ class _Waiter:
                 self._fail(workloads.problem or "the list of Workloads did not arrive in time")
         elif self._refused_for() >= min(_REFUSED_SECONDS, self._timeout / 2) and workloads.problem:
             self._fail(workloads.problem)
-        elif self._overdue():
+        elif self._overdue(_FIRST_LOOK_SECONDS if self._still_looking_for_the_owner() else 0):
             self._end("timed_out", f"Timed out after {self._timeout:g} s. {self._why_still_waiting()}")
 
     def _refused_for(self) -> float:

@@ -108,9 +108,7 @@ def test_a_tenant_is_told_what_their_own_pods_say(cluster):
 @LATEST
 def test_wait_says_why_a_job_has_no_workload(cluster):
     result = run(
-        "wait", "job/bad-priority", "-n", "unqueued", "--timeout=5s", KUBECONFIG=str(cluster.kubeconfig)
+        "wait", "job/bad-priority", "-n", "unqueued", "--timeout=0", KUBECONFIG=str(cluster.kubeconfig)
     )
-    assert (result.returncode, "WorkloadPriorityClass urgnet, which does not exist" in result.stderr) == (
-        3,
-        True,
-    )
+    assert "WorkloadPriorityClass urgnet, which does not exist" in result.stderr
+    assert result.returncode == 3
