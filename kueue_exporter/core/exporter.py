@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from kueue_exporter import __version__
@@ -93,10 +93,15 @@ class Exporter:
         held = {namespace for store in stores for namespace, _ in store.names()}
         return held.union(*(store.health for store in stores)) - {""}
 
-    def faults(self, namespaces: Collection[str] | None, about: Sequence[Job] = ()) -> list[Fault]:
-        """The incidents, in no order and not yet in words."""
+    def faults(
+        self,
+        namespaces: Collection[str] | None,
+        about: Sequence[Job] = (),
+        views: Iterable[View] | None = None,
+    ) -> list[Fault]:
+        """The incidents, in no order and not yet in words. A caller that has `views` saves making them."""
         findings = (finding for scheduler in self.schedulers for finding in scheduler.findings())
-        return find_faults(self.views(), findings, Clock.now(), namespaces, about)
+        return find_faults(views or self.views(), findings, Clock.now(), namespaces, about)
 
     def unqueued(self, namespace: str | None = None) -> list[UnqueuedRow]:
         """Oldest first."""

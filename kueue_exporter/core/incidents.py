@@ -2,10 +2,10 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kueue_exporter.base.times import format_time
+from kueue_exporter.base.times import Clock, format_time
 from kueue_exporter.core.clocks import current_troubles
 from kueue_exporter.core.codes import ATTENTION_RANK, HOLDING_QUOTA, PENDING, Attention, Cause, Code, Trouble
 from kueue_exporter.core.job import GroupKey, Job, is_accelerator
@@ -61,6 +61,20 @@ class Fault:
     held_up: list[Sequence[Job]] = field(default_factory=list)
     # The quota that it keeps idle, by ClusterQueue and resource.
     held: dict[tuple[str, str], int] = field(default_factory=dict)
+    # Where it stands for a fault of each of these jobs, its subject being the worst off. See `each`.
+    alike: Sequence[Job] = ()
+
+    @property
+    def count(self) -> int:
+        return len(self.alike) or 1
+
+    def each(self, limit: int | None) -> list["Fault"]:
+        """The worst of those that it stands for, as they are now."""
+        if not self.alike or isinstance(self.about, Finding | Root):
+            return [self]
+        view, _, key = self.about
+        jobs = heapq.nsmallest(limit or self.count, self.alike, key=_order(key, self.trouble))
+        return [fault for job in jobs if (fault := _own_fault(view, key, job, Clock.now()))]
 
     @property
     def subject(self) -> Subject:
@@ -122,8 +136,13 @@ def find_faults(
 
 
 def worst_incidents(faults: list[Fault], limit: int | None) -> Incidents:
-    worst = heapq.nsmallest(len(faults) if limit is None else limit, faults, key=Fault.rank)
-    return Incidents(list(map(in_words, worst)), len(faults), sum(fault.is_own for fault in faults))
+    ranked, total = sorted(faults, key=Fault.rank), sum(fault.count for fault in faults)
+    own = sum(fault.count for fault in faults if fault.is_own)
+    candidates = [each for fault in ranked[:limit] for each in fault.each(limit)]
+    worst = sorted(candidates, key=Fault.rank)[:limit]
+    if limit is None or total <= limit:
+        total, own = len(worst), sum(fault.is_own for fault in worst)
+    return Incidents(list(map(in_words, worst)), total, own)
 
 
 class _Tracer:
@@ -141,11 +160,11 @@ class _Tracer:
     def trace(self, view: View, namespaces: Collection[str] | None) -> None:
         holders: list[Fault] = []
         others = []
-        for key, group in view.groups():
+        for key, group in view.present_groups:
             if (key.attention is Attention.NONE and not key.detail) or key.variant:
                 continue
             if root := view.root(key):
-                fault = self._root(_shared(root))
+                fault = self._roots.get((root.trouble, root.subject)) or self._root(_shared(root))
                 fault.victims[key.namespace] += len(group.jobs)
                 fault.held_up.append(group.jobs)
                 fault.idle += _idle(key, group.requests.items())
@@ -160,12 +179,32 @@ class _Tracer:
         )
         for _, (queue, resource), fault in sorted(amounts, key=lambda each: each[0]):
             largest[queue][resource] = fault
+        subjects = (fault.subject for fault in self.shared if fault.subject.kind == view.kind)
+        told = {view.store.get(subject.name, subject.namespace or "") for subject in subjects}
         for key, group in others:
             jobs = group.jobs
             if _waits_for_quota(key) and key.cluster_queue in largest:
                 jobs = [job for job in jobs if not self._waits_for_a_holder(job, largest[key.cluster_queue])]
             if namespaces is None or key.namespace in namespaces:
-                self.own += (own for _, own in self._own(view, key, jobs))
+                self.own += self._alike(view, key, [job for job in jobs if job not in told])
+
+    def _alike(self, view: View, key: GroupKey, jobs: list[Job]) -> Iterator[Fault]:
+        """One for all the jobs that the last review found in the same trouble. There may be 100,000."""
+        if self._about:
+            jobs = [job for job in jobs if job in self._about]
+        if self._about or not view.index.reviewed or _is_certain(key):
+            yield from (own for _, own in self._own(view, key, jobs))
+            return
+        by_trouble: defaultdict[Trouble | None, list[Job]] = defaultdict(list)
+        for job in jobs:
+            if job.clocks:
+                by_trouble[_worst_that_lasted(job.clocks, self._now)].append(job)
+        for trouble, alike in by_trouble.items():
+            if trouble:
+                order = _order(key, trouble)
+                worst = min(alike, key=order)
+                less_idle, since = order(worst)
+                yield Fault(trouble, key.attention, since, (view, worst, key), -less_idle, alike=alike)
 
     def _root(self, fault: Fault) -> Fault:
         known = self._roots.setdefault((fault.trouble, fault.subject), fault)
@@ -174,18 +213,15 @@ class _Tracer:
         return known
 
     def _own(self, view: View, key: GroupKey, jobs: list[Job]) -> Iterator[tuple[Job, Fault]]:
-        # Healthy jobs pass through pods_not_ready, but not with a detail that asks for attention.
-        certain = key.cause is Cause.PODS_NOT_READY and key.attention is not Attention.WAITING
+        certain = _is_certain(key)
         for job in jobs:
             # Most jobs merely wait, and the last review has said so.
             if view.index.reviewed and not (
                 certain or (job.clocks and _worst_that_lasted(job.clocks, self._now))
             ):
                 continue
-            clocks = current_troubles(view, job, key, self._now)
-            if trouble := next(iter(clocks), None) if certain else _worst_that_lasted(clocks, self._now):
-                about = view, job, key
-                yield job, Fault(trouble, key.attention, clocks[trouble], about, _idle(key, job.requests))
+            if fault := _own_fault(view, key, job, self._now):
+                yield job, fault
 
     def _trace_pods(self, view: View, job: Job, own: Fault) -> Fault:
         fault = own
@@ -216,6 +252,26 @@ class _Tracer:
         fault.held_up.append((job,))
         if job in self._about:
             self.asked.add(fault.subject)
+
+
+def _is_certain(key: GroupKey) -> bool:
+    """Healthy jobs pass through pods_not_ready, but not with a detail that asks for attention."""
+    return key.cause is Cause.PODS_NOT_READY and key.attention is not Attention.WAITING
+
+
+def _own_fault(view: View, key: GroupKey, job: Job, now: float) -> Fault | None:
+    clocks = current_troubles(view, job, key, now)
+    trouble = next(iter(clocks), None) if _is_certain(key) else _worst_that_lasted(clocks, now)
+    return trouble and Fault(
+        trouble, key.attention, clocks[trouble], (view, job, key), _idle(key, job.requests)
+    )
+
+
+def _order(key: GroupKey, trouble: Trouble) -> Callable[[Job], tuple[int, float]]:
+    """Of the jobs of one group in one trouble, as `Fault.rank` has it."""
+    if key.phase not in HOLDING_QUOTA:
+        return lambda job: (0, job.clocks[trouble] if job.clocks else 0)
+    return lambda job: (-_idle(key, job.requests), job.clocks[trouble] if job.clocks else 0)
 
 
 def _waits_for_quota(key: GroupKey) -> bool:

@@ -45,7 +45,7 @@ def find_page(
 def matching_groups(
     views: Iterable[View], filters: Mapping[str, Collection[str]]
 ) -> list[tuple[GroupKey, Group]]:
-    matching = [pair for view in views for pair in view.groups()]
+    matching = [pair for view in views for pair in view.present_groups]
     for label, allowed in filters.items():
         matching = [(key, group) for key, group in matching if (getattr(key, label) or "") in allowed]
     return matching

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from kueue_exporter.base.metrics import Collected, Metric
@@ -117,6 +118,11 @@ class View(ABC):
         """Several groups can have the same key."""
         known = (group for key, group in self.index.groups.items() if self.store.knows(key.namespace))
         return ((self.group_key(group), group) for group in known)
+
+    @cached_property
+    def present_groups(self) -> list[tuple[GroupKey, Group]]:
+        """`groups`, for an answer that goes through them several times."""
+        return list(self.groups())
 
     def key_of(self, job: Job) -> GroupKey:
         return self.group_key(self.index.group_of(job))

@@ -41,7 +41,9 @@ class Api:
             namespaces, limit = _namespaces_and_limit(request)
         except BadQuery as error:
             return _json({"error": str(error)}, up, 400)
-        incidents = worst_incidents(read_faults(self._exporter, request, namespaces), limit)
+        incidents = worst_incidents(
+            read_faults(self._exporter, request, namespaces, list(self._exporter.views())), limit
+        )
         response = _json({"incidents": incidents.worst}, up)
         response.headers["X-Total-Count"] = str(incidents.total)
         return response

@@ -95,12 +95,14 @@ def read_job(view: View | None, request: web.Request) -> Job | None:
     return view.store.get(name, namespace) if view and viewer_of(request).sees(namespace) else None
 
 
-def read_faults(exporter: Exporter, request: web.Request, namespaces: Collection[str] | None) -> list[Fault]:
+def read_faults(
+    exporter: Exporter, request: web.Request, namespaces: Collection[str] | None, views: Collection[View]
+) -> list[Fault]:
     """A tenant gets only those that touch their own jobs or queues: the rest can speak of anyone."""
-    faults, own = exporter.faults(namespaces), viewer_of(request).namespaces
+    faults, own = exporter.faults(namespaces, views=views), viewer_of(request).namespaces
     if own is None:
         return faults
-    queues = {key for view in exporter.views() for key in read_queues(view, request)}
+    queues = {key for view in views for key in read_queues(view, request)}
     return [
         fault
         for fault in faults

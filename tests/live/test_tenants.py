@@ -56,6 +56,8 @@ def exporter(cluster, tenants, chart):
     )
     arguments = *container_of(chart)["args"], "--log.level=debug"
     with Daemon(cluster.folder, *arguments, KUBECONFIG=str(kubeconfig)) as daemon:
+        pods = f"/api/v1/workloads/{tenants[0].namespace}/{tenants[0]['unscheduled']}"
+        eventually(lambda: tenants[1]["outsider"] in get(daemon, pods, ADMIN_TOKEN).text, 120, 1)
         yield daemon
         assert [
             t for t in (ADMIN_TOKEN, "wrong-", *(each.token for each in tenants)) if t in daemon.log
@@ -101,7 +103,7 @@ def test_no_name_of_one_tenant_is_in_any_answer_to_another(exporter, tenants):
             response = get(exporter, path, tenant.token)
             everything += (text := f"{response.text} {response.headers}")
             assert response.status_code in (200, 400, 403, 404), path
-            assert [names_in(text, other) for other in others] == [[], []], path
+            assert [names_in(text, other) for other in others] == [[], []], (path, text)
         own = {
             "head",
             "blocked",

@@ -27,7 +27,7 @@ async def job_page(exporter: Exporter, request: web.Request) -> Answer:
         return problem_page(404, f"The exporter sees no such {kind}. It may have been deleted.")
     subject = Subject(job.kind, job.namespace, job.name)
     # Those that it causes or suffers. Its own trouble is in its row already.
-    faults = [fault for fault in exporter.faults([job.namespace], [job]) if fault.victims]
+    faults = [fault for fault in exporter.faults([job.namespace], [job], [view]) if fault.victims]
     causes = [fault for fault in faults if fault.subject == subject]
     data = {
         "causes": [in_words(fault) for fault in causes],
@@ -41,7 +41,7 @@ async def job_page(exporter: Exporter, request: web.Request) -> Answer:
 
 def _victims(view: View, job: Job, causes: list[Fault]) -> dict[str, object]:
     """The jobs that it holds up, or that wait behind it."""
-    behind = (group.jobs for key, group in view.groups() if view.head(key) is job and not key.variant)
+    behind = (group.jobs for key, group in view.present_groups if view.head(key) is job and not key.variant)
     lists = chain(behind, *(fault.held_up for fault in causes))
     victims = {each: None for jobs in lists for each in jobs if each is not job}
     asked: Counter[str] = Counter()

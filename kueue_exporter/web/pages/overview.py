@@ -44,7 +44,7 @@ async def overview(exporter: Exporter, request: web.Request) -> Answer:
     for key, group in matching_groups(views.values(), whatever_attention):
         counts[key.attention] += len(group.jobs)
     namespaces = filters.get("namespace")
-    faults = read_faults(exporter, request, namespaces)
+    faults = read_faults(exporter, request, namespaces, views.values())
     if namespaces:
         faults = [fault for fault in faults if not _harms_only_others(fault, namespaces)]
     unqueued = [] if filters.keys() - {"namespace", "variant"} else read_unqueued(exporter, namespaces)
@@ -59,7 +59,7 @@ async def overview(exporter: Exporter, request: web.Request) -> Answer:
         "first_page": first_page,
         "next_page": page.next_page,
         "incidents": [in_words(fault) for fault in worst],
-        "faults": sum(fault.attention is not Attention.PAUSED for fault in faults),
+        "faults": sum(fault.count for fault in faults if fault.attention is not Attention.PAUSED),
         "left_out": [{"namespace": name, "count": count} for name, count in left_out.most_common()],
         "counts": [{"attention": attention, "count": counts[attention]} for attention in Attention],
         "listed": any(view.store.listed for view in views.values()),
@@ -85,12 +85,11 @@ def _in_turns(
     for fault in sorted(faults, key=Fault.rank):
         namespace = fault.namespace if namespaces is None or fault.namespace in namespaces else ""
         # What belongs to no namespace is the platform's, and has room of its own.
-        room = taken[""] < _INCIDENTS_SHOWN
+        room = _INCIDENTS_SHOWN - taken[""]
         if namespace:
-            room = taken[namespace] < most and len(worst) - taken[""] < _INCIDENTS_SHOWN
-        if room:
-            worst.append(fault)
-            taken[namespace] += 1
-        else:
-            left_out[namespace] += 1
-    return worst, left_out
+            room = min(most - taken[namespace], _INCIDENTS_SHOWN - len(worst) + taken[""])
+        chosen = fault.each(room) if room else []
+        worst += chosen
+        taken[namespace] += len(chosen)
+        left_out[namespace] += max(fault.count - room, 0)
+    return sorted(worst, key=Fault.rank), +left_out

@@ -54,12 +54,16 @@ async def queue_page(exporter: Exporter, request: web.Request) -> Answer:
     roots = {root.subject for key, _ in pending if (root := view.root(key))} | {
         Subject(queue.kind, None, name)
     }
-    faults = read_faults(exporter, request, viewer_of(request).among({key.namespace for key, _ in groups}))
+    faults = read_faults(
+        exporter, request, viewer_of(request).among({key.namespace for key, _ in groups}), [view]
+    )
     tree = _Tree(view, queues)
     data = {
         "queue": queue,
         "job_kind": kind,
-        "incidents": [in_words(fault) for fault in faults if fault.subject in roots][:_JOBS_SHOWN],
+        "incidents": [in_words(fault) for fault in faults if not fault.alike and fault.subject in roots][
+            :_JOBS_SHOWN
+        ],
         "bars": _bars(view.quotas(name)),
         "holders": [line_of(view, job) for job in heapq.nlargest(_JOBS_SHOWN, holding, key=_size)],
         "holding": len(holding),

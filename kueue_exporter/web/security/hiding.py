@@ -118,6 +118,12 @@ class _Hider:
     def _token(self, token: re.Match[str]) -> str:
         noun, first, second = token["noun"] or "", token["first"], token["second"]
         others = self._others
+        if (
+            token.string.startswith(("…", "-…", ".…", "/…"), token.end())
+            and first not in others.own_namespaces
+        ):
+            # Cut short, it could be the start of any name.
+            return noun + HIDDEN_NAME
         if second is None:
             return noun + self._word(first, bool(noun))
         if first in others.own_namespaces:

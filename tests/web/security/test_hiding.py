@@ -53,6 +53,7 @@ def as_tenant(app):
         ("job-secret-1 and job/llama in rival", "(hidden) and job/(hidden) in (another team)"),
         ("lent to theirs; path: /root/theirs", "lent to another queue; path: /root/another queue"),
         ("a/b/rival/llama", "a/b/a job of another team"),
+        ("held by job-secr… or by riv…", "held by (hidden)… or by (hidden)…"),
         (f"(UID: {UID})", "(UID: (hidden))"),
         (f"Workload ml/mine waits for the quota: 8 {GPU} of flavor a100 in team", None),
         ("cannot pull image library/ubuntu:24.04 for job/train", None),
