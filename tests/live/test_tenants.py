@@ -32,7 +32,13 @@ GRANTS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBi
 @pytest.fixture(scope="module")
 def tenants(cluster):
     cluster.install("kueue-v0.19.2", "kai", small=True)
-    found = populate(cluster.create, seed=7)
+
+    def create(item):
+        created = cluster.create(item)
+        # The server taints a new Node as not ready, and no controller here lifts that.
+        return cluster.patch(item, {"spec": {"taints": None}}) if item["kind"] == "Node" else created
+
+    found = populate(create, seed=7)
     for number, tenant in enumerate(found):
         tenant.token = cluster.create_account(f"user-{number}")
         cluster.allow_reading(f"user-{number}", ["workloads"], tenant.namespace)
@@ -45,6 +51,9 @@ def chart(cluster):
     cluster.create_namespace("kueue-system")
     for item in (item for kind in GRANTS for item in of_kind(objects, kind)):
         cluster.create(item)
+    binding = cluster.allow_reading("details", ["pods", "nodes", "events", "jobs"])
+    account = {"kind": "ServiceAccount", "name": "kueue-exporter", "namespace": "monitoring"}
+    cluster.patch(binding, {"subjects": [account]})
     return objects
 
 
