@@ -262,9 +262,9 @@ def _is_certain(key: GroupKey) -> bool:
 def _own_fault(view: View, key: GroupKey, job: Job, now: float) -> Fault | None:
     clocks = current_troubles(view, job, key, now)
     trouble = next(iter(clocks), None) if _is_certain(key) else _worst_that_lasted(clocks, now)
-    return trouble and Fault(
-        trouble, key.attention, clocks[trouble], (view, job, key), _idle(key, job.requests)
-    )
+    if trouble is None:
+        return None
+    return Fault(trouble, key.attention, clocks[trouble], (view, job, key), _idle(key, job.requests))
 
 
 def _order(key: GroupKey, trouble: Trouble) -> Callable[[Job], tuple[int, float]]:
