@@ -10,7 +10,7 @@ from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_namespace
 from kueue_exporter.core.codes import FINISHED, Code
 from kueue_exporter.core.job import POD_GROUP, Job
-from kueue_exporter.core.queries import Target, find_target
+from kueue_exporter.core.queries import AmbiguousName, Target, find_target
 from kueue_exporter.core.rows import Row, make_row
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
@@ -100,6 +100,7 @@ class _Waiter:
         self._fail_fast = fail_fast
         self._started = time.monotonic()
         self._last_seen: Row | None = None
+        self._named_directly = False
         self._gone_since: float | None = None
         self._refused_since: float | None = None
         self._troubled_since: float | None = None
@@ -109,9 +110,9 @@ class _Waiter:
         needed: tuple[AnyStore, ...] = self.workloads, queues.local, queues.cluster, queues.cohorts
         if queues.select_namespaces:
             needed += (queues.namespace_labels,)
-        if self._last_seen or not (self.workloads.listed and self._target.owner_kind):
+        if self._named_directly or self._target.job_kind or not self.workloads.listed:
             return needed
-        # Only a job that has no Workload is worth these.
+        # These are worth it only for a job that has no Workload, or that is named by a Pod or a higher owner.
         cluster = self._kueue.cluster
         return *needed, cluster.jobs, cluster.pods, cluster.priority_classes, self._kueue.priority_classes
 
@@ -129,7 +130,14 @@ class _Waiter:
         if self.result.done() or not self.workloads.listed:
             return
         now, view = time.monotonic(), self._kueue.view()
-        job = next(iter(find_target(view, self._target, self._namespace)), None)
+        try:
+            jobs = find_target(view, self._target, self._namespace)
+        except AmbiguousName as error:
+            self._fail(str(error))
+            return
+        # An owner with several Workloads is admitted once they all are.
+        job = min(jobs, key=lambda each: each.diagnosis.code is Code.ADMITTED, default=None)
+        self._named_directly = self._target.matches(job) if job else self._named_directly
         row = self._last_seen = make_row(view, job) if job else self._last_seen
         if row is None:
             self._look_for_the_owner()
@@ -143,7 +151,7 @@ class _Waiter:
         elif job is None or job.diagnosis.deleting:
             self._gone_since = self._gone_since or now
             if (
-                self._target.owner_kind is None
+                row.name == self._target.name
                 or now - self._gone_since >= _REPLACEMENT_SECONDS
                 or self._overdue()
             ):
@@ -159,12 +167,12 @@ class _Waiter:
 
     def _look_for_the_owner(self) -> None:
         for job in self._kueue.unqueued() if self._fail_fast else ():
-            if self._target.owner_kind and self._target.names(job.subject.kind, job.subject.name):
+            if not self._target.job_kind and self._target.names(job.subject.kind, job.subject.name):
                 self._end("action_needed", f"{job.subject} will not be admitted. {job.explanation.summary}")
                 return
 
     def _still_looking_for_the_owner(self) -> bool:
-        no_workload = self._last_seen is None and self._target.owner_kind is not None
+        no_workload = self._last_seen is None and not self._target.job_kind
         return no_workload and not all(store.attempted for store in self.stores())
 
     def _overdue(self, at_least: float = 0) -> bool:

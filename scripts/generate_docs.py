@@ -69,6 +69,7 @@ _TABLES: dict[str, Callable[[], str]] = {
     "codes": _codes,
     "serve flags": lambda: _flags("serve"),
     "explain flags": lambda: _flags("explain"),
+    "check flags": lambda: _flags("check"),
     "wait flags": lambda: _flags("wait"),
 }
 

@@ -3,6 +3,7 @@
 import click
 
 from kueue_exporter.base.text import printable
+from kueue_exporter.cli.completion import job_names, paths
 from kueue_exporter.cli.options import (
     NAMESPACE,
     TARGET,
@@ -15,7 +16,7 @@ from kueue_exporter.cli.options import (
 
 
 @click.command()
-@click.argument("name", type=TARGET, required=False)
+@click.argument("name", type=TARGET, required=False, shell_complete=job_names)
 @flag("--namespace", "-n", type=NAMESPACE, help="Default: that of the context, or every one in the files.")
 @flag("--all-namespaces", "-A", is_flag=True, help="Every namespace.")
 @flag("--all", variable="include_healthy", is_flag=True, help="Also running and finished Workloads.")
@@ -24,6 +25,7 @@ from kueue_exporter.cli.options import (
     "-f",
     metavar="FILE",
     multiple=True,
+    shell_complete=paths,
     help="Read a file or folder rather than a cluster. Repeatable; - is standard input.",
 )
 @flag("--at", type=TIME, help="With -f: when the files were saved. Default: now.")
@@ -48,8 +50,8 @@ def explain(
 ) -> None:
     """Say why jobs are not running.
 
-    NAME is a Workload's name, its owner as job/train, or podgroup/NAME. Without it, the incidents and a
-    table of all that need a look.
+    NAME is a job's name, a Workload, one of its Pods, or an owner such as job/train or deployment/serve.
+    Without it, the incidents and a table of all that need a look.
     """
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.base.times import Clock
@@ -62,7 +64,7 @@ def explain(
     timeouts = PodsReadyTimeouts(pods_ready_timeout, pods_ready_recovery_timeout)
     namespace = None if all_namespaces else namespace
     target = Target.parse(name) if name else None
-    about_a_job = target is not None and target.owner_kind in ("job", "jobs")
+    about_a_job = target is not None and not target.job_kind and target.owner_kind not in ("pod", "pods")
     settings = Settings(timeouts=timeouts, kueue_namespace=kueue_namespace, pods=pods, every_job=about_a_job)
     if at and not filename:
         raise click.UsageError("--at says when files were saved, so it needs -f.")

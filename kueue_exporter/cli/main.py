@@ -1,22 +1,32 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
+from typing import Any
+
 import click
 
 from kueue_exporter import __version__
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import printable
+from kueue_exporter.cli.check import check
+from kueue_exporter.cli.completion import completion
 from kueue_exporter.cli.demo import demo
 from kueue_exporter.cli.explain import explain
 from kueue_exporter.cli.report import report
 from kueue_exporter.cli.serve import serve
 from kueue_exporter.cli.wait import wait
 
+CONTEXT_SETTINGS: dict[str, Any] = {
+    "help_option_names": ["-h", "--help"],
+    "show_default": True,
+    "max_content_width": 110,
+}
 _OWN_FLAGS = ("--help", "-h", "--version")
 
 
 class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not args or (args[0].startswith("-") and args[0] not in _OWN_FLAGS):
+        # A shell that completes the first word has no arguments either.
+        if (args[0].startswith("-") and args[0] not in _OWN_FLAGS) if args else not ctx.resilient_parsing:
             args = self._with_command_first(args)
         return super().parse_args(ctx, args)
 
@@ -50,8 +60,8 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, demo, explain, wait, report],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+    commands=[serve, demo, explain, wait, check, report, completion],
+    context_settings=CONTEXT_SETTINGS,
 )
 @click.version_option(__version__, message="kueue-exporter %(version)s")
 def main() -> None:

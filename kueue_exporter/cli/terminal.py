@@ -9,6 +9,7 @@ from rich.text import Text
 
 from kueue_exporter.base.text import counted, printable, without_uids
 from kueue_exporter.base.times import Clock, format_age, parse_time
+from kueue_exporter.core.checks import CheckedJob
 from kueue_exporter.core.incidents import Incidents
 from kueue_exporter.core.job import WORKLOAD
 from kueue_exporter.core.rows import Holder, Row, UnqueuedRow
@@ -20,6 +21,10 @@ _STYLES = {
     "waiting": "blue",
     "paused": "magenta",
     "none": "green",
+    "fits_now": "green",
+    "waits": "blue",
+    "no_node_fits": "yellow",
+    "never": "bold red",
 }
 _GAP = "  "
 _FEWEST_INCIDENTS = 5
@@ -120,6 +125,17 @@ def print_details(rows: Sequence[Row]) -> None:
             pairs.append(("Pod", f"{pod.name}{where}: {pod.reason}"))
         pairs += [("Run", command) for command in row.commands]
         _print_pairs(console, [(Text(label, "dim"), _text(value)) for label, value in pairs])
+
+
+def print_checks(jobs: Sequence[CheckedJob]) -> None:
+    console = _console()
+    for index, job in enumerate(jobs):
+        title = _text(f"{job.kind} {job.namespace}/{job.name}  ", "bold")
+        console.print(Text("\n" if index else "") + title + Text(job.outcome, _STYLES[job.outcome]))
+        fields = {"Summary": job.summary, "Advice": job.advice, "Basis": job.start and job.start.basis}
+        _print_pairs(
+            console, [(Text(label, "dim"), _text(value)) for label, value in fields.items() if value]
+        )
 
 
 def _holder(holder: Holder) -> str:

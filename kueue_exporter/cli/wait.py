@@ -3,13 +3,14 @@
 import click
 
 from kueue_exporter.base.text import printable
+from kueue_exporter.cli.completion import job_names
 from kueue_exporter.cli.options import DURATION, NAMESPACE, TARGET, cluster_flags, flag, output_flag
 
 _EXIT_STATUS = {"admitted": 0, "timed_out": 3, "deleted": 4, "finished": 4, "action_needed": 4}
 
 
 @click.command()
-@click.argument("name", type=TARGET)
+@click.argument("name", type=TARGET, shell_complete=job_names)
 @flag("--namespace", "-n", type=NAMESPACE, help="Default: that of the kubeconfig's context.")
 @flag("--timeout", type=DURATION, default="30s", help="How long to wait. 0 looks once.")
 @flag("--fail-fast", is_flag=True, help="Give up once it has needed action, or fitted no flavor, for 5 s.")
@@ -27,11 +28,12 @@ def wait(
 ) -> None:
     """Wait until a Workload is admitted.
 
-    NAME is a Workload's name, or its owner as job/train. Exit status: 0 admitted, 1 could not look,
+    NAME is as for explain: train, job/train or one of its Pods. Exit status: 0 admitted, 1 could not look,
     3 timed out, 4 it will not be admitted.
     """
     import asyncio
     import gc
+    import sys
 
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.cli.json_output import print_json
@@ -40,11 +42,14 @@ def wait(
     configure_logs("error")
     # Collecting the imported modules at exit would add a tenth of a second to the answer.
     gc.freeze()
-    result = asyncio.run(
-        wait_for_admission(
-            name, namespace, timeout=timeout, fail_fast=fail_fast, kubeconfig=kubeconfig, context=context
-        )
+    waiting = wait_for_admission(
+        name, namespace, timeout=timeout, fail_fast=fail_fast, kubeconfig=kubeconfig, context=context
     )
+    if sys.stderr.isatty():
+        from kueue_exporter.cli.progress import with_progress
+
+        waiting = with_progress(waiting, name, namespace, kubeconfig, context)
+    result = asyncio.run(waiting)
     if output == "json":
         rows = [result.workload] if result.workload else []
         print_json({"outcome": result.outcome, "message": result.message, "workloads": rows})

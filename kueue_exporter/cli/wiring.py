@@ -1,20 +1,36 @@
 """The schedulers that the program knows."""
 
+from collections.abc import Sequence
+
+from kueue_exporter.base.times import Clock
+from kueue_exporter.core.checks import CheckedJob, UnjudgedJob
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.scheduler import Scheduler
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.namespaces import namespace_store
 from kueue_exporter.schedulers.kai.scheduler import Kai
 from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
+from kueue_exporter.schedulers.kueue.check.files import read_manifests as read_manifests
+from kueue_exporter.schedulers.kueue.check.judge import Judge
+from kueue_exporter.schedulers.kueue.check.manifests import Manifest
+from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
 
 
 def make_exporter(settings: Settings, kaiwo: bool = True, kai: bool = True) -> Exporter:
     namespaces = namespace_store()
-    kueue = Kueue(settings)
+    kueue = CheckingKueue(settings) if settings.checking else Kueue(settings)
     schedulers: list[Scheduler] = [kueue]
     if kaiwo:
         schedulers.append(Kaiwo(kueue.queues.cluster, kueue.queues.local, namespaces))
     if kai:
         schedulers.append(Kai(settings, kueue.cluster))
     return Exporter(settings, *schedulers, namespaces=namespaces)
+
+
+def check_manifests(
+    exporter: Exporter, manifests: Sequence[Manifest], namespace: str
+) -> list[CheckedJob | UnjudgedJob]:
+    """The exporter must have been made with `Settings.checking`."""
+    [kueue] = (each for each in exporter.schedulers if isinstance(each, CheckingKueue))
+    return list(Judge(kueue, Clock.now()).check(manifests, namespace))

@@ -32,6 +32,8 @@ class BatchJob(msgspec.Struct, gc=False):
     name: str
     created: int
     settings: JobSettings
+    # Kind and name of its controller, such as a CronJob.
+    owner: tuple[str, str] | None = None
 
     @property
     def needs_workload(self) -> bool:
@@ -53,7 +55,8 @@ def read_job(job: api.Job) -> BatchJob:
         or any(each.type in _ENDED and each.status == "True" for each in job.status.conditions),
     )
     created = parse_time(metadata.creation_timestamp) or 0
-    return BatchJob(shared(metadata.namespace), metadata.name, created, shared(settings))
+    owned_by = (shared(owner.kind), shared(owner.name)) if owner else None
+    return BatchJob(shared(metadata.namespace), metadata.name, created, shared(settings), owned_by)
 
 
 def read_queued_job(job: api.Job) -> BatchJob | None:

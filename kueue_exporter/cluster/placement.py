@@ -96,13 +96,13 @@ class _NodeAffinity(Wire, frozen=True):
     required_during_scheduling_ignored_during_execution: _NodeSelector = _NodeSelector()
 
 
-class _Affinity(Wire, frozen=True):
+class Affinity(Wire, frozen=True):
     node_affinity: _NodeAffinity = _NodeAffinity()
 
 
 class _Constraints(Wire, frozen=True):
     selector: dict[str, str] | None = None
-    affinity: _Affinity | None = None
+    affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] | None = None
 
 
@@ -118,9 +118,7 @@ def placement_of(spec: PodSpec) -> Placement:
 @cached_if_short
 def _placement(written: bytes) -> Placement:
     read = decode_leniently(written, _CONSTRAINTS)
-    required = (
-        read.affinity or _Affinity()
-    ).node_affinity.required_during_scheduling_ignored_during_execution
+    required = (read.affinity or Affinity()).node_affinity.required_during_scheduling_ignored_during_execution
     return Placement(
         tuple((read.selector or {}).items()), required.node_selector_terms, read.tolerations or ()
     )

@@ -1,6 +1,6 @@
 """All that is kept of a Workload or a PodGroup. Times are seconds since the epoch."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -10,8 +10,13 @@ WORKLOAD, POD_GROUP = "Workload", "PodGroup"
 JSON_KEYS = {WORKLOAD: "workloads", POD_GROUP: "pod_groups"}
 # Resource names with amounts in thousandths.
 Amounts = tuple[tuple[str, int], ...]
-# For each pod set of a pending job, the least with which it could start.
-Ask = tuple[Amounts, ...]
+
+
+class Ask(NamedTuple):
+    """What decides whether a pending job's quota is free."""
+
+    minimums: tuple[Amounts, ...]
+    placements: tuple[Any, ...]
 
 
 class FlavorResource(NamedTuple):
@@ -175,6 +180,8 @@ class Job(msgspec.Struct, eq=False, gc=False):
     requests: Amounts = ()
     # For each pod set, the least with which it could start. Only while it is pending.
     minimums: tuple[Amounts, ...] = ()
+    # Beside each of those, the Placement of its Pods. Empty where none says where it may run.
+    placements: tuple[Any, ...] = ()
     reservation: Reservation | None = None
     # The seconds for which it may still run, counted from its admission.
     time_limit: int | None = None
@@ -200,7 +207,7 @@ class Job(msgspec.Struct, eq=False, gc=False):
 
     @property
     def ask(self) -> Ask:
-        return self.minimums
+        return Ask(self.minimums, self.placements)
 
 
 class Holding(NamedTuple):

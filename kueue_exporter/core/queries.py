@@ -1,12 +1,14 @@
 """Finding jobs: by name or owner, or a page of them, worst and oldest first."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
-from kueue_exporter.base.text import check_target
+from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.base.text import check_target, some_of
 from kueue_exporter.core.codes import ATTENTION_RANK, FINISHED, Attention
 from kueue_exporter.core.index import Group
 from kueue_exporter.core.job import POD_GROUP, WORKLOAD, GroupKey, Job
@@ -15,9 +17,20 @@ from kueue_exporter.core.scheduler import View
 FILTERS = ("namespace", "cluster_queue", "code", "cause", "attention")
 NEEDS_A_LOOK = tuple(attention for attention in Attention if attention is not Attention.NONE)
 _JOB_KINDS = {
-    **dict.fromkeys(("", "workload", "workloads", "wl", "kwl"), WORKLOAD),
+    **dict.fromkeys(("workload", "workloads", "wl", "kwl"), WORKLOAD),
     **dict.fromkeys(("podgroup", "podgroups", "pg"), POD_GROUP),
 }
+_SHORT_NAMES = {
+    "po": "pod",
+    "deploy": "deployment",
+    "rs": "replicaset",
+    "sts": "statefulset",
+    "cj": "cronjob",
+}
+
+
+class AmbiguousName(ExporterError):
+    """Its message lists what the name can mean."""
 
 
 class Cursor(NamedTuple):
@@ -74,11 +87,11 @@ def _jobs_after(key: GroupKey, group: Group, after: Cursor) -> Iterator[tuple[Cu
 
 
 class Target(NamedTuple):
-    """A job's name, or its owner's kind and name."""
+    """A job's name, its owner's kind and name, or a bare name, which may be either."""
 
     owner_kind: str | None
     name: str
-    # The only kind of job that it can mean. None for an owner, which may have either.
+    # The only kind of job that it can mean. None for an owner or a bare name.
     job_kind: str | None = None
 
     @classmethod
@@ -86,33 +99,60 @@ class Target(NamedTuple):
         """Takes what kubectl prints and accepts: `train`, `job/train`, `jobs.batch/train`, `podgroup/x`."""
         kind, _, name = check_target(text).rpartition("/")
         kind = kind.partition(".")[0].lower()
-        return cls(None, name, _JOB_KINDS[kind]) if kind in _JOB_KINDS else cls(kind, name)
+        if kind in _JOB_KINDS:
+            return cls(None, name, _JOB_KINDS[kind])
+        return cls(_SHORT_NAMES.get(kind, kind) or None, name)
 
     def __str__(self) -> str:
         kind = "podgroup" if self.job_kind == POD_GROUP else self.owner_kind
         return f"{kind}/{self.name}" if kind else self.name
 
     def names(self, kind: str, name: str) -> bool:
-        """Whether it can mean this object, which has no job."""
+        """Whether it can mean this object, which is not itself a job."""
         return name == self.name and self.owner_kind in (None, kind.lower(), f"{kind.lower()}s")
 
+    def is_name_of(self, job: Job) -> bool:
+        return job.name == self.name and self.owner_kind is None and self.job_kind in (None, job.kind)
+
     def matches(self, job: Job) -> bool:
-        if self.owner_kind is None:
-            return (job.kind, job.name) == (self.job_kind, self.name)
-        owners = job.owners or ((job.owner_kind, job.owner_name),)
-        return any(
-            name == self.name and self.owner_kind in (kind.lower(), f"{kind.lower()}s")
-            for kind, name in owners
-        )
+        return self.is_name_of(job) or (not self.job_kind and any(self.names(*each) for each in _owners(job)))
 
 
 def find_target(view: View, target: Target, namespace: str | None) -> list[Job]:
-    """In each namespace that has one: the job of that name, or the owner's newest, unfinished if any."""
-    if target.owner_kind is None and namespace:
-        job = view.store.get(target.name, namespace)
-        return [job] if job and target.matches(job) else []
-    jobs = (job for job in view.store.records() if namespace in (None, job.namespace) and target.matches(job))
-    return list({job.namespace: job for job in sorted(jobs, key=_recency)}.values())
+    """In each namespace: the job of that name, else its owner's newest, else those of a relative."""
+    if namespace and (job := view.store.get(target.name, namespace)) and target.is_name_of(job):
+        return [job]
+    if namespace and target.job_kind:
+        return []
+    jobs = [job for job in view.store.records() if namespace in (None, job.namespace)]
+    found = {job.namespace: [job] for job in jobs if target.is_name_of(job)}
+    if not target.job_kind:
+        found = {each: owned[-1:] for each, owned in _named_by(target, jobs, _owners).items()} | found
+    if not (found or target.job_kind):
+        # A Deployment or a CronJob has several at a time.
+        for each, related in _named_by(target, jobs, view.relatives).items():
+            found[each] = [job for job in related if job.diagnosis.phase is not FINISHED] or related[-1:]
+    return [job for each in sorted(found) for job in found[each]]
+
+
+def _owners(job: Job) -> Iterable[tuple[str, str]]:
+    return job.owners or ((job.owner_kind, job.owner_name),)
+
+
+def _named_by(
+    target: Target, jobs: list[Job], names_of: Callable[[Job], Iterable[tuple[str, str]]]
+) -> dict[str, list[Job]]:
+    """By namespace, with the newest unfinished last."""
+    found: defaultdict[str, defaultdict[str, dict[Job, None]]] = defaultdict(lambda: defaultdict(dict))
+    for job in jobs:
+        for kind, name in names_of(job):
+            if target.names(kind, name):
+                found[job.namespace][kind][job] = None
+    for namespace, by_kind in found.items():
+        if len({frozenset(named) for named in by_kind.values()}) > 1:
+            meanings = some_of(f"{kind.lower()}/{target.name}" for kind in by_kind)
+            raise AmbiguousName(f"{target} is ambiguous in namespace {namespace}; name one of {meanings}")
+    return {each: sorted(next(iter(by_kind.values())), key=_recency) for each, by_kind in found.items()}
 
 
 def _recency(job: Job) -> tuple[bool, int, str]:

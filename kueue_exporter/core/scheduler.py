@@ -194,6 +194,10 @@ class View(ABC):
         """The job that these wait behind, where that is their cause."""
         return None
 
+    def relatives(self, job: Job) -> Iterable[tuple[str, str]]:
+        """Kinds and names that lead to it besides its owner's: its Pods, and the owners further up."""
+        return ()
+
     def holders(self, job: Job) -> Sequence[Holding] | None:
         """Of the resource that it waits for, largest first. None if it waits for none."""
         return None

@@ -25,6 +25,8 @@ class Settings:
     pod_namespaces: tuple[str, ...] = ()
     # Also hold the Jobs that need no Workload, so as to say why one of them has none.
     every_job: bool = False
+    # The namespaces of the manifests that `check` was given.
+    checking: tuple[str, ...] = ()
     max_groups: int = 10000
     max_named_workloads: int = 1000
     team_label: str = ""

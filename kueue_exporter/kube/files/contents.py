@@ -26,7 +26,10 @@ class _Around(NamedTuple):
 
 
 class Contents:
-    def __init__(self, documents: Iterable[Document], wanted: Collection[Kind]) -> None:
+    def __init__(self, documents: Iterable[Document], wanted: Collection[Kind], keep_all: bool) -> None:
+        # With `keep_all`, the objects of any kind in their order, in place of `changes`.
+        self.every_object: list[JsonObject] = []
+        self._keep_all = keep_all
         # The last word on each object; None where that is its deletion.
         self.changes: dict[tuple[Kind, Key], JsonObject | None] = {}
         # By their wording, so that each is told once, with its first line.
@@ -99,7 +102,10 @@ class Contents:
         api_version, name = _text(item, "apiVersion", around.api_version), _text(item, "kind", around.kind)
         kind = _kind(api_version, name)
         self.last = None
-        if kind in self._wanted:
+        misspelt = kind not in self._wanted and self._misspelt(api_version, name)
+        if self._keep_all and name and api_version and not misspelt:
+            self.every_object.append(settle(item) | {"apiVersion": api_version, "kind": name})
+        elif kind in self._wanted and not self._keep_all:
             self.last = item = settle(item) | {"apiVersion": api_version, "kind": name}
             if _text(item.get("metadata"), "name"):
                 self.changes[kind, key_of(item)] = None if around.deleted else item
@@ -107,8 +113,8 @@ class Contents:
                 self._doubt(f"skipped an object of kind {name} that has no metadata.name")
         elif name in self._wanted_names and not api_version:
             self._doubt(f"skipped an object of kind {name} that has no apiVersion")
-        elif meant := self._misspelt(api_version, name):
-            self._doubt(f"skipped an object whose kind ({meant}?) or apiVersion is misspelt")
+        elif misspelt:
+            self._doubt(f"skipped an object whose kind ({misspelt}?) or apiVersion is misspelt")
         elif name in self._wanted_names:
             self._namesakes.add(name)
         elif name:
@@ -126,14 +132,16 @@ class Contents:
         self.doubts.setdefault(doubt, FileProblem(doubt, self._line))
 
 
-def read_contents(text: str, wanted: Collection[Kind], allowance: Allowance) -> Contents:
+def read_contents(
+    text: str, wanted: Collection[Kind], allowance: Allowance, keep_all: bool = False
+) -> Contents:
     text = without_surroundings(text)
     if starts_as_json(text):
         try:
-            return Contents(json_documents(text), wanted)
+            return Contents(json_documents(text), wanted, keep_all)
         except YamlAfterAll:
             pass
-    contents = Contents(yaml_documents(text, allowance), wanted)
+    contents = Contents(yaml_documents(text, allowance), wanted, keep_all)
     if contents.last and ends_inside_a_condition(contents.last):
         raise FileProblem(
             "the last condition is not whole; the file may have been cut short", text.count("\n") + 1

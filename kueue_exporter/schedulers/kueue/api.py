@@ -176,6 +176,15 @@ class LabelSelector(Wire, frozen=True):
         return exact and all(each.holds(labels) for each in self.match_expressions)
 
 
+class CheckRule(Wire, frozen=True):
+    name: str = ""
+    on_flavors: tuple[str, ...] = ()
+
+
+class ChecksStrategy(Wire, frozen=True):
+    admission_checks: tuple[CheckRule, ...] = ()
+
+
 class ClusterQueueSpec(Wire, frozen=True):
     namespace_selector: LabelSelector | None = None
     cohort: str = ""  # v1beta1
@@ -185,6 +194,8 @@ class ClusterQueueSpec(Wire, frozen=True):
     resource_groups: tuple[ResourceGroup, ...] = ()
     admission_scope: AdmissionScope = AdmissionScope()
     preemption: Preemption = Preemption()
+    admission_checks: tuple[str, ...] = ()  # v1beta1
+    admission_checks_strategy: ChecksStrategy = ChecksStrategy()
 
 
 class ResourceUsage(Wire, frozen=True):

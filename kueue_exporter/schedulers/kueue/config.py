@@ -42,10 +42,26 @@ class _LeaderElection(Wire, frozen=True):
     resource_namespace: str = ""
 
 
+class _Integrations(Wire, frozen=True):
+    frameworks: tuple[str, ...] = ()
+
+
+class _Transformation(Wire, frozen=True):
+    input: str = ""
+
+
+class _Resources(Wire, frozen=True):
+    exclude_resource_prefixes: tuple[str, ...] = ()
+    transformations: tuple[_Transformation, ...] = ()
+    quota_check_strategy: str = ""
+
+
 class _Configuration(Wire, frozen=True):
     api_version: str = ""
     wait_for_pods_ready: _WaitForPodsReady = _WaitForPodsReady()
     leader_election: _LeaderElection = _LeaderElection()
+    integrations: _Integrations = _Integrations()
+    resources: _Resources = _Resources()
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,10 @@ class Config:
     leader_elect: bool = True
     lease_name: str = ""
     lease_namespace: str = ""
+    frameworks: frozenset[str] = frozenset()
+    excluded_resource_prefixes: tuple[str, ...] = ()
+    transformed_resources: frozenset[str] = frozenset()
+    ignores_undeclared_resources: bool = False
 
 
 def with_config(diagnosis: Diagnosis, config: Config, flags: PodsReadyTimeouts) -> Diagnosis:
@@ -101,6 +121,10 @@ def read_config(config_map: ConfigMap) -> Config:
         election.resource_name,
         # It becomes part of a request's path.
         election.resource_namespace if NAMESPACE_NAME.fullmatch(election.resource_namespace) else "",
+        frameworks=frozenset(read.integrations.frameworks),
+        excluded_resource_prefixes=read.resources.exclude_resource_prefixes,
+        transformed_resources=frozenset(each.input for each in read.resources.transformations),
+        ignores_undeclared_resources=read.resources.quota_check_strategy == "IgnoreUndeclared",
     )
 
 

@@ -3,42 +3,19 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-import msgspec
-
 from kueue_exporter.base.text import shell_command
-from kueue_exporter.cluster.api import Taint
 from kueue_exporter.cluster.fit_advice import amount_of
 from kueue_exporter.cluster.nodes import NodeState
-from kueue_exporter.cluster.placement import Placement, Toleration
 from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core.codes import Trouble
 from kueue_exporter.core.scheduler import Explanation, Root, Subject
 from kueue_exporter.kube.informer.store import Need, Store
-from kueue_exporter.kube.meta import Object, Wire
 from kueue_exporter.schedulers.kueue import api
+from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, ResourceFlavor, read_flavor
 from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
 
 # A flavor's name and a resource.
 Pool = tuple[str, str]
-
-
-class _FlavorSpec(Wire, frozen=True):
-    node_labels: dict[str, str] = msgspec.field(default_factory=dict)
-    node_taints: tuple[Taint, ...] = ()
-    tolerations: tuple[Toleration, ...] = ()
-    topology_name: str = ""
-
-
-class ResourceFlavor(Object, frozen=True):
-    spec: _FlavorSpec = msgspec.field(default_factory=_FlavorSpec)
-
-
-class Flavor(NamedTuple):
-    name: str
-    # What Kueue adds to the Pods that it admits.
-    placement: Placement
-    taints: tuple[Taint, ...]
-    topology: str
 
 
 class Excess(NamedTuple):
@@ -52,12 +29,6 @@ class Excess(NamedTuple):
             f"{amount_of(self.resource, self.reserved)} of flavor {self.flavor} are reserved, "
             f"and its usable nodes offer {amount_of(self.resource, self.usable).partition(' ')[0]}"
         )
-
-
-def read_flavor(flavor: ResourceFlavor) -> Flavor:
-    spec = flavor.spec
-    placement = Placement(tuple(spec.node_labels.items()), (), spec.tolerations)
-    return Flavor(flavor.metadata.name, placement, spec.node_taints, spec.topology_name)
 
 
 class Hardware:

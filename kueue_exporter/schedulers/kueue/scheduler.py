@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import ClassVar
 
 from kueue_exporter.base.metrics import Collected
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps, run_at_once
@@ -16,7 +17,7 @@ from kueue_exporter.core.settings import KUEUE_NAMESPACE, Settings
 from kueue_exporter.kube.informer.store import AnyStore, Changes, Key, Need, Store
 from kueue_exporter.kube.meta import Object
 from kueue_exporter.kube.namespaces import NAMESPACES
-from kueue_exporter.kube.resource import Scope
+from kueue_exporter.kube.resource import Resource, Scope
 from kueue_exporter.schedulers.kueue import api, config, health, pod_metrics, queue_metrics, workload_metrics
 from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
@@ -31,7 +32,7 @@ class Kueue(Scheduler):
     """With `on_workload`, Workloads change one at a time, and it gets each. It gets None for a whole list."""
 
     title = "Kueue"
-    resources = (
+    resources: ClassVar[tuple[Resource, ...]] = (
         api.WORKLOADS,
         api.LOCAL_QUEUES,
         api.CLUSTER_QUEUES,
@@ -73,7 +74,7 @@ class Kueue(Scheduler):
             self.cluster, self.workloads, self.queues.local, self.priority_classes
         )
         self.config = config.Config()
-        self._config_maps = self._config_map_in(settings.kueue_namespace)
+        self.config_maps = self._config_map_in(settings.kueue_namespace)
         self.topologies = Topologies(self.cluster, self.pods.hardware, self.queues)
         self.backlog.twins.place = self.topologies.place
 
@@ -81,7 +82,7 @@ class Kueue(Scheduler):
         queues = self.queues
         yield from (self.workloads, queues.local, queues.cluster, queues.cohorts, queues.checks)
         if self.workloads.installed:
-            yield from (*self.controller.stores(), self._config_maps)
+            yield from (*self.controller.stores(), self.config_maps)
         if queues.select_namespaces:
             yield queues.namespace_labels
         # Files may hold a Job and its queue, and no Workload at all.
@@ -198,9 +199,9 @@ class Kueue(Scheduler):
         )
 
     def _kueue_found_in(self, namespace: str) -> None:
-        maps = self._config_maps
+        maps = self.config_maps
         if maps.scope.namespaces != (namespace,) and next(maps.records(), None) is None:
-            self._config_maps = self._config_map_in(namespace)
+            self.config_maps = self._config_map_in(namespace)
 
     def _config_changed(self, changes: Changes[config.Config], _first_list: bool) -> None:
         before, self.config = self.config, changes[-1][1] or config.Config()

@@ -20,7 +20,8 @@ from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.informer.store import Need, Store
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.schedulers.kueue import api
-from kueue_exporter.schedulers.kueue.hardware import Flavor, Hardware
+from kueue_exporter.schedulers.kueue.hardware import Hardware
+from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.queues.twins import Placing
 from kueue_exporter.schedulers.kueue.workload.flavor_messages import maximums

@@ -112,7 +112,7 @@ class UnqueuedJobs:
 
     def why_no_workload(self, kind: str, name: str, namespace: str | None) -> str | None:
         """Also of one that is too young to be reported. `kind` is as kubectl takes it."""
-        kind = kind.removesuffix("s").capitalize()
+        kind = kind.removesuffix("s").capitalize() or "Job"
         for job in self.find(math.inf):
             if (job.subject.kind, job.subject.name) == (kind, name) and namespace in (
                 None,

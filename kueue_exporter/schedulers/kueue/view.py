@@ -43,6 +43,7 @@ from kueue_exporter.schedulers.kueue.queues.strict_fifo import (
     queue_order,
 )
 from kueue_exporter.schedulers.kueue.queues.usage import FOR_QUOTA, QuotaUsage, waits_for_quota
+from kueue_exporter.schedulers.kueue.relatives import relatives
 from kueue_exporter.schedulers.kueue.start.snapshot import Snapshots
 
 _BEHIND_A_HEAD = (Cause.BEHIND_BLOCKED_HEAD, Cause.BEHIND_WAITING_HEAD)
@@ -61,11 +62,11 @@ class WorkloadView(View):
         self._controller = controller
         self._pods = pods
         self._orders: dict[str, list[Order]] = {}
-        self.usage = QuotaUsage(backlog)
+        self.usage = QuotaUsage(backlog, pods.hardware.flavors.get)
         self._snapshots: dict[float, Snapshots] = {}
         self._kueue_is_down = controller.down_since() is not None
         self.heads = {
-            name: Head(jobs[0], backlog.group_of(jobs[0]).key, self._order_is_known(name))
+            name: Head(jobs[0], backlog.group_of(jobs[0]).key, self.order_is_known(name))
             for name, jobs in backlog.strict_queues.items()
         }
 
@@ -122,7 +123,7 @@ class WorkloadView(View):
     def position(self, job: Job) -> int | None:
         key = self.index.group_of(job).key
         name = key.cluster_queue
-        if not key.strategy or not self._order_is_known(name):
+        if not key.strategy or not self.order_is_known(name):
             return None
         if name in self._backlog.strict_queues:
             return self._backlog.strict_queues[name].bisect_left(job) + 1
@@ -199,11 +200,23 @@ class WorkloadView(View):
             self._snapshots[now] = Snapshots(self._backlog, self.usage, self.groups(), now)
         return self._snapshots[now].outlook(job, key.cluster_queue)
 
+    def relatives(self, job: Job) -> Iterable[tuple[str, str]]:
+        return relatives(self._pods.cluster, job)
+
+    def queued_in(self, cluster_queue: str) -> Iterator[Job]:
+        return (job for group in self._queued.get(cluster_queue, ()) for job in group.jobs)
+
+    def why_nothing_is_admitted(self) -> str:
+        if self._kueue_is_down:
+            return "Kueue's controller is down"
+        blocked = any(key.code is Code.WAITING_FOR_PODS_READY for key in self.index.groups)
+        return "Kueue admits nothing until the Pods of another Workload are ready" if blocked else ""
+
     def why_no_estimate(self, cluster_queue: str) -> str:
         queue = self.queues.cluster.get(cluster_queue)
         if queue and queue.usage_based:
             return "admission fair sharing decides the order of its queue"
-        if not self._order_is_known(cluster_queue):
+        if not self.order_is_known(cluster_queue):
             return "not all of its queue can be seen"
         if self._controller_down and not self._controller_down.premature:
             return "Kueue's controller is down"
@@ -289,7 +302,7 @@ class WorkloadView(View):
         return named | super().queues_used_by(namespaces)
 
     def first_in_queue(self, queue: str, limit: int) -> list[Job]:
-        groups = self._queued.get(queue, ()) if self._order_is_known(queue) else ()
+        groups = self._queued.get(queue, ()) if self.order_is_known(queue) else ()
         return heapq.nsmallest(limit, (job for group in groups for job in group.jobs), key=queue_order)
 
     def fold(self, labelled: Labelled[T], limit: int) -> tuple[Labelled[T], int]:
@@ -360,7 +373,7 @@ class WorkloadView(View):
         queue = self.queues.cluster.get(name)
         return queue.edited if queue and not queue.cohort else self._cohort_edited
 
-    def _order_is_known(self, name: str) -> bool:
+    def order_is_known(self, name: str) -> bool:
         queue, scope = self.queues.cluster.get(name), self.store.scope
         return not (scope.namespaces or scope.label_selector) and queue is not None and not queue.usage_based
 

@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from kueue_exporter.base.text import NAMESPACE_NAME
+from kueue_exporter.cluster.placement import Affinity, Toleration
 from kueue_exporter.kube.informer.decoding import without_nulls
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, kind_of
 from kueue_exporter.kube.meta import Wire
@@ -14,6 +16,7 @@ from kueue_exporter.kube.quantity import Quantity, parse_quantity
 PREFIX = "kueue.x-k8s.io/"
 QUEUE_LABEL = f"{PREFIX}queue-name"
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
+_MISPLACED = frozenset({"resource", "Resources", "requests", "limits"})
 _Spec = TypeVar("_Spec")
 
 
@@ -51,8 +54,8 @@ class PodSpec(Wire, frozen=True, omit_defaults=True):
     resources: Requirements | None = None
     overhead: dict[str, Quantity] | None = None
     node_selector: dict[str, str] | None = None
-    affinity: JsonObject | None = None
-    tolerations: tuple[JsonObject, ...] = ()
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
     priority_class_name: str = ""
     runtime_class_name: str = ""
     resource_claims: tuple[Any, ...] = ()
@@ -274,6 +277,8 @@ def read_manifest(item: JsonObject) -> Manifest | None:
     item, kind = without_nulls(item), kind_of(item)
     metadata = _field(item, "metadata", Metadata)
     labels = metadata.labels
+    if metadata.namespace and not NAMESPACE_NAME.fullmatch(metadata.namespace):
+        raise BrokenManifest("metadata.namespace is not the name of a namespace")
     job = Manifest(
         kind[1], metadata, (), labels.get(QUEUE_LABEL, ""), labels.get(f"{PREFIX}priority-class", "")
     )
@@ -281,9 +286,25 @@ def read_manifest(item: JsonObject) -> Manifest | None:
         known = ", ".join(name for _, name in KINDS)
         unknown = f"the kind {kind[1]} of {item.get('apiVersion')} is none of {known}"
         return replace(job, unknown=unknown) if job.local_queue or _has_containers(item.get("spec")) else None
+    _check_containers(item.get("spec"))
     job = _READERS[kind](job, item)
     named = (each.template.spec.priority_class_name for each in job.pod_sets if job.priority is None)
     return replace(job, priority_class=job.priority_class or next(filter(None, named), ""))
+
+
+def _check_containers(value: Any) -> None:
+    """With its requests in the wrong place, a job would read as one that asks for nothing."""
+    for key, inner in (
+        value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
+    ):
+        if key in ("containers", "initContainers") and isinstance(inner, list):
+            for field in (
+                field for each in inner if isinstance(each, dict) for field in _MISPLACED & each.keys()
+            ):
+                raise BrokenManifest(
+                    f"{key}: unknown field `{field}`; requests and limits go under `resources`"
+                )
+        _check_containers(inner)
 
 
 def _has_containers(value: Any) -> bool:

@@ -68,6 +68,7 @@ class ClusterQueue:
     pending: int | None = field(default=None, compare=False)
     # None matches no namespace.
     namespace_selector: api.LabelSelector | None = None
+    admission_checks: tuple[api.CheckRule, ...] = ()
 
     @property
     def stopped(self) -> bool:
@@ -155,6 +156,10 @@ def read_cluster_queue(queue: api.ClusterQueue) -> ClusterQueue:
         edited=_edited(queue.metadata),
         pending=queue.status.pending_workloads,
         namespace_selector=spec.namespace_selector,
+        admission_checks=(
+            *map(api.CheckRule, spec.admission_checks),
+            *spec.admission_checks_strategy.admission_checks,
+        ),
     )
 
 

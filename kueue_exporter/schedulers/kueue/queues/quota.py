@@ -176,6 +176,20 @@ def find_shortage(node: QuotaNode, demand: Demand) -> Shortage | None:
     return Shortage(*worst, taken[worst], max(node.available(worst), 0), lent)
 
 
+def within_nominal(node: QuotaNode, usage: Usage) -> bool:
+    return all(node.usage[where] + amount <= node.nominal(where) for where, amount in usage)
+
+
+def kept_for_head(node: QuotaNode, demand: Demand) -> tuple[Usage, bool]:
+    """What Kueue keeps from the cohort for a waiting StrictFIFO head, and whether that is borrowed."""
+    own = [
+        next((c for c in choices if all(amount <= node.nominal(w) for w, amount in c)), None)
+        for choices in demand
+    ]
+    asked = tuple(part for choice in own for part in choice or ()) if all(own) else ()
+    return asked, not within_nominal(node, asked)
+
+
 def _distance(node: QuotaNode, choice: Usage, taken: Mapping[FlavorResource, int]) -> float:
     """The largest share of a request that is missing."""
     return max(max(taken[where] + amount - node.available(where), 0) / amount for where, amount in choice)

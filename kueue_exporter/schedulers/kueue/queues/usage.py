@@ -3,14 +3,16 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
-from itertools import chain
+from functools import cache, cached_property, partial
+from itertools import chain, zip_longest
 
+from kueue_exporter.cluster.placement import Placement
 from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code
 from kueue_exporter.core.index import Group
 from kueue_exporter.core.job import Ask, FlavorResource, GroupKey, Holding, Job, Usage
 from kueue_exporter.schedulers.kueue.queues import quota
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
+from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, why_not_eligible
 from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, Shortage
 
@@ -42,7 +44,9 @@ def usage_of(job: Job, queue: ClusterQueue) -> Usage:
 class QuotaUsage:
     """Each tree of cohorts is worked out when it is first asked about."""
 
-    def __init__(self, backlog: Backlog) -> None:
+    def __init__(self, backlog: Backlog, find_flavor: Callable[[str], Flavor | None]) -> None:
+        self._find_flavor = find_flavor
+        self._demands: dict[str, Callable[[Ask], Demand]] = {}
         self._backlog = backlog
         self._queues = backlog.queues
         self._nodes: dict[str, QuotaNode | None] = {}
@@ -59,8 +63,13 @@ class QuotaUsage:
 
     def demands(self, name: str) -> Callable[[Ask], Demand]:
         """What a Workload would use of that ClusterQueue. The function outlasts the view."""
-        node = self.node(name)
-        return cache(lambda ask: quota.demand_of(node, ((each, frozenset()) for each in ask)) if node else ())
+        if name not in self._demands:
+            node = self.node(name) or QuotaNode(name)
+            names = dict.fromkeys(where.flavor for where in node.quotas)
+            self._demands[name] = cache(
+                partial(_demand, node, list(filter(None, map(self._find_flavor, names))))
+            )
+        return self._demands[name]
 
     def shortage(self, name: str, ask: Ask) -> Shortage | None:
         """What it lacks, or else what more Workloads wait for than is free."""
@@ -143,6 +152,17 @@ class QuotaUsage:
             if key.phase in HOLDING_QUOTA and key.code not in _DEACTIVATED:
                 groups[key.cluster_queue].append(group)
         return groups
+
+
+def _demand(node: QuotaNode, flavors: list[Flavor], ask: Ask) -> Demand:
+    pod_sets = (
+        (
+            amounts,
+            frozenset(each.name for each in flavors if why_not_eligible(each, placement or Placement())),
+        )
+        for amounts, placement in zip_longest(ask.minimums, ask.placements[: len(ask.minimums)])
+    )
+    return quota.demand_of(node, pod_sets)
 
 
 def _preemption_order(job: Job) -> tuple[int, int, str, str]:

@@ -8,7 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from kueue_exporter.core.job import Usage
-from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, assign_flavors
+from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, assign_flavors, within_nominal
 from kueue_exporter.schedulers.kueue.start.run_times import RunTimes, Traits
 
 
@@ -159,7 +159,7 @@ class Replay:
             if usage is None:
                 usage, victims = self._preempt(queue, head.workload)
             if usage is not None:
-                borrows = node.parent is not None and not victims and not _within_nominal(node, usage)
+                borrows = node.parent is not None and not victims and not within_nominal(node, usage)
                 return _Admission(borrows, head, queue, usage, victims)
             queue.untried.pop()
         return None
@@ -225,14 +225,14 @@ class Replay:
     def _fit_after(node: QuotaNode, workload: Pending, victims: list[_Running]) -> Usage | None:
         usage = assign_flavors(node, workload.demand)
         reclaimed = any(victim.queue.state.node is not node for victim in victims)
-        return None if usage and reclaimed and not _within_nominal(node, usage) else usage
+        return None if usage and reclaimed and not within_nominal(node, usage) else usage
 
     def _candidates(self, queue: _Queue, workload: Pending) -> Iterator[_Running]:
         """Borrowers first, then its own queue; the lowest priority first, then the latest admitted."""
         state, priority = queue.state, workload.priority
         own = _running_below(queue, priority) if state.preempts_within != "Never" else []
         has_claim = own or all(
-            any(_within_nominal(state.node, choice) for choice in choices) for choices in workload.demand
+            any(within_nominal(state.node, choice) for choice in choices) for choices in workload.demand
         )
         if state.reclaims != "Never" and has_claim:
             wanted = {where for choices in workload.demand for choice in choices for where, _ in choice}
@@ -253,7 +253,3 @@ def _running_below(queue: _Queue, priority: float) -> list[_Running]:
 
 def _preemption_order(running: _Running) -> tuple[int, float]:
     return running.workload.priority, -running.admitted
-
-
-def _within_nominal(node: QuotaNode, usage: Usage) -> bool:
-    return all(node.usage[where] + amount <= node.nominal(where) for where, amount in usage)

@@ -6,7 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 # With fewer finished Workloads than this, a distribution says too little to use.
-MIN_FINISHED = 5
+MIN_FINISHED = 3
 # Past the longest run seen, the chance of lasting twice as long is 2 ** -1.5, or about a third.
 _TAIL_EXPONENT = 1.5
 # With this many finished Workloads of its own size, half the draws for a Workload come from those alone.

@@ -26,13 +26,15 @@ class Snapshots:
         self._now = now
         self._trees: dict[str, TreeOutlook] = {}
         self._pending: defaultdict[str, list[Job]] = defaultdict(list)
+        self._holding: defaultdict[str, list[Job]] = defaultdict(list)
         for key, group in groups:
             if waits_for_quota(key) and not key.variant:
                 self._pending[key.cluster_queue] += group.jobs
 
     def add(self, job: Job, cluster_queue: str) -> None:
         """As if it had been submitted."""
-        self._pending[cluster_queue].append(job)
+        (self._holding if job.reservation else self._pending)[cluster_queue].append(job)
+        self._trees.clear()
 
     def outlook(self, job: Job, cluster_queue: str) -> Callable[[], Outlook]:
         tree = self._backlog.queues.tree(cluster_queue)
@@ -49,7 +51,7 @@ class Snapshots:
             queue.name: QueueJobs(
                 queue,
                 nodes[queue.name],
-                list(self._usage.holding(queue.name)),
+                [*self._usage.holding(queue.name), *self._holding[queue.name]],
                 self._pending.get(queue.name, []),
                 list(backlog.history.runs.get(queue.name, ())),
                 self._usage.demands(queue.name),

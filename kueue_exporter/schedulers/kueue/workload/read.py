@@ -48,6 +48,7 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
         requeued=history.requeued(conditions) if diagnosis.phase is ADMITTED else None,
         requests=requests,
         minimums=minimums,
+        placements=shape.placements(workload, pods) if pods else (),
         reservation=admission.reservation(workload, conditions) if diagnosis.phase is not PENDING else None,
         time_limit=admission.time_limit(workload),
         preemptor_uid=admission.preemptor_uid(conditions),

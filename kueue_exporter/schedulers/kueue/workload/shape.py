@@ -3,6 +3,8 @@
 import msgspec
 from msgspec.structs import replace
 
+from kueue_exporter.cluster.api import PodSpec
+from kueue_exporter.cluster.placement import Placement, placement_of
 from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
@@ -60,6 +62,22 @@ def constraints(workload: Workload, pods: list[_PodSpec]) -> tuple[tuple[bytes, 
         for each, pod in zip(workload.spec.pod_sets, pods, strict=True)
         if each.count and each.min_count != 0
     )
+
+
+def placements(workload: Workload, pods: list[_PodSpec]) -> tuple[Placement, ...]:
+    """Of the pod sets that have Pods to start."""
+    if all(pod.node_selector is pod.affinity is pod.tolerations is _NONE for pod in pods):
+        return ()
+    try:
+        return tuple(
+            placement_of(
+                PodSpec(node_selector=pod.node_selector, affinity=pod.affinity, tolerations=pod.tolerations)
+            )
+            for pod, pod_set in zip(pods, workload.spec.pod_sets, strict=True)
+            if pod_set.count and pod_set.min_count != 0
+        )
+    except UNDECODABLE:
+        return ()
 
 
 def proven(minimums: tuple[Amounts, ...], pods: list[_PodSpec]) -> tuple[Amounts, ...]:

@@ -75,7 +75,7 @@ def test_jobs_that_still_run_count_as_evidence():
 @pytest.mark.parametrize(
     ("objects", "settings", "why"),
     [
-        ([*team("a", 4), *FULL[-4:]], {}, "too little history (3 finished Workloads"),
+        ([*team("a", 4), *FULL[-3:]], {}, "too little history (2 finished Workloads"),
         ([*team("a", 4), *FULL], {"namespaces": ("a",)}, "not all of its queue can be seen"),
         ([*team("a", 40), *FULL], {}, "its quota looks free"),
         ([*team("a", 4, stopPolicy="Hold"), *FULL], {}, "is stopped"),

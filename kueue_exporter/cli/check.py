@@ -1,0 +1,85 @@
+"""kueue-exporter check"""
+
+import click
+
+from kueue_exporter.base.text import printable
+from kueue_exporter.cli.options import NAMESPACE, TIME, cluster_flags, flag, output_flag
+
+_WOULD_NOT_START = 4
+
+
+@click.command()
+@click.argument("manifest", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False))
+@flag(
+    "--namespace", "-n", type=NAMESPACE, help="For a manifest that names none. Default: that of the context."
+)
+@flag(
+    "--filename",
+    "-f",
+    metavar="STATE",
+    multiple=True,
+    help="Check against a saved file or folder rather than a cluster. Repeatable.",
+)
+@flag("--at", type=TIME, help="With -f: when the files were saved. Default: now.")
+@output_flag
+@cluster_flags
+@flag(
+    "--kueue-namespace", type=NAMESPACE, default="kueue-system", help="Where Kueue's ConfigMap and Lease are."
+)
+def check(
+    *,
+    manifest: tuple[str, ...],
+    namespace: str | None,
+    filename: tuple[str, ...],
+    at: int | None,
+    output: str,
+    kubeconfig: str | None,
+    context: str | None,
+    kueue_namespace: str,
+) -> None:
+    """Say whether jobs would start, before they are submitted.
+
+    MANIFEST is a file of Jobs, Pods, JobSets, RayJobs, RayClusters, PyTorchJobs, MPIJobs or Workloads, or -
+    for standard input. Exit status: 0 all would start, now or later, 1 could not tell, 4 one would not.
+    """
+    from kueue_exporter.base.logs import configure_logs
+    from kueue_exporter.base.times import Clock
+    from kueue_exporter.cli import looking, terminal, wiring
+    from kueue_exporter.cli.json_output import print_json
+    from kueue_exporter.core.checks import CheckedJob, Outcome, UnjudgedJob
+    from kueue_exporter.core.job import WORKLOAD
+    from kueue_exporter.core.settings import Settings
+    from kueue_exporter.kube.auth.credentials import Credentials
+
+    configure_logs("error", "text")
+    if at and not filename:
+        raise click.UsageError("--at says when files were saved, so it needs -f.")
+    if (manifest + filename).count("-") > 1:
+        raise click.UsageError("Standard input can be read only once.")
+    Clock.stopped_at = at
+    jobs = wiring.read_manifests(manifest)
+    credentials = None if filename else Credentials(kubeconfig, context)
+    namespace = namespace or (credentials.profile.namespace if credentials else "default")
+    namespaces = tuple(dict.fromkeys(job.metadata.namespace or namespace for job in jobs))
+    settings = Settings(kueue_namespace=kueue_namespace, checking=namespaces)
+    if credentials:
+        exporter, notes = looking.at_cluster(credentials, settings, namespaces[0], WORKLOAD)
+    else:
+        exporter, notes = looking.at_files(filename, settings, at)
+
+    results = wiring.check_manifests(exporter, jobs, namespace)
+    checked = [each for each in results if isinstance(each, CheckedJob)]
+    unjudged = [each for each in results if isinstance(each, UnjudgedJob)]
+    if output == "json":
+        print_json({"jobs": checked, "unjudged": unjudged})
+    else:
+        terminal.print_checks(checked)
+    for note in notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+    for job in unjudged:
+        click.echo(
+            printable(f"Error: cannot judge {job.kind} {job.namespace}/{job.name}: {job.reason}"), err=True
+        )
+    if any(job.outcome in (Outcome.NEVER, Outcome.NO_NODE_FITS) for job in checked):
+        raise SystemExit(_WOULD_NOT_START)
+    raise SystemExit(1 if unjudged else 0)

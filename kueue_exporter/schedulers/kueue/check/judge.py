@@ -1,0 +1,282 @@
+"""What would happen to these jobs if they were submitted now, one after another."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, product
+
+from msgspec.structs import replace
+
+from kueue_exporter.base.text import counted, some_of
+from kueue_exporter.cluster.fit_advice import amount_of
+from kueue_exporter.core.checks import CheckedJob, Outcome, UnjudgedJob
+from kueue_exporter.core.codes import PENDING, Attention, Cause, Code
+from kueue_exporter.core.job import WORKLOAD, Diagnosis, Fact, Job, Reservation, Usage
+from kueue_exporter.core.starts import Outlook
+from kueue_exporter.schedulers.kueue import quota_summary, summary
+from kueue_exporter.schedulers.kueue.check import capacity, route
+from kueue_exporter.schedulers.kueue.check.manifests import PREFIX, Manifest
+from kueue_exporter.schedulers.kueue.check.requests import Pods, pods_of
+from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
+from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, Verdict, never
+from kueue_exporter.schedulers.kueue.queues import quota
+from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
+from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode
+from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
+from kueue_exporter.schedulers.kueue.queues.usage import waits_for_quota
+from kueue_exporter.schedulers.kueue.start.snapshot import Snapshots
+
+_SUBMITTED = Diagnosis(
+    PENDING,
+    Code.NO_DECISION,
+    Attention.WAITING,
+    Fact(Code.NO_DECISION),
+    None,
+    awaiting_admission=True,
+    in_queue=True,
+)
+
+
+class Judge:
+    def __init__(self, kueue: CheckingKueue, now: float) -> None:
+        self._kueue = kueue
+        self._now = now
+        self._view = view = kueue.view()
+        self._snapshots = Snapshots(kueue.backlog, view.usage, view.groups(), now)
+        # By ClusterQueue: the jobs of this file that would wait, and whether each ever could start.
+        self._waiting: defaultdict[str, dict[Job, bool]] = defaultdict(dict)
+        self._started: defaultdict[QuotaNode, int] = defaultdict(int)
+        self._notes: list[str] = []
+        self._admit_what_fits()
+
+    def check(
+        self, manifests: Iterable[Manifest], default_namespace: str
+    ) -> Iterator[CheckedJob | UnjudgedJob]:
+        for index, manifest in enumerate(manifests):
+            namespace, self._notes = manifest.metadata.namespace or default_namespace, []
+            try:
+                verdict = self._judge(manifest, namespace, index)
+            except Verdict as early:
+                verdict = early
+            except CannotJudge as doubt:
+                yield UnjudgedJob(namespace, manifest.kind, manifest.name, str(doubt))
+                continue
+            words = " ".join([verdict.summary, *dict.fromkeys(self._notes)])
+            yield CheckedJob(
+                namespace, manifest.kind, manifest.name, verdict.outcome, words, verdict.advice, verdict.start
+            )
+
+    def _judge(self, manifest: Manifest, namespace: str, index: int) -> Verdict:
+        """In the order in which Kueue would meet each obstacle."""
+        kueue, usage = self._kueue, self._view.usage
+        if manifest.unknown:
+            raise CannotJudge(manifest.unknown)
+        local = route.local_queue_of(kueue, manifest, namespace)
+        priority = route.priority_of(kueue, manifest, self._notes)
+        queue = route.cluster_queue_of(kueue, local)
+        # The name puts it behind the others of its second, and keeps the order of the file.
+        job = Job(WORKLOAD, namespace, manifest.name, f"~{index:09}", _SUBMITTED, None, local.name)
+        job.priority, job.queued_since = priority, int(self._now) + 1
+        key = kueue.backlog.group_key(job)
+        said = summary.explain(kueue.queues, job, key, None, quoting=True)
+        if key.attention is Attention.ACTION_NEEDED:
+            return never(said.summary, said.advice)
+        has_run = any(each.namespace == namespace for each in usage.holding(queue.name))
+        route.check_namespace_selector(kueue, queue, namespace, has_run)
+        pod_sets, node = pods_of(kueue, manifest, namespace, self._notes), usage.node(queue.name)
+        if node is None:
+            raise CannotJudge(f"not all of cohort {queue.cohort} can be seen")
+        job.minimums = tuple(pods.total(pods.fewest) for pods in pod_sets)
+        job.placements = tuple(pods.placement for pods in pod_sets)
+        try:
+            capacity.check_coverage(kueue, node, pod_sets)
+            demands = [capacity.demand_for(kueue, node, pods, pods.fewest) for pods in pod_sets]
+            capacity.check_size(node, tuple(chain.from_iterable(demands)))
+        except Verdict:
+            self._waiting[queue.name][job] = False
+            raise
+        self._check_empty_nodes(queue, pod_sets, demands)
+        if not manifest.active:
+            return never("It is deactivated: spec.active is false.", "Set spec.active to true.")
+        if key.cause is Cause.QUEUE_STOPPED:
+            return Verdict(Outcome.WAITS, said.summary, said.advice)
+        if gate := manifest.metadata.annotations.get(f"{PREFIX}admission-gated-by"):
+            return Verdict(
+                Outcome.WAITS, f"Would wait for the admission gate {gate}.", "Its controller lifts it."
+            )
+        if verdict := self._wait(job, queue, node, tuple(chain.from_iterable(demands))):
+            self._waiting[queue.name][job] = True
+            return verdict
+        return self._start(job, queue, node, pod_sets)
+
+    def _wait(self, job: Job, queue: ClusterQueue, node: QuotaNode, demand: Demand) -> Verdict | None:
+        view, name = self._view, queue.name
+        earlier = {other: could for other, could in self._waiting[name].items() if _is_ahead(other, job)}
+        ahead = [other for other in view.queued_in(name) if _is_ahead(other, job)]
+        head = view.heads.get(name) if ahead else None
+        strict, sees_queue = queue.strategy == STRICT_FIFO, view.order_is_known(name)
+        blockers = [head.job] if head and head.cause_behind is Cause.BEHIND_BLOCKED_HEAD else []
+        if strict and (blockers := blockers + [other for other, could in earlier.items() if not could]):
+            blocker = f"{blockers[0].namespace}/{blockers[0].name}"
+            return Verdict(
+                Outcome.WAITS,
+                f"Would wait behind {blocker}, which blocks the StrictFIFO ClusterQueue {name}.",
+                f"Have {blocker} fixed or deleted first, or use a higher priority or another queue.",
+            )
+        place = quota_summary.place(name, len(ahead) + len(earlier) + 1 if sees_queue else None)
+        if shortage := quota.find_shortage(node, demand):
+            words = f"Would wait for {quota_summary.wanted(shortage)}{place}. "
+            words += quota_summary.who_has_it(view.usage, name, shortage)
+            advice = quota_summary.quota_advice(queue, shortage)
+        elif quota.assign_flavors(node, demand) is None:
+            words = (
+                f"Would wait{place}: the flavors that its first pod sets take leave too little for the rest."
+            )
+            advice = "Give each pod set a nodeSelector that picks its flavor."
+        elif strict and (ahead or earlier or (queue.pending and not sees_queue)):
+            words = f"Would wait its turn{place}, which is StrictFIFO."
+            advice = "Kueue looks at it once those ahead of it are admitted. A higher priority goes first."
+        elif holder := self._reserved_for(node, demand):
+            words = f"Would wait{place}: Kueue keeps the free quota for {holder.namespace}/{holder.name}."
+            return Verdict(
+                Outcome.WAITS, words, "It starts after that head of a StrictFIFO queue in its cohort."
+            )
+        else:
+            return None
+        if started := self._started[node.root]:
+            words += f" That counts {counted(started, 'earlier job')} of this file."
+        self._snapshots.add(job, name)
+        why_not = view.why_no_estimate(name)
+        outlook = Outlook(why_not=why_not) if why_not else self._snapshots.outlook(job, name)()
+        return Verdict(Outcome.WAITS, f"{words} {outlook.sentence}", advice, outlook.start(self._now))
+
+    def _start(self, job: Job, queue: ClusterQueue, node: QuotaNode, pod_sets: list[Pods]) -> Verdict:
+        """Its quota is free. What remains is whatever comes after the reservation."""
+        kueue, counts = self._kueue, self._largest_counts(node, pod_sets)
+        given: list[list[Usage]] = []
+        for pods, count in zip(pod_sets, counts, strict=True):
+            given.append([])
+            for choices in capacity.demand_for(kueue, node, pods, count):
+                given[-1].append(quota.assign_flavors(node, (choices,)) or ())
+                node.take(given[-1][-1])
+        taken = tuple(part for usages in given for usage in usages for part in usage)
+        self._started[node.root] += 1
+        self._snapshots.add(replace(job, reservation=Reservation(taken, int(self._now))), queue.name)
+        flavors = {where.flavor for where, _ in taken}
+        if checks := [
+            rule.name
+            for rule in queue.admission_checks
+            if not rule.on_flavors or flavors & set(rule.on_flavors)
+        ]:
+            words = f"Would get quota now, and then wait for admission check {some_of(checks)}."
+            return Verdict(Outcome.WAITS, words, "How long that takes is up to the check's controller.")
+        if why := self._view.why_nothing_is_admitted():
+            return Verdict(
+                Outcome.WAITS,
+                f"Its quota is free, but {why}.",
+                "`kueue-exporter explain -A` shows the cause.",
+            )
+        by_topology = any(flavor.topology for name in flavors if (flavor := kueue.flavors.get(name)))
+        if self._sees_nodes(queue):
+            for pods, count, usages in zip(pod_sets, counts, given, strict=True):
+                self._check_nodes(pods, count, [usages], now=True)
+        elif by_topology:
+            raise CannotJudge(
+                "its quota is free, but its flavor has a topologyName and the Nodes cannot be seen"
+            )
+        else:
+            self._notes.append("Nodes were not checked.")
+        # Where a domain is only preferred, any nodes with room will do.
+        if asked := next((pods.topology for pods in pod_sets if "required" in pods.topology.lower()), ""):
+            raise CannotJudge(
+                f"{asked}: its quota is free, but whether one topology domain has room is not judged"
+            )
+        return Verdict(
+            Outcome.FITS_NOW, _fits_now(node, taken, sum(counts), sum(pods.size for pods in pod_sets))
+        )
+
+    def _largest_counts(self, node: QuotaNode, pod_sets: list[Pods]) -> list[int]:
+        """With partial admission, as many Pods as fit. Only one pod set may have a minimum."""
+
+        def counts(missing: int) -> list[int]:
+            return [max(pods.size - missing, pods.fewest) for pods in pod_sets]
+
+        def fits(missing: int) -> bool:
+            each = zip(pod_sets, counts(missing), strict=True)
+            demand = chain.from_iterable(capacity.demand_for(self._kueue, node, *item) for item in each)
+            return quota.assign_flavors(node, tuple(demand)) is not None
+
+        spare = max((pods.size - pods.fewest for pods in pod_sets), default=0)
+        return counts(bisect_left(range(spare), True, key=fits))
+
+    def _sees_nodes(self, queue: ClusterQueue) -> bool:
+        """A MultiKueue manager, which may have no Nodes at all, runs its jobs elsewhere."""
+        cluster, checks = self._kueue.cluster, self._kueue.queues.checks
+        remote = any(
+            check.is_multikueue for rule in queue.admission_checks if (check := checks.get(rule.name))
+        )
+        return cluster.sees_every_node and next(cluster.nodes.records(), None) is not None and not remote
+
+    def _check_empty_nodes(self, queue: ClusterQueue, pod_sets: list[Pods], demands: list[Demand]) -> None:
+        for pods, demand in zip(pod_sets, demands, strict=True) if self._sees_nodes(queue) else ():
+            self._check_nodes(pods, pods.fewest, product(*demand), now=False)
+
+    def _check_nodes(self, pods: Pods, count: int, choices: Iterable[Sequence[Usage]], now: bool) -> None:
+        try:
+            capacity.check_nodes(self._kueue, pods, count, choices, now)
+        except Verdict as verdict:
+            if self._kueue.cluster.may_scale_up:
+                verdict.summary += " An autoscaler may add a node that fits."
+            raise
+
+    def _admit_what_fits(self) -> None:
+        """Quota that was freed a moment ago goes to those that already wait."""
+        usage = self._view.usage
+        for key, group in list(self._view.groups()):
+            if waits_for_quota(key) and not self._view.head(key) and (node := usage.node(key.cluster_queue)):
+                for job in group.jobs:
+                    taken = quota.assign_flavors(node, usage.demands(key.cluster_queue)(job.ask))
+                    if taken is None:
+                        break
+                    node.take(taken)
+
+    def _reserved_for(self, node: QuotaNode, demand: Demand) -> Job | None:
+        """Kueue keeps quota back for a StrictFIFO head that cannot count on preempting for it."""
+        usage = self._view.usage
+        for queue in self._kueue.queues.tree(node.name):
+            head, other = self._view.heads.get(queue.name), usage.node(queue.name)
+            waiting = head.job if head else next(iter(self._waiting[queue.name]), None)
+            if (
+                queue.strategy != STRICT_FIFO
+                or queue.reclaims == "Any"
+                or not waiting
+                or other in (None, node)
+            ):
+                continue
+            assert other is not None
+            kept, borrowed = quota.kept_for_head(other, usage.demands(queue.name)(waiting.ask))
+            # Those that fit in their own quota go before one that borrows.
+            if borrowed and quota.within_nominal(node, quota.assign_flavors(node, demand) or ()):
+                continue
+            other.take(kept)
+            fits = quota.assign_flavors(node, demand) is not None
+            other.release(kept)
+            if not fits:
+                return waiting
+        return None
+
+
+def _is_ahead(other: Job, job: Job) -> bool:
+    return (other.priority or 0) >= (job.priority or 0)
+
+
+def _fits_now(node: QuotaNode, taken: Usage, admitted: int, asked: int) -> str:
+    """After it has taken its quota."""
+    words = f"Would start now in ClusterQueue {node.name}"
+    if taken:
+        main = min((where for where, _ in taken), key=lambda where: "/" not in where.resource)
+        total = sum(amount for where, amount in taken if where == main)
+        words += f", with {amount_of(main.resource, total)} of flavor {main.flavor}"
+    words += f" and only {admitted:,} of its {asked:,} Pods." if admitted < asked else "."
+    borrows = any(node.borrowed(where) for where, _ in taken)
+    return f"{words} It would borrow quota, which the lender may take back." if borrows else words

@@ -1,0 +1,121 @@
+"""Whether a job would reach a ClusterQueue, and with what priority."""
+
+from kueue_exporter.core.checks import Outcome
+from kueue_exporter.schedulers.kueue.check.manifests import PREFIX, QUEUE_LABEL, Manifest
+from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
+from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, Verdict, never, suggestion
+from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue, LocalQueue
+
+_DEFAULT_QUEUE = "default"
+_FRAMEWORKS = {
+    "Job": "batch/job",
+    "Pod": "pod",
+    "JobSet": "jobset.x-k8s.io/jobset",
+    "RayJob": "ray.io/rayjob",
+    "RayCluster": "ray.io/raycluster",
+    "PyTorchJob": "kubeflow.org/pytorchjob",
+    "MPIJob": "kubeflow.org/mpijob",
+}
+# From v0.15 these bring the pod integration with them.
+_IMPLY_PODS = {"deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset"}
+
+
+def local_queue_of(kueue: CheckingKueue, job: Manifest, namespace: str) -> LocalQueue:
+    store, name = kueue.queues.local, job.local_queue
+    if not store.knows(namespace):
+        raise CannotJudge(f"the LocalQueues of namespace {namespace} cannot be seen")
+    if f"{PREFIX}prebuilt-workload-name" in job.metadata.labels | job.metadata.annotations:
+        raise CannotJudge(f"{PREFIX}prebuilt-workload-name: check that Workload instead")
+    _check_integration(kueue, job.kind)
+    if queue := store.get(name or ("" if job.kind == "Workload" else _DEFAULT_QUEUE), namespace):
+        return queue
+    names = [each.name for each in store.records() if each.namespace == namespace]
+    none_here = (
+        f"Namespace {namespace} has no LocalQueue: use another namespace, or ask an administrator for one."
+    )
+    if name:
+        raise never(
+            f"LocalQueue {name} does not exist in namespace {namespace}.", suggestion(name, names, none_here)
+        )
+    misplaced = next(
+        filter(None, (each.template.metadata.labels.get(QUEUE_LABEL) for each in job.pod_sets)), ""
+    )
+    where = (
+        "spec.queueName" if job.kind == "Workload" else f"the label {QUEUE_LABEL} on the {job.kind} itself"
+    )
+    hint = " The label on its pod template does not count." if misplaced else ""
+    raise never(
+        f"Names no LocalQueue, so Kueue would never admit it.{hint}",
+        f"Set {where}. {suggestion(misplaced, names, none_here)}",
+    )
+
+
+def _check_integration(kueue: CheckingKueue, kind: str) -> None:
+    enabled, needed = kueue.config.frameworks, _FRAMEWORKS.get(kind)
+    if enabled and needed and needed not in enabled and not (kind == "Pod" and enabled & _IMPLY_PODS):
+        raise never(
+            f"Kueue would ignore it: {needed} is not among its integrations.frameworks.",
+            f"Ask an administrator to enable {needed} in Kueue's configuration.",
+        )
+
+
+def cluster_queue_of(kueue: CheckingKueue, local: LocalQueue) -> ClusterQueue:
+    store, name = kueue.queues.cluster, local.cluster_queue
+    if queue := store.get(name):
+        return queue
+    if store.lacks(name) or local.activity.reason == "ClusterQueueDoesNotExist":
+        raise never(
+            f"LocalQueue {local.name} leads to ClusterQueue {name}, which does not exist.",
+            "Use another LocalQueue, or ask an administrator to create that ClusterQueue.",
+        )
+    if local.activity.active is False:
+        raise Verdict(
+            Outcome.WAITS,
+            f"LocalQueue {local.name} says Active=False ({local.activity.reason}): {local.activity.message}.",
+            f"Nothing starts until it is active. Ask an administrator about ClusterQueue {name}.",
+        )
+    raise CannotJudge(f"ClusterQueue {name} cannot be seen")
+
+
+def check_namespace_selector(
+    kueue: CheckingKueue, queue: ClusterQueue, namespace: str, has_run: bool
+) -> None:
+    """`has_run` says that the ClusterQueue holds a Workload of this namespace, which settles a doubt."""
+    selector, found = queue.namespace_selector, kueue.queues.namespace_labels.get(namespace)
+    if selector is None:
+        if not has_run:
+            raise never(
+                f"ClusterQueue {queue.name} has no namespaceSelector, so it admits from no namespace.",
+                "An administrator can set namespaceSelector to {} for all namespaces.",
+            )
+    elif found is None and (selector.match_labels or selector.match_expressions) and not has_run:
+        raise CannotJudge(
+            f"ClusterQueue {queue.name} has a namespaceSelector, and Namespace {namespace} cannot be seen"
+        )
+    elif found is not None and not selector.matches(found | {"kubernetes.io/metadata.name": namespace}):
+        raise never(
+            f"Namespace {namespace} does not match the namespaceSelector of ClusterQueue {queue.name}.",
+            "Use another queue, or ask an administrator to label the namespace.",
+        )
+
+
+def priority_of(kueue: CheckingKueue, job: Manifest, notes: list[str]) -> int:
+    if job.priority is not None:
+        return job.priority
+    name, store = job.workload_priority_class, kueue.workload_priorities
+    if not name:
+        name, store = job.priority_class, kueue.pod_priorities
+    if not name:
+        return min((each.value for each in store.records() if each.global_default), default=0)
+    if found := store.get(name):
+        return found.value
+    kind = store.resource.kind
+    if store.lacks(name):
+        raise never(
+            f"Its {kind} {name} does not exist, so Kueue would make no Workload for it.",
+            suggestion(
+                name, (each.metadata.name for each in store.records()), f"Submit it without a {kind}."
+            ),
+        )
+    notes.append(f"Not judged: its {kind} {name}, which cannot be seen. Its priority is taken as 0.")
+    return 0

@@ -1,0 +1,79 @@
+"""What only a check needs to read: whatever changes a job between its manifest and its Workload."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import msgspec
+
+from kueue_exporter.cluster.api import PRIORITY_CLASSES
+from kueue_exporter.core.settings import Settings
+from kueue_exporter.kube.informer.store import AnyStore, Need, Store
+from kueue_exporter.kube.meta import Object, Wire
+from kueue_exporter.kube.quantity import Quantity
+from kueue_exporter.kube.resource import EVERYTHING, Resource, Scope
+from kueue_exporter.schedulers.kueue.api import WORKLOAD_PRIORITY_CLASSES
+from kueue_exporter.schedulers.kueue.scheduler import Kueue
+
+T = TypeVar("T", bound=Object)
+LIMIT_RANGES = Resource("", "limitranges", "LimitRange", ("v1",))
+RUNTIME_CLASSES = Resource("node.k8s.io", "runtimeclasses", "RuntimeClass", ("v1",))
+
+
+class Limit(Wire, frozen=True):
+    type: str = ""
+    default: dict[str, Quantity] = msgspec.field(default_factory=dict)
+    default_request: dict[str, Quantity] = msgspec.field(default_factory=dict)
+    max: dict[str, Quantity] = msgspec.field(default_factory=dict)
+    min: dict[str, Quantity] = msgspec.field(default_factory=dict)
+
+
+class _LimitRangeSpec(Wire, frozen=True):
+    limits: tuple[Limit, ...] = ()
+
+
+class LimitRange(Object, frozen=True):
+    spec: _LimitRangeSpec = _LimitRangeSpec()
+
+
+class _Overhead(Wire, frozen=True):
+    pod_fixed: dict[str, Quantity] = msgspec.field(default_factory=dict)
+
+
+class RuntimeClass(Object, frozen=True):
+    overhead: _Overhead = msgspec.field(default_factory=_Overhead)
+
+
+class PriorityClass(Object, frozen=True):
+    """Or a WorkloadPriorityClass."""
+
+    value: int = 0
+    global_default: bool = False
+
+
+def _whole(resource: Resource, wire: type[T], scope: Scope = EVERYTHING) -> Store[T, T]:
+    return Store(resource, wire, lambda item: item, scope, need=Need.IF_PERMITTED)
+
+
+class CheckingKueue(Kueue):
+    resources = (*Kueue.resources, LIMIT_RANGES, RUNTIME_CLASSES)
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.flavors = self.pods.hardware.flavors
+        self.limit_ranges = _whole(LIMIT_RANGES, LimitRange, Scope(settings.checking))
+        self.runtime_classes = _whole(RUNTIME_CLASSES, RuntimeClass)
+        self.workload_priorities = _whole(WORKLOAD_PRIORITY_CLASSES, PriorityClass)
+        self.pod_priorities = _whole(PRIORITY_CLASSES, PriorityClass)
+
+    def stores(self) -> Iterator[AnyStore]:
+        """Files may hold queues and no Workload, and a check needs the rest all the same."""
+        cluster = self.cluster
+        own = (
+            self.limit_ranges,
+            self.runtime_classes,
+            self.workload_priorities,
+            self.pod_priorities,
+        )
+        unneeded = (cluster.jobs, cluster.priority_classes, self.priority_classes)
+        wanted = dict.fromkeys((*super().stores(), self.config_maps, *cluster.stores(), self.flavors, *own))
+        return (store for store in wanted if store not in unneeded)

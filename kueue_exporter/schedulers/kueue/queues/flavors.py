@@ -1,0 +1,52 @@
+"""ResourceFlavors, and which of them a pod set may take."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from kueue_exporter.cluster.api import Taint
+from kueue_exporter.cluster.placement import Placement, Term, Toleration
+from kueue_exporter.kube.meta import Object, Wire
+
+
+class _FlavorSpec(Wire, frozen=True):
+    node_labels: dict[str, str] = msgspec.field(default_factory=dict)
+    node_taints: tuple[Taint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_name: str = ""
+
+
+class ResourceFlavor(Object, frozen=True):
+    spec: _FlavorSpec = msgspec.field(default_factory=_FlavorSpec)
+
+
+class Flavor(NamedTuple):
+    name: str
+    # What Kueue adds to the Pods that it admits.
+    placement: Placement
+    taints: tuple[Taint, ...]
+    topology: str
+
+
+def read_flavor(flavor: ResourceFlavor) -> Flavor:
+    spec = flavor.spec
+    placement = Placement(tuple(spec.node_labels.items()), (), spec.tolerations)
+    return Flavor(flavor.metadata.name, placement, spec.node_taints, spec.topology_name)
+
+
+def why_not_eligible(flavor: Flavor, placement: Placement) -> str | None:
+    """As Kueue judges it: only the label keys that the flavor has count."""
+    tolerant = placement.narrowed((), flavor.placement.tolerations)
+    repelling = (taint for taint in flavor.taints if taint.effect in ("NoSchedule", "NoExecute"))
+    if taints := tolerant.untolerated(repelling):
+        return f"has the taint {taints[0]}, which it does not tolerate"
+    labels = dict(flavor.placement.selector)
+    for key, value in placement.selector:
+        if labels.get(key, value) != value:
+            return f"has {key}={labels[key]}, and its nodeSelector asks for {value}"
+    terms = [
+        Term(tuple(each for each in term.match_expressions if each.key in labels)) for term in placement.terms
+    ]
+    if terms and not any(not term.match_expressions or term.holds("", labels) for term in terms):
+        return "does not match its node affinity"
+    return None
