@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from kueue_exporter.core.codes import ADMITTED, FINISHED, PENDING, Attention, Code, Detail
-from kueue_exporter.core.job import POD_GROUP, Amounts, GroupKey, Job
+from kueue_exporter.core.job import POD_GROUP, Amounts, Diagnosis, GroupKey, Job
 from kueue_exporter.kube.informer.store import AnyStore
 
 RUNNING, IDLE, WAITING = "running", "idle", "waiting"
@@ -85,7 +85,8 @@ class Meter:
         if now.phase is ADMITTED and (old is None or _is_new_admission(old, new)):
             self._admitted(old, new)
         elif old is not None and old.running_since is not None:
-            if now.evicting or now.code is Code.PREEMPTED or (now.disruption and now.phase is PENDING):
+            requeued = now.code is Code.PREEMPTED or (now.disruption and now.phase is PENDING)
+            if now.evicting or now.released or requeued:
                 self._evicted(old, new, time.time() - old.running_since)
             else:
                 new.running_since = old.running_since
@@ -97,7 +98,7 @@ class Meter:
         diagnosis, current = job.diagnosis, self._is_current()
         admitted = diagnosis.evidence.since
         never_ready = diagnosis.pods_not_ready and diagnosis.since == admitted
-        if (old is None or not current) and not (never_ready or diagnosis.evicting):
+        if (old is None or not current) and not (never_ready or diagnosis.evicting or diagnosis.released):
             # Nobody saw it start, so take the earliest time at which it can have.
             job.running_since = admitted or diagnosis.since
         # Between two of its Pods, a PodGroup looks finished.
@@ -109,10 +110,18 @@ class Meter:
 
     def _evicted(self, old: Job, new: Job, ran: float) -> None:
         if self._is_current() and not new.diagnosis.variant:
-            fact = new.diagnosis.disruption
-            reason = fact.reason or "" if fact and fact.code is not Code.PREEMPTED else PREEMPTED
+            reason = _why_evicted(new.diagnosis)
             requests = old.requests or new.requests
             self._evictions.append(Event(old.namespace, old.cluster_queue, requests, max(ran, 0), reason))
+
+
+def _why_evicted(diagnosis: Diagnosis) -> str:
+    """In Kueue's words. It deactivates a Workload before it writes the eviction."""
+    if fact := diagnosis.disruption:
+        return PREEMPTED if fact.code is Code.PREEMPTED else fact.reason or ""
+    if diagnosis.code is Code.DEACTIVATED_BY_KUEUE:
+        return f"DeactivatedDueTo{diagnosis.evidence.reason}"
+    return "Deactivated" if diagnosis.released else PREEMPTED
 
 
 def _is_new_admission(old: Job, new: Job) -> bool:

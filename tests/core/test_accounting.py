@@ -55,19 +55,16 @@ def gpus_of(item):
 
 
 def deactivated_gpu_seconds(recorded, end):
-    """Without quota and unfinished, by namespace, which in the recording is the queue's name."""
-    seconds, inactive = Counter(), {}
+    """By namespace, which in the recording is the queue's name, and by whether a reservation still shows."""
+    seconds, last = Counter(), {}
     for event in (event for event in recorded if event["object"]["kind"] == "Workload"):
         item, name = event["object"], key_of(event["object"])
-        true = {
-            each["type"] for each in item.get("status", {}).get("conditions", ()) if each["status"] == "True"
-        }
-        counts = event["type"] != "DELETED" and not (
-            item["spec"]["active"] or true & {"Finished", "QuotaReserved"}
-        )
-        gpus = gpus_of(item) * counts
-        seconds[name[0]] += (gpus - inactive.get(name, 0)) * (end - event["t"])
-        inactive[name] = gpus
+        true = {c["type"] for c in item.get("status", {}).get("conditions", ()) if c["status"] == "True"}
+        if before := last.pop(name, None):
+            seconds[before] -= gpus_of(item) * (end - event["t"])
+        if not (event["type"] == "DELETED" or item["spec"]["active"] or "Finished" in true):
+            last[name] = name[0], "QuotaReserved" in true
+            seconds[last[name]] += gpus_of(item) * (end - event["t"])
     return seconds
 
 
@@ -88,9 +85,9 @@ def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
     for queue, right in truth["cluster_queues"].items():
         states = scrape.by(SECONDS, "state", cluster_queue=queue)
         found = [
-            # truth.json also takes a Workload that Kueue has deactivated for one that waits.
-            states["waiting"] + deactivated[queue],
-            states["running"] + states["idle"],
+            # truth.json also counts Workloads that Kueue has deactivated, which neither wait nor hold quota.
+            states["waiting"] + deactivated[queue, False],
+            states["running"] + states["idle"] + deactivated[queue, True],
             scrape.total(f"{WAITS}_count", cluster_queue=queue),
         ]
         expected = [right[key] for key in ("waiting_gpu_seconds", "holding_gpu_seconds", "admissions")]
@@ -101,6 +98,7 @@ def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
     assert set(scrape.by(SECONDS, "team", "resource")) == {
         (t, GPU) for t in ("perception", "pretraining", "batch")
     }
+    assert scrape.total(EVICTED, reason="DeactivatedDueToMaximumExecutionTimeExceeded") > 0
     assert scrape.total(SECONDS, cluster_queue="speech", reason="quota_in_use") > 0
 
 
