@@ -1,0 +1,115 @@
+"""SchedulingShards. Each runs one scheduler for one node pool."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from kueue_exporter.base.times import parse_time
+from kueue_exporter.kube.informer.store import AnyStore, Need, Store
+from kueue_exporter.kube.meta import Condition, ConditionsStatus, Object, Wire, find_condition
+from kueue_exporter.kube.resource import Resource
+from kueue_exporter.schedulers.kai.config import Config, Schedulers
+from kueue_exporter.schedulers.kai.controller import ABSENT, Availability, Controller
+
+SHARDS = Resource("kai.scheduler", "schedulingshards", "SchedulingShard", ("v1",))
+# What Go reads as false.
+_FALSE = frozenset({"0", "f", "F", "false", "False", "FALSE"})
+_NAMES_THE_SCHEDULER = re.compile(r"scheduler[\w.-]*\]? is not available")
+
+
+class Arguments(Wire, frozen=True):
+    full_hierarchy: str = msgspec.field(default="", name="full-hierarchy-fairness")
+
+
+class ShardSpec(Wire, frozen=True):
+    partition_label_value: str = ""
+    args: Arguments = Arguments()
+
+
+class SchedulingShard(Object, frozen=True):
+    spec: ShardSpec = ShardSpec()
+    status: ConditionsStatus = ConditionsStatus()
+
+
+class Shard(NamedTuple):
+    name: str
+    pool: str = ""
+    # It takes every Queue that names a parent as a leaf, and ignores the others.
+    flat: bool = False
+    # The operator's view of its Deployment.
+    available: Condition | None = None
+
+
+# The one that KAI's chart installs.
+DEFAULT = Shard("default")
+
+
+class Outage(NamedTuple):
+    shard: Shard
+    deployment: Controller
+    availability: Availability
+    sources: tuple[AnyStore, ...]
+
+
+def read_shard(shard: SchedulingShard) -> Shard:
+    available = find_condition(shard.status.conditions, "Available")
+    flat = shard.spec.args.full_hierarchy in _FALSE
+    return Shard(shard.metadata.name, shard.spec.partition_label_value, flat, available)
+
+
+class Shards:
+    def __init__(self) -> None:
+        self.store = Store(SHARDS, SchedulingShard, read_shard, on_changes=self._renew, need=Need.IF_PERMITTED)
+        self._config: Config | None = None
+        # By shard.
+        self._deployments: dict[str, Controller] = {}
+
+    def stores(self) -> Iterator[AnyStore]:
+        if self._settings:
+            yield self.store
+        for deployment in self._deployments.values():
+            yield from deployment.stores
+
+    def follow(self, config: Config | None) -> None:
+        self._config = config
+        self._renew()
+
+    def flat_pools(self) -> frozenset[str]:
+        return frozenset(shard.pool for shard in self.store.records() if shard.flat)
+
+    def outages(self, work_waits: bool) -> Iterator[Outage]:
+        """A cluster with no shard and no work may be one that is being installed."""
+        for name, deployment in self._deployments.items():
+            shard, availability = self.store.get(name), deployment.availability()
+            sources = deployment.stores
+            if availability is None:
+                availability, sources = self._by_the_operator(shard), (self.store,) if shard else ()
+            elif availability is ABSENT and not shard:
+                # Where the shards cannot be seen, they may well have other names.
+                no_scheduler = self.store.lacks(name) and work_waits
+                availability = ABSENT if no_scheduler else self._by_the_operator(None)
+            if availability and availability.fault:
+                yield Outage(shard or DEFAULT, deployment, availability, sources)
+
+    @property
+    def _settings(self) -> Schedulers | None:
+        return self._config.schedulers if self._config else None
+
+    def _by_the_operator(self, shard: Shard | None) -> Availability | None:
+        # It says the same when one replica of several is lost.
+        if not (self._config and self._settings and self._settings.replicas == 1):
+            return None
+        said = shard.available if shard else self._config.conditions.get("Available")
+        if said and said.status == "False" and (shard or _NAMES_THE_SCHEDULER.search(said.message)):
+            return Availability("is not available, says KAI's operator", parse_time(said.last_transition_time))
+        return None
+
+    def _renew(self, *_: object) -> None:
+        kept = {(each.namespace, each.name): each for each in self._deployments.values()}
+        self._deployments = {}
+        if settings := self._settings:
+            for shard in list(self.store.records()) or [DEFAULT]:
+                where = settings.namespace, f"{settings.name}-{shard.name}"
+                self._deployments[shard.name] = kept.get(where) or Controller(*where, Need.IF_PERMITTED)
