@@ -30,6 +30,7 @@ class Marks(Wire, frozen=True):
     group: str = msgspec.field(default="", name="kueue.x-k8s.io/pod-group-name")
     group_size: str | int = msgspec.field(default="", name="kueue.x-k8s.io/pod-group-total-count")
     kai_group: str = msgspec.field(default="", name="pod-group-name")
+    gpu_memory: str | int = msgspec.field(default="", name="gpu-memory")
     app_wrapper: str = msgspec.field(default="", name="workload.codeflare.dev/appwrapper")
     job_set: str = msgspec.field(default="", name="jobset.sigs.k8s.io/jobset-name")
     kubeflow_job: str = msgspec.field(default="", name="training.kubeflow.org/job-name")

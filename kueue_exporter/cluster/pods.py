@@ -72,6 +72,8 @@ class Unbound(msgspec.Struct, frozen=True, gc=False):
     refusal: str
     # A ProvisioningRequest has booked nodes for it.
     provisioned: bool
+    # The MiB of one GPU that it asks KAI for.
+    gpu_memory: int = 0
 
 
 class Queued(msgspec.Struct, frozen=True, gc=False):
@@ -240,7 +242,7 @@ def _end(status: api.PodStatus) -> str:
 
 
 def _unbound(pod: api.Pod, scheduled: Condition | None) -> Unbound:
-    spec = pod.spec
+    spec, gpu_memory = pod.spec, str(pod.metadata.annotations.gpu_memory)[:18]
     return shared(
         Unbound(
             placement_of(spec),
@@ -249,6 +251,7 @@ def _unbound(pod: api.Pod, scheduled: Condition | None) -> Unbound:
             spec.scheduler_name,
             kept(scheduled.message or scheduled.reason) if scheduled and _is_refusal(scheduled) else "",
             bool(pod.metadata.annotations.provisioned),
+            int(gpu_memory) if gpu_memory.isdecimal() else 0,
         )
     )
 

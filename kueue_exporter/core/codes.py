@@ -193,6 +193,17 @@ class Detail(StrEnum):
     READINESS_MISCOUNTED = auto()
     PODS_TERMINATING = auto()
 
+    # Pending.
+    TOPOLOGY_BUSY = auto()
+    TOPOLOGY_TOO_SMALL = auto()
+    TOPOLOGY_LABELS_MISSING = auto()
+    CONTROLLER_DOWN = auto()
+
+    # A pending PodGroup.
+    POD_GROUP_TOO_LARGE = auto()
+    QUEUE_NOT_LEAF = auto()
+    QUEUE_WITHOUT_PARENT = auto()
+
     # No Workload.
     POD_GROUP_INCOMPLETE = auto()
     PRIORITY_CLASS_MISSING = auto()
@@ -217,6 +228,7 @@ class Trouble(StrEnum):
     DEACTIVATED = auto()
     WAITING_LONG = auto()
     KAI_POD_GROUPS_STUCK = auto()
+    KAI_POD_GROUPS_WAITING_LONG = auto()
 
     CONTROLLER_DOWN = auto()
     NODE_LOST = auto()
@@ -228,6 +240,7 @@ class Trouble(StrEnum):
     KAIWO_FLAPPING = auto()
     KAIWO_DRIFT = auto()
     KAIWO_MISCONFIGURED = auto()
+    KAI_SCHEDULER_DOWN = auto()
     KAI_QUEUE_CONTROLLER_DOWN = auto()
     KAI_WEBHOOK_BROKEN = auto()
     KAI_CERTIFICATE_EXPIRING = auto()

@@ -73,6 +73,8 @@ class Admission(msgspec.Struct, frozen=True, gc=False):
     first_slice: str = ""
     # Its Pods are in another cluster.
     remote: bool = False
+    # The node label whose value all of a PodGroup's Pods must share.
+    level: str = ""
 
 
 class FromPods(msgspec.Struct, frozen=True, gc=False):

@@ -58,6 +58,9 @@ TROUBLES = {
     Trouble.DEACTIVATED: Policy("KueueWorkloadsDeactivated", _INFO, _TEAM),
     Trouble.WAITING_LONG: Policy("KueueWorkloadsWaitingLong", _INFO, _TEAM, 86400, transient=True),
     Trouble.KAI_POD_GROUPS_STUCK: Policy("KaiPodGroupsStuck", _WARNING, _TEAM, 1800),
+    Trouble.KAI_POD_GROUPS_WAITING_LONG: Policy(
+        "KaiPodGroupsWaitingLong", _INFO, _TEAM, 86400, transient=True
+    ),
     Trouble.CONTROLLER_DOWN: Policy("KueueControllerDown", _CRITICAL, _PLATFORM, 300, stops_the_cluster=True),
     Trouble.NODE_LOST: Policy(None, _WARNING, _PLATFORM),
     Trouble.JOBS_WITHOUT_WORKLOAD: Policy("KueueJobsWithoutWorkload", _WARNING, _TEAM, 600),
@@ -68,6 +71,7 @@ TROUBLES = {
     Trouble.KAIWO_FLAPPING: Policy("KaiwoQueueConfigFlapping", _WARNING, _PLATFORM),
     Trouble.KAIWO_DRIFT: Policy("KaiwoQueueConfigDrift", _WARNING, _PLATFORM, 300),
     Trouble.KAIWO_MISCONFIGURED: Policy(None, _WARNING, _PLATFORM),
+    Trouble.KAI_SCHEDULER_DOWN: Policy("KaiSchedulerDown", _CRITICAL, _PLATFORM, 300, stops_the_cluster=True),
     Trouble.KAI_QUEUE_CONTROLLER_DOWN: Policy("KaiQueueControllerDown", _CRITICAL, _PLATFORM, 300),
     Trouble.KAI_WEBHOOK_BROKEN: Policy("KaiWebhookBroken", _CRITICAL, _PLATFORM, 300),
     # Its duration is the notice that it gives.
@@ -76,14 +80,18 @@ TROUBLES = {
     Trouble.KAI_MISCONFIGURED: Policy(None, _WARNING, _PLATFORM),
 }
 # Every job waits, so these count as a job's trouble only once they have lasted. Their clock runs all along.
-ORDINARY = frozenset({Trouble.WAITING_LONG})
+ORDINARY = frozenset({Trouble.WAITING_LONG, Trouble.KAI_POD_GROUPS_WAITING_LONG})
 # These are faults of a ClusterQueue, and last while its jobs come and go.
 OF_THE_QUEUE = frozenset({Trouble.BLOCKED, Trouble.BROKEN})
 NEED_THE_QUEUES = OF_THE_QUEUE | {Trouble.HOLDING_QUOTA}
 # These are drawn from Pods, wherever Pods can be seen.
 OF_PODS = frozenset({Trouble.PODS_NOT_READY, Trouble.PODS_STUCK_TERMINATING, Trouble.QUOTA_EXCEEDS_HARDWARE})
 # A trouble's clock goes on through a spell of this other one, until that alerts by itself.
-GOES_ON_THROUGH = {Trouble.STUCK: Trouble.NEED_ACTION, Trouble.WAITING_LONG: Trouble.STALLED}
+GOES_ON_THROUGH = {
+    Trouble.STUCK: Trouble.NEED_ACTION,
+    Trouble.WAITING_LONG: Trouble.STALLED,
+    Trouble.KAI_POD_GROUPS_WAITING_LONG: Trouble.KAI_POD_GROUPS_STUCK,
+}
 
 TIMEOUTS_IN_A_LOOP = 3
 PREEMPTIONS_IN_A_LOOP = 5
@@ -117,8 +125,9 @@ def troubles_of(job: Job, key: GroupKey, queue: QueueState, now: float) -> list[
     if key.variant or (queue.stale and key.cause not in _OWN_CAUSES):
         return []
     if job.kind == POD_GROUP:
-        stuck = key.attention in (Attention.ACTION_NEEDED, Attention.UNKNOWN)
-        return [Trouble.KAI_POD_GROUPS_STUCK] if stuck else []
+        if key.attention in (Attention.ACTION_NEEDED, Attention.UNKNOWN):
+            return [Trouble.KAI_POD_GROUPS_STUCK]
+        return [Trouble.KAI_POD_GROUPS_WAITING_LONG] if key.attention is Attention.WAITING else []
     diagnosis = job.diagnosis
     found = [trouble] if (trouble := _trouble_with_admission(job, key, queue, now)) else []
     if of_the_platform := _trouble_with_nodes(diagnosis.from_pods, now):

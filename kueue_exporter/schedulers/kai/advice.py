@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH, shell_command, shorten, some_of
 from kueue_exporter.base.times import format_time, parse_time
-from kueue_exporter.core.codes import Attention, Code, Trouble
+from kueue_exporter.core.codes import Attention, Code, Detail, Trouble
 from kueue_exporter.core.job import GroupKey, Job
 from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject
 from kueue_exporter.core.troubles import TROUBLES
@@ -13,6 +13,7 @@ from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.schedulers.kai.config import CONTROLLER_NAME, RECONCILED_NAME, Config
 from kueue_exporter.schedulers.kai.controller import Controller
 from kueue_exporter.schedulers.kai.queues import Break, QueueProblem, QueueTree
+from kueue_exporter.schedulers.kai.shards import Outage
 from kueue_exporter.schedulers.kai.webhooks import LABEL, WebhookProblem, Webhooks
 
 _MAX_MESSAGE_LENGTH = 400
@@ -51,6 +52,20 @@ _PHRASES = {
         "Read the PodGroup's status.schedulingConditions.",
     ),
 }
+DETAILS = {
+    Detail.QUEUE_NOT_LEAF: (
+        "Its Queue {queue} has Queues below it, and KAI schedules only in those that have none.",
+        "Submit it again to a Queue that has none below it. Below {queue}: {children}.",
+    ),
+    Detail.QUEUE_WITHOUT_PARENT: (
+        "Its Queue {queue} has no parent, and with full-hierarchy-fairness=false KAI ignores such Queues.",
+        "Set the Queue's spec.parentQueue, or submit it again to a Queue that has one.",
+    ),
+    Detail.CONTROLLER_DOWN: (
+        "KAI's scheduler is down, so it cannot start.",
+        "It keeps its place, and is tried again once the scheduler is back.",
+    ),
+}
 _WEBHOOK_FAULTS = {
     WebhookProblem.MISSING: "It is absent, has no webhook or lacks the label {label}.",
     WebhookProblem.CA_BUNDLE_MISSING: "It has no CA bundle, so Queues cannot be created or changed.",
@@ -65,9 +80,40 @@ def explain(job: Job, key: GroupKey, quoting: bool) -> Explanation:
     summary, evidence = summary.format(queue=key.cluster_queue or '""'), job.diagnosis.evidence
     if quoting and (said := evidence.message or evidence.reason):
         summary += f" KAI says: {' '.join(said.split())}"
+    return Explanation(summary, advice, () if key.attention is Attention.NONE else _describe(job))
+
+
+def explain_detail(job: Job, key: GroupKey, children: list[str]) -> Explanation:
+    assert key.detail
+    summary, advice = (
+        t.format(queue=key.cluster_queue, children=some_of(children)) for t in DETAILS[key.detail]
+    )
+    return Explanation(summary, advice, _describe(job))
+
+
+def _describe(job: Job) -> tuple[str, ...]:
     describe = "kubectl -n {namespace} describe podgroups.scheduling.run.ai {name}"
-    commands = shell_command(describe, namespace=job.namespace, name=job.name)
-    return Explanation(summary, advice, () if key.attention is Attention.NONE else commands)
+    return shell_command(describe, namespace=job.namespace, name=job.name)
+
+
+def describe_outage(outage: Outage, configs: AnyStore) -> Finding:
+    shard, deployment = outage.shard, outage.deployment
+    namespace, name = (shorten(text, MAX_NAME_LENGTH) for text in (deployment.namespace, deployment.name))
+    where = f" in the node pool {shorten(shard.pool, MAX_NAME_LENGTH)}" if shard.pool else ""
+    explanation = Explanation(
+        f"It {outage.availability.fault}. It is KAI's scheduler, so no PodGroup starts{where}.",
+        f"Look at its pods and their events. If it is absent, check that the SchedulingShard {shard.name} "
+        "exists, and read the log of KAI's operator.",
+        shell_command("kubectl -n {namespace} describe pods -l app={name}", namespace=namespace, name=name),
+    )
+    return Finding(
+        Trouble.KAI_SCHEDULER_DOWN,
+        Subject("Deployment", namespace, name),
+        explanation,
+        outage.availability.since,
+        series=(Series(Trouble.KAI_SCHEDULER_DOWN, name=shard.name),),
+        sources=(configs, *outage.sources),
+    )
 
 
 def describe_breaks(tree: QueueTree) -> Iterator[Finding]:

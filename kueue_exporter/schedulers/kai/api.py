@@ -52,9 +52,14 @@ class PodGroupStatus(Wire, frozen=True):
     scheduling_conditions: tuple[SchedulingCondition, ...] = ()
 
 
+class TopologyConstraint(Wire, frozen=True):
+    required_topology_level: str = ""
+
+
 class PodGroupSpec(Wire, frozen=True):
     queue: str = ""
     min_member: int = 1
+    topology_constraint: TopologyConstraint = TopologyConstraint()
 
 
 class PodGroup(Object, frozen=True):

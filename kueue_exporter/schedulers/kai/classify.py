@@ -23,6 +23,8 @@ _POD_ERRORS = (
     (re.compile(r"didn't have enough|pod number exceeded"), Code.INSUFFICIENT_QUOTA),
     (re.compile(r"affinity|selector|taint"), Code.NO_MATCHING_FLAVOR),
 )
+# Of all the topology's nodes together, before any one domain is tried.
+_CLUSTER_IS_FULL = re.compile(r"not enough resources in \S+( cluster)? to allocate")
 _POD_NAME = re.compile(r"\bpod [a-z0-9-]+/\S+")
 # Among several reasons, the one that is least likely to pass by itself decides.
 _PRECEDENCE = (
@@ -42,6 +44,7 @@ _STATED_CEILING = re.compile(r"(?:Limit|quota) is (\d+(?:\.\d+)?) ")
 def read_pod_group(group: PodGroup) -> Job:
     metadata, resources = group.metadata, group.status.resources_status
     owner, created = main_owner(metadata.owner_references), parse_time(metadata.creation_timestamp)
+    level = group.spec.topology_constraint.required_topology_level[:_MAX_MESSAGE_LENGTH]
     return Job(
         kind=POD_GROUP,
         namespace=shared(metadata.namespace),
@@ -53,7 +56,7 @@ def read_pod_group(group: PodGroup) -> Job:
         owner_kind=shared(owner.kind[:MAX_NAME_LENGTH]),
         owner_name=owner.name[:MAX_NAME_LENGTH],
         requests=_amounts(resources.allocated) or _amounts(resources.requested),
-        admission=shared(Admission(max(group.spec.min_member, 1))),
+        admission=shared(Admission(max(group.spec.min_member, 1), level=level)),
     )
 
 
@@ -66,17 +69,20 @@ def classify(group: PodGroup) -> Diagnosis:
     # Before the conditions, which releases before v0.17 leave behind when a group starts.
     if _amounts(resources.allocated):
         return Diagnosis(ADMITTED, Code.ADMITTED, Attention.NONE, Fact(Code.ADMITTED), started or None)
-    if not _amounts(resources.requested):
+    condition = _current_condition(group, started)
+    # Pods that request nothing are refused too, and the controller that counts requests can be down.
+    if not (_amounts(resources.requested) or condition.type):
         phase, code = (FINISHED, Code.FINISHED) if annotations.last_start else (PENDING, Code.NO_DECISION)
         return Diagnosis(phase, code, Attention.NONE, Fact(code), None)
 
-    condition = _current_condition(group, started)
     blocker = _blocker(condition)
-    code = blocker.code
+    code, attention = blocker.code, ATTENTION_OF_CODE[blocker.code]
+    if code is Code.TOPOLOGY_PLACEMENT_FAILED and _CLUSTER_IS_FULL.search(blocker.message or ""):
+        attention = Attention.WAITING
     # The condition's time moves whenever a number in its message does, so it is the last resort.
     if evicted > started:
         since: int | None = evicted
-        if ATTENTION_OF_CODE[code] is Attention.WAITING:
+        if attention is Attention.WAITING:
             code = Code.PREEMPTED
     elif started:
         since = blocker.since or started
@@ -84,9 +90,7 @@ def classify(group: PodGroup) -> Diagnosis:
         since = min(
             filter(None, (parse_time(group.metadata.creation_timestamp), blocker.since)), default=None
         )
-    return Diagnosis(
-        PENDING, code, ATTENTION_OF_CODE[code], blocker, since, blocker=blocker, awaiting_admission=True
-    )
+    return Diagnosis(PENDING, code, attention, blocker, since, blocker=blocker, awaiting_admission=True)
 
 
 def _amounts(resources: dict[str, Quantity]) -> Amounts:

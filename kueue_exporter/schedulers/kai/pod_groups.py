@@ -6,7 +6,7 @@ from typing import Any
 
 from kueue_exporter.cluster.roots import root_of
 from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.core.codes import PENDING, Attention, Cause, Trouble
+from kueue_exporter.core.codes import PENDING, Attention, Cause, Code, Detail, Trouble
 from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
 from kueue_exporter.core.queue_status import QueueStatus, QuotaStatus
@@ -51,12 +51,30 @@ class PodGroupIndex(JobIndex):
 class PodGroupView(View):
     kind = POD_GROUP
 
-    def __init__(self, store: Store[Any, Job], index: PodGroupIndex, queues: QueueTree) -> None:
+    def __init__(
+        self, store: Store[Any, Job], index: PodGroupIndex, queues: QueueTree, outages: dict[str, Finding]
+    ) -> None:
+        """`outages` are those of the schedulers, by node pool."""
         super().__init__(store, index)
+        self._outages = outages
         self._queues = queues
         self._pods = index.pods
 
+    def group_key(self, group: Group) -> GroupKey:
+        key, queue = group.key, group.key.cluster_queue
+        if key.phase is not PENDING or key.attention is Attention.NONE:
+            return key
+        if self._queues.children(queue):
+            return key._replace(detail=Detail.QUEUE_NOT_LEAF, attention=Attention.ACTION_NEEDED)
+        if key.code is Code.CLUSTER_QUEUE_MISSING and self._queues.is_ignored(queue):
+            return key._replace(detail=Detail.QUEUE_WITHOUT_PARENT)
+        if key.attention is Attention.WAITING and self._queues.pool_of(queue) in self._outages:
+            return key._replace(detail=Detail.CONTROLLER_DOWN)
+        return key
+
     def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:
+        if key.detail in advice.DETAILS:
+            return advice.explain_detail(job, key, self._queues.children(key.cluster_queue))
         return self._pods.explain(job, advice.explain(job, key, quoting), quoting)
 
     def pods(self, job: Job) -> Pods | None:
@@ -80,6 +98,8 @@ class PodGroupView(View):
         return self._queues.store.get(name) is not None
 
     def root(self, key: GroupKey) -> Finding | None:
+        if key.detail is Detail.CONTROLLER_DOWN:
+            return self._outages[self._queues.pool_of(key.cluster_queue)]
         cause = self._queues.breaks().get(key.cluster_queue) if key.phase is PENDING else None
         return advice.describe_break(cause, [key.cluster_queue], self._queues.store) if cause else None
 

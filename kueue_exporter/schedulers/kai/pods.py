@@ -1,5 +1,6 @@
 """What its Pods add to a PodGroup's diagnosis."""
 
+import re
 from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
@@ -7,18 +8,21 @@ from msgspec.structs import replace
 from kueue_exporter.cluster.advice import describe
 from kueue_exporter.cluster.faults import Expected, Fault, find_fault
 from kueue_exporter.cluster.links import link
+from kueue_exporter.cluster.pods import Pod
 from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.cluster.watchlist import Watchlist
-from kueue_exporter.core.codes import ADMITTED, Code, Detail
-from kueue_exporter.core.job import Diagnosis, FromPods, Job
+from kueue_exporter.core.codes import ADMITTED, Attention, Code, Detail
+from kueue_exporter.core.job import Admission, Diagnosis, Fact, FromPods, Job
 from kueue_exporter.core.scheduler import Explanation
 from kueue_exporter.kube.informer.store import Key
+from kueue_exporter.schedulers.kai import gangs
 
 # KAI's own reasons for these outweigh anything that the nodes can tell.
 _OF_THE_QUEUE = frozenset({Code.CLUSTER_QUEUE_MISSING, Code.EXCEEDS_QUOTA})
 # Waiting will not cure these.
 _LASTING = frozenset(
     {
+        Detail.PODS_REFUSED,
         Detail.VOLUME_UNAVAILABLE,
         Detail.NO_MATCHING_NODE,
         Detail.POD_TOO_LARGE,
@@ -29,6 +33,8 @@ _LASTING = frozenset(
 )
 # KAI queues by the nodes themselves, so these are its ordinary way to wait.
 _BUSY = frozenset({Detail.NODES_FRAGMENTED, Detail.NODES_FULL})
+# The Topology or its level does not exist, or the constraint is not one that we read.
+_NOT_ABOUT_ROOM = re.compile(r"does not exist|does not contain a level|subgroup|sub-group")
 
 
 class PodGroupPods:
@@ -38,12 +44,19 @@ class PodGroupPods:
 
     def refined(self, job: Job) -> Diagnosis:
         key, own = (job.namespace, job.name), job.own_diagnosis or job.diagnosis
-        has_pods = own.phase is ADMITTED or own.awaiting_admission
-        if not (has_pods and job.admission and self.cluster.pods.is_current(job.namespace)):
+        if not (job.admission and self.cluster.pods.is_current(job.namespace)):
             self.watchlist.forget(key)
             return own
         links = [link(job.namespace, "PodGroup", job.name)]
-        fault = find_fault(self.cluster, Expected(links, job.admission.pods, own.since or 0))
+        live = self._live_pods(job)
+        # A PodGroup's status counts requests, so it does not show Pods that make none.
+        if not job.requests and any(pod.node for pod in live):
+            own = Diagnosis(ADMITTED, Code.ADMITTED, Attention.NONE, Fact(Code.ADMITTED), None)
+        elif not (job.requests or live) and own.awaiting_admission:
+            own = Diagnosis(own.phase, Code.NO_DECISION, Attention.NONE, Fact(Code.NO_DECISION), None)
+        has_pods = own.phase is ADMITTED or own.awaiting_admission
+        expected = Expected(links, job.admission.pods, own.since or 0)
+        fault = find_fault(self.cluster, expected) if has_pods else None
         self.watchlist.follow(key, links, fault)
         # KAI counts a PodGroup's Pods itself, so with none it is only behind.
         if fault is None or fault.detail is Detail.PODS_MISSING:
@@ -51,16 +64,41 @@ class PodGroupPods:
         if own.phase is ADMITTED:
             from_pods = FromPods(fault.detail, fault.attention)
             return replace(own, pods_not_ready=True, since=fault.since, from_pods=from_pods)
+        if obstacle := self._obstacle(own, job.admission, live, fault):
+            return replace(own, from_pods=FromPods(obstacle.detail, obstacle.attention))
         return replace(own, from_pods=_while_pending(own, fault))
 
     def explain(self, job: Job, plain: Explanation, quoting: bool) -> Explanation:
         fault = self.watchlist.faults.get((job.namespace, job.name))
         if fault is None or job.diagnosis.from_pods is None:
             return plain
+        own, live = job.own_diagnosis or job.diagnosis, self._live_pods(job)
+        if job.admission and (obstacle := self._obstacle(own, job.admission, live, fault)):
+            words = obstacle.words
+            return Explanation(words.sentence(""), words.advice, words.commands + plain.commands)
         words = describe(self.cluster, job.namespace, fault)
         opening = "Has been given nodes, and " if job.diagnosis.phase is ADMITTED else ""
         advice = plain.advice if fault.detail in _BUSY else words.advice
         return Explanation(words.sentence(opening, quoting), advice, words.commands)
+
+    def _live_pods(self, job: Job) -> list[Pod]:
+        pods = self.cluster.pods_of([link(job.namespace, "PodGroup", job.name)])
+        return [pod for pod in pods if not (pod.ended or pod.deleted)]
+
+    def _obstacle(
+        self, own: Diagnosis, admission: Admission, live: list[Pod], fault: Fault
+    ) -> gangs.Obstacle | None:
+        if not own.awaiting_admission or own.code in _OF_THE_QUEUE or fault.detail in _LASTING:
+            return None
+        if 0 < len(live) < admission.pods:
+            return gangs.incomplete(live, admission.pods)
+        unexplained = _NOT_ABOUT_ROOM.search(own.evidence.message or "")
+        if unexplained or own.evidence.code is Code.NO_DECISION or not self.cluster.sees_every_node:
+            return None
+        found = gangs.too_large(self.cluster, live, admission)
+        if not found and admission.level and own.evidence.code is Code.TOPOLOGY_PLACEMENT_FAILED:
+            return gangs.busy_topology(admission.level)
+        return found
 
 
 def _while_pending(own: Diagnosis, fault: Fault) -> FromPods | None:

@@ -7,17 +7,26 @@ from kueue_exporter.base.steps import Steps, run_at_once
 from kueue_exporter.base.times import Clock
 from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core import limits
-from kueue_exporter.core.codes import Attention
+from kueue_exporter.core.codes import Attention, Code
 from kueue_exporter.core.scheduler import Finding, Scheduler
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.store import AnyStore, Changes, Store
 from kueue_exporter.kube.resource import Scope
 from kueue_exporter.schedulers.kai import advice, api
 from kueue_exporter.schedulers.kai.classify import read_pod_group
-from kueue_exporter.schedulers.kai.config import CONFIGS, RECONCILED_NAME, Config, OperatorConfig, read_config
+from kueue_exporter.schedulers.kai.config import (
+    CONFIGS,
+    CONTROLLER_NAME,
+    DEFAULT_POOL_LABEL,
+    RECONCILED_NAME,
+    Config,
+    OperatorConfig,
+    read_config,
+)
 from kueue_exporter.schedulers.kai.controller import DEPLOYMENTS, Controller
 from kueue_exporter.schedulers.kai.pod_groups import PodGroupIndex, PodGroupView
 from kueue_exporter.schedulers.kai.queues import QUEUES, QueueTree
+from kueue_exporter.schedulers.kai.shards import SHARDS, Shards
 from kueue_exporter.schedulers.kai.webhooks import WEBHOOK_CONFIGURATIONS, WebhookProblem, Webhooks
 
 _GROUP = ("namespace", "queue", "code", "attention")
@@ -46,7 +55,7 @@ CONDITION = Metric(
 CONTROLLER = Metric(
     "kai_queue_controller_available",
     (),
-    "1 if the queue controller's Deployment is available and up to date, else 0. "
+    "1 if the queue controller's Deployment has an available replica, else 0. "
     "Absent where the Config disables it.",
 )
 WEBHOOK_PROBLEMS = Metric(
@@ -64,7 +73,7 @@ CA_EXPIRY = Metric(
 
 class Kai(Scheduler):
     title = "KAI"
-    resources = (api.POD_GROUPS, QUEUES, CONFIGS, DEPLOYMENTS, WEBHOOK_CONFIGURATIONS)
+    resources = (api.POD_GROUPS, QUEUES, CONFIGS, SHARDS, DEPLOYMENTS, WEBHOOK_CONFIGURATIONS)
     metrics = (POD_GROUPS, OLDEST, FOLDED, QUEUE_PROBLEMS, CONDITION, CONTROLLER, WEBHOOK_PROBLEMS, CA_EXPIRY)
 
     def __init__(self, settings: Settings, cluster: Cluster | None = None) -> None:
@@ -74,6 +83,7 @@ class Kai(Scheduler):
         scope = Scope(settings.namespaces)
         self._pod_groups = Store(api.POD_GROUPS, api.PodGroup, read_pod_group, scope, self._index.follow)
         self._queues = QueueTree()
+        self._shards = Shards(self._follow_shards)
         self._configs = Store(CONFIGS, OperatorConfig, read_config, on_changes=self._follow_config)
         self._controller: Controller | None = None
         self._webhooks: Webhooks | None = None
@@ -84,13 +94,14 @@ class Kai(Scheduler):
             stores += self._controller.stores
         if self._webhooks:
             stores.append(self._webhooks.store)
+        stores += self._shards.stores()
         if self._pod_groups.installed:
             stores += self._cluster.stores()
         return stores
 
     def view(self) -> PodGroupView:
         run_at_once(self.catch_up())
-        return PodGroupView(self._pod_groups, self._index, self._queues)
+        return PodGroupView(self._pod_groups, self._index, self._queues, self._outages())
 
     def catch_up(self) -> Steps:
         get = self._pod_groups.get
@@ -113,6 +124,7 @@ class Kai(Scheduler):
             yield CA_EXPIRY.of(((name,), expiry) for name, expiry in self._webhooks.expiries().items())
 
     def findings(self) -> Iterator[Finding]:
+        yield from self._outages().values()
         if self._controller:
             yield from advice.describe_controller(self._controller, self._configs)
         if self._webhooks:
@@ -120,6 +132,13 @@ class Kai(Scheduler):
         for config in self._configs.records():
             yield from advice.describe_config(config)
         yield from advice.describe_breaks(self._queues)
+
+    def _outages(self) -> dict[str, Finding]:
+        undecided = (
+            key.code is Code.NO_DECISION for key in self._index.groups if key.attention is Attention.WAITING
+        )
+        outages = self._shards.outages(undecided)
+        return {each.shard.pool: advice.describe_outage(each, self._configs) for each in outages}
 
     def _collect_pod_groups(self) -> Iterator[Family]:
         view = self.view()
@@ -137,9 +156,14 @@ class Kai(Scheduler):
     def _follow_config(self, _changes: Changes[Config], _first_list: bool) -> None:
         """New expectations get a new store, so that they are never set against an older list."""
         config = self._configs.get(RECONCILED_NAME)
+        self._shards.follow(config)
         namespace = config.controller_namespace if config else None
         if namespace != (self._controller.namespace if self._controller else None):
-            self._controller = Controller(namespace) if namespace else None
+            self._controller = Controller(namespace, CONTROLLER_NAME) if namespace else None
         validation = config.validation if config else None
         if validation != (self._webhooks.validation if self._webhooks else None):
             self._webhooks = Webhooks(validation) if validation else None
+
+    def _follow_shards(self) -> None:
+        config = self._configs.get(RECONCILED_NAME)
+        self._queues.configure(config.pool_label if config else DEFAULT_POOL_LABEL, self._shards.flat_pools())

@@ -1,7 +1,7 @@
 """SchedulingShards. Each runs one scheduler for one node pool."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -60,8 +60,11 @@ def read_shard(shard: SchedulingShard) -> Shard:
 
 
 class Shards:
-    def __init__(self) -> None:
-        self.store = Store(SHARDS, SchedulingShard, read_shard, on_changes=self._renew, need=Need.IF_PERMITTED)
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self.store = Store(
+            SHARDS, SchedulingShard, read_shard, on_changes=self._renew, need=Need.IF_PERMITTED
+        )
         self._config: Config | None = None
         # By shard.
         self._deployments: dict[str, Controller] = {}
@@ -79,8 +82,8 @@ class Shards:
     def flat_pools(self) -> frozenset[str]:
         return frozenset(shard.pool for shard in self.store.records() if shard.flat)
 
-    def outages(self, work_waits: bool) -> Iterator[Outage]:
-        """A cluster with no shard and no work may be one that is being installed."""
+    def outages(self, undecided: Iterable[bool]) -> Iterator[Outage]:
+        """Having no shard counts only while a PodGroup is `undecided`: KAI may be being installed."""
         for name, deployment in self._deployments.items():
             shard, availability = self.store.get(name), deployment.availability()
             sources = deployment.stores
@@ -88,7 +91,7 @@ class Shards:
                 availability, sources = self._by_the_operator(shard), (self.store,) if shard else ()
             elif availability is ABSENT and not shard:
                 # Where the shards cannot be seen, they may well have other names.
-                no_scheduler = self.store.lacks(name) and work_waits
+                no_scheduler = self.store.lacks(name) and any(undecided)
                 availability = ABSENT if no_scheduler else self._by_the_operator(None)
             if availability and availability.fault:
                 yield Outage(shard or DEFAULT, deployment, availability, sources)
@@ -103,7 +106,9 @@ class Shards:
             return None
         said = shard.available if shard else self._config.conditions.get("Available")
         if said and said.status == "False" and (shard or _NAMES_THE_SCHEDULER.search(said.message)):
-            return Availability("is not available, says KAI's operator", parse_time(said.last_transition_time))
+            return Availability(
+                "is not available, says KAI's operator", parse_time(said.last_transition_time)
+            )
         return None
 
     def _renew(self, *_: object) -> None:
@@ -113,3 +118,4 @@ class Shards:
             for shard in list(self.store.records()) or [DEFAULT]:
                 where = settings.namespace, f"{settings.name}-{shard.name}"
                 self._deployments[shard.name] = kept.get(where) or Controller(*where, Need.IF_PERMITTED)
+        self._on_change()
