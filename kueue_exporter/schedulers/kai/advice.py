@@ -19,16 +19,29 @@ from kueue_exporter.schedulers.kai.webhooks import LABEL, WebhookProblem, Webhoo
 _MAX_MESSAGE_LENGTH = 400
 _OPERATOR_FIXES = "KAI's operator should fix this: check that it is running, and read its log."
 _NOTHING = "Nothing to do."
+SOONER = "To start sooner, submit it again with a smaller request, or a priority above that of its Queue's preemptible jobs."
+# KAI does not try the selector on a node that lacks a resource, so its message cannot tell the two apart.
+_SELECTOR_TOO = "If the nodes that it is meant for have room, compare their labels and taints with its Pods."
+_WAITS_BY_REASON = {
+    "OverLimit": (
+        "Waits because Queue {queue}, or one above it, is at its limit.",
+        "It starts when other jobs there end, or the limit is raised.",
+    ),
+    "NonPreemptibleOverQuota": (
+        "Waits because it is not preemptible, and the quota of Queue {queue}, or one above it, is in use.",
+        "It starts when other jobs there end, or the quota is raised. A preemptible job may go over quota.",
+    ),
+}
 _PHRASES = {
     Code.ADMITTED: ("Runs in Queue {queue}.", _NOTHING),
     Code.FINISHED: ("Has no Pods left to run.", _NOTHING),
     Code.NO_DECISION: (
         "KAI has not given a decision on it yet.",
-        "If this lasts, check that KAI's scheduler runs.",
+        "If this lasts, check that KAI's scheduler runs, and that all of the Pods that it needs exist.",
     ),
     Code.INSUFFICIENT_QUOTA: (
-        "Waits for quota in Queue {queue}, or for room on the nodes.",
-        "It starts when other jobs release them. To start sooner, ask for less or raise its priority.",
+        "Waits for room on the nodes, or for quota in Queue {queue}.",
+        f"It starts when other jobs end. {SOONER}",
     ),
     Code.PREEMPTED: ("Was evicted, and waits to start again.", "KAI schedules it again when there is room."),
     Code.CLUSTER_QUEUE_MISSING: (
@@ -36,7 +49,7 @@ _PHRASES = {
         "Create the Queue, or correct the queue label on the pods.",
     ),
     Code.EXCEEDS_QUOTA: (
-        "Its request alone is more than Queue {queue} allows.",
+        "Its request alone is more than Queue {queue}, or one above it, allows.",
         "Ask for less, or raise the limit. Work that is not preemptible must also fit within the quota.",
     ),
     Code.NO_MATCHING_FLAVOR: (
@@ -76,8 +89,15 @@ _WEBHOOK_FAULTS = {
 
 
 def explain(job: Job, key: GroupKey, quoting: bool) -> Explanation:
-    summary, advice = _PHRASES[key.code]
-    summary, evidence = summary.format(queue=key.cluster_queue or '""'), job.diagnosis.evidence
+    evidence, (summary, advice) = job.diagnosis.evidence, _PHRASES[key.code]
+    if key.code is Code.INSUFFICIENT_QUOTA and evidence.reason in _WAITS_BY_REASON:
+        summary, advice = _WAITS_BY_REASON[evidence.reason]
+    elif key.code is Code.INSUFFICIENT_QUOTA and not key.detail:
+        advice += f" {_SELECTOR_TOO}"
+    elif key.code is Code.TOPOLOGY_PLACEMENT_FAILED and key.attention is Attention.WAITING:
+        summary = "Waits for room on the nodes of its topology."
+        advice = f"If one domain is large enough, it starts when other jobs leave it. {SOONER}"
+    summary = summary.format(queue=key.cluster_queue or '""')
     if quoting and (said := evidence.message or evidence.reason):
         summary += f" KAI says: {' '.join(said.split())}"
     return Explanation(summary, advice, () if key.attention is Attention.NONE else _describe(job))

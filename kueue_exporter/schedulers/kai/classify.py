@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH, shorten
 from kueue_exporter.base.times import parse_time
@@ -12,6 +14,7 @@ from kueue_exporter.kube.quantity import Quantity, parse_quantity
 from kueue_exporter.schedulers.kai.api import PodGroup, Reason, SchedulingCondition
 
 _MAX_MESSAGE_LENGTH = 400
+_GPU_MEMORY = "run.ai/gpu.memory"
 _QUOTA_REASONS = ("OverLimit", "NonPreemptibleOverQuota")
 _CODE_OF_REASON = {
     "QueueDoesNotExist": Code.CLUSTER_QUEUE_MISSING,
@@ -20,8 +23,8 @@ _CODE_OF_REASON = {
 # The first that matches decides: one node that is merely full outweighs those that are ruled out.
 _POD_ERRORS = (
     (re.compile(r"Requested topology|couldn't be satisfied"), Code.TOPOLOGY_PLACEMENT_FAILED),
-    (re.compile(r"didn't have enough|pod number exceeded"), Code.INSUFFICIENT_QUOTA),
-    (re.compile(r"affinity|selector|taint"), Code.NO_MATCHING_FLAVOR),
+    (re.compile(r"didn't have enough|pod number exceeded|resources were found\W*$"), Code.INSUFFICIENT_QUOTA),
+    (re.compile(r"affinity|selector|taint|node is unschedulable"), Code.NO_MATCHING_FLAVOR),
 )
 # Of all the topology's nodes together, before any one domain is tried.
 _CLUSTER_IS_FULL = re.compile(r"not enough resources in \S+( cluster)? to allocate")
@@ -76,6 +79,9 @@ def classify(group: PodGroup) -> Diagnosis:
         return Diagnosis(phase, code, Attention.NONE, Fact(code), None)
 
     blocker = _blocker(condition)
+    # KAI gives no reason for a node that is too full for a request for GPU memory, and lists only the others.
+    if blocker.code is Code.NO_MATCHING_FLAVOR and _GPU_MEMORY in resources.requested:
+        blocker = replace(blocker, code=Code.INSUFFICIENT_QUOTA)
     code, attention = blocker.code, ATTENTION_OF_CODE[blocker.code]
     if code is Code.TOPOLOGY_PLACEMENT_FAILED and _CLUSTER_IS_FULL.search(blocker.message or ""):
         attention = Attention.WAITING

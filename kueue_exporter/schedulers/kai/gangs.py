@@ -14,6 +14,7 @@ from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core.codes import Attention, Detail
 from kueue_exporter.core.job import Admission
 from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.schedulers.kai.advice import SOONER
 
 _GPU, _GPU_MEMORY = "nvidia.com/gpu", "nvidia.com/gpu.memory"
 _MEBI = 1024 * 1024
@@ -40,7 +41,7 @@ def incomplete(pods: Collection[Pod], wanted: int) -> Obstacle:
 def busy_topology(level: str) -> Obstacle:
     words = Words(
         f"a domain of the level {level} is large enough for its Pods, and none has room now",
-        "It starts when other jobs leave one. To start sooner, ask for less or raise its priority.",
+        f"It starts when other jobs leave one. {SOONER}",
     )
     return Obstacle(Detail.TOPOLOGY_BUSY, Attention.WAITING, words)
 
@@ -119,6 +120,6 @@ def _too_few_nodes(fit: Fit, level: str, needed: int, most: int) -> Words:
     where = f"the largest domain of the level {level} takes" if level else "the nodes that they can use take"
     clause = f"it needs {counted(needed, 'Pod')} at once, and {where} {most} even when empty"
     advice = "Ask for fewer or smaller Pods, or add nodes."
-    if fit.unavailable:
+    if any(not level or level in node.labels for node in fit.unavailable):
         advice += " Some nodes that would do are cordoned or not Ready."
     return Words(clause, advice)

@@ -35,6 +35,8 @@ _LASTING = frozenset(
 _BUSY = frozenset({Detail.NODES_FRAGMENTED, Detail.NODES_FULL})
 # The Topology or its level does not exist, or the constraint is not one that we read.
 _NOT_ABOUT_ROOM = re.compile(r"does not exist|does not contain a level|subgroup|sub-group")
+# KAI has none.
+_ABOUT_FLAVORS = re.compile(r" [A-Z][^.]*\bflavor\b[^.]*\.")
 
 
 class PodGroupPods:
@@ -78,7 +80,7 @@ class PodGroupPods:
             return Explanation(words.sentence(""), words.advice, words.commands + plain.commands)
         words = describe(self.cluster, job.namespace, fault)
         opening = "Has been given nodes, and " if job.diagnosis.phase is ADMITTED else ""
-        advice = plain.advice if fault.detail in _BUSY else words.advice
+        advice = plain.advice if fault.detail in _BUSY else _ABOUT_FLAVORS.sub("", words.advice)
         return Explanation(words.sentence(opening, quoting), advice, words.commands)
 
     def _live_pods(self, job: Job) -> list[Pod]:
@@ -93,7 +95,7 @@ class PodGroupPods:
         if 0 < len(live) < admission.pods:
             return gangs.incomplete(live, admission.pods)
         unexplained = _NOT_ABOUT_ROOM.search(own.evidence.message or "")
-        if unexplained or own.evidence.code is Code.NO_DECISION or not self.cluster.sees_every_node:
+        if unexplained or not self.cluster.sees_every_node:
             return None
         found = gangs.too_large(self.cluster, live, admission)
         if not found and admission.level and own.evidence.code is Code.TOPOLOGY_PLACEMENT_FAILED:
