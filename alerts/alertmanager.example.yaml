@@ -65,6 +65,9 @@ inhibit_rules:
     target_matchers: [alertname = KueueWorkloadsEvictionLoop]
     equal: [cluster, namespace, cluster_queue]
 
+  - source_matchers: [alertname = KaiSchedulerDown]
+    target_matchers: [alertname = KaiPodGroupsWaitingLong]
+    equal: [cluster]
   - source_matchers: [alertname = KaiQueueControllerDown]
     target_matchers: [alertname = KaiWebhookBroken]
     equal: [cluster]

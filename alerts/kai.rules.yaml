@@ -2,6 +2,20 @@
 groups:
   - name: kueue-exporter.kai
     rules:
+      - alert: KaiSchedulerDown
+        expr: |
+          max by (cluster, name) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_scheduler_down"}[3m]) >= 300 # duration
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: KAI's scheduler is down.
+          description: >-
+            {{ $page := "" -}}
+            The scheduler of KAI's SchedulingShard {{ $labels.name }} has no available replica. No PodGroup starts on its nodes until it is back.
+            {{- if $page }} {{ $page }}/{{ end }}
+          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiSchedulerDown.md
+
       - alert: KaiQueueControllerDown
         expr: |
           max by (cluster) (
@@ -68,6 +82,23 @@ groups:
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/podgroups/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiPodGroupsStuck.md
+
+      - alert: KaiPodGroupsWaitingLong
+        expr: |
+          max by (cluster, namespace, queue, team) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="kai_pod_groups_waiting_long"}[3m]) >= 86400 # duration
+          ) > 0
+        labels: {severity: info}
+        annotations:
+          summary: KAI PodGroups in {{ $labels.namespace }} have waited a long time.
+          description: >-
+            {{ $page := "" -}}
+            {{ $these := printf "{trouble='kai_pod_groups_waiting_long', cluster=%q, namespace=%q, queue=%q}" $labels.cluster $labels.namespace $labels.queue -}}
+            A PodGroup of Queue {{ $labels.queue }} in {{ $labels.namespace }} has waited for {{ $value | humanizeDuration }}.
+            {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
+            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/podgroups/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiPodGroupsWaitingLong.md
 
       - alert: KaiWebhookCertificateExpiring
         expr: |

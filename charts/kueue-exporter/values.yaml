@@ -54,9 +54,11 @@ kaiwo:
   enabled: true
 kai:
   enabled: true
-  # KAI's namespace, which must exist. Default: permission to read a Deployment named queue-controller
+  # KAI's namespace, which must exist. Default: permission to read KAI's Deployments, by name,
   # is granted in every namespace.
   namespace: ""
+  # The Deployment of each SchedulingShard, for KaiSchedulerDown: kai-scheduler-<shard>.
+  schedulerDeployments: [kai-scheduler-default]
 
 # TLS and authentication. See docs/security.md.
 webConfig:

@@ -193,12 +193,6 @@ class Detail(StrEnum):
     READINESS_MISCOUNTED = auto()
     PODS_TERMINATING = auto()
 
-    # Pending.
-    TOPOLOGY_BUSY = auto()
-    TOPOLOGY_TOO_SMALL = auto()
-    TOPOLOGY_LABELS_MISSING = auto()
-    CONTROLLER_DOWN = auto()
-
     # A pending PodGroup.
     POD_GROUP_TOO_LARGE = auto()
     QUEUE_NOT_LEAF = auto()

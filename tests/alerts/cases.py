@@ -130,6 +130,16 @@ def kai_controller_down(story, during):
     return with_kai(story).put(deployment, during)
 
 
+def kai_scheduler_down(story, during):
+    down = kai.scheduler(available=0, condition=False)
+    down["status"]["conditions"][0]["lastTransitionTime"] = at(60 * during[0])
+    return with_kai(story).put_all([kai.shard(), kai.scheduler()]).put(down, during)
+
+
+def kai_waiting_long(story, during):
+    return with_kai(story).put(kai.pod_group(created=T0 + 60 * (during[0] + 5 - DAY)), range(during.stop))
+
+
 def stuck_pod_group(since, **options):
     return kai.pod_group(kai.refusal(kai.NO_QUEUE, at=T0 + 60 * since), created=T0 + 60 * since, **options)
 
@@ -361,6 +371,27 @@ CASES = [
         "KaiwoQueueConfig kaiwo is READY, but objects that it lists are missing.",
         "KaiwoQueueConfig kaiwo says READY, but objects that it lists have been missing for 5m 0s. "
         "Missing: 1 LocalQueue. Check that the Kaiwo operator runs, and make it reconcile.",
+    ),
+    Case(
+        "KaiSchedulerDown",
+        "critical",
+        5,
+        kai_scheduler_down,
+        {"name": "default"},
+        "KAI's scheduler is down.",
+        "The scheduler of KAI's SchedulingShard default has no available replica. "
+        "No PodGroup starts on its nodes until it is back.",
+    ),
+    Case(
+        "KaiPodGroupsWaitingLong",
+        "info",
+        5,
+        kai_waiting_long,
+        {"namespace": "team", "queue": "team"},
+        "KAI PodGroups in team have waited a long time.",
+        "A PodGroup of Queue team in team has waited for 1d 0h 0m 0s.",
+        "The oldest is team/pg, no_decision: {summary}",
+        "/podgroups/team/pg",
     ),
     Case(
         "KaiQueueControllerDown",

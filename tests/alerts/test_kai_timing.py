@@ -37,11 +37,11 @@ def test_a_fault_with_no_timestamp_is_timed_anew_after_a_restart(tmp_path):
     def restarted(fault):
         return fault(with_kai(Story(16)), range(1, 16)).restarted(range(7, 7))
 
-    # A rollout leaves the Deployment's Available condition as old as it was.
+    # Scaling to zero leaves the Deployment's Available condition as old as it was.
     faults = {
-        "rollout": (
+        "scaled": (
             "KaiQueueControllerDown",
-            lambda story, during: story.put(kai.deployment(updated=0), during),
+            lambda story, during: story.put(kai.deployment(replicas=0, available=0), during),
         ),
         "deleted": ("KaiQueueControllerDown", lambda story, during: story.remove(kai.deployment(), during)),
         "webhook": ("KaiWebhookBroken", lambda story, during: story.remove(kai.webhook(), during)),

@@ -26,6 +26,7 @@ PRODUCTS = {
         ("scheduling.run.ai", "Queue", ["v2"]),
         ("scheduling.run.ai", "PodGroup", ["v2alpha2"]),
         ("kai.scheduler", "Config", ["v1"]),
+        ("kai.scheduler", "SchedulingShard", ["v1"]),
     ],
 }
 

@@ -26,6 +26,9 @@
 
 {{- define "kueue-exporter.kaiControllerRules" -}}
 {{- include "kueue-exporter.read" (dict "group" "apps" "resources" (list "deployments") "name" "queue-controller") }}
+{{- range .Values.kai.schedulerDeployments }}
+{{- include "kueue-exporter.read" (dict "group" "apps" "resources" (list "deployments") "name" .) }}
+{{- end }}
 {{- end -}}
 
 {{/* A review is a question: the API server stores nothing. */}}
@@ -75,7 +78,7 @@
 {{- end }}
 {{- if .Values.kai.enabled }}
 {{- include "kueue-exporter.read" (dict "group" "scheduling.run.ai" "resources" (list "queues")) }}
-{{- include "kueue-exporter.read" (dict "group" "kai.scheduler" "resources" (list "configs")) }}
+{{- include "kueue-exporter.read" (dict "group" "kai.scheduler" "resources" (list "configs" "schedulingshards")) }}
 {{- include "kueue-exporter.read" (dict "group" "admissionregistration.k8s.io" "resources" (list "validatingwebhookconfigurations")) }}
 {{- if not .Values.kai.namespace }}
 {{- include "kueue-exporter.kaiControllerRules" . }}

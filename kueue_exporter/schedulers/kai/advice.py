@@ -46,7 +46,7 @@ _PHRASES = {
     Code.PREEMPTED: ("Was evicted, and waits to start again.", "KAI schedules it again when there is room."),
     Code.CLUSTER_QUEUE_MISSING: (
         "Its Queue {queue}, or one above it, does not exist.",
-        "Create the Queue, or correct the queue label on the pods.",
+        "Create the Queue, or submit it again with the right queue label. Relabelling its Pods has no effect.",
     ),
     Code.EXCEEDS_QUOTA: (
         "Its request alone is more than Queue {queue}, or one above it, allows.",
@@ -58,7 +58,7 @@ _PHRASES = {
     ),
     Code.TOPOLOGY_PLACEMENT_FAILED: (
         "No topology domain can take its pods.",
-        "Check that the topology exists, and that one domain of the required level is large enough.",
+        "Check that the Topology exists, and that one domain of the required level is large enough.",
     ),
     Code.UNRECOGNIZED: (
         "KAI gives a reason that the exporter does not know.",

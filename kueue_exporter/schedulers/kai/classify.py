@@ -74,7 +74,8 @@ def classify(group: PodGroup) -> Diagnosis:
         return Diagnosis(ADMITTED, Code.ADMITTED, Attention.NONE, Fact(Code.ADMITTED), started or None)
     condition = _current_condition(group, started)
     # Pods that request nothing are refused too, and the controller that counts requests can be down.
-    if not (_amounts(resources.requested) or condition.type):
+    # After a run, though, a refusal may be one that an old release left behind.
+    if not (_amounts(resources.requested) or (condition.type and evicted >= started)):
         phase, code = (FINISHED, Code.FINISHED) if annotations.last_start else (PENDING, Code.NO_DECISION)
         return Diagnosis(phase, code, Attention.NONE, Fact(code), None)
 

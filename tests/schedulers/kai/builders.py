@@ -96,6 +96,20 @@ def deployment(namespace="kai-scheduler", name="queue-controller", replicas=1, *
     }
 
 
+def shard(name="default", available=True, pool="", **args):
+    return {
+        "apiVersion": "kai.scheduler/v1",
+        "kind": "SchedulingShard",
+        "metadata": {"name": name},
+        "spec": {"partitionLabelValue": pool, "args": args},
+        "status": {"conditions": conditions(Available=available)},
+    }
+
+
+def scheduler(shard="default", **options):
+    return deployment(name=f"kai-scheduler-{shard}", **options)
+
+
 def certificate(expiry=FAR_OFF):
     key, name = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=queue-controller")
     issued, expires = (datetime.fromtimestamp(moment, UTC) for moment in (0, expiry))

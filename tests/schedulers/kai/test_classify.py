@@ -97,12 +97,17 @@ def test_reasons_give_codes(reasons, code):
     [
         ({"allocated": {GPU: "1"}}, "admitted"),
         ({"requested": {}, "started": 1500}, "finished"),
-        ({"requested": {}}, "no_decision"),
-        ({"requested": {"cpu": "0"}, "allocated": {"cpu": "0"}}, "no_decision"),
     ],
 )
-def test_a_group_that_holds_something_or_asks_nothing_is_not_waiting_whatever_its_conditions(fields, code):
+def test_a_group_that_runs_or_has_run_is_not_waiting_whatever_its_conditions(fields, code):
     assert reading(refusal(NO_QUEUE), **fields)[:2] == (code, "none")
+
+
+@pytest.mark.parametrize("amounts", [{}, {"cpu": "0"}])
+def test_a_group_that_requests_nothing_waits_once_it_is_refused(amounts):
+    resources = {"requested": amounts, "allocated": amounts}
+    assert reading(**resources)[:2] == ("no_decision", "none")
+    assert reading(refusal(NO_QUEUE), **resources)[:2] == ("cluster_queue_missing", "action_needed")
 
 
 def test_a_group_that_asks_and_has_no_condition_waits_for_a_decision():

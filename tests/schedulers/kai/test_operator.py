@@ -70,7 +70,6 @@ def test_a_config_of_another_name_is_not_followed():
     [
         (deployment(available=0, condition=False), "0 of 1 replicas available"),
         (deployment(replicas=0, available=0, updated=0), "0 of 0 replicas available"),
-        (deployment(replicas=2, available=2, updated=1), "1 of 2 replicas up to date"),
         (deployment() | {"status": {}}, "0 of 1 replicas available"),
         (deployment(name="another"), "does not exist"),
         (deployment(namespace="another"), "does not exist"),

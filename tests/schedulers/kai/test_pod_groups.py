@@ -84,7 +84,7 @@ def test_a_pod_group_has_a_row_that_quotes_kai_briefly():
     )
     assert lost["summary"].endswith("KAI says: Queue 'team' does not exist")
     assert lost["commands"] == ("kubectl -n team describe podgroups.scheduling.run.ai lost",)
-    assert rows["team", "waits"]["trouble"] is None
+    assert rows["team", "waits"]["trouble"] == "kai_pod_groups_waiting_long"
     assert len(rows["team", "odd"]["summary"]) < 600
 
 
