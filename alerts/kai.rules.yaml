@@ -12,7 +12,7 @@ groups:
           summary: KAI's scheduler is down.
           description: >-
             {{ $page := "" -}}
-            The scheduler of KAI's SchedulingShard {{ $labels.name }} has no available replica. No PodGroup starts on its nodes until it is back.
+            The scheduler of KAI's SchedulingShard {{ $labels.name }} has no available replica, or hangs on a cycle of Queues. No PodGroup starts on its nodes until it is back.
             {{- if $page }} {{ $page }}/{{ end }}
           runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiSchedulerDown.md
 

@@ -56,7 +56,10 @@ INCIDENTS = {
     # The exporter has left their victims out of NOT_READY, so what remains is another fault.
     "stuck-pod": ([TERMINATING, HARDWARE, NOT_READY, UNQUEUED[0]], STALLED),
     "bad-image": ([NOT_READY, LOOP | {"namespace": "other"}], [LOOP]),
-    "kai-scheduler": ([alert("KaiSchedulerDown", name="default")], in_30_namespaces("KaiPodGroupsWaitingLong")),
+    "kai-scheduler": (
+        [alert("KaiSchedulerDown", name="default")],
+        in_30_namespaces("KaiPodGroupsWaitingLong"),
+    ),
     "kai": (
         [
             alert("KaiQueueControllerDown"),

@@ -13,7 +13,11 @@ def serve(cluster, folder, account, resources, deployments):
     cluster.allow_reading(account, resources)
     binding = cluster.allow_reading(account, ["deployments"])
     rule = {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list", "watch"]}
-    role = {"apiVersion": binding["apiVersion"], "kind": "ClusterRole", "metadata": {"name": binding["roleRef"]["name"]}}
+    role = {
+        "apiVersion": binding["apiVersion"],
+        "kind": "ClusterRole",
+        "metadata": {"name": binding["roleRef"]["name"]},
+    }
     cluster.patch(role, {"rules": [rule | {"resourceNames": deployments}]})
     (folder / account).mkdir()
     return Daemon(folder / account, "serve", f"--kubeconfig={kubeconfig}")

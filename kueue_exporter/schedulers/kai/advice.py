@@ -19,7 +19,8 @@ from kueue_exporter.schedulers.kai.webhooks import LABEL, WebhookProblem, Webhoo
 _MAX_MESSAGE_LENGTH = 400
 _OPERATOR_FIXES = "KAI's operator should fix this: check that it is running, and read its log."
 _NOTHING = "Nothing to do."
-SOONER = "To start sooner, submit it again with a smaller request, or a priority above that of its Queue's preemptible jobs."
+SOONER = "To start sooner, submit it again with a smaller request or a higher priority."
+_RESTART = "If a PodGroup was in these Queues, the scheduler hangs: delete its Pod afterwards."
 # KAI does not try the selector on a node that lacks a resource, so its message cannot tell the two apart.
 _SELECTOR_TOO = "If the nodes that it is meant for have room, compare their labels and taints with its Pods."
 _WAITS_BY_REASON = {
@@ -46,7 +47,7 @@ _PHRASES = {
     Code.PREEMPTED: ("Was evicted, and waits to start again.", "KAI schedules it again when there is room."),
     Code.CLUSTER_QUEUE_MISSING: (
         "Its Queue {queue}, or one above it, does not exist.",
-        "Create the Queue, or submit it again with the right queue label. Relabelling its Pods has no effect.",
+        "Create the Queue, or submit it again with the right queue label. Relabelling Pods has no effect.",
     ),
     Code.EXCEEDS_QUOTA: (
         "Its request alone is more than Queue {queue}, or one above it, allows.",
@@ -136,6 +137,18 @@ def describe_outage(outage: Outage, configs: AnyStore) -> Finding:
     )
 
 
+def describe_hang(cause: Break, shard: str, sources: tuple[AnyStore, ...]) -> Finding:
+    explanation = Explanation(
+        "It is its own ancestor, and a PodGroup is in or below it. KAI's scheduler follows those parents "
+        "for ever, and starts no PodGroup in any Queue, though its Pod stays Ready.",
+        "Change spec.parentQueue in one Queue of the cycle, and then delete the scheduler's Pod.",
+        shell_command("kubectl get queues.scheduling.run.ai"),
+    )
+    subject = Subject("Queue", None, shorten(cause.at, MAX_NAME_LENGTH))
+    series = (Series(Trouble.KAI_SCHEDULER_DOWN, name=shard),)
+    return Finding(Trouble.KAI_SCHEDULER_DOWN, subject, explanation, series=series, sources=sources)
+
+
 def describe_breaks(tree: QueueTree) -> Iterator[Finding]:
     cut_off = defaultdict(list)
     for queue, cause in tree.breaks().items():
@@ -149,7 +162,7 @@ def describe_break(cause: Break, queues: list[str], store: AnyStore) -> Finding:
         advice = "Create it, or correct spec.parentQueue in the Queues that name it."
     else:
         summary = f"It is its own ancestor, which leaves these Queues without a root: {some_of(queues)}."
-        advice = "Change spec.parentQueue in one Queue of the cycle."
+        advice = f"Change spec.parentQueue in one Queue of the cycle. {_RESTART}"
     return Finding(
         Trouble.KAI_QUEUE_ORPHANED,
         Subject("Queue", None, shorten(cause.at, MAX_NAME_LENGTH)),

@@ -10,8 +10,8 @@ from kueue_exporter.core.queue_status import QuotaStatus
 from kueue_exporter.kube.informer.store import Changes, Store
 from kueue_exporter.kube.meta import Meta, Object, Wire
 from kueue_exporter.kube.resource import Resource
-from kueue_exporter.schedulers.kai.quota import Shares, Usage, quota_statuses
 from kueue_exporter.schedulers.kai.config import DEFAULT_POOL_LABEL
+from kueue_exporter.schedulers.kai.quota import Shares, Usage, quota_statuses
 
 QUEUES = Resource("scheduling.run.ai", "queues", "Queue", ("v2",))
 

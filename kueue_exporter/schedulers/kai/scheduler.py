@@ -7,7 +7,7 @@ from kueue_exporter.base.steps import Steps, run_at_once
 from kueue_exporter.base.times import Clock
 from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core import limits
-from kueue_exporter.core.codes import Attention, Code
+from kueue_exporter.core.codes import ADMITTED, Attention, Code
 from kueue_exporter.core.scheduler import Finding, Scheduler
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.store import AnyStore, Changes, Store
@@ -25,7 +25,7 @@ from kueue_exporter.schedulers.kai.config import (
 )
 from kueue_exporter.schedulers.kai.controller import DEPLOYMENTS, Controller
 from kueue_exporter.schedulers.kai.pod_groups import PodGroupIndex, PodGroupView
-from kueue_exporter.schedulers.kai.queues import QUEUES, QueueTree
+from kueue_exporter.schedulers.kai.queues import QUEUES, QueueProblem, QueueTree
 from kueue_exporter.schedulers.kai.shards import SHARDS, Shards
 from kueue_exporter.schedulers.kai.webhooks import WEBHOOK_CONFIGURATIONS, WebhookProblem, Webhooks
 
@@ -138,7 +138,19 @@ class Kai(Scheduler):
             key.code is Code.NO_DECISION for key in self._index.groups if key.attention is Attention.WAITING
         )
         outages = self._shards.outages(undecided)
-        return {each.shard.pool: advice.describe_outage(each, self._configs) for each in outages}
+        down = {each.shard.pool: advice.describe_outage(each, self._configs) for each in outages}
+        return dict(self._hangs()) | down
+
+    def _hangs(self) -> Iterator[tuple[str, Finding]]:
+        breaks = self._queues.breaks()
+        cycles = {queue for queue, cause in breaks.items() if cause.problem is QueueProblem.PARENT_CYCLE}
+        keys = self._index.groups if cycles else ()
+        in_use = {
+            key.cluster_queue for key in keys if key.phase is ADMITTED or key.attention is not Attention.NONE
+        }
+        for queue in sorted(cycles & in_use):
+            pool, sources = self._queues.pool_of(queue), (self._queues.store, self._pod_groups)
+            yield pool, advice.describe_hang(breaks[queue], self._shards.name_for(pool), sources)
 
     def _collect_pod_groups(self) -> Iterator[Family]:
         view = self.view()

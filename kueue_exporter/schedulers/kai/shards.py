@@ -82,6 +82,9 @@ class Shards:
     def flat_pools(self) -> frozenset[str]:
         return frozenset(shard.pool for shard in self.store.records() if shard.flat)
 
+    def name_for(self, pool: str) -> str:
+        return next((shard.name for shard in self.store.records() if shard.pool == pool), DEFAULT.name)
+
     def outages(self, undecided: Iterable[bool]) -> Iterator[Outage]:
         """Having no shard counts only while a PodGroup is `undecided`: KAI may be being installed."""
         for name, deployment in self._deployments.items():

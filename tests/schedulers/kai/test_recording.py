@@ -37,7 +37,9 @@ def test_each_job_and_the_platform_read_as_they_were_set_up(monkeypatch, moment)
     def reading(row, expected):
         words = f"{row.summary} {row.advice}"
         found = {key: getattr(row, key, None) for key in expected}
-        return found | {"mentions": word for word in [expected.get("mentions")] if word and word in words}
+        if "mentions" in expected:
+            found["mentions"] = expected["mentions"] if expected["mentions"] in words else words
+        return found
 
     assert {name: reading(rows[name], each) for name, each in truth["jobs"].items()} == truth["jobs"]
     # A trouble's age is withheld for a minute after a first list.

@@ -49,7 +49,10 @@ def in_pool(item, pool):
         ([pod_group()], []),
         ([configured(scheduler={"service": {"enabled": False}}), shard()], []),
         ([configured(**{"global": {"schedulerName": "gpu"}}), shard(), scheduler()], ["gpu-default"]),
-        ([config(status=conditions("scheduler is not available", Available=False))], ["kai-scheduler-default"]),
+        (
+            [config(status=conditions("scheduler is not available", Available=False))],
+            ["kai-scheduler-default"],
+        ),
         ([config(status=conditions("Deployment [binder] is not available", Available=False))], []),
     ],
 )
@@ -58,7 +61,8 @@ def test_a_scheduler_is_down_only_when_no_replica_serves(objects, expected):
 
 
 @pytest.mark.parametrize(
-    ("replicas", "available", "expected"), [(1, False, ["kai-scheduler-default"]), (1, True, []), (2, False, [])]
+    ("replicas", "available", "expected"),
+    [(1, False, ["kai-scheduler-default"]), (1, True, []), (2, False, [])],
 )
 def test_the_operator_is_believed_of_a_single_replica_that_we_may_not_read(replicas, available, expected):
     kai = start(configured(scheduler={"replicas": replicas}), shard(available=available))
@@ -79,7 +83,16 @@ def test_a_dead_scheduler_holds_up_only_its_own_node_pool():
     queues = [queue("team"), in_pool(queue("other"), "big")]
     groups = [pod_group(name="here"), pod_group(name="there", queue="other")]
     rows = rows_of(start(shard(), scheduler(), shard("big", pool="big"), *queues, *groups))
-    assert {name: row["detail"] for (_, name), row in rows.items()} == {"here": None, "there": "controller_down"}
+    assert {name: row["detail"] for (_, name), row in rows.items()} == {
+        "here": None,
+        "there": "controller_down",
+    }
+
+
+@pytest.mark.parametrize(("used", "expected"), [("below", ["a"]), ("team", []), ("orphan", [])])
+def test_a_cycle_of_queues_hangs_the_scheduler_once_it_holds_a_pod_group(used, expected):
+    queues = [queue("a", "b"), queue("b", "a"), queue("below", "b"), queue("team"), queue("orphan", "gone")]
+    assert down(start(shard(), scheduler(), *queues, pod_group(queue=used))) == expected
 
 
 def test_flat_fairness_spares_only_the_orphans_of_its_own_node_pool():
