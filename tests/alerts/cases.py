@@ -379,7 +379,8 @@ CASES = [
         kai_scheduler_down,
         {"name": "default"},
         "KAI's scheduler is down.",
-        "The scheduler of KAI's SchedulingShard default has no available replica, or hangs on a cycle of Queues. "
+        "The scheduler of KAI's SchedulingShard default has no available replica, "
+        "or hangs on a cycle of Queues. "
         "No PodGroup starts on its nodes until it is back.",
     ),
     Case(
