@@ -131,6 +131,8 @@ class Diagnosis(msgspec.Struct, frozen=True, gc=False):
     released: bool = False
     # It takes the place of a smaller Workload of the same elastic job.
     grows: bool = False
+    # Its reason was copied from an identical job, without the message.
+    bypassed: bool = False
     # The worker clusters that it was offered to, and the one that took it.
     workers: tuple[str, ...] = ()
     worker: str = ""

@@ -84,7 +84,7 @@ class Topologies:
         """None where the Nodes cannot be seen, or do not settle it."""
         message = job.diagnosis.evidence.message or ""
         known = self._cluster.sees_every_node and self._flavors.up and self.store.up
-        if not (known and _NO_ROOM.search(message)):
+        if not (known and (_NO_ROOM.search(message) or job.diagnosis.bypassed)):
             return None
         too_little_quota = {flavor for flavor, _, _ in maximums(message)}
         verdicts = []

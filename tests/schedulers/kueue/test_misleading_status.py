@@ -364,6 +364,30 @@ def test_topologies_that_kaiwo_cannot_write_are_no_drift(case, version, trouble)
 
 
 @pytest.mark.parametrize(
+    ("count", "total", "attention"), [(2, 8, "waiting"), (8, 8, "action_needed"), (2, 8.5, "action_needed")]
+)
+def test_a_shrunk_job_whose_old_message_has_the_new_generation(scene, count, total, attention):
+    refused = condition("QuotaReserved", False, "ExceedsMaxQuota", TOO_BIG, observedGeneration=2)
+    parts = {
+        "spec": {"podSets": [pod_set({GPU: "1"}, count)]},
+        "status": {"resourceRequests": [{"name": "main", "resources": {GPU: str(total)}}]},
+        "metadata": {"generation": 2},
+    }
+    assert scene(workload("w", refused, **parts)).rows()["w"]["attention"] == attention
+
+
+def test_a_bypassed_workload_takes_the_words_of_its_twin(scene):
+    bypassed = pending(
+        "Bypassed scheduling evaluation because an equivalent workload recently failed", "WaitingForQuota"
+    )
+    no_room = pending(FLAVORS + 'topology "t" allows to fit only 1 out of 2 pod(s)', "WaitingForQuota")
+    cluster = scene(workload("skipped", bypassed))
+    assert cluster.rows()["skipped"]["attention"] == "waiting"
+    cluster.put(HOUR, workload("evaluated", no_room))
+    assert "allows to fit only 1" in cluster.rows()["skipped"]["summary"]
+
+
+@pytest.mark.parametrize(
     "plain", [cluster_queue(cohortName="c"), cohort("c")], ids=["ClusterQueue", "Cohort"]
 )
 def test_effective_quotas_replace_the_nominal_ones(scene, plain):

@@ -37,7 +37,8 @@ class Precedent(NamedTuple):
 
     def verdict(self) -> tuple[object, ...]:
         """All that decides a twin's group."""
-        return self.key.code, self.key.attention, self.placing and self.placing[:2], self.edited
+        placing = self.placing and self.placing[:2]
+        return self.key.code, self.key.attention, placing, self.edited, self.first.diagnosis.bypassed
 
 
 class Twins:
@@ -71,10 +72,13 @@ class Twins:
 
     def followed_by(self, job: Job, key: GroupKey) -> Precedent | None:
         """The precedent whose diagnosis this Workload takes, because Kueue skipped it."""
-        if not key.unevaluated or key.strategy == STRICT_FIFO or key.cause not in _OPEN_CAUSES:
+        if key.strategy == STRICT_FIFO or key.cause not in _OPEN_CAUSES:
             return None
         precedent = self._precedents.get((key.cluster_queue, job.shape))
-        return precedent if precedent and precedent.key.code in NO_FLAVOR_FITS else None
+        if precedent is None or precedent.key.code not in NO_FLAVOR_FITS:
+            return None
+        says_less = job.diagnosis.bypassed and not precedent.first.diagnosis.bypassed
+        return precedent if key.unevaluated or says_less else None
 
     def placing(self, job: Job, key: GroupKey) -> Placing | None:
         precedent = self._precedents.get((key.cluster_queue, job.shape))
@@ -114,6 +118,10 @@ class Twins:
         evaluated = [(job, key) for job, key in keyed if not key.unevaluated]
         if all(key.code in _COULD_FIT for _, key in evaluated):
             return None
-        evaluated.sort(key=lambda each: (each[0].queued_since, each[1].code not in _COULD_FIT, each[0].name))
+        evaluated.sort(key=lambda each: _most_telling_first(*each))
         unplaced = next((job for job, key in evaluated if key.code is Code.TOPOLOGY_PLACEMENT_FAILED), None)
         return Precedent(*evaluated[0], self.place(unplaced, name) if unplaced else None, self._edited(name))
+
+
+def _most_telling_first(job: Job, key: GroupKey) -> tuple[bool, int, bool, str]:
+    return job.diagnosis.bypassed, job.queued_since, key.code not in _COULD_FIT, job.name

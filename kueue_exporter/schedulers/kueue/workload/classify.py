@@ -20,7 +20,7 @@ from kueue_exporter.schedulers.kueue.api import GROUP, OwnTimeouts, Workload
 from kueue_exporter.schedulers.kueue.workload import history
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
 from kueue_exporter.schedulers.kueue.workload.dead_ends import dead_end, has_invalid_claim
-from kueue_exporter.schedulers.kueue.workload.messages import read_condition
+from kueue_exporter.schedulers.kueue.workload.messages import BYPASSED, read_condition
 
 _OUTCOMES = {
     "Succeeded": "succeeded",
@@ -123,6 +123,7 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
         dead_end=dead_end(workload, conditions) if counted and phase is PENDING else None,
         released=reserved and not spec.active,
         grows=metadata.annotations.replaces != "",
+        bypassed=blocker is not None and (blocker.message or "").startswith(BYPASSED),
         workers=workload.status.nominated_cluster_names,
         worker=workload.status.cluster_name,
     )

@@ -27,6 +27,7 @@ _REASONS = {
     "Deactivated": (Code.NO_DECISION,),
 }
 
+BYPASSED = "Bypassed scheduling evaluation"
 _MISSING = "(?:doesn't exist|not found|is terminating or missing)$"
 _INACTIVE = "is (?:inactive|stopped)$"
 _OVERLAP = "Workload has overlapping preemption targets with another workload"

@@ -1,5 +1,7 @@
 """From a Workload to a Job."""
 
+from msgspec.structs import replace
+
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
@@ -25,6 +27,10 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
     if diagnosis.phase is PENDING:
         pods = shape.pod_specs(workload)
         outdated = diagnosis.blocker is not None and diagnosis.blocker.stale
+        # From v0.20 Kueue stamps its old message with each new generation.
+        if not outdated and metadata.generation > 1 and resources.has_shrunk(workload):
+            outdated = True
+            diagnosis = replace(diagnosis, stale=diagnosis.stale or diagnosis.evidence is diagnosis.blocker)
         requests, minimums = resources.requested(workload, outdated)
         if outdated or workload.status.resource_requests == _NOT_WRITTEN:
             minimums = shape.proven(minimums, pods)

@@ -61,6 +61,17 @@ def held_by_pod_set(workload: Workload) -> Iterator[tuple[PodSetAssignment, Amou
         yield assignment, usage
 
 
+def has_shrunk(workload: Workload) -> bool:
+    """The totals in the status are exactly those of more Pods than the spec now has."""
+    written = _written(bytes(workload.status.resource_requests))
+    for each in workload.spec.pod_sets:
+        total = dict(written.get(each.name, ()))
+        counts = {total[name] / amount for name, amount in _pod_request(each) if amount and name in total}
+        if len(counts) == 1 and (count := counts.pop()) > each.count and count.is_integer():
+            return True
+    return False
+
+
 def requested(workload: Workload, outdated: bool = False) -> tuple[Amounts, tuple[Amounts, ...]]:
     """The whole request, and for each pod set the least with which it could start, `pods` included.
 
