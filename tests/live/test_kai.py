@@ -141,9 +141,10 @@ def test_switching_off_is_no_problem(cluster, daemon):
 
     cluster.patch(kai.config(), {"spec": kai.config(webhooks={"enableValidation": False})["spec"]})
     shows(daemon, watched, {AVAILABLE, DEPLOYMENTS})
-    cluster.patch(kai.config(), {"spec": kai.config(service={"enabled": False})["spec"]})
+    off = {"service": {"enabled": False}}
+    cluster.patch(kai.config(), {"spec": {"queueController": off, "scheduler": off}})
     shows(daemon, watched, set())
-    cluster.patch(kai.config(), {"spec": {"queueController": None}})
+    cluster.patch(kai.config(), {"spec": {"queueController": None, "scheduler": None}})
     is_sound(daemon)
 
 
