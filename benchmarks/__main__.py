@@ -8,7 +8,7 @@ from benchmarks.scenarios import HEALTHZ, PEAK, READY, SCRAPE, STORM, Figures
 
 # How many times less than the informer's each figure has to be.
 _RATIOS = {STORM: 6, PEAK: 11, READY: 3}
-_CEILINGS = {SCRAPE: 0.5, HEALTHZ: 250}
+_CEILINGS = {SCRAPE: 0.5, HEALTHZ: 250, **dict.fromkeys(scenarios.PAGES, 0.5)}
 
 
 def _show(title: str, ours: Figures, theirs: Figures | None = None, judged: bool = False) -> None:

@@ -24,6 +24,14 @@ TRICKLE = "CPU for each event at 200 a second, µs"
 PEAK = "peak memory, MiB"
 SCRAPE = "scrape, s"
 HEALTHZ = "slowest /healthz under load, ms"
+PAGES = {
+    "status page, s": "/",
+    "a job's page, s": "/workloads/team-1/job-experiment-1",
+    "a queue's page, s": "/clusterqueues/queue-1",
+    "the tree of queues, s": "/queues",
+    "a search that finds every job, s": "/search?q=experiment",
+    "a search that finds none, s": "/search?q=no-such-name",
+}
 # Each is ordered this many times. The machine's speed drifts, so the programs under test take turns.
 _TURNS = 10
 _ORDERS = {STORM: {"events": 20_000}, TRICKLE: {"events": 300, "rate": 200}}
@@ -165,7 +173,7 @@ def _reading(subject: Exporter, count: int) -> Figures:
         "groups": len(scrape.series("workloads")),
         "series": len(scrape.samples),
         SCRAPE: typical("/metrics"),
-        "status page, s": typical("/"),
+        **{name: typical(path) for name, path in PAGES.items()},
     }
 
 

@@ -9,9 +9,10 @@ from typing import Any, Literal
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_namespace
 from kueue_exporter.core.codes import FINISHED, Code
-from kueue_exporter.core.job import POD_GROUP, Job
-from kueue_exporter.core.queries import AmbiguousName, Target, find_target
-from kueue_exporter.core.rows import Row, make_row
+from kueue_exporter.core.job import Job
+from kueue_exporter.core.lookup import Sighting, job_to_wait_for, target_to_wait_for
+from kueue_exporter.core.queries import AmbiguousName, Target
+from kueue_exporter.core.rows import Row, UnqueuedRow, make_row, make_unqueued_row
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
@@ -69,10 +70,7 @@ async def wait_for_admission(
 
     Raises ExporterError where the cluster cannot be read, and ValueError for a malformed name.
     """
-    target = Target.parse(name)
-    if target.job_kind == POD_GROUP:
-        # Not KAI's job of that name, which Kueue never admits, but the owner of a Workload.
-        target = Target("podgroup", target.name)
+    target = target_to_wait_for(name)
     credentials = Credentials(kubeconfig, context)
     waiter = _Waiter(target, check_namespace(namespace or credentials.profile.namespace), timeout, fail_fast)
     async with Client(credentials) as client:
@@ -88,6 +86,63 @@ async def wait_for_admission(
             await asyncio.wait([watching])
 
 
+class Referee:
+    """Tells from each look at a job whether the wait is over."""
+
+    def __init__(self, target: Target, namespace: str, timeout: float, fail_fast: bool) -> None:
+        self.last_seen: Row | None = None
+        self._target = target
+        self._namespace = namespace
+        self._timeout = timeout
+        self._fail_fast = fail_fast
+        self._started = time.monotonic()
+        self._gone_since: float | None = None
+        self._troubled_since: float | None = None
+
+    def see(self, sighting: Sighting | None, current: bool) -> WaitResult | None:
+        now = time.monotonic()
+        row = self.last_seen = sighting.row if sighting else self.last_seen
+        if row is None:
+            return None
+        label = f"Workload {row.namespace}/{row.name}"
+        if sighting and row.phase == FINISHED:
+            if sighting.was_admitted:
+                return WaitResult("admitted", f"{label} was admitted and has finished.", row)
+            return WaitResult("finished", f"{label} finished without being admitted.", row)
+        if sighting is None or sighting.deleting:
+            self._gone_since = self._gone_since or now
+            for_good = row.name == self._target.name or now - self._gone_since >= _REPLACEMENT_SECONDS
+            return WaitResult("deleted", f"{label} was deleted.", row) if for_good or self.overdue() else None
+        if row.code == Code.ADMITTED:
+            return WaitResult("admitted", f"{label} is admitted.", row)
+        self._gone_since = None
+        self._troubled_since = (self._troubled_since or now) if sighting.never_starts and current else None
+        if self._fail_fast and now - (self._troubled_since or now) >= _ACTION_NEEDED_SECONDS:
+            return WaitResult(
+                "action_needed", f"{label} will not be admitted as things stand. {row.summary}", row
+            )
+        return None
+
+    def see_unqueued(self, row: UnqueuedRow) -> WaitResult | None:
+        named = not self._target.job_kind and self._target.names(row.kind, row.name)
+        if not (named and self._fail_fast) or self.last_seen:
+            return None
+        message = f"{row.kind} {row.namespace}/{row.name} will not be admitted. {row.summary}"
+        return WaitResult("action_needed", message, None)
+
+    def overdue(self, at_least: float = 0) -> bool:
+        return time.monotonic() - self._started >= max(self._timeout, at_least)
+
+    def timed_out(self, why_none: str | None, problem: str | None) -> WaitResult:
+        why = f"There is no Workload for {self._target} in namespace {self._namespace}."
+        if row := self.last_seen:
+            why = f"{row.namespace}/{row.name} still waits ({row.cause or row.code}). {row.summary}"
+        elif why_none:
+            why += f" {why_none}"
+        stale = f" This may be out of date: {problem}" if problem else ""
+        return WaitResult("timed_out", f"Timed out after {self._timeout:g} s. {why}{stale}", row)
+
+
 class _Waiter:
     def __init__(self, target: Target, namespace: str, timeout: float, fail_fast: bool) -> None:
         # It looks at every change, since the next may undo an admission.
@@ -97,13 +152,9 @@ class _Waiter:
         self._target = target
         self._namespace = namespace
         self._timeout = timeout
-        self._fail_fast = fail_fast
-        self._started = time.monotonic()
-        self._last_seen: Row | None = None
+        self._referee = Referee(target, namespace, timeout, fail_fast)
         self._named_directly = False
-        self._gone_since: float | None = None
         self._refused_since: float | None = None
-        self._troubled_since: float | None = None
 
     def stores(self) -> tuple[AnyStore, ...]:
         queues = self._kueue.queues
@@ -129,54 +180,26 @@ class _Waiter:
     def _look(self) -> None:
         if self.result.done() or not self.workloads.listed:
             return
-        now, view = time.monotonic(), self._kueue.view()
+        view, sighting = self._kueue.view(), None
         try:
-            jobs = find_target(view, self._target, self._namespace)
+            job = job_to_wait_for(view, self._target, self._namespace)
         except AmbiguousName as error:
             self._fail(str(error))
             return
-        # An owner with several Workloads is admitted once they all are.
-        job = min(jobs, key=lambda each: each.diagnosis.code is Code.ADMITTED, default=None)
-        self._named_directly = self._target.matches(job) if job else self._named_directly
-        row = self._last_seen = make_row(view, job) if job else self._last_seen
-        if row is None:
-            self._look_for_the_owner()
-            return
-        label = f"Workload {row.namespace}/{row.name}"
-        if job and job.diagnosis.phase is FINISHED:
-            if job.diagnosis.was_admitted:
-                self._end("admitted", f"{label} was admitted and has finished.")
-            else:
-                self._end("finished", f"{label} finished without being admitted.")
-        elif job is None or job.diagnosis.deleting:
-            self._gone_since = self._gone_since or now
-            if (
-                row.name == self._target.name
-                or now - self._gone_since >= _REPLACEMENT_SECONDS
-                or self._overdue()
-            ):
-                self._end("deleted", f"{label} was deleted.")
-        elif job.diagnosis.code is Code.ADMITTED:
-            self._end("admitted", f"{label} is admitted.")
-        else:
-            self._gone_since = None
-            troubled = view.never_starts(job) and self.workloads.up
-            self._troubled_since = (self._troubled_since or now) if troubled else None
-            if self._fail_fast and now - (self._troubled_since or now) >= _ACTION_NEEDED_SECONDS:
-                self._end("action_needed", f"{label} will not be admitted as things stand. {row.summary}")
-
-    def _look_for_the_owner(self) -> None:
-        for job in self._kueue.unqueued() if self._fail_fast else ():
-            if not self._target.job_kind and self._target.names(job.subject.kind, job.subject.name):
-                self._end("action_needed", f"{job.subject} will not be admitted. {job.explanation.summary}")
-                return
+        if job:
+            self._named_directly, found = self._target.matches(job), job.diagnosis
+            sighting = Sighting(
+                make_row(view, job), found.was_admitted, found.deleting, view.never_starts(job)
+            )
+        result = self._referee.see(sighting, self.workloads.up)
+        for each in () if job else self._kueue.unqueued():
+            result = result or self._referee.see_unqueued(make_unqueued_row(each))
+        if result:
+            self.result.set_result(result)
 
     def _still_looking_for_the_owner(self) -> bool:
-        no_workload = self._last_seen is None and not self._target.job_kind
+        no_workload = self._referee.last_seen is None and not self._target.job_kind
         return no_workload and not all(store.attempted for store in self.stores())
-
-    def _overdue(self, at_least: float = 0) -> bool:
-        return time.monotonic() - self._started >= max(self._timeout, at_least)
 
     def _check_patience(self) -> None:
         workloads = self.workloads
@@ -184,32 +207,19 @@ class _Waiter:
             self._fail("this cluster does not serve Kueue's Workloads")
         elif not workloads.listed:
             failures = sum(workloads.counts.errors[reason] for reason in _HOPELESS)
-            if failures >= _FAILURES_BEFORE_GIVING_UP or self._overdue(_FIRST_LOOK_SECONDS):
+            if failures >= _FAILURES_BEFORE_GIVING_UP or self._referee.overdue(_FIRST_LOOK_SECONDS):
                 self._fail(workloads.problem or "the list of Workloads did not arrive in time")
         elif self._refused_for() >= min(_REFUSED_SECONDS, self._timeout / 2) and workloads.problem:
             self._fail(workloads.problem)
-        elif self._overdue(_FIRST_LOOK_SECONDS if self._still_looking_for_the_owner() else 0):
-            self._end("timed_out", f"Timed out after {self._timeout:g} s. {self._why_still_waiting()}")
+        elif self._referee.overdue(_FIRST_LOOK_SECONDS if self._still_looking_for_the_owner() else 0):
+            why = self._kueue.why_no_job(self._target.owner_kind or "", self._target.name, self._namespace)
+            self.result.set_result(self._referee.timed_out(why, workloads.problem))
 
     def _refused_for(self) -> float:
         """How long the watch has lacked permission. Below 0 while it does not."""
         now, refused = time.monotonic(), (self.workloads.problem or "").startswith(NO_PERMISSION)
         self._refused_since = (self._refused_since or now) if refused else None
         return now - self._refused_since if self._refused_since else -1
-
-    def _why_still_waiting(self) -> str:
-        row, problem = self._last_seen, self.workloads.problem
-        why = f"There is no Workload for {self._target} in namespace {self._namespace}."
-        if row:
-            why = f"{row.namespace}/{row.name} still waits ({row.cause or row.code}). {row.summary}"
-        elif reason := self._kueue.why_no_job(
-            self._target.owner_kind or "", self._target.name, self._namespace
-        ):
-            why += f" {reason}"
-        return f"{why} This may be out of date: {problem}" if problem else why
-
-    def _end(self, outcome: Outcome, message: str) -> None:
-        self.result.set_result(WaitResult(outcome, message, self._last_seen))
 
     def _fail(self, problem: str) -> None:
         self.result.set_exception(ExporterError(problem))

@@ -3,7 +3,15 @@
 import click
 
 from kueue_exporter.base.text import printable
-from kueue_exporter.cli.options import NAMESPACE, TIME, cluster_flags, flag, output_flag
+from kueue_exporter.cli.options import (
+    NAMESPACE,
+    TIME,
+    ServerFlags,
+    asking_flags,
+    cluster_flags,
+    flag,
+    output_flag,
+)
 
 _WOULD_NOT_START = 4
 
@@ -26,8 +34,10 @@ _WOULD_NOT_START = 4
 @flag(
     "--kueue-namespace", type=NAMESPACE, default="kueue-system", help="Where Kueue's ConfigMap and Lease are."
 )
+@asking_flags
 def check(
     *,
+    server: ServerFlags | None,
     manifest: tuple[str, ...],
     namespace: str | None,
     filename: tuple[str, ...],
@@ -42,10 +52,13 @@ def check(
     MANIFEST is a file of Jobs, Pods, JobSets, RayJobs, RayClusters, PyTorchJobs, MPIJobs or Workloads, or -
     for standard input. Exit status: 0 all would start, now or later, 1 could not tell, 4 one would not.
     """
+    import asyncio
+
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.base.times import Clock
-    from kueue_exporter.cli import looking, terminal, wiring
+    from kueue_exporter.cli import asking, checking, looking, terminal, wiring
     from kueue_exporter.cli.json_output import print_json
+    from kueue_exporter.cli.remote import Remote
     from kueue_exporter.core.checks import CheckedJob, Outcome, UnjudgedJob
     from kueue_exporter.core.job import WORKLOAD
     from kueue_exporter.core.settings import Settings
@@ -58,18 +71,25 @@ def check(
         raise click.UsageError("Standard input can be read only once.")
     Clock.stopped_at = at
     jobs = wiring.read_manifests(manifest)
-    credentials = None if filename else Credentials(kubeconfig, context)
-    namespace = namespace or (credentials.profile.namespace if credentials else "default")
-    namespaces = tuple(dict.fromkeys(job.metadata.namespace or namespace for job in jobs))
-    settings = Settings(kueue_namespace=kueue_namespace, checking=namespaces)
-    if credentials:
-        exporter, notes = looking.at_cluster(credentials, settings, namespaces[0], WORKLOAD)
+    if server:
+        remote = Remote(server, kubeconfig, context)
+        namespace = namespace or remote.default_namespace() or "default"
+        named = {job.metadata.namespace or namespace for job in jobs}
+        answer = asyncio.run(asking.check(remote, checking.question(jobs, namespace), named))
+        checked, unjudged, notes = answer.jobs, answer.unjudged, answer.notes
     else:
-        exporter, notes = looking.at_files(filename, settings, at)
+        credentials = None if filename else Credentials(kubeconfig, context)
+        namespace = namespace or (credentials.profile.namespace if credentials else "default")
+        namespaces = tuple(dict.fromkeys(job.metadata.namespace or namespace for job in jobs))
+        settings = Settings(kueue_namespace=kueue_namespace, checking=namespaces)
+        if credentials:
+            exporter, notes = looking.at_cluster(credentials, settings, namespaces[0], WORKLOAD)
+        else:
+            exporter, notes = looking.at_files(filename, settings, at)
 
-    results = wiring.check_manifests(exporter, jobs, namespace)
-    checked = [each for each in results if isinstance(each, CheckedJob)]
-    unjudged = [each for each in results if isinstance(each, UnjudgedJob)]
+        results = wiring.check_manifests(exporter, jobs, namespace)
+        checked = [each for each in results if isinstance(each, CheckedJob)]
+        unjudged = [each for each in results if isinstance(each, UnjudgedJob)]
     if output == "json":
         print_json({"jobs": checked, "unjudged": unjudged})
     else:

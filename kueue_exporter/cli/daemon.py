@@ -7,15 +7,20 @@ import os
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from kueue_exporter import __version__
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.logs import get_logger
+from kueue_exporter.cli.checking import Checks
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
+from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.kube.informer.snapshot import list_once
+from kueue_exporter.kube.informer.store import WantedStores
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.security.reviews import Reviews
 from kueue_exporter.web.server import serving
@@ -27,26 +32,42 @@ Feed = Callable[[], Coroutine[Any, Any, None]]
 
 
 def run_daemon(
-    exporter: Exporter, feed: Feed, address: str, config_file: str | None, reviewer: Credentials | None = None
+    exporter: Exporter,
+    feed: Feed,
+    address: str,
+    config_file: str | None,
+    credentials: Credentials | None = None,
+    needs_tokens: bool = False,
 ) -> None:
-    """`feed` keeps the exporter's stores current until it is cancelled. `reviewer` checks tokens."""
+    """`feed` keeps the exporter's stores current until it is cancelled. The demo has no credentials."""
     # The cache holds no cycles. Searching it for some, as often as the default asks, would only cost time.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    asyncio.run(_serve(exporter, feed, address, Path(config_file) if config_file else None, reviewer))
+    config = Path(config_file) if config_file else None
+    if needs_tokens:
+        _refuse_passwords(config)
+    asyncio.run(_serve(exporter, feed, address, config, credentials, needs_tokens))
 
 
 async def _serve(
-    exporter: Exporter, feed: Feed, address: str, config_file: Path | None, reviewer: Credentials | None
+    exporter: Exporter,
+    feed: Feed,
+    address: str,
+    config_file: Path | None,
+    credentials: Credentials | None,
+    needs_tokens: bool,
 ) -> NoReturn:
     async with AsyncExitStack() as stack:
-        reviews = None
-        if reviewer:
-            _refuse_passwords(config_file)
-            # A client of its own, so that no watch waits behind a review.
-            client = Client(reviewer, _REVIEWS_A_SECOND, _REVIEWS_IN_A_BURST, pooled=True)
+        reviews, checks = None, Checks(exporter, _list_nothing)
+        if credentials:
+            # Clients of their own, so that no watch waits behind a reader, and no review behind a check.
+            listing = await stack.enter_async_context(Client(credentials, pooled=True))
+            checks = Checks(exporter, partial(list_once, listing))
+        if credentials and needs_tokens:
+            client = Client(credentials, _REVIEWS_A_SECOND, _REVIEWS_IN_A_BURST, pooled=True)
             reviews = Reviews(await stack.enter_async_context(client))
-        url = await stack.enter_async_context(serving(make_app(exporter, reviews), address, config_file))
+        app = make_app(exporter, reviews, checks.judge)
+        url = await stack.enter_async_context(serving(app, address, config_file))
         log.info("serving", url=url, version=__version__)
         feeding = asyncio.create_task(feed())
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -69,3 +90,7 @@ def _refuse_passwords(config_file: Path | None) -> None:
             f"--web.auth kubernetes cannot be used with basic_auth_users in {config_file}: "
             "a request has only one Authorization header"
         )
+
+
+async def _list_nothing(stores: WantedStores) -> None:
+    MemoryCluster(stores, installed=[(each.resource.group, each.resource.kind) for each in stores()])

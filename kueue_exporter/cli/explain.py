@@ -8,6 +8,8 @@ from kueue_exporter.cli.options import (
     NAMESPACE,
     TARGET,
     TIME,
+    ServerFlags,
+    asking_flags,
     cluster_flags,
     flag,
     output_flag,
@@ -32,8 +34,10 @@ from kueue_exporter.cli.options import (
 @output_flag
 @cluster_flags
 @reading_flags
+@asking_flags
 def explain(
     *,
+    server: ServerFlags | None,
     name: str | None,
     namespace: str | None,
     all_namespaces: bool,
@@ -53,9 +57,12 @@ def explain(
     NAME is a job's name, a Workload, one of its Pods, or an owner such as job/train or deployment/serve.
     Without it, the incidents and a table of all that need a look.
     """
+    import asyncio
+
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.base.times import Clock
-    from kueue_exporter.cli import answers, looking
+    from kueue_exporter.cli import answers, asking, looking
+    from kueue_exporter.cli.remote import Remote
     from kueue_exporter.core.queries import Target
     from kueue_exporter.core.settings import PodsReadyTimeouts, Settings
     from kueue_exporter.kube.auth.credentials import Credentials
@@ -69,6 +76,11 @@ def explain(
     if at and not filename:
         raise click.UsageError("--at says when files were saved, so it needs -f.")
     Clock.stopped_at = at
+    if server:
+        remote = Remote(server, kubeconfig, context)
+        namespace = None if all_namespaces else namespace or remote.default_namespace()
+        _print_notes(asyncio.run(asking.explain(remote, name, namespace, include_healthy, output)))
+        return
     if filename:
         exporter, notes = looking.at_files(filename, settings, at)
     else:
@@ -81,5 +93,9 @@ def explain(
         answers.about_one(exporter, target, namespace, output)
     else:
         answers.about_all(exporter, namespace, include_healthy, output)
+    _print_notes(notes)
+
+
+def _print_notes(notes: list[str]) -> None:
     for note in notes:
         click.echo(f"Note: {printable(note)}", err=True)

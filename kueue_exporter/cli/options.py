@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from kueue_exporter.base.text import check_namespace, check_target
 from kueue_exporter.base.times import parse_duration, parse_time
@@ -105,3 +107,31 @@ server_flags: Callable[[Any], Any] = together(
 output_flag: Callable[[Any], Any] = flag(
     "--output", "-o", type=click.Choice(["table", "json"]), default="table", help="The form of the answer."
 )
+
+
+class ServerFlags(NamedTuple):
+    url: str
+    send_token: bool
+    token_file: str | None
+    ca_file: str | None
+
+
+def asking_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets them as `server`, which is None without --server. -f wins over the environment's."""
+
+    @wraps(command)
+    def with_server(
+        *, server: str | None, send_token: bool, token_file: str | None, server_ca: str | None, **rest: Any
+    ) -> None:
+        typed = click.get_current_context().get_parameter_source("server") is ParameterSource.COMMANDLINE
+        if typed and rest.get("filename"):
+            raise click.UsageError("Give either --server or -f.")
+        asks = server and not rest.get("filename")
+        command(server=ServerFlags(server or "", send_token, token_file, server_ca) if asks else None, **rest)
+
+    return together(
+        flag("--server", metavar="URL", help="Ask this running exporter rather than the API server."),
+        flag("--send-token", is_flag=True, help="Send it the kubeconfig's bearer token."),
+        flag("--token-file", metavar="FILE", help="Send it the token in this file."),
+        flag("--server-ca", metavar="FILE", help="The CA of its certificate. Default: the system's."),
+    )(with_server)

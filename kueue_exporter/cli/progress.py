@@ -1,9 +1,10 @@
 """While `wait` waits on a terminal: the job's reason and estimate, as they change."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from rich.console import Console
 from rich.live import Live
@@ -28,6 +29,16 @@ _SECONDS_BEFORE_LOOKING = 1
 _SECONDS_BETWEEN_ESTIMATES = 3
 
 
+@contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """Off a terminal it shows nothing."""
+    if not sys.stderr.isatty():
+        yield lambda _words: None
+        return
+    with Live(console=Console(stderr=True), transient=True, auto_refresh=False) as live:
+        yield lambda words: live.update(Text(printable(words)), refresh=True)
+
+
 async def with_progress(
     waiting: Awaitable[WaitResult],
     name: str,
@@ -35,10 +46,7 @@ async def with_progress(
     kubeconfig: str | None,
     context: str | None,
 ) -> WaitResult:
-    with Live(console=Console(stderr=True), transient=True, auto_refresh=False) as live:
-
-        def show(words: str) -> None:
-            live.update(Text(printable(words)), refresh=True)
+    with status_line() as show:
 
         async def follow() -> None:
             await asyncio.sleep(_SECONDS_BEFORE_LOOKING)

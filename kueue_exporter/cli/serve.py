@@ -128,5 +128,6 @@ def serve(
         watch,
         web_listen_address,
         web_config_file,
-        credentials if web_auth == "kubernetes" else None,
+        credentials,
+        web_auth == "kubernetes",
     )

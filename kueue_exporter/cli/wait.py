@@ -4,7 +4,16 @@ import click
 
 from kueue_exporter.base.text import printable
 from kueue_exporter.cli.completion import job_names
-from kueue_exporter.cli.options import DURATION, NAMESPACE, TARGET, cluster_flags, flag, output_flag
+from kueue_exporter.cli.options import (
+    DURATION,
+    NAMESPACE,
+    TARGET,
+    ServerFlags,
+    asking_flags,
+    cluster_flags,
+    flag,
+    output_flag,
+)
 
 _EXIT_STATUS = {"admitted": 0, "timed_out": 3, "deleted": 4, "finished": 4, "action_needed": 4}
 
@@ -16,8 +25,10 @@ _EXIT_STATUS = {"admitted": 0, "timed_out": 3, "deleted": 4, "finished": 4, "act
 @flag("--fail-fast", is_flag=True, help="Give up once it has needed action, or fitted no flavor, for 5 s.")
 @output_flag
 @cluster_flags
+@asking_flags
 def wait(
     *,
+    server: ServerFlags | None,
     name: str,
     namespace: str | None,
     timeout: float,
@@ -42,14 +53,24 @@ def wait(
     configure_logs("error")
     # Collecting the imported modules at exit would add a tenth of a second to the answer.
     gc.freeze()
-    waiting = wait_for_admission(
-        name, namespace, timeout=timeout, fail_fast=fail_fast, kubeconfig=kubeconfig, context=context
-    )
-    if sys.stderr.isatty():
-        from kueue_exporter.cli.progress import with_progress
+    if server:
+        from kueue_exporter.cli import asking
+        from kueue_exporter.cli.progress import status_line
+        from kueue_exporter.cli.remote import Remote
 
-        waiting = with_progress(waiting, name, namespace, kubeconfig, context)
-    result = asyncio.run(waiting)
+        remote = Remote(server, kubeconfig, context)
+        namespace = namespace or remote.default_namespace() or "default"
+        with status_line() as show:
+            result = asyncio.run(asking.wait(remote, name, namespace, timeout, fail_fast, show))
+    else:
+        waiting = wait_for_admission(
+            name, namespace, timeout=timeout, fail_fast=fail_fast, kubeconfig=kubeconfig, context=context
+        )
+        if sys.stderr.isatty():
+            from kueue_exporter.cli.progress import with_progress
+
+            waiting = with_progress(waiting, name, namespace, kubeconfig, context)
+        result = asyncio.run(waiting)
     if output == "json":
         rows = [result.workload] if result.workload else []
         print_json({"outcome": result.outcome, "message": result.message, "workloads": rows})

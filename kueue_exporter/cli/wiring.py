@@ -1,18 +1,19 @@
 """The schedulers that the program knows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kueue_exporter.base.times import Clock
 from kueue_exporter.core.checks import CheckedJob, UnjudgedJob
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.scheduler import Scheduler
 from kueue_exporter.core.settings import Settings
+from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.namespaces import namespace_store
 from kueue_exporter.schedulers.kai.scheduler import Kai
 from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
 from kueue_exporter.schedulers.kueue.check.files import read_manifests as read_manifests
 from kueue_exporter.schedulers.kueue.check.judge import Judge
-from kueue_exporter.schedulers.kueue.check.manifests import Manifest
+from kueue_exporter.schedulers.kueue.check.manifests import Manifest as Manifest
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
 
@@ -34,3 +35,12 @@ def check_manifests(
     """The exporter must have been made with `Settings.checking`."""
     [kueue] = (each for each in exporter.schedulers if isinstance(each, CheckingKueue))
     return list(Judge(kueue, Clock.now()).check(manifests, namespace))
+
+
+def prepare_check(
+    exporter: Exporter, namespaces: tuple[str, ...]
+) -> tuple[Sequence[AnyStore], Callable[[Sequence[Manifest], str], list[CheckedJob | UnjudgedJob]]]:
+    """For an exporter that is serving: the stores to list first, and then the check."""
+    [serving] = (each for each in exporter.schedulers if isinstance(each, Kueue))
+    kueue = CheckingKueue.beside(serving, namespaces)
+    return kueue.own_stores, lambda jobs, namespace: list(Judge(kueue, Clock.now()).check(jobs, namespace))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_target, some_of
 from kueue_exporter.core.codes import ATTENTION_RANK, FINISHED, Attention
-from kueue_exporter.core.index import Group
+from kueue_exporter.core.index import NO_TIME, Group
 from kueue_exporter.core.job import POD_GROUP, WORKLOAD, GroupKey, Job
 from kueue_exporter.core.scheduler import View
 
@@ -67,12 +67,20 @@ def matching_groups(
 def first_jobs(
     matching: list[tuple[GroupKey, Group]], limit: int | None, after: Cursor | None = None
 ) -> Found:
-    merged = heapq.merge(
-        *(_jobs_after(key, group, after or Cursor()) for key, group in matching), key=itemgetter(0)
-    )
+    leading = matching
+    if limit and after is None:
+        # The first page can come only from the groups whose first jobs come first.
+        leading = heapq.nsmallest(limit + 1, matching, key=_first_cursor)
+    each = (_jobs_after(key, group, after or Cursor()) for key, group in leading)
+    merged = heapq.merge(*each, key=itemgetter(0))
     page = list(islice(merged, limit))
     last = page[-1][0] if next(merged, None) else None
     return Found([job for _, job in page], sum(len(group.jobs) for _, group in matching), last)
+
+
+def _first_cursor(pair: tuple[GroupKey, Group]) -> tuple[int, int, str, str]:
+    key, job = pair[0], pair[1].jobs[0]
+    return ATTENTION_RANK[key.attention], job.diagnosis.since or NO_TIME, job.name, key.namespace
 
 
 def _jobs_after(key: GroupKey, group: Group, after: Cursor) -> Iterator[tuple[Cursor, Job]]:
@@ -84,6 +92,11 @@ def _jobs_after(key: GroupKey, group: Group, after: Cursor) -> Iterator[tuple[Cu
         cursor = Cursor(rank, since, job.name, key.namespace)
         if cursor > after:
             yield cursor, job
+
+
+def means_kind(word: str, kind: str) -> bool:
+    """As kubectl takes it: singular, plural or short."""
+    return _JOB_KINDS.get(word) == kind or _SHORT_NAMES.get(word, word) in (kind.lower(), f"{kind.lower()}s")
 
 
 class Target(NamedTuple):

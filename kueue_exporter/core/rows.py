@@ -1,7 +1,7 @@
 """One job as people and scripts see it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -191,10 +191,10 @@ def prepare_rows(view: View, jobs: Sequence[Job], with_holders: bool = False) ->
     return finish
 
 
-async def make_rows(view: View, jobs: Sequence[Job], with_holders: bool = False) -> list[Row]:
+def make_rows(view: View, jobs: Sequence[Job], with_holders: bool = False) -> Awaitable[list[Row]]:
     """`prepare_rows` for a server, which goes on answering meanwhile."""
     finish = prepare_rows(view, jobs, with_holders)
-    return await asyncio.get_running_loop().run_in_executor(_ESTIMATING, finish)
+    return asyncio.get_running_loop().run_in_executor(_ESTIMATING, finish)
 
 
 def _preemptor(view: View, job: Job) -> Preemptor | None:

@@ -194,6 +194,10 @@ class View(ABC):
         """The job that these wait behind, where that is their cause."""
         return None
 
+    def never_starts(self, job: Job) -> bool:
+        """Not until someone changes the job or its queues."""
+        return self.key_of(job).attention is Attention.ACTION_NEEDED
+
     def relatives(self, job: Job) -> Iterable[tuple[str, str]]:
         """Kinds and names that lead to it besides its owner's: its Pods, and the owners further up."""
         return ()

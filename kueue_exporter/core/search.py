@@ -1,14 +1,15 @@
 """Finding jobs by a name, or a part of one, as a person types it."""
 
 import heapq
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 from kueue_exporter.core.codes import ATTENTION_RANK
 from kueue_exporter.core.job import Job
-from kueue_exporter.core.queries import Target, find_target
+from kueue_exporter.core.queries import means_kind
 from kueue_exporter.core.scheduler import View
+from kueue_exporter.kube.informer.store import AnyStore
 
 
 class Words(NamedTuple):
@@ -25,7 +26,7 @@ class Words(NamedTuple):
 
     def match(self, namespace: str, kind: str, name: str) -> bool:
         return self.name in name and all(
-            each == namespace or each in (kind.lower(), f"{kind.lower()}s") for each in self.qualifiers
+            each == namespace or means_kind(each, kind) for each in self.qualifiers
         )
 
 
@@ -35,38 +36,55 @@ class Matches(NamedTuple):
 
 
 def search_jobs(
-    views: Iterable[View], words: Words, namespaces: Collection[str] | None, limit: int
+    views: Sequence[View],
+    stores: Iterable[AnyStore],
+    words: Words,
+    namespaces: Collection[str] | None,
+    limit: int,
 ) -> Matches:
-    """Those that `explain` would find come first, then the worst and newest."""
-    found: list[tuple[tuple[int, int, int], View, Job]] = []
+    """Those of that very name come first, then the worst and newest."""
+    found: list[tuple[View, Job]] = []
     for view in views:
-        exact = {job for job in _named(view, words) if namespaces is None or job.namespace in namespaces}
-        found += (((0, 0, 0), view, job) for job in exact)
-        for key, group in view.groups():
+        for key, group in view.index.groups.items():
             if namespaces is None or key.namespace in namespaces:
-                rank, jobs = ATTENTION_RANK[key.attention], _containing(words, key.namespace, group.jobs)
-                found += (((1, rank, -(job.created or 0)), view, job) for job in jobs if job not in exact)
-    best = heapq.nsmallest(limit, found, key=lambda each: each[0])
-    return Matches([(view, job) for _, view, job in best], len(found))
+                found += zip(repeat(view), _containing(words, key.namespace, group.jobs))
+    if not found:
+        # Joining jobs to their Pods costs far more, so it is done only where some object has such a name.
+        likely = {where for store in stores for where, name in store.names() if words.name in name}
+        likely = likely if namespaces is None else likely.intersection(namespaces)
+        found = list(
+            islice(((view, job) for view in views for job in _by_a_relative(view, words, likely)), limit)
+        )
 
+    def rank(match: tuple[View, Job]) -> tuple[bool, int, int]:
+        job = match[1]
+        exact = words.name in (job.name, job.owner_name)
+        return not exact, ATTENTION_RANK[job.diagnosis.attention], -(job.created or 0)
 
-def _named(view: View, words: Words) -> list[Job]:
-    first, *rest = (*words.qualifiers, words.name)
-    found = []
-    with suppress(ValueError):
-        found += find_target(view, Target.parse("/".join((first, *rest))), None)
-    with suppress(ValueError):
-        found += find_target(view, Target.parse("/".join(rest)), first)
-    return found
+    return Matches(heapq.nsmallest(limit, found, key=rank), len(found))
 
 
 def _containing(words: Words, namespace: str, jobs: list[Job]) -> list[Job]:
     part = words.name
-    if not words.qualifiers:
-        return jobs if part == namespace else [j for j in jobs if part in j.name or part in j.owner_name]
+    if part == namespace and not words.qualifiers:
+        return jobs
+    jobs = [job for job in jobs if part in job.name or part in job.owner_name]
+    if not (jobs and words.qualifiers):
+        return jobs
+    kinds = {kind for job in jobs for kind in (job.kind, job.owner_kind)}
+    meant = {kind for kind in kinds if words.match(namespace, kind, part)}
     return [
         job
         for job in jobs
-        if words.match(namespace, job.kind, job.name)
-        or words.match(namespace, job.owner_kind, job.owner_name)
+        if (job.kind in meant and part in job.name) or (job.owner_kind in meant and part in job.owner_name)
     ]
+
+
+def _by_a_relative(view: View, words: Words, namespaces: Collection[str]) -> Iterator[Job]:
+    """One of its Pods, or an owner further up."""
+    for key, group in view.index.groups.items():
+        if key.namespace in namespaces:
+            for job in group.jobs:
+                names = chain(job.owners, view.relatives(job))
+                if any(words.match(key.namespace, kind, name) for kind, name in names):
+                    yield job

@@ -86,7 +86,9 @@ class Client:
         except TimeoutError:
             raise RequestFailed(Reason.TIMEOUT, f"{server} did not answer in time") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise RequestFailed(Reason.CONNECTION, f"cannot reach {server}: {_describe(error)}") from None
+            raise RequestFailed(
+                Reason.CONNECTION, f"cannot reach {server}: {describe_error(error)}"
+            ) from None
 
     async def _open(
         self, path: str, query: Mapping[str, str], timeout: float, body: object, may_renew: bool = True
@@ -148,7 +150,7 @@ async def _failure(response: aiohttp.ClientResponse, credential: Credential) -> 
     )
 
 
-def _describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Never aiohttp's own text, which can hold a proxy's password or bytes of the response."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         error = error.certificate_error
@@ -157,7 +159,7 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answered HTTP {error.status}"
     if isinstance(error, aiohttp.ClientProxyConnectionError):
-        return f"no connection to the proxy ({_describe(error.os_error)})"
+        return f"no connection to the proxy ({describe_error(error.os_error)})"
     if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
         return "the connection was cut"
     if isinstance(error, aiohttp.ClientConnectorError):

@@ -14,6 +14,7 @@ from kueue_exporter.web.pages.overview import overview
 from kueue_exporter.web.pages.queues import QUEUE_KINDS, queue_page, queues_page
 from kueue_exporter.web.pages.search import search_page
 from kueue_exporter.web.query import KINDS
+from kueue_exporter.web.questions import Checker, Questions
 from kueue_exporter.web.security.reviews import Reviews
 from kueue_exporter.web.sign_in import SignIn
 
@@ -36,7 +37,9 @@ _HEADERS = {
 }
 
 
-def make_app(exporter: Exporter, reviews: Reviews | None = None) -> web.Application:
+def make_app(
+    exporter: Exporter, reviews: Reviews | None = None, checker: Checker | None = None
+) -> web.Application:
     """With `reviews`, each request needs a Kubernetes token."""
 
     async def healthz(_request: web.Request) -> web.Response:
@@ -68,6 +71,7 @@ def make_app(exporter: Exporter, reviews: Reviews | None = None) -> web.Applicat
             web.get("/readyz", readyz),
             web.get("/api/v1/incidents", api.incidents),
             web.get("/api/v1/unqueued", api.unqueued),
+            *Questions(exporter, checker).routes(),
             web.get(f"/api/v1/{_KIND}", api.jobs),
             web.get(f"/api/v1/{_KIND}/{{namespace}}/{{name}}", api.job),
             *(

@@ -52,7 +52,7 @@ async def serving(
         logger=_http_log,
         shutdown_timeout=_SHUTDOWN_SECONDS,
         keepalive_timeout=_KEEPALIVE_SECONDS,
-        # No route reads a request's body.
+        # A request's body is small, and never compressed.
         auto_decompress=False,
         lingering_time=1,
     )

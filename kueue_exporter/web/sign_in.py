@@ -8,6 +8,7 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from kueue_exporter.base.logs import get_logger
+from kueue_exporter.base.text import NAMESPACE_NAME
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.kube.failures import Reason, RequestFailed
 from kueue_exporter.web.query import read_values
@@ -72,6 +73,7 @@ class SignIn:
                     403, "This needs permission to list Workloads in every namespace, or to get /metrics."
                 )
             named = {request.match_info.get("namespace", ""), *read_values(request, "namespace")}
+            named = set(filter(NAMESPACE_NAME.fullmatch, named))
             allowed = await self._reviews.allowed(user, self._exporter.namespaces(), named)
         except RequestFailed as failure:
             raise self._cannot_check(failure) from None

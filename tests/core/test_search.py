@@ -7,11 +7,13 @@ from kueue_exporter.core.search import Words, search_jobs
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.demo import kai
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from tests.support import pods
 from tests.support.kueue import SHORT, admitted, owned_by, pending, workload
 
 OBJECTS = [
     workload("job-train-1a2b3", *admitted(), metadata=owned_by("train")),
     workload("job-retrain-9f8e7", pending(SHORT), namespace="web", metadata=owned_by("retrain")),
+    pods.pod("train-x7k2p", pods.running(), "node-1", metadata={"annotations": {}}),
     *(item for item in kai.objects(int(time.time()), 0) if "asr" in item["metadata"]["name"]),
 ]
 TRAIN, RETRAIN = "job-train-1a2b3", "job-retrain-9f8e7"
@@ -20,7 +22,7 @@ TRAIN, RETRAIN = "job-train-1a2b3", "job-retrain-9f8e7"
 def search(text, namespaces=None, limit=10):
     exporter = make_exporter(Settings())
     MemoryCluster(exporter.stores, OBJECTS)
-    matches = search_jobs(exporter.views(), Words.parse(text), namespaces, limit)
+    matches = search_jobs(list(exporter.views()), exporter.stores(), Words.parse(text), namespaces, limit)
     return [job.name for _, job in matches.best], matches.total
 
 
@@ -34,6 +36,8 @@ def search(text, namespaces=None, limit=10):
         ("ml/train", [TRAIN]),
         ("web/job/retrain", [RETRAIN]),
         (f"workload.kueue.x-k8s.io/{TRAIN}", [TRAIN]),
+        ("pod/train-x7k2p", [TRAIN]),
+        (f"wl/{TRAIN}", [TRAIN]),
         ("web", [RETRAIN]),
         ("asr", ["pg-asr-large"]),
         ("podgroup/pg-asr-large", ["pg-asr-large"]),

@@ -10,10 +10,12 @@ import bcrypt
 import pytest
 import requests
 from axe_playwright_python.sync_playwright import Axe
+from click.testing import CliRunner
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 from playwright.sync_api import expect
 
+from kueue_exporter.cli.main import main
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.web.app import make_app
@@ -22,9 +24,13 @@ from tests.support.browser import chromium
 from tests.support.chart import container_of, of_kind, only, render
 from tests.support.cluster import ADMIN_TOKEN
 from tests.support.daemon import Daemon, run
+from tests.support.kueue import GPU
+from tests.support.pods import QUEUE, batch_job
 from tests.support.programs import eventually
 from tests.support.tenants import names_in, paths_to_try, populate
 
+# The first test starts the servers and fills the cluster.
+pytestmark = pytest.mark.timeout(600)
 VALUES = {"webAuth": "kubernetes", "serviceMonitor": {"enabled": True}}
 GRANTS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Secret")
 
@@ -51,9 +57,6 @@ def chart(cluster):
     cluster.create_namespace("kueue-system")
     for item in (item for kind in GRANTS for item in of_kind(objects, kind)):
         cluster.create(item)
-    binding = cluster.allow_reading("details", ["pods", "nodes", "events", "jobs"])
-    account = {"kind": "ServiceAccount", "name": "kueue-exporter", "namespace": "monitoring"}
-    cluster.patch(binding, {"subjects": [account]})
     return objects
 
 
@@ -89,21 +92,6 @@ def signed_again(cluster, token, **changes):
     return f"{body}.{encoded(b''.join(number.to_bytes(32) for number in numbers))}"
 
 
-@pytest.fixture(scope="module")
-def withdrawn(cluster, exporter, tenants):
-    """Two tokens that worked until now: one's binding is gone, and the other's account."""
-    tokens = [cluster.create_account(name) for name in ("unbound", "deleted")]
-    binding, _ = (
-        cluster.allow_reading(name, ["workloads"], tenants[0].namespace) for name in ("unbound", "deleted")
-    )
-    for token in tokens:
-        eventually(lambda token=token: get(exporter, "/api/v1/workloads", token).json()["workloads"], 60)
-    cluster.delete(binding)
-    cluster.request("DELETE", "/api/v1/namespaces/default/serviceaccounts/deleted")
-    return *tokens, time.monotonic()
-
-
-@pytest.mark.usefixtures("withdrawn")
 def test_no_name_of_one_tenant_is_in_any_answer_to_another(exporter, tenants):
     app = make_app(make_exporter(Settings()))
     for number, tenant in enumerate(tenants):
@@ -149,6 +137,34 @@ def test_another_tenants_workload_answers_as_one_that_does_not_exist(exporter, t
         theirs = answer(f"{prefix}/{tenants[1].namespace}/{tenants[1]['head']}")
         assert theirs == answer(f"{prefix}/{tenants[0].namespace}/absent") == answer(f"{prefix}/no/such")
         assert theirs[0] == 404
+
+
+def test_the_commands_give_a_tenant_the_whole_answer_through_the_exporter(
+    cluster, exporter, tenants, tmp_path
+):
+    tenant, other = tenants[:2]
+    kubeconfig = cluster.write_kubeconfig("tenant", {"token": tenant.token}, namespace=tenant.namespace)
+    container = {"name": "main", "resources": {"limits": {GPU: 1}}}
+    where = {"labels": {QUEUE: tenant["to strict-1"]}, "metadata": {"namespace": tenant.namespace}}
+    (manifest := tmp_path / "job.json").write_text(json.dumps(batch_job(containers=[container], **where)))
+
+    def ask(*arguments):
+        options = [f"--server={exporter.url}", f"--kubeconfig={kubeconfig}"]
+        result = CliRunner().invoke(main, [*map(str, arguments), *options], catch_exceptions=False)
+        assert names_in(result.output, other) == []
+        return result.exit_code, result.output
+
+    for arguments, status, words in [
+        (["explain", tenant["blocked"], "--send-token"], 0, "behind a job of another team (16 GPUs)"),
+        (["explain", tenant["preempted"], "--send-token"], 0, "(another team)"),
+        (["explain", "-A", "--send-token"], 0, "blocked by a job of another team"),
+        (["wait", tenant["blocked"], "--timeout=0", "--send-token"], 3, "behind_blocked_head"),
+        (["check", manifest, "--send-token"], 0, "Would wait behind a job of another team"),
+        (["explain", "-n", other.namespace, "--send-token"], 1, "may not list Workloads in that namespace"),
+        (["explain"], 1, "give --send-token or --token-file"),
+    ]:
+        code, output = ask(*arguments)
+        assert (code, words in output) == (status, True), output
 
 
 def test_a_missing_wrong_or_expired_token_gets_401(cluster, exporter, tenants):
@@ -239,8 +255,16 @@ def test_a_flood_of_wrong_tokens_is_no_flood_on_the_api_server(cluster, exporter
     assert (set(statuses[::50]), statuses.count(200), set(statuses)) == ({200}, 8, {200, 401, 429})
 
 
-def test_a_withdrawn_permission_or_token_stops_working_within_a_minute(exporter, withdrawn):
-    unbound, deleted, since = withdrawn
+def test_a_withdrawn_permission_or_token_stops_working_within_a_minute(cluster, exporter, tenants):
+    tokens = [cluster.create_account(name) for name in ("unbound", "deleted")]
+    binding, _ = (
+        cluster.allow_reading(name, ["workloads"], tenants[0].namespace) for name in ("unbound", "deleted")
+    )
+    for token in tokens:
+        eventually(lambda token=token: get(exporter, "/api/v1/workloads", token).json()["workloads"], 60)
+    cluster.delete(binding)
+    cluster.request("DELETE", "/api/v1/namespaces/default/serviceaccounts/deleted")
+    (unbound, deleted), since = tokens, time.monotonic()
     eventually(
         lambda: not get(exporter, "/api/v1/workloads", unbound).json()["workloads"],
         since + 60 - time.monotonic(),

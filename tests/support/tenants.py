@@ -62,7 +62,7 @@ class _Pair:
         self.get_quoted()
 
     def queue(self, name, *tenants, **spec):
-        self.create(cluster_queue(name, **spec))
+        self.create(cluster_queue(name, namespaceSelector={}, **spec))
         for tenant in tenants:
             self.create(local_queue(tenant[f"to {name}"], tenant.namespace, name))
         return name
@@ -176,6 +176,8 @@ def paths_to_try(app, tenant, other):
         f"namespace={other.namespace},{tenant.namespace}&limit=1",
     ]
     queries += [f"cluster_queue={other['queue']}", f"name={other['head']}", f"name={tenant['blocked']}"]
+    names = [other["holder's pod"], other["unqueued"], tenant["preempted"], tenant["unqueued"]]
+    queries += [f"namespace={tenant.namespace}&name={name}" for name in names]
     searches = [*"bcd-", other.namespace, other["head"], other["holder's pod"], f"job/{other['unqueued']}"]
     for route in app.router.routes():
         pattern = route.resource.canonical

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from kueue_exporter.base.times import format_time
 from kueue_exporter.demo import kai
+from tests.support import pods
 from tests.support.browser import chromium
 from tests.support.kueue import (
     GPU,
@@ -84,7 +85,7 @@ TROUBLE = [
     *(workload(f"w{n:02}", pending(SHORT), namespace="web", created=n) for n in range(60)),
 ]
 PAGES = [
-    *("/", "/queues", "/clusterqueues/web", "/queues/speech", "/search?q=r", "/workloads/ml/giant"),
+    *("/", "/queues", "/clusterqueues/team", "/queues/genomics", "/search?q=run", "/workloads/ml/giant"),
     *(
         "/workloads/web/hostile",
         "/workloads/web/crashed",
@@ -309,9 +310,43 @@ def test_a_queue_shows_its_quota_its_holders_its_order_and_its_cohorts(page, sit
     expect(page.locator("#quota .legend").first).to_contain_text(re.compile(r"4 used\s+2 borrowed"))
     assert names(page.locator("#holders")) == ["looping"]
     assert names(page.locator("#waiting"))[:3] == ["early", "w00", "w01"]
+    page.locator("#tree").get_by_role("link", name="lender").click()
+    expect(page.locator("#quota .legend").first).to_contain_text(re.compile(r"2 lent\s*1 free"))
     page.goto(site.url + "/queues/speech")
     expect(page.locator("#quota h3").first).to_contain_text("quota 16 · limit 32")
     assert "pg-asr-large" in names(page.locator("#waiting"))
+
+
+def test_pods_holders_the_start_the_nodes_and_jobs_without_a_workload_are_shown(page):
+    def run_of(number):
+        ended = condition("Finished", True, "Succeeded", when=600 + number)
+        return workload(f"past-{number}", *admitted(), ended, gpus=4)
+
+    objects = [
+        *(local_queue(), using(cluster_queue(gpus=8), 8), pods.flavor(pool="gpu")),
+        *(pods.node("gpu-1"), pods.node("gpu-2", unschedulable=True), *map(run_of, range(30))),
+        *(pods.admitted_job(name, gpus=4, when=time.time() - T0 - 60) for name in ("train", "tune")),
+        pods.pod("train-0", pods.waiting("ImagePullBackOff", HOSTILE), "gpu-1", gpus=4),
+        pods.pod("tune-0", pods.running(), "gpu-2", "tune", gpus=4),
+        workload("next", pending(SHORT), gpus=4),
+        pods.batch_job("forgotten", suspend=True),
+    ]
+    with Site(objects, pods.KINDS) as site:
+        page.goto(site.url + "/workloads/ml/job-train")
+        expect(page.locator("[aria-current=step]")).to_contain_text("Running")
+        expect(page.locator("#pods")).to_contain_text(
+            re.compile(r"0 of 1 running.*train-0.*on gpu-1.*<script>", re.S)
+        )
+        page.locator("#victims").get_by_role("link", name="next").click()
+        expect(page.locator("#holders tbody tr")).to_contain_text(["job-train", "job-tune"])
+        expect(page.locator("#start")).to_contain_text("Likely")
+        assert Axe().run(page).violations_count == 0
+        page.goto(site.url + "/clusterqueues/team")
+        expect(page.locator("#quota")).to_contain_text(
+            re.compile(r"4 usable\s*4 cordoned.*quota is 4 more", re.S)
+        )
+        page.goto(site.url + "/search?q=forgot")
+        expect(page.locator("#unqueued .subject")).to_have_text("Job ml/forgotten")
 
 
 def test_the_keyboard_alone_leads_from_a_search_to_a_copied_command(page, site):
@@ -354,23 +389,22 @@ def test_hostile_text_in_an_address_stays_text(page, site):
         assert page.locator("body script, img[src=x]").count() == 0
 
 
-def test_on_a_phone_the_worst_incident_is_on_the_first_screen_and_every_page_fits(page, site):
+def test_on_a_phone_the_worst_incident_is_on_the_first_screen(page, site):
     page.set_viewport_size({"width": 360, "height": 640})
     page.goto(site.url)
     expect(page.locator(".incident summary").first).to_be_in_viewport(ratio=1)
-    for path in PAGES:
-        page.goto(site.url + path)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
 
 
 @pytest.mark.parametrize(
     ("scheme", "background"), [("light", "rgb(245, 246, 248)"), ("dark", "rgb(15, 17, 21)")]
 )
-def test_the_accessibility_checker_finds_nothing(browser, site, scheme, background):
-    with browser.new_context(color_scheme=scheme) as context:
+def test_every_page_fits_and_passes_the_accessibility_checker(browser, site, scheme, background):
+    width = 1280 if scheme == "light" else 360
+    with browser.new_context(color_scheme=scheme, viewport={"width": width, "height": 800}) as context:
         page = context.new_page()
         for path in PAGES:
             page.goto(site.url + (path if path != "/" else "/?limit=5"))
             expect(page.locator("body")).to_have_css("background-color", background)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, path
             found = Axe().run(page).response["violations"]
             assert [(each["id"], each["nodes"][0]["html"]) for each in found] == [], path

@@ -39,6 +39,12 @@
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
   verbs: [create]
+{{- /* What `check --server` lists for tenants, who seldom may. */}}
+{{- range $group, $resources := dict "" (list "limitranges") "node.k8s.io" (list "runtimeclasses") "scheduling.k8s.io" (list "priorityclasses") "kueue.x-k8s.io" (list "workloadpriorityclasses") }}
+- apiGroups: [{{ quote $group }}]
+  resources: {{ toJson $resources }}
+  verbs: [list]
+{{- end }}
 {{- end -}}
 
 {{- define "kueue-exporter.scraperRules" }}

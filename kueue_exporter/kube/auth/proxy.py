@@ -11,7 +11,7 @@ from kueue_exporter.kube.auth.kubeconfig import Profile
 
 
 def proxy_for(profile: Profile) -> str | None:
-    proxy = str(profile.cluster.values.get("proxy-url") or "") or _from_environment(URL(profile.server))
+    proxy = str(profile.cluster.values.get("proxy-url") or "") or proxy_from_environment(URL(profile.server))
     if not proxy:
         return None
     with suppress(ValueError):
@@ -22,7 +22,7 @@ def proxy_for(profile: Profile) -> str | None:
     raise ExporterError("the proxy in proxy-url or HTTPS_PROXY must be an http:// or https:// address")
 
 
-def _from_environment(url: URL) -> str | None:
+def proxy_from_environment(url: URL) -> str | None:
     proxies = getproxies_environment()
     proxy = proxies.get(url.scheme)
     exceptions = [entry.strip() for entry in proxies.get("no", "").split(",")]

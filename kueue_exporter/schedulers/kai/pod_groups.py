@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from kueue_exporter.cluster.roots import root_of
@@ -15,6 +16,7 @@ from kueue_exporter.kube.informer.store import Key, Store
 from kueue_exporter.schedulers.kai import advice
 from kueue_exporter.schedulers.kai.pods import PodGroupPods
 from kueue_exporter.schedulers.kai.queues import QUEUES, QueueTree
+from kueue_exporter.schedulers.kai.quota import offered_by
 
 
 class PodGroupIndex(JobIndex):
@@ -115,4 +117,11 @@ class PodGroupView(View):
 
     def quotas(self, queue: str) -> Iterable[QuotaStatus]:
         link = self._queues.store.get(queue)
-        return link.quotas if link else ()
+        return (
+            [replace(each, offered=self._offered.get(each.resource)) for each in link.quotas] if link else ()
+        )
+
+    @cached_property
+    def _offered(self) -> dict[str, dict[str, int]]:
+        cluster = self._pods.cluster
+        return offered_by(cluster.nodes.records()) if cluster.sees_every_node else {}

@@ -1,9 +1,11 @@
 """A Queue's quota and usage, for the status page."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from kueue_exporter.cluster.nodes import Node, NodeState
 from kueue_exporter.core.job import is_accelerator
 from kueue_exporter.core.queue_status import QuotaStatus
 from kueue_exporter.kube.meta import Wire
@@ -31,7 +33,7 @@ class Usage(Wire, frozen=True):
 
 def quota_statuses(shares: Shares, usage: Usage) -> Iterator[QuotaStatus]:
     used = {resource: parse_quantity(amount) for resource, amount in usage.allocated.items()}
-    gpus = sum(amount for name, amount in used.items() if is_accelerator(name) and name.endswith("gpu"))
+    gpus = sum(amount for name, amount in used.items() if _counted_as(name) == "gpu")
     # The spec counts in GPUs, millicores and megabytes.
     for resource, share, unit, amount in (
         ("gpu", shares.gpu, MILLI, gpus),
@@ -40,3 +42,16 @@ def quota_statuses(shares: Shares, usage: Usage) -> Iterator[QuotaStatus]:
     ):
         nominal, limit = (None if each < 0 else round(each * unit) for each in (share.quota, share.limit))
         yield QuotaStatus("", resource, nominal, amount, limit=limit)
+
+
+def offered_by(nodes: Iterable[Node]) -> dict[str, dict[str, int]]:
+    """By resource and then by the nodes' state."""
+    offered: defaultdict[str, dict[str, int]] = defaultdict(lambda: {state.value: 0 for state in NodeState})
+    for node in nodes:
+        for resource, amount in node.allocatable.items():
+            offered[_counted_as(resource)][node.state] += amount
+    return offered
+
+
+def _counted_as(resource: str) -> str:
+    return "gpu" if is_accelerator(resource) and resource.endswith("gpu") else resource

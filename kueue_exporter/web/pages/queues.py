@@ -9,7 +9,7 @@ from aiohttp import web
 
 from kueue_exporter.core.codes import HOLDING_QUOTA, PENDING, Attention
 from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.core.incidents import in_words
+from kueue_exporter.core.incidents import Fault, in_words
 from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job, is_accelerator
 from kueue_exporter.core.queries import first_jobs, matching_groups
 from kueue_exporter.core.queue_status import COHORT, QueueKey, QueueStatus, QuotaStatus
@@ -51,19 +51,15 @@ async def queue_page(exporter: Exporter, request: web.Request) -> Answer:
     others = first_jobs(
         [(key, group) for key, group in pending if not (in_order and key.strategy)], _JOBS_SHOWN
     )
-    roots = {root.subject for key, _ in pending if (root := view.root(key))} | {
-        Subject(queue.kind, None, name)
-    }
-    faults = read_faults(
-        exporter, request, viewer_of(request).among({key.namespace for key, _ in groups}), [view]
-    )
+    namespaces = viewer_of(request).among({key.namespace for key, _ in groups})
+    faults = [
+        fault for fault in read_faults(exporter, request, namespaces, [view]) if _concerns(fault, queue)
+    ]
     tree = _Tree(view, queues)
     data = {
         "queue": queue,
         "job_kind": kind,
-        "incidents": [in_words(fault) for fault in faults if not fault.alike and fault.subject in roots][
-            :_JOBS_SHOWN
-        ],
+        "incidents": [in_words(fault) for fault in sorted(faults, key=Fault.rank)][:_JOBS_SHOWN],
         "bars": _bars(view.quotas(name)),
         "holders": [line_of(view, job) for job in heapq.nlargest(_JOBS_SHOWN, holding, key=_size)],
         "holding": len(holding),
@@ -73,6 +69,12 @@ async def queue_page(exporter: Exporter, request: web.Request) -> Answer:
         "roots": tree.branches([tree.root_of(queue)]),
     }
     return Answer(data, "queue.html")
+
+
+def _concerns(fault: Fault, queue: QueueStatus) -> bool:
+    keys = (jobs[0].key for jobs in fault.held_up)
+    holds_up = any(key and key.cluster_queue == queue.name for key in keys)
+    return holds_up or fault.subject == Subject(queue.kind, None, queue.name)
 
 
 def _size(job: Job) -> tuple[int, int]:

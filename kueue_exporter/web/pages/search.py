@@ -20,7 +20,7 @@ async def search_page(exporter: Exporter, request: web.Request) -> Answer:
     if not 0 < len(text) <= _LONGEST_SEARCH:
         return problem_page(400 if text else 200, "Type a job's name, or a part of one, in the search box.")
     words, views = Words.parse(text), list(exporter.views())
-    matches = search_jobs(views, words, viewer.namespaces, _RESULTS_SHOWN)
+    matches = search_jobs(views, exporter.stores(), words, viewer.namespaces, _RESULTS_SHOWN)
     queues = [
         queue
         for view in views

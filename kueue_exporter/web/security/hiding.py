@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from kueue_exporter.core.codes import Trouble
 from kueue_exporter.web.security.others import NAME, Others
 
 HIDDEN_NAMESPACE, HIDDEN_NAME = "(another team)", "(hidden)"
@@ -61,6 +62,8 @@ class _Hider:
         if field in _OUR_WORDS:
             return value
         if isinstance(value, dict):
+            if value.get("trouble") == Trouble.CONTROLLER_DOWN and "subject" in value:
+                return value  # It is in our own words, and Kueue's namespace is no tenant's.
             if self._is_foreign(value):
                 return self._foreign(value)
             return {
@@ -76,10 +79,7 @@ class _Hider:
         return value
 
     def _is_foreign(self, record: dict[str, Any]) -> bool:
-        if subject := record.get("subject"):
-            # Kueue's controller is nobody's secret.
-            return record.get("trouble") != "controller_down" and self._is_foreign(subject)
-        namespace = record.get("namespace")
+        namespace = record.get("subject", record).get("namespace")
         return bool(namespace) and namespace not in self._others.own_namespaces
 
     def _foreign(self, record: dict[str, Any]) -> dict[str, Any]:

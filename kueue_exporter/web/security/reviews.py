@@ -26,6 +26,7 @@ REMEMBER_SECONDS = 20
 # Among many namespaces a refusal is remembered for longer, so that a reader costs two reviews a second.
 _SECONDS_FOR_EACH_REFUSAL = 0.5
 _REVIEWS_AT_ONCE = 8
+_MOST_UNKNOWN_NAMESPACES = 20
 _TIMEOUT_SECONDS = 5
 _MOST_REMEMBERED = 4096
 # A burst, and the seconds in which it is earned again.
@@ -73,7 +74,19 @@ class _Session:
 class _Permissions:
     # By namespace: whether it is allowed, and when that was asked.
     answers: dict[str, tuple[bool, float]] = field(default_factory=dict)
+    # Namespaces that a request named and that we hold nothing of, with the time of each.
+    unknown: dict[str, float] = field(default_factory=dict)
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def room_for(self, names: set[str]) -> set[str]:
+        """Only a few at a time, or made-up names would be a way to flood the API server."""
+        now = time.monotonic()
+        for name in [name for name, since in self.unknown.items() if now - since >= REMEMBER_SECONDS]:
+            del self.unknown[name]
+            self.answers.pop(name, None)
+        for name in sorted(names - self.unknown.keys())[: _MOST_UNKNOWN_NAMESPACES - len(self.unknown)]:
+            self.unknown[name] = now
+        return names & self.unknown.keys()
 
     def is_due(self, namespace: str, keep_refusals: float) -> bool:
         allowed, asked = self.answers.get(namespace, (False, -math.inf))
@@ -126,7 +139,7 @@ class Reviews:
         return bool(await self.allowed(user, [ALL_NAMESPACES]))
 
     async def allowed(self, user: User, namespaces: Collection[str], named: Collection[str] = ()) -> set[str]:
-        """Those in which the user may list Workloads. A refusal of a `named` one is not kept for long."""
+        """Those in which the user may list Workloads. The `named` ones are added, and asked about sooner."""
         extra = {key: values for key, values in user.extra.items() if key != _CREDENTIAL_ID}
         key = msgspec.json.encode((user.username, user.uid, user.groups, extra))
         permissions = self._permissions.setdefault(key, _Permissions())
@@ -137,12 +150,11 @@ class Reviews:
             permissions.answers[namespace] = await self._authorize(user, namespace), asked
 
         async with permissions.turn:
-            due = [
-                n for n in namespaces if permissions.is_due(n, REMEMBER_SECONDS if n in named else longest)
-            ]
+            asked = [*namespaces, *permissions.room_for(set(named).difference(namespaces))]
+            due = [n for n in asked if permissions.is_due(n, REMEMBER_SECONDS if n in named else longest)]
             for start in range(0, len(due), _REVIEWS_AT_ONCE):
                 await asyncio.gather(*map(ask, due[start : start + _REVIEWS_AT_ONCE]))
-        return {namespace for namespace in namespaces if permissions.answers[namespace][0]}
+            return {namespace for namespace in asked if permissions.answers[namespace][0]}
 
     async def _authenticate(self, token: str) -> User | None:
         for audiences in ([], [AUDIENCE]):

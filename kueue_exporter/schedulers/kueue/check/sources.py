@@ -1,7 +1,7 @@
 """What only a check needs to read: whatever changes a job between its manifest and its Workload."""
 
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 
@@ -59,21 +59,34 @@ class CheckingKueue(Kueue):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        self._add_stores(settings.checking)
+
+    @classmethod
+    def beside(cls, kueue: Kueue, namespaces: tuple[str, ...]) -> Self:
+        """One that shares all the state of another, and whose `own_stores` have yet to be listed."""
+        checking = cls.__new__(cls)
+        vars(checking).update(vars(kueue))
+        checking._add_stores(namespaces)
+        return checking
+
+    def _add_stores(self, namespaces: tuple[str, ...]) -> None:
         self.flavors = self.pods.hardware.flavors
-        self.limit_ranges = _whole(LIMIT_RANGES, LimitRange, Scope(settings.checking))
+        self.limit_ranges = _whole(LIMIT_RANGES, LimitRange, Scope(namespaces))
         self.runtime_classes = _whole(RUNTIME_CLASSES, RuntimeClass)
         self.workload_priorities = _whole(WORKLOAD_PRIORITY_CLASSES, PriorityClass)
         self.pod_priorities = _whole(PRIORITY_CLASSES, PriorityClass)
-
-    def stores(self) -> Iterator[AnyStore]:
-        """Files may hold queues and no Workload, and a check needs the rest all the same."""
-        cluster = self.cluster
-        own = (
+        self.own_stores: tuple[AnyStore, ...] = (
             self.limit_ranges,
             self.runtime_classes,
             self.workload_priorities,
             self.pod_priorities,
         )
+
+    def stores(self) -> Iterator[AnyStore]:
+        """Files may hold queues and no Workload, and a check needs the rest all the same."""
+        cluster = self.cluster
         unneeded = (cluster.jobs, cluster.priority_classes, self.priority_classes)
-        wanted = dict.fromkeys((*super().stores(), self.config_maps, *cluster.stores(), self.flavors, *own))
+        wanted = dict.fromkeys(
+            (*super().stores(), self.config_maps, *cluster.stores(), self.flavors, *self.own_stores)
+        )
         return (store for store in wanted if store not in unneeded)
