@@ -86,7 +86,7 @@ def test_a_quiet_resource_is_listed_again_from_time_to_time(cluster, scene):
 
 def test_explain_says_in_one_line_that_memory_ran_out(tmp_path):
     path = tmp_path / "many.json"
-    path.write_text(json.dumps([workload("w"), [[]] * 15_000_000], separators=(",", ":")))
+    path.write_text(json.dumps([workload("w"), "FILL"]).replace('"FILL"', "[" + "[]," * 9_000_000 + "[]]"))
     result = subprocess.run(
         [COMMAND, "explain", "-f", path],
         capture_output=True,
