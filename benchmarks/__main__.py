@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import rules, scenarios
+from benchmarks import pod_server, pods, rules, scenarios
 from benchmarks.scenarios import HEALTHZ, PEAK, READY, SCRAPE, STORM, Figures
 
 # How many times less than the informer's each figure has to be.
@@ -11,17 +11,18 @@ _RATIOS = {STORM: 6, PEAK: 11, READY: 3}
 _CEILINGS = {SCRAPE: 0.5, HEALTHZ: 250, **dict.fromkeys(scenarios.PAGES, 0.5)}
 
 
-def _show(title: str, ours: Figures, theirs: Figures | None = None, judged: bool = False) -> None:
+def _show(title: str, ours: Figures, theirs: Figures | None = None, ceilings: Figures | None = None) -> None:
+    """With `ceilings`, the figures are judged."""
     click.echo(f"\n{title}")
     for name, value in ours.items():
         line = f"  {name:42}{value:>12,.{0 if value >= 100 else 2}f}"
         if theirs and name in theirs:
             ratio = theirs[name] / value
             line += f"   informer {theirs[name]:>8,.1f}   1/{ratio:.1f}"
-            if judged and name in _RATIOS:
+            if ceilings and name in _RATIOS:
                 line += f"   {'meets' if ratio >= _RATIOS[name] else 'MISSES'} 1/{_RATIOS[name]}"
-        if judged and name in _CEILINGS:
-            line += f"   {'meets' if value < _CEILINGS[name] else 'MISSES'} {_CEILINGS[name]}"
+        if ceilings and name in ceilings:
+            line += f"   {'meets' if value < ceilings[name] else 'MISSES'} {ceilings[name]}"
         click.echo(line)
 
 
@@ -30,17 +31,23 @@ def _show(title: str, ours: Figures, theirs: Figures | None = None, judged: bool
 @click.argument(
     "parts",
     nargs=-1,
-    type=click.Choice(["compare", "alone", "small", "churn", "million", "real", "latency", "rules"]),
+    type=click.Choice(["compare", "alone", "small", "churn", "pods", "million", "real", "latency", "rules"]),
 )
 def main(workloads: int, parts: tuple[str, ...]) -> None:
-    """Run these PARTS. Default: compare, small and churn."""
-    for part in parts or ("compare", "small", "churn"):
+    """Run these PARTS. Default: compare, small, churn and pods."""
+    for part in parts or ("compare", "small", "churn", "pods"):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             if part == "churn":
                 _show(
                     f"{workloads:,} Workloads, ever new names", scenarios.churn(folder, workloads, 1_000_000)
                 )
+            elif part == "pods":
+                figures = pods.measure(folder, workloads)
+                title = "{:,} Workloads, {:,} Pods, {:,} Nodes".format(
+                    workloads, *pod_server.sizes(workloads)
+                )
+                _show(title, figures, ceilings=pods.ceilings(figures))
             elif part == "latency":
                 _show("Latency on kube-apiserver", scenarios.latency(folder))
             elif part == "rules":
@@ -50,7 +57,8 @@ def main(workloads: int, parts: tuple[str, ...]) -> None:
             else:
                 count = {"small": workloads // 10, "million": 1_000_000}.get(part, workloads)
                 compared = part == "compare"
-                _show(f"{count:,} Workloads", *scenarios.side_by_side(folder, count, compared), compared)
+                ours, theirs = scenarios.side_by_side(folder, count, compared)
+                _show(f"{count:,} Workloads", ours, theirs, _CEILINGS if compared else None)
 
 
 main()

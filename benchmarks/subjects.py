@@ -20,7 +20,7 @@ PATIENCE = 1800
 
 
 class Feed(Process):
-    def __init__(self, folder: Path, count: int) -> None:
+    def __init__(self, folder: Path, count: int, server: str = "benchmarks.server") -> None:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.kubeconfig = folder / f"feed-{port}.kubeconfig"
@@ -31,7 +31,7 @@ class Feed(Process):
             "contexts": [{"name": "feed", "context": {"cluster": "feed", "user": "feed"}}],
         }
         self.kubeconfig.write_text(json.dumps(config))
-        super().__init__([sys.executable, "-m", "benchmarks.server", port, count], folder / "feed.log")
+        super().__init__([sys.executable, "-m", server, port, count], folder / "feed.log")
         self.wait_until(lambda: requests.get(f"{self.url}/apis/any", timeout=10).ok)
 
     def order(self, **order: object) -> Any:
