@@ -36,8 +36,8 @@ class Forecast:
 
     def __init__(self, states: Sequence[QueueState], max_steps: int) -> None:
         each = max_steps // _FEWEST_REPLAYS
-        spare = each - 2 * sum(len(state.holding) for state in states)
-        depth = _depth([len(state.pending) for state in states], spare // _STEPS_PER_WORKLOAD)
+        room = most_replayed(max_steps, sum(len(state.holding) for state in states))
+        depth = _depth([len(state.pending) for state in states], room)
         self._states = [
             replace(each, pending=each.pending[:depth], recent=each.recent[:depth]) for each in states
         ]
@@ -65,6 +65,11 @@ class Forecast:
         if starts[position] is not None or not outcome.cut_short:
             return starts[position]
         return outcome.ended + starts[: position + 1].count(None) * self._seconds_apart[queue]
+
+
+def most_replayed(max_steps: int, holders: int) -> int:
+    """How many pending Workloads a replay has room for, in all of its queues."""
+    return max(max_steps // _FEWEST_REPLAYS - 2 * holders, 0) // _STEPS_PER_WORKLOAD
 
 
 def _depth(lengths: list[int], total: int) -> int:

@@ -15,12 +15,12 @@ from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
 from kueue_exporter.schedulers.kueue.queues.usage import usage_of
-from kueue_exporter.schedulers.kueue.start.estimate import Forecast
+from kueue_exporter.schedulers.kueue.start.estimate import Forecast, most_replayed
 from kueue_exporter.schedulers.kueue.start.replay import Holding, Pending, QueueState
 from kueue_exporter.schedulers.kueue.start.run_times import MIN_FINISHED, Run, RunTimes, Traits
 
-# No replay goes deeper into a queue, or looks further back at its submissions.
-_MOST_PENDING, _MOST_RECENT = 400, 100
+# No replay looks further back at a queue's submissions.
+_MOST_RECENT = 100
 
 
 @dataclass(frozen=True)
@@ -100,12 +100,13 @@ class TreeOutlook:
 
     def _state(self, name: str, jobs: QueueJobs) -> QueueState:
         queue = jobs.queue
+        room = most_replayed(self._max_steps, sum(len(each.holding) for each in self._tree.values()))
         return QueueState(
             jobs.node,
             self._run_times[name][0],
             [self._holding(job, queue) for job in sorted(jobs.holding, key=_order)],
-            [self._waiting(job, jobs) for job in self._pending[name][:_MOST_PENDING]],
-            [] if queue.stopped or queue.fault else self._recent(jobs),
+            [self._waiting(job, jobs) for job in self._pending[name][:room]],
+            [] if queue.stopped or queue.fault or not room else self._recent(jobs),
             queue.strategy == STRICT_FIFO,
             queue.preempts_within,
             queue.reclaims,
