@@ -43,7 +43,8 @@ _TEXT_FIELD = re.compile(
     r"(?:name|namespaces?|queue|cohort|parent|flavors?|checks|topology|class|uid|version|identity"
     r"|kind|type|reason|message|state|status|key|label|values|finalizers|resources?"
     r"|policy|strategy|mode|prefix|bundle|continue"
-    r"|phase|image|value|effect|component|managedBy|operator|names|timestamp|timeout)\Z",
+    r"|phase|image|value|effect|component|managedBy|operator|names|timestamp|timeout"
+    r"|required|preferred|fairness|level|selector|frameworks|input|prefixes)\Z",
     re.IGNORECASE,
 )
 _TIME_FIELDS = ("Time", "time", "Timestamp", "At")

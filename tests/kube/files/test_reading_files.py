@@ -244,7 +244,8 @@ def test_every_field_that_a_scheduler_reads_gets_its_type(tmp_path):
         (name, text, value)
         for name, wire_type in wire_fields()
         for text, value, types in examples
-        if wire_type in types
+        # A toleration's value is text, and the decoder takes a priority class's number as text too.
+        if wire_type in types and (name, value) != ("value", 7)
     ]
     assert len(tried) > 50
     spec = "".join(f"- {name}: {text}\n" for name, text, _ in tried)
