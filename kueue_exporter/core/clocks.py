@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kueue_exporter.base.metrics import Metric, Sample
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
 from kueue_exporter.base.text import printable, shorten
-from kueue_exporter.core.codes import Attention, Trouble
+from kueue_exporter.core.codes import Attention, Code, Trouble
 from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
 from kueue_exporter.core.limits import Labels, label_groups, take_turns
 from kueue_exporter.core.scheduler import Finding, Scheduler, Series, View
@@ -249,7 +249,9 @@ class Clocks:
                 ):
                     key = view.key_of(job)
                     summary = shorten(printable(view.explain(job, key, False).summary), _LONGEST_SUMMARY)
-                    reason = key.detail or key.cause or key.code
+                    # That it lacks quota says less than that it waits for a preemption.
+                    detail = None if key.code is Code.WAITING_FOR_PREEMPTION else key.detail
+                    reason = detail or key.cause or key.code
                     clock.info = (job.name, job.owner_kind, job.owner_name, reason, summary)
 
     def _no_longer_found(

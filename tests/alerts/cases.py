@@ -339,7 +339,7 @@ CASES = [
         IN_ML,
         "Workloads in ml have waited a long time.",
         f"A Workload in ml has waited for 1d 0h 0m 0s. {EXPLAIN}",
-        "The oldest is ml/job-train (Job train), insufficient_quota: {summary}",
+        "The oldest is ml/job-train (Job train), quota_in_use: {summary}",
         "/workloads/ml/job-train",
     ),
     Case(

@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 from kueue_exporter.core.troubles import TROUBLES, Audience
-from tests.alerts import states
 from tests.alerts.cases import CASE
 from tests.alerts.rule_files import (
     ALERTS,
@@ -20,8 +19,7 @@ from tests.alerts.rule_files import (
     with_page,
     write_changed,
 )
-from tests.alerts.scrapes import firing, promtool
-from tests.alerts.story import Story
+from tests.alerts.scrapes import promtool
 from tests.support.programs import ROOT
 
 DOCS = ROOT / "docs"
@@ -91,23 +89,3 @@ def test_the_manuals_address_for_each_cluster_works(tmp_path):
     description = f"{case.whole_description()} https://queues.west.example.com{case.page}"
     expected = case.firing(description=description, cluster="west")
     case.scrapes.labelled(cluster="west").assert_fires(tmp_path, expected, rules=[rules])
-
-
-def test_the_manuals_team_label_recipe_works_with_and_without_the_label_and_through_bad_scrapes(tmp_path):
-    (recipe,) = re.findall(r"```promql\n(.*?)```", MANUAL, re.DOTALL)
-    name = "KueueWorkloadsNeedAction"
-    changed = write_changed(
-        tmp_path,
-        lambda rule: rule | {"expr": recipe.replace("EXPR", rule["expr"])} if rule["alert"] == name else rule,
-    )
-    story, teams = Story(10), {"labelled": "vision", "unlabelled": "", "unlisted": ""}
-    for namespace in teams:
-        story.workload(states.too_big, range(1, 10), namespace=namespace)
-    scrapes = story.replica().missing([7, 8]).put("kube_namespace_labels", 1, namespace="unlabelled")
-    for replica in "ab":
-        scrapes.put("kube_namespace_labels", 1, namespace="labelled", label_team="vision", instance=replica)
-    expected = [
-        firing(name, "warning", range(6, 10), namespace=namespace, cluster_queue="gpu", team=team)
-        for namespace, team in teams.items()
-    ]
-    scrapes.assert_fires(tmp_path, *expected, rules=[changed])

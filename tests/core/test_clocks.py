@@ -219,7 +219,9 @@ def test_reading_changes_nothing(start):
         scene.cluster.apply("MODIFIED", workload("w", *RESERVED))
         scene.now = 50
         read(scene)
-        return scene.ages(100), scene.scrape().text
+        ages, lines = scene.ages(100), scene.scrape().text.splitlines()
+        # Those count real seconds, and have a test of their own.
+        return ages, [line for line in lines if "resource_seconds_total" not in line]
 
     assert play(lambda scene: (scene.scrape(), scene.rows(), scene.exporter.incidents())) == play(
         lambda _: None

@@ -74,7 +74,11 @@ class History(Prometheus):
         self.wait_until(lambda: self.query(f"{PREFIX}build_info", time=self.now), timeout=60)
 
     def _lines(self, scrape, ago, replica, **target):
+        # A backfill has no stale markers, so a series that has gone would linger.
+        alive = {(name, *labels.items()) for name, labels, *_ in self.latest.samples}
         for name, labels, value, *_ in scrape.samples:
+            if (name, *labels.items()) not in alive:
+                continue
             pairs = (labels | target | {"job": "kueue-exporter"}).items()
             series = name + "{" + ",".join(f'{label}="{text}"' for label, text in pairs if text) + "}"
             shown = value if replica != "stale" else 0 if name.endswith("source_up") else value * 7 + 1

@@ -6,7 +6,6 @@ from tests.support.kueue import KINDS as KUEUE_KINDS
 QUEUE = "kueue.x-k8s.io/queue-name"
 KINDS = [
     *KUEUE_KINDS,
-    ("coordination.k8s.io", "Lease"),
     *(("", kind) for kind in ("Pod", "Node", "Event", "ConfigMap")),
     ("batch", "Job"),
     ("scheduling.k8s.io", "PriorityClass"),

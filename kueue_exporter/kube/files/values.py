@@ -44,12 +44,14 @@ _TEXT_FIELD = re.compile(
     r"|kind|type|reason|message|state|status|key|label|values|finalizers|resources?"
     r"|policy|strategy|mode|prefix|bundle|continue"
     r"|phase|image|value|effect|component|managedBy|operator|names|timestamp|timeout"
-    r"|required|preferred|fairness|level|selector|frameworks|input|prefixes)\Z",
+    r"|required|preferred|fairness|level|frameworks|input|prefixes)\Z",
     re.IGNORECASE,
 )
 _TIME_FIELDS = ("Time", "time", "Timestamp", "At")
 # The keys of these maps are not field names, and every value is text.
-_TEXT_MAPS = frozenset(("labels", "annotations", "matchLabels", "nodeSelector", "nodeLabels", "flavors"))
+_TEXT_MAPS = frozenset(
+    ("labels", "annotations", "matchLabels", "nodeSelector", "nodeLabels", "flavors", "clusterSelector")
+)
 _HALF_A_SURROGATE_PAIR = re.compile("[\ud800-\udfff]")
 # Longer than any 64-bit number, or a timestamp.
 _LONGEST_TYPED = 70

@@ -78,7 +78,10 @@ class Source:
         A watch proves neither: it stays open, bookmarks and all, when etcd dies or permissions are revoked.
         """
         page = await self._first_object()
-        self._check_history(page.metadata.resource_version)
+        latest, ours = page.metadata.resource_version, self.position or ""
+        # After etcd is restored from a backup, a watch from our position would be accepted and stay silent.
+        if latest.isdecimal() and ours.isdecimal() and int(latest) < int(ours):
+            raise RequestFailed(Reason.EXPIRED, "the server's history has gone back")
         if self.store.health[self.namespace].up:
             self.store.mark_current(self.namespace)
 
@@ -181,12 +184,6 @@ class Source:
         except UNDECODABLE:
             raise RequestFailed(Reason.BAD_RESPONSE, "the answer to a list request is not a list") from None
 
-    def _check_history(self, latest: str) -> None:
-        """After etcd is restored from a backup, a watch from our position is accepted all the same."""
-        ours = self.position or ""
-        if latest.isdecimal() and ours.isdecimal() and int(latest) < int(ours):
-            raise RequestFailed(Reason.EXPIRED, "the server's history has gone back")
-
     def _take(self, lines: bytes) -> None:
         if changes := self.store.decoder.changes(lines):
             self._apply(changes)
@@ -211,7 +208,6 @@ class Source:
 
     def _apply(self, changes: list[Event[Any]]) -> None:
         self.store.apply(changes)
-        self._check_history(changes[0].object.metadata.resource_version)
         self.position = changes[-1].object.metadata.resource_version or self.position
         if self.store.health[self.namespace].up:
             self.store.mark_current(self.namespace)
