@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -20,6 +19,7 @@ T = TypeVar("T")
 LONGEST_CACHED = 1024
 # A ClusterQueue can cover no more. Leaving out the rest keeps a request a lower bound.
 _MOST_RESOURCES = 256
+COMMON_RESOURCES = {"cpu", "memory", "nvidia.com/gpu", "amd.com/gpu"}
 # A prefix, a slash and a name of 63 characters.
 _LONGEST_RESOURCE_NAME = MAX_NAME_LENGTH + 64
 _RESOURCES = msgspec.json.Decoder(Resources)
@@ -59,7 +59,9 @@ def pod_request(pod: PodSpec) -> Amounts:
 
 def parse_amounts(quantities: dict[str, Quantity]) -> Amounts:
     amounts = []
-    for name, quantity in islice(quantities.items(), _MOST_RESOURCES):
+    for place, (name, quantity) in enumerate(quantities.items()):
+        if place >= _MOST_RESOURCES and name not in COMMON_RESOURCES:
+            continue
         # One unreadable quantity must not hide the object.
         with suppress(ValueError):
             if 0 < len(name) <= _LONGEST_RESOURCE_NAME:
@@ -69,7 +71,7 @@ def parse_amounts(quantities: dict[str, Quantity]) -> Amounts:
 
 def add(sums: dict[str, int], amounts: Iterable[tuple[str, int]]) -> None:
     for name, amount in amounts:
-        if name in sums or len(sums) < _MOST_RESOURCES:
+        if len(sums) < _MOST_RESOURCES or name in sums or name in COMMON_RESOURCES:
             sums[name] = sums.get(name, 0) + amount
 
 

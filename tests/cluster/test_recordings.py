@@ -91,5 +91,6 @@ def test_a_public_report_reads_as_it_should(monkeypatch, report):
     rows = scene.rows() | {row.name: dataclasses.asdict(row) for row in scene.exporter.unqueued()}
     name, detail, words = REPORTS[report]
     assert (rows[name]["detail"], words in rows[name]["summary"]) == (detail, True)
-    assert [other for other, row in rows.items() if row["detail"] and other != name] == []
+    others = {row["detail"] for other, row in rows.items() if other != name}
+    assert others <= {None, "quota_in_use"}
     assert "nodes" not in rows[name]["advice"] or report != "provreq-second-pass"

@@ -82,7 +82,7 @@ def test_invented_resource_names_are_dropped_only_where_they_flood():
     found = scrape_of(load([asking("flood", 5000), asking("modest", 15), cluster_queue()])[0])
     assert found.by("workloads_requests", "resource", namespace="flood") == {GPU: 2}
     assert len(found.series("workloads_requests", namespace="modest")) == 16
-    assert found.value("series_dropped", limit="resource_names") == 5000
+    assert found.value("series_dropped", limit="resource_names") == 256, "the rest were never kept"
 
 
 def test_variants_name_no_invented_cluster_queue():

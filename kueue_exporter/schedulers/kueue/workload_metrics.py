@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kueue_exporter.base.metrics import OTHER, PAUSE, Collected, Family, Metric, Sample
+from kueue_exporter.cluster.requests import COMMON_RESOURCES
 from kueue_exporter.core import limits
 from kueue_exporter.core.codes import Attention, Code
 from kueue_exporter.core.index import Tally
@@ -90,8 +91,6 @@ METRICS = (
     *(NAMED, VARIANTS, TRANSITIONS, DISRUPTED, DROPPED),
 )
 _DISRUPTIONS = (Code.PREEMPTED, Code.PODS_READY_TIMEOUT, Code.EVICTED)
-# Stand in for the covered resources while the ClusterQueues cannot be seen.
-_COMMON_RESOURCES = {"cpu", "memory", "nvidia.com/gpu", "amd.com/gpu"}
 
 
 def collect_workloads(view: WorkloadView, backlog: Backlog, settings: Settings) -> Collected:
@@ -107,7 +106,7 @@ def collect_workloads(view: WorkloadView, backlog: Backlog, settings: Settings) 
     yield VARIANTS.of(variants.items())
     existing = {queue.name for queue in queues.records()}
     covered = {quota.resource for queue in queues.records() for quota in queue.quotas}
-    covered = covered if queues.listed else _COMMON_RESOURCES
+    covered = covered if queues.listed else COMMON_RESOURCES
     transitions, disruptions = dict(backlog.transitions), dict(backlog.disruptions)
     yield PAUSE
     labelled = limits.label_groups(tallies)
