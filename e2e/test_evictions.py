@@ -108,7 +108,7 @@ def test_a_preemption_loop(team):
     team.submit_again("train", cpu=4, labels=URGENT)
     team.admitted("train")
     team.job("urgent", cpu=4, labels=URGENT)
-    team.expect("urgent", code="insufficient_quota")
+    team.expect("urgent", detail="quota_in_use")
     team.expect("train", code="admitted", trouble=None)
 
 

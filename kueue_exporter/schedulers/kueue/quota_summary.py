@@ -52,6 +52,7 @@ def explain(wait: Wait, plain: Explanation) -> Explanation:
     if (
         queue is None
         and local
+        and not wait.queues.cluster.lacks(local.cluster_queue)
         and local.activity.active is False
         and job.diagnosis.in_queue
         and not key.cause

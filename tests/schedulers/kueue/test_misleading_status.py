@@ -117,6 +117,13 @@ def test_a_cycle_of_cohorts_is_one_incident_until_it_is_broken(scene):
     assert reading(cluster.rows()["w"]) == ("queue_recovered", None, "waiting", None)
 
 
+def test_a_missing_cluster_queue_keeps_its_advice_beside_an_inactive_local_queue(scene):
+    local = local_queue(cluster_queue="gone")
+    local["status"]["conditions"] = [condition("Active", False, "ClusterQueueDoesNotExist")]
+    row = scene(local, workload("w", pending("ClusterQueue gone doesn't exist"))).rows()["w"]
+    assert "create ClusterQueue gone" in row["advice"]
+
+
 def test_a_cycle_that_kueue_reports_itself(scene):
     queue = cluster_queue(inactive=("CohortCycleDetected", "Can't admit new workloads: cohort has a cycle"))
     assert scene(workload("w"), queue).rows()["w"]["detail"] == "cohort_cycle"
