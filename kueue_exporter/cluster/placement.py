@@ -6,7 +6,7 @@ import msgspec
 
 from kueue_exporter.cluster.api import PodSpec, Taint
 from kueue_exporter.cluster.requests import cached_if_short
-from kueue_exporter.kube.informer.decoding import decode_leniently
+from kueue_exporter.kube.decoding import decode_leniently
 from kueue_exporter.kube.meta import Wire
 
 HOSTNAME = "kubernetes.io/hostname"

@@ -12,7 +12,7 @@ from kueue_exporter.cluster.messages import kept, without_quotes
 from kueue_exporter.cluster.placement import Placement, placement_of
 from kueue_exporter.cluster.requests import pod_request
 from kueue_exporter.core.job import Amounts
-from kueue_exporter.kube.informer.decoding import decode_leniently
+from kueue_exporter.kube.decoding import decode_leniently
 from kueue_exporter.kube.meta import Condition, Wire
 
 ADMISSION_GATE = "kueue.x-k8s.io/admission"

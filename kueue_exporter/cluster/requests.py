@@ -10,7 +10,7 @@ import msgspec
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.cluster.api import PodSpec, Resources
 from kueue_exporter.core.job import Amounts
-from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
+from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.quantity import Quantity, parse_quantity
 
 T = TypeVar("T")

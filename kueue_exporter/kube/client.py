@@ -15,8 +15,8 @@ from aiolimiter import AsyncLimiter
 from kueue_exporter import __version__
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.kube.auth.credentials import Credential, Credentials, may_authenticate
+from kueue_exporter.kube.decoding import UNDECODABLE, Status
 from kueue_exporter.kube.failures import Reason, RequestFailed
-from kueue_exporter.kube.informer.decoding import UNDECODABLE, Status
 
 DEFAULT_QPS = 50.0
 DEFAULT_BURST = 100

@@ -8,8 +8,8 @@ from typing import TypeVar
 import msgspec
 
 from kueue_exporter.kube.client import Client
+from kueue_exporter.kube.decoding import UNDECODABLE
 from kueue_exporter.kube.failures import Reason, RequestFailed
-from kueue_exporter.kube.informer.decoding import UNDECODABLE
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.resource import Resource
 

@@ -16,7 +16,7 @@ import msgspec
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.kube.auth.kubeconfig import Entry, Profile
-from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
+from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
 
 # Short enough to report a hung plugin within two minutes. A person who must log in gets longer.

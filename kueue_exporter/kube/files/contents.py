@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH
+from kueue_exporter.kube.decoding import CHANGES
 from kueue_exporter.kube.files.json_documents import YamlAfterAll, json_documents, starts_as_json
 from kueue_exporter.kube.files.limits import MAX_DEPTH, TOO_DEEP, Allowance, FileProblem
 from kueue_exporter.kube.files.pasted import ends_inside_a_condition, without_surroundings
 from kueue_exporter.kube.files.values import Document, settle
 from kueue_exporter.kube.files.yaml_documents import yaml_documents
-from kueue_exporter.kube.informer.decoding import CHANGES
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, key_of
 from kueue_exporter.kube.informer.store import Key
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from kueue_exporter.base.steps import run_at_once
-from kueue_exporter.kube.informer.decoding import CHANGES, Event
+from kueue_exporter.kube.decoding import CHANGES, Event
 from kueue_exporter.kube.informer.store import AnyStore, Key, Listing, WantedStores
 from kueue_exporter.kube.resource import ALL_NAMESPACES
 

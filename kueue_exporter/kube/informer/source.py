@@ -8,9 +8,9 @@ from typing import Any
 
 from kueue_exporter.base.steps import run_steps
 from kueue_exporter.kube.client import Client, TooLarge
+from kueue_exporter.kube.decoding import UNDECODABLE, Event, Page, Status, is_change
 from kueue_exporter.kube.discovery import Discovery
 from kueue_exporter.kube.failures import Reason, RequestFailed
-from kueue_exporter.kube.informer.decoding import UNDECODABLE, Event, Page, Status, is_change
 from kueue_exporter.kube.informer.store import AnyStore, Listing
 from kueue_exporter.kube.informer.stream import Lines
 from kueue_exporter.kube.informer.timing import Timing

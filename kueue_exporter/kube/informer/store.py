@@ -13,7 +13,7 @@ import msgspec
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
-from kueue_exporter.kube.informer.decoding import Decoder, Event, Unreadable, W
+from kueue_exporter.kube.decoding import Decoder, Event, Unreadable, W
 from kueue_exporter.kube.meta import Meta
 from kueue_exporter.kube.resource import ALL_NAMESPACES, EVERYTHING, Resource, Scope
 

@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 
-from kueue_exporter.kube.informer.decoding import Event, Unreadable
+from kueue_exporter.kube.decoding import Event, Unreadable
 from kueue_exporter.kube.informer.store import Changes, Store
 from kueue_exporter.kube.resource import Resource
 from kueue_exporter.schedulers.kaiwo.api import QueueConfig

@@ -10,7 +10,7 @@ from kueue_exporter.base.times import parse_duration
 from kueue_exporter.core.codes import Code
 from kueue_exporter.core.job import Diagnosis, Job
 from kueue_exporter.core.settings import PodsReadyTimeouts
-from kueue_exporter.kube.informer.decoding import without_nulls
+from kueue_exporter.kube.decoding import without_nulls
 from kueue_exporter.kube.meta import Object, Wire
 
 CONFIG_MAP = "kueue-manager-config"

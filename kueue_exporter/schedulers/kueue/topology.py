@@ -16,7 +16,7 @@ from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core.codes import Attention, Detail
 from kueue_exporter.core.job import Amounts, Job
 from kueue_exporter.core.scheduler import Explanation
-from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
+from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.informer.store import Need, Store
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.schedulers.kueue import api

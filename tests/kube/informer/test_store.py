@@ -1,7 +1,7 @@
 import pytest
 
 from kueue_exporter.base.steps import run_at_once
-from kueue_exporter.kube.informer.decoding import Event
+from kueue_exporter.kube.decoding import Event
 from kueue_exporter.kube.informer.store import Listing, Store
 from kueue_exporter.kube.meta import Meta, Object
 from kueue_exporter.kube.resource import Resource, Scope

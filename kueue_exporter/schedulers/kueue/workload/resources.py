@@ -9,7 +9,7 @@ import msgspec
 from kueue_exporter.cluster.api import PodTemplate
 from kueue_exporter.cluster.requests import LONGEST_CACHED, add, cached_if_short, parse_amounts, pod_request
 from kueue_exporter.core.job import Amounts
-from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
+from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.quantity import MILLI, Quantity
 from kueue_exporter.schedulers.kueue.api import PodSet, PodSetAssignment, Workload

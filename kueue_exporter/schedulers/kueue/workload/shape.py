@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from kueue_exporter.cluster.api import PodSpec
 from kueue_exporter.cluster.placement import Placement, placement_of
 from kueue_exporter.core.job import Amounts
-from kueue_exporter.kube.informer.decoding import UNDECODABLE, decode_leniently
+from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.schedulers.kueue.api import Workload
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kueue_exporter.kube.informer.decoding import Decoder
-from kueue_exporter.kube.informer.managed_fields import without_managed_fields
+from kueue_exporter.kube.decoding import Decoder
+from kueue_exporter.kube.managed_fields import without_managed_fields
 from kueue_exporter.schedulers.kaiwo.api import QueueConfig
 from kueue_exporter.schedulers.kueue.api import Workload
 from tests.support.replay import KUEUE_RECORDINGS, events, watch_lines

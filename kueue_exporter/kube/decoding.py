@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, final
 
 import msgspec
 
-from kueue_exporter.kube.informer.managed_fields import without_managed_fields
+from kueue_exporter.kube.managed_fields import without_managed_fields
 from kueue_exporter.kube.meta import Meta, Object, Wire
 
 W = TypeVar("W", bound=Object)
