@@ -114,6 +114,10 @@ class _Clock:
     info: tuple[str, ...] = ()
     cleared: float | None = None
 
+    def is_younger_than(self, since: float, job: Job) -> bool:
+        """In a tie the name decides, so that replicas agree."""
+        return (since, job.name) < (self.since, self.oldest.name if self.oldest else "")
+
 
 class Clocks:
     """The troubles of one scheduler, as of its last review."""
@@ -214,7 +218,7 @@ class Clocks:
                         _keep(view, job, clocks, _HELD_WITHOUT_QUEUES | unseen if queue.stale else unseen)
                     for series, since in _series_of(job, key, labels, queue, clocks, now):
                         clock = found.get(series)
-                        if clock is None or since < clock.since:
+                        if clock is None or clock.is_younger_than(since, job):
                             count = clock.count if clock else 0
                             clock = found[series] = _Clock(since, sources[series.trouble], count, job)
                         clock.count = (clock.count or 0) + _counts(series.trouble, now - since)

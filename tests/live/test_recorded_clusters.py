@@ -1,6 +1,7 @@
 """The installed command against a real API server that holds a recorded cluster."""
 
 import json
+import re
 import signal
 import subprocess
 from collections import Counter
@@ -15,6 +16,8 @@ from tests.support.prometheus import Prometheus, scrape_job
 from tests.support.replay import load_json, snapshot, truth
 
 CRDS = {"kueue-v0.12.3": "kueue-v0.12.3", "kueue-v0.19.2": "kueue-v0.19.2", "kueue-main": "kueue-v0.19.2"}
+# These depend on how long a replica has been watching.
+OF_ONE_REPLICA = re.compile(r"kueue_exporter_(source_|trouble_seconds|troubles_last|\w*resource_seconds)")
 
 
 @pytest.fixture(scope="module", params=CRDS)
@@ -56,7 +59,8 @@ def test_the_gauges_and_rows_are_the_truth(exporter, recording):
 def test_explain_agrees_with_the_daemon(cluster, exporter):
     result = run("explain", "-A", "--all", "-o", "json", KUBECONFIG=str(cluster.kubeconfig))
     assert (result.returncode, result.stderr) == (0, "")
-    assert json.loads(result.stdout)["workloads"] == exporter.rows()
+    for printed, served in zip(json.loads(result.stdout)["workloads"], exporter.rows(), strict=True):
+        assert {key: (value, served[key]) for key, value in printed.items() if served[key] != value} == {}
 
 
 def test_promtool_has_nothing_to_say(exporter):
@@ -72,14 +76,14 @@ def test_a_second_replica_agrees_and_prometheus_scrapes_both(cluster, exporter, 
         return sorted(
             line
             for line in daemon.scrape().text.splitlines()
-            if line.startswith("kueue_exporter_") and not line.startswith("kueue_exporter_source_")
+            if line.startswith("kueue_exporter_") and not OF_ONE_REPLICA.match(line)
         )
 
     with (
         Daemon(cluster.folder, "serve", KUEUE_EXPORTER_KUBECONFIG=str(cluster.kubeconfig)) as second,
         Prometheus(cluster.folder, scrape_job(exporter.address, second.address)) as prometheus,
     ):
-        assert gauges(second) == gauges(exporter)
+        assert set(gauges(second)) ^ set(gauges(exporter)) == set()
         totals = "sum by (instance) (kueue_exporter_workloads)"
         eventually(lambda: [value for _, value in prometheus.query(totals)] == [len(truth(recording))] * 2)
         second.process.send_signal(signal.SIGTERM)

@@ -84,6 +84,8 @@ class Topologies:
         """None where the Nodes cannot be seen, or do not settle it."""
         message = job.diagnosis.evidence.message or ""
         known = self._cluster.sees_every_node and self._flavors.up and self.store.up
+        # A control plane with no Node at all, as a MultiKueue manager may be, says nothing of sizes.
+        known = known and next(self._cluster.nodes.records(), None) is not None
         if not (known and (_NO_ROOM.search(message) or job.diagnosis.bypassed)):
             return None
         too_little_quota = {flavor for flavor, _, _ in maximums(message)}
