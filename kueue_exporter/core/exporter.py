@@ -33,6 +33,8 @@ LAST_REVIEW = Metric(
 ACCOUNTING_METRICS = (*accounting.METRICS, teams.INFO)
 METRICS = (*sources.METRICS, BUILD_INFO, log_queue.DROPPED, *clocks.METRICS, LAST_REVIEW)
 _REVIEW_SECONDS = 1
+# Well within the 3 minutes that the rules look back, whatever a review costs.
+_LONGEST_PAUSE_SECONDS = 30
 # A review looks at every job that is not running. Among very many it comes less often, to keep to this.
 _SHARE_OF_CPU_FOR_REVIEWS = 0.02
 # An answer waits for a review that takes less than this, so that all of its parts are of one moment.
@@ -133,7 +135,7 @@ class Exporter:
             if due or self._review_cost < always_review_below:
                 self._review_cost = await run_steps(self.review())
                 pause = max(_REVIEW_SECONDS, self._review_cost / _SHARE_OF_CPU_FOR_REVIEWS)
-                self._next_review = time.monotonic() + pause
+                self._next_review = time.monotonic() + min(pause, _LONGEST_PAUSE_SECONDS)
         for scheduler in self.schedulers:
             await run_steps(scheduler.catch_up())
 
