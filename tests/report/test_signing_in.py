@@ -22,7 +22,8 @@ SIGNED_IN = "has no series"
 def one_line(url, *arguments, **environment):
     result = CliRunner().invoke(main, ["report", "--prometheus", url, *map(str, arguments)], env=environment)
     assert (result.exit_code, result.stdout) == (1, ""), result.output
-    [line] = result.stderr.splitlines()
+    line, *more = result.stderr.splitlines()
+    assert not more, result.stderr
     assert PASSWORD not in line
     return line
 
@@ -134,6 +135,9 @@ def gateway(status=200, body=EMPTY, answers=True):
 
     class Server(ThreadingHTTPServer):
         request_queue_size = 32
+
+        def handle_error(self, *_):
+            """The client drops its other queries at the first failure. A traceback would pass for its own."""
 
     with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
