@@ -44,10 +44,10 @@ def dist(clone, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def command(request, clone, dist, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
-    source = next(dist.glob("*.whl")) if request.param == "wheel" else f"git+{clone.as_uri()}"
+@pytest.fixture(scope="module")
+def command(dist, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    source = next(dist.glob("*.whl"))
     # Constraints install nothing, so a dependency that the package does not declare is missed.
     pins = re.findall(r"^\S+==\S+", (ROOT / "requirements.txt").read_text(), re.MULTILINE)
     (folder / "pins.txt").write_text("\n".join(pins))

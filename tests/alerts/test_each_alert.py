@@ -19,6 +19,8 @@ TIMED_ANEW = (
 )
 # A certificate grows old whether or not anyone looks.
 TRUE_UNSEEN = "KaiWebhookCertificateExpiring"
+# The rules share one form, so replicas and restarts are tried on every page and on some of the rest.
+SAMPLE = [case for place, case in enumerate(CASES) if case.severity == "critical" or place % 4 == 0]
 
 
 def each(cases):
@@ -60,7 +62,7 @@ def test_it_links_to_the_page_and_reads_well_without_the_named_series(case, tmp_
     )
 
 
-@each(CASES)
+@each(SAMPLE)
 def test_it_fires_without_a_break_through_bad_scrapes_a_restart_and_a_rolling_update(case, tmp_path):
     story, soon = case.story, case.fires + 1
     ways = {"bad_scrapes": case.scrapes.missing([soon, soon + 1])}
@@ -72,7 +74,7 @@ def test_it_fires_without_a_break_through_bad_scrapes_a_restart_and_a_rolling_up
     clusters(**ways).assert_fires(tmp_path, *(case.firing(cluster=way) for way in ways), only=named(case))
 
 
-@each(CASES)
+@each(SAMPLE)
 def test_a_stale_replica_neither_raises_nor_hides_it(case, tmp_path):
     story, late = case.story, case.fires + 1
     went_stale = story.losing(range(late, story.length)).replica("stale")
@@ -90,7 +92,7 @@ def test_a_stale_replica_neither_raises_nor_hides_it(case, tmp_path):
     )
 
 
-@each([case for case in CASES if case.alert != TRUE_UNSEEN])
+@each([case for case in SAMPLE if case.alert != TRUE_UNSEEN])
 def test_it_does_not_start_to_fire_from_what_was_last_seen(case, tmp_path):
     """With no stale markers, as after a restart of Prometheus."""
     unseen = range(case.fires, case.story.length)

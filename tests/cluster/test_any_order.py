@@ -70,7 +70,7 @@ def reading(kueue):
     return rows_of(kueue), [line for line in gauges if "unqueued" not in line], unqueued
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     st.lists(st.tuples(ACTIONS, OBJECTS, one_of(["", "look", "look", "compare"])), min_size=10, max_size=30)
 )

@@ -21,6 +21,8 @@ PODS = FLAVORS | {"pods", "nodes", "events", "jobs.batch", "priorityclasses.sche
 KAIWO = FLAVORS | {"kaiwoqueueconfigs.kaiwo.silogen.ai"}
 KAI = {"podgroups.scheduling.run.ai", "queues.scheduling.run.ai", "configs.kai.scheduler", "deployments.apps"}
 KAI |= {"validatingwebhookconfigurations.admissionregistration.k8s.io"}
+# Granted with KAI, but a source only where the test cluster has its CRD.
+SHARDS = "schedulingshards.kai.scheduler"
 TENANTS = ["team-a", "team-b", "team-c"]
 OFF = {"enabled": False}
 NUMBERS = itertools.count()
@@ -162,11 +164,13 @@ def test_every_object_is_accepted_and_the_pod_is_restricted(cluster):
 )
 def test_the_account_may_read_every_source_and_nothing_else(cluster, tmp_path, values, sources):
     release = Release(cluster, values)
-    eventually(lambda: release.rights("team-a") | release.rights("kai-scheduler") == reading(sources))
+    granted = sources | ({SHARDS} if sources >= KAI else set())
+    eventually(lambda: release.rights("team-a") | release.rights("kai-scheduler") == reading(granted))
     with release.run(tmp_path) as daemon:
 
         def every_source_is_up():
-            assert daemon.scrape().by("source_up", "resource") == dict.fromkeys(sources, 1), daemon.log
+            up = daemon.scrape().by("source_up", "resource")
+            assert (up.pop(SHARDS, 1), up) == (1, dict.fromkeys(sources, 1)), daemon.log
             return True
 
         eventually(every_source_is_up)

@@ -113,7 +113,7 @@ def test_what_may_not_be_listed_or_is_out_of_scope_gives_no_drift(ready, tmp_pat
 def test_a_cluster_with_neither_product_has_none_of_their_series_and_logs_no_error(tmp_path):
     with Cluster(tmp_path) as bare:
         bare.install("kueue-v0.19.2")
-        with serve(bare, tmp_path) as daemon:
+        with serve(bare, tmp_path, "--no-pods") as daemon:
             scrape = daemon.scrape()
             assert [sample for sample in scrape.samples if "_kai" in sample.name] == []
             watched = scrape.by("source_installed", "resource")
@@ -128,7 +128,7 @@ def test_a_cluster_with_neither_product_has_none_of_their_series_and_logs_no_err
         # Newer Kueue serves Topologies in other versions.
         bare.install("kaiwo")
         bare.create(config())
-        with serve(bare, tmp_path) as daemon:
+        with serve(bare, tmp_path, "--no-pods") as daemon:
             scrape = daemon.scrape()
             assert {scrape.value("source_up", resource=resource) for resource in ONLY_FOR_KAIWO} == {1}
             assert scrape.value(MISSING, kind="Topology") == 1

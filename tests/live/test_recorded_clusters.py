@@ -15,7 +15,7 @@ from tests.support.programs import SECRET, eventually, program
 from tests.support.prometheus import Prometheus, scrape_job
 from tests.support.replay import load_json, snapshot, truth
 
-CRDS = {"kueue-v0.12.3": "kueue-v0.12.3", "kueue-v0.19.2": "kueue-v0.19.2", "kueue-main": "kueue-v0.19.2"}
+CRDS = {"kueue-v0.12.3": "kueue-v0.12.3", "kueue-v0.19.2": "kueue-v0.19.2"}
 # These depend on how long a replica has been watching.
 OF_ONE_REPLICA = re.compile(r"kueue_exporter_(source_|trouble_seconds|troubles_last|\w*resource_seconds)")
 

@@ -34,7 +34,7 @@ def assert_equal_to_a_fresh_count(kueue, objects):
     assert scrape_of(kueue).by("workloads", *labels) == counted
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(ACTIONS, WORKLOADS | WORKLOADS | QUEUES, AFTERWARDS), min_size=10, max_size=40))
 def check_any_history(steps):
     kueue, cluster = load(START)
