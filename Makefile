@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 # Most test time is spent waiting for servers, so more workers than cores still helps.
-WORKERS ?= 3
+WORKERS ?= 4
 
 .PHONY: demo test e2e lint dev bench lock
 
