@@ -31,20 +31,6 @@ def peak_mebibytes(daemon):
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def test_huge_workloads_are_counted_in_little_memory(cluster, scene, tmp_path):
-    def start():
-        return Daemon(tmp_path, f"--kubeconfig={cluster.kubeconfig}")
-
-    with start() as daemon:
-        empty = peak_mebibytes(daemon)
-    for number in range(60):
-        names = (f"example.com/{'r' * 200}-{number}-{each}" for each in range(4500))
-        scene.add(f"huge-{number}", spec={"podSets": [pod_set(dict.fromkeys(names, "1"))]})
-    with start() as daemon:
-        assert daemon.scrape().total("workloads") == 63
-        assert peak_mebibytes(daemon) - empty < 60, "the list alone is 60 MB"
-
-
 def test_a_log_that_nobody_reads_stops_neither_scrapes_nor_sigterm(cluster, scene):
     address = f"127.0.0.1:{free_port()}"
     command = [COMMAND, f"--kubeconfig={cluster.kubeconfig}", f"--web.listen-address={address}"]
@@ -86,13 +72,28 @@ def test_a_quiet_resource_is_listed_again_from_time_to_time(cluster, scene):
 
 def test_explain_says_in_one_line_that_memory_ran_out(tmp_path):
     path = tmp_path / "many.json"
-    path.write_text(json.dumps([workload("w"), "FILL"]).replace('"FILL"', "[" + "[]," * 9_000_000 + "[]]"))
+    path.write_text(json.dumps([workload("w"), "FILL"]).replace('"FILL"', "[" + "[]," * 4_000_000 + "[]]"))
     result = subprocess.run(
         [COMMAND, "explain", "-f", path],
         capture_output=True,
         text=True,
         check=False,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (200 * 2**20,) * 2),
     )
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "ran out of memory" in result.stderr
+
+
+# Last, since the next scene would take long to delete them.
+def test_huge_workloads_are_counted_in_little_memory(cluster, scene, tmp_path):
+    def start():
+        return Daemon(tmp_path, f"--kubeconfig={cluster.kubeconfig}")
+
+    with start() as daemon:
+        empty = peak_mebibytes(daemon)
+    for number in range(60):
+        names = (f"example.com/{'r' * 200}-{number}-{each}" for each in range(4500))
+        scene.add(f"huge-{number}", spec={"podSets": [pod_set(dict.fromkeys(names, "1"))]})
+    with start() as daemon:
+        assert daemon.scrape().total("workloads") == 63
+        assert peak_mebibytes(daemon) - empty < 60, "the list alone is 60 MB"
