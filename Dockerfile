@@ -8,6 +8,7 @@ RUN python3 -m venv /opt/build \
     && /opt/build/bin/pip install --no-cache-dir --constraint requirements-dev.txt hatchling
 COPY pyproject.toml README.md LICENSE ./
 COPY kueue_exporter kueue_exporter
+COPY docs/runbooks docs/runbooks
 RUN /opt/build/bin/hatchling build --target wheel
 
 FROM ${BASE_IMAGE} AS environment

@@ -20,7 +20,8 @@ groups:
           description: >-
             Prometheus cannot scrape any replica of kueue-exporter.
             No other alert on Workloads or queues can fire until it can.
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueExporterAbsent.md
+            If the runbook does not load either, start with: kubectl get pods -A -l app.kubernetes.io/name=kueue-exporter
+          runbook_url: http://localhost:8080/runbooks/KueueExporterAbsent.md
 
       # Workloads and their queues are of use only where one replica reads all three. While no replica
       # answers, the last answer stands for 15 minutes, which outlasts a crash loop's back-off.
@@ -45,7 +46,7 @@ groups:
             {{- if $i }}, {{ end }}{{ $down.Labels.resource }}{{ end }}.
             Their metrics are out of date, and the alerts that need them are off. The exporter's log says why.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueExporterSourceDown.md
+          runbook_url: http://localhost:8080/runbooks/KueueExporterSourceDown.md
 
       # Any other resource, unless the rule above pages. The last answer stands through a restart.
       - alert: KueueExporterSourceDown
@@ -63,7 +64,7 @@ groups:
         annotations:
           summary: kueue-exporter cannot read a resource.
           description: *source-down
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueExporterSourceDown.md
+          runbook_url: http://localhost:8080/runbooks/KueueExporterSourceDown.md
 
       # A healthy cluster has no trouble series, so this reads the time at which the exporter last looked for any.
       - alert: KueueExporterTroublesMissing
@@ -77,4 +78,4 @@ groups:
           description: >-
             kueue-exporter answers, but no replica reports troubles, so no alert on Workloads or queues can fire.
             Most likely it is older than these rules: upgrade it.
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueExporterTroublesMissing.md
+          runbook_url: http://localhost:8080/runbooks/KueueExporterTroublesMissing.md

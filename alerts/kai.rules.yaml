@@ -14,7 +14,7 @@ groups:
             {{ $page := "" -}}
             The scheduler of KAI's SchedulingShard {{ $labels.name }} has no available replica, or hangs on a cycle of Queues. No PodGroup starts on its nodes until it is back.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiSchedulerDown.md
+          runbook_url: http://localhost:8080/runbooks/KaiSchedulerDown.md
 
       - alert: KaiQueueControllerDown
         expr: |
@@ -28,7 +28,7 @@ groups:
             {{ $page := "" -}}
             KAI's queue-controller Deployment is not available. Queues cannot be created or edited, and their status is going stale.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiQueueControllerDown.md
+          runbook_url: http://localhost:8080/runbooks/KaiQueueControllerDown.md
 
       - alert: KaiWebhookBroken
         expr: |
@@ -45,7 +45,7 @@ groups:
             {{- range printf "max by (problem) (last_over_time(kueue_exporter_kai_webhook_problems%s[3m])) > 0" $here | query | sortByLabel "problem" }}
             Problem: {{ .Labels.problem }}.{{ end }}
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiWebhookBroken.md
+          runbook_url: http://localhost:8080/runbooks/KaiWebhookBroken.md
 
       - alert: KaiQueueOrphaned
         expr: |
@@ -62,7 +62,7 @@ groups:
             {{- range printf "max by (problem) (last_over_time(kueue_exporter_kai_queue_problems%s[3m])) > 0" $here | query | sortByLabel "problem" }}
             Problem: {{ .Labels.problem }}.{{ end }}
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiQueueOrphaned.md
+          runbook_url: http://localhost:8080/runbooks/KaiQueueOrphaned.md
 
       - alert: KaiPodGroupsStuck
         expr: |
@@ -81,7 +81,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/podgroups/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiPodGroupsStuck.md
+          runbook_url: http://localhost:8080/runbooks/KaiPodGroupsStuck.md
 
       - alert: KaiPodGroupsWaitingLong
         expr: |
@@ -98,7 +98,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/podgroups/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiPodGroupsWaitingLong.md
+          runbook_url: http://localhost:8080/runbooks/KaiPodGroupsWaitingLong.md
 
       - alert: KaiWebhookCertificateExpiring
         expr: |
@@ -117,7 +117,7 @@ groups:
             {{ if gt $value 0.0 }}expires in {{ $value | humanizeDuration }}{{ else }}has expired{{ end }}.
             KAI does not renew it, and without it every edit to a Queue is refused.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiWebhookCertificateExpiring.md
+          runbook_url: http://localhost:8080/runbooks/KaiWebhookCertificateExpiring.md
 
       # For your own queries. No alert reads these.
 

@@ -20,7 +20,7 @@ groups:
             Missing: {{ .Value }} {{ .Labels.kind }}.{{ end }}
             The error is in the Kaiwo operator's log.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiwoQueueConfigFailed.md
+          runbook_url: http://localhost:8080/runbooks/KaiwoQueueConfigFailed.md
 
       - alert: KaiwoQueueConfigFlapping
         expr: |
@@ -36,7 +36,7 @@ groups:
             KaiwoQueueConfig {{ $labels.name }} became FAILED at least 3 times in 30 minutes.
             Look for something else that edits or deletes the queues that Kaiwo manages.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiwoQueueConfigFlapping.md
+          runbook_url: http://localhost:8080/runbooks/KaiwoQueueConfigFlapping.md
 
       - alert: KaiwoQueueConfigDrift
         expr: |
@@ -54,4 +54,4 @@ groups:
             Missing: {{ .Value }} {{ .Labels.kind }}.{{ end }}
             Check that the Kaiwo operator runs, and make it reconcile.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KaiwoQueueConfigDrift.md
+          runbook_url: http://localhost:8080/runbooks/KaiwoQueueConfigDrift.md

@@ -15,7 +15,7 @@ groups:
             Kueue has not renewed its leader Lease for at least {{ $value | humanizeDuration }}.
             No job is admitted, evicted or given a Workload until it is back.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueControllerDown.md
+          runbook_url: http://localhost:8080/runbooks/KueueControllerDown.md
 
       - alert: KueueLeaseNotFound
         expr: |
@@ -30,7 +30,7 @@ groups:
             Kueue is installed, and for at least {{ $value | humanizeDuration }} the exporter has found no leader Lease.
             KueueControllerDown cannot fire until it does.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueLeaseNotFound.md
+          runbook_url: http://localhost:8080/runbooks/KueueLeaseNotFound.md
 
       - alert: KueueQueueBlocked
         expr: |
@@ -51,7 +51,7 @@ groups:
             {{- with printf "%[1]s and on (instance, pod) %[2]s or last_over_time(%[1]s[3m]) and on (instance, pod) last_over_time(%[2]s[3m])" $head $blocked | query }}{{ with (first .).Labels }}
             The head is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}: {{ or .cause .code }}.
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueQueueBlocked.md
+          runbook_url: http://localhost:8080/runbooks/KueueQueueBlocked.md
 
       - alert: KueueQuotaHeldByStuckWorkload
         expr: |
@@ -70,7 +70,7 @@ groups:
             {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueQuotaHeldByStuckWorkload.md
+          runbook_url: http://localhost:8080/runbooks/KueueQuotaHeldByStuckWorkload.md
 
       - alert: KueuePodsStuckTerminating
         expr: |
@@ -89,7 +89,7 @@ groups:
             {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueuePodsStuckTerminating.md
+          runbook_url: http://localhost:8080/runbooks/KueuePodsStuckTerminating.md
 
       - alert: KueueClusterQueueBroken
         expr: |
@@ -108,7 +108,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             One of them is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueClusterQueueBroken.md
+          runbook_url: http://localhost:8080/runbooks/KueueClusterQueueBroken.md
 
       - alert: KueueWorkloadsNeedAction
         expr: |
@@ -127,7 +127,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueWorkloadsNeedAction.md
+          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsNeedAction.md
 
       - alert: KueueWorkloadsStuck
         expr: |
@@ -146,7 +146,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueWorkloadsStuck.md
+          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsStuck.md
 
       - alert: KueueWorkloadsStalled
         expr: |
@@ -165,7 +165,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueWorkloadsStalled.md
+          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsStalled.md
 
       - alert: KueueAdmissionCheckSlow
         expr: |
@@ -184,7 +184,7 @@ groups:
             {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (cluster_queue) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueAdmissionCheckSlow.md
+          runbook_url: http://localhost:8080/runbooks/KueueAdmissionCheckSlow.md
 
       - alert: KueuePodsNotReady
         expr: |
@@ -203,7 +203,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueuePodsNotReady.md
+          runbook_url: http://localhost:8080/runbooks/KueuePodsNotReady.md
 
       - alert: KueueQuotaExceedsHardware
         expr: |
@@ -222,7 +222,7 @@ groups:
             {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueQuotaExceedsHardware.md
+          runbook_url: http://localhost:8080/runbooks/KueueQuotaExceedsHardware.md
 
       - alert: KueueJobsWithoutWorkload
         expr: |
@@ -241,7 +241,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .owner_kind }} {{ .namespace }}/{{ .owner_name }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/?namespace={{ .namespace }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueJobsWithoutWorkload.md
+          runbook_url: http://localhost:8080/runbooks/KueueJobsWithoutWorkload.md
 
       - alert: KueueWorkloadsEvictionLoop
         expr: |
@@ -262,7 +262,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueWorkloadsEvictionLoop.md
+          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsEvictionLoop.md
 
       - alert: KueueWorkloadsPreemptionLoop
         expr: |
@@ -283,7 +283,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueWorkloadsPreemptionLoop.md
+          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsPreemptionLoop.md
 
       - alert: KueueWorkloadsDeactivated
         expr: |
@@ -302,7 +302,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueWorkloadsDeactivated.md
+          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsDeactivated.md
 
       # trouble_oldest_info names a Workload only after a day, so $since stands in under a shorter duration.
       - alert: KueueWorkloadsWaitingLong
@@ -322,7 +322,7 @@ groups:
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m]) or bottomk(1, %[2]s and on (instance, pod) kueue_exporter_trouble_seconds%[1]s)" $these $since | query }}{{ with (first .).Labels }}
             The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ or .reason .cause .code }}{{ with .summary }}: {{ . }}{{ else }}.{{ end }}
             {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/KueueWorkloadsWaitingLong.md
+          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsWaitingLong.md
 
       # For your own queries. No alert reads these.
 

@@ -82,7 +82,8 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(clone, dist):
     names = set(zipfile.ZipFile(dist / f"kueue_exporter-{__version__}-py3-none-any.whl").namelist())
     metadata = {name for name in names if ".dist-info/" in name}
     files = (path for path in (clone / "kueue_exporter").rglob("*") if path.is_file())
-    assert names - metadata == {path.relative_to(clone).as_posix() for path in files}
+    runbooks = {f"kueue_exporter/web/runbook_texts/{path.name}" for path in clone.glob("docs/runbooks/*")}
+    assert names - metadata == {path.relative_to(clone).as_posix() for path in files} | runbooks
     assert any(name.endswith("/LICENSE") for name in metadata)
 
 
@@ -117,6 +118,7 @@ def test_the_demo_serves_metrics_and_the_page_with_its_files(command, tmp_path):
         assert files
         for file in files:
             assert demo.get(file)
+        assert "Deactivate the head" in demo.get("/runbooks/KueueQueueBlocked.md")
 
 
 def test_explain_reads_a_file(command):

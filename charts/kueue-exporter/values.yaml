@@ -165,10 +165,11 @@ rulesConfigMap:
   labels: {}
 
 alerts:
-  # Where you publish docs/runbooks.
-  runbookUrl: ""
-  # Where people reach the exporter's status page. Descriptions link to it once this is set.
+  # Where people reach the exporter's status page. Descriptions and runbook links lead there once this is set.
   pageUrl: ""
+  # Where you publish your own copy of docs/runbooks. Default: the exporter serves them, under pageUrl or else
+  # at its Service's address.
+  runbookUrl: ""
   # Labels for every alert.
   labels: {}
   # By alert name:

@@ -15,6 +15,7 @@ from kueue_exporter.web.pages.queues import QUEUE_KINDS, queue_page, queues_page
 from kueue_exporter.web.pages.search import search_page
 from kueue_exporter.web.query import KINDS
 from kueue_exporter.web.questions import Checker, Questions
+from kueue_exporter.web.runbooks import Runbooks
 from kueue_exporter.web.security.reviews import Reviews
 from kueue_exporter.web.sign_in import SignIn
 
@@ -80,6 +81,7 @@ def make_app(
                 for end in ("", "/")
                 if path + end
             ),
+            *Runbooks().routes(),
             web.static("/static", Path(__file__).with_name("static")),
         ]
     )

@@ -11,6 +11,7 @@ from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.text import NAMESPACE_NAME
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.kube.failures import Reason, RequestFailed
+from kueue_exporter.web import runbooks
 from kueue_exporter.web.query import read_values
 from kueue_exporter.web.security.reviews import METRICS_PATH, Reviews, TooManyWrongTokens, User
 from kueue_exporter.web.security.viewer import VIEWER, Viewer
@@ -22,7 +23,7 @@ COOKIE = "kueue-exporter-token"
 # Browsers drop a cookie of over 4,096 bytes.
 _LONGEST_COOKIE_TOKEN = 4000
 _TOKEN = re.compile(r"[!-~]+")
-_PUBLIC = ("/healthz", "/readyz", "/static", "/login", "/logout")
+_PUBLIC = ("/healthz", "/readyz", "/static", "/login", "/logout", *runbooks.ROUTES)
 _LOG_EVERY_SECONDS = 60
 
 

@@ -12,7 +12,7 @@ ALERTS = ROOT / "alerts"
 RULE_FILES = tuple(sorted(ALERTS.glob("*.rules.yaml")))
 RELEASED_RULE_FILES = tuple(sorted((ROOT / "tests/released/rules").glob("*.rules.yaml")))
 THRESHOLD = re.compile(r"[0-9]+ # duration$", re.MULTILINE)
-RUNBOOKS = "https://github.com/kueue-exporter/kueue-exporter/blob/main/docs/runbooks/"
+RUNBOOKS = "http://localhost:8080/runbooks/"
 PAGE = "https://queues.example.com"
 
 
@@ -41,6 +41,11 @@ def with_duration(rule, seconds):
 def with_page(rule):
     description = rule["annotations"]["description"].replace('$page := ""', f'$page := "{PAGE}"')
     return rule | {"annotations": rule["annotations"] | {"description": description}}
+
+
+def with_page_and_runbook(rule):
+    annotations = with_page(rule)["annotations"] | {"runbook_url": f"{PAGE}/runbooks/{rule['alert']}.md"}
+    return rule | {"annotations": annotations}
 
 
 def write_changed(folder, change=lambda rule: rule):

@@ -16,7 +16,7 @@ from tests.alerts.rule_files import (
     THRESHOLD,
     alerts,
     rules,
-    with_page,
+    with_page_and_runbook,
     write_changed,
 )
 from tests.alerts.scrapes import promtool
@@ -73,7 +73,7 @@ def test_the_manuals_sed_sets_the_address_of_the_page(tmp_path):
     changed = [
         rule for file in files for group in file["groups"] for rule in group["rules"] if "alert" in rule
     ]
-    assert changed == [with_page(rule) for rule in alerts()] != alerts()
+    assert changed == [with_page_and_runbook(rule) for rule in alerts()] != alerts()
 
 
 def test_the_manuals_address_for_each_cluster_works(tmp_path):

@@ -7,7 +7,14 @@
 {{- $total -}}
 {{- end -}}
 
-{{/* Changes an alerting rule in place. Takes rule, override and alerts. docs/alerts.md has the conventions. */}}
+{{/* Where the runbooks are: as the values say, else under the status page, else at the exporter's Service. */}}
+{{- define "kueue-exporter.runbooks" -}}
+{{- $host := printf "%s.%s.svc:%v" (include "kueue-exporter.fullname" .) .Release.Namespace .Values.service.port -}}
+{{- $page := default (printf "%s://%s" (include "kueue-exporter.scheme" .) $host) .Values.alerts.pageUrl -}}
+{{- default (print (trimSuffix "/" $page) "/runbooks") .Values.alerts.runbookUrl | trimSuffix "/" -}}
+{{- end -}}
+
+{{/* Changes an alerting rule in place. Takes rule, override, alerts and runbooks. docs/alerts.md has the conventions. */}}
 {{- define "kueue-exporter.adaptAlert" -}}
 {{- $rule := .rule -}}
 {{- with .override.duration -}}
@@ -22,9 +29,7 @@
   {{- end -}}
 {{- end -}}
 {{- $_ := set $rule "labels" (mergeOverwrite $rule.labels (default dict .alerts.labels) (default dict .override.labels)) -}}
-{{- with .alerts.runbookUrl -}}
-  {{- $_ := set $rule.annotations "runbook_url" (print (trimSuffix "/" .) "/" (base $rule.annotations.runbook_url)) -}}
-{{- end -}}
+{{- $_ := set $rule.annotations "runbook_url" (print .runbooks "/" (base $rule.annotations.runbook_url)) -}}
 {{- with .alerts.pageUrl -}}
   {{- $page := print "$page := " (trimSuffix "/" . | quote) -}}
   {{- $_ := set $rule.annotations "description" (replace `$page := ""` $page $rule.annotations.description) -}}
@@ -36,6 +41,7 @@
 {{- $alerts := .Values.alerts -}}
 {{- $overrides := default dict $alerts.overrides -}}
 {{- $productOn := dict "kaiwo.rules.yaml" .Values.kaiwo.enabled "kai.rules.yaml" .Values.kai.enabled -}}
+{{- $runbooks := include "kueue-exporter.runbooks" . -}}
 {{- $groups := list -}}
 {{- $known := list -}}
 {{- range $path, $_ := .Files.Glob "alerts/*.rules.yaml" -}}
@@ -46,7 +52,7 @@
       {{- $override := dig (default "" $rule.alert) dict $overrides -}}
       {{- if $rule.alert -}}
         {{- $known = append $known $rule.alert -}}
-        {{- include "kueue-exporter.adaptAlert" (dict "rule" $rule "override" $override "alerts" $alerts) -}}
+        {{- include "kueue-exporter.adaptAlert" (dict "rule" $rule "override" $override "alerts" $alerts "runbooks" $runbooks) -}}
       {{- end -}}
       {{- if dig "enabled" true $override -}}
         {{- $rules = append $rules $rule -}}
