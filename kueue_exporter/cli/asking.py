@@ -16,6 +16,7 @@ from kueue_exporter.core.queries import NEEDS_A_LOOK, Target
 from kueue_exporter.core.rows import Row, UnqueuedRow
 from kueue_exporter.waiting import Referee, WaitResult
 
+_LONGEST_PAUSE_SECONDS = 10
 _SECONDS_BETWEEN_LOOKS = 1
 _FAILURES_BEFORE_GIVING_UP = 3
 
@@ -100,15 +101,18 @@ async def wait(
     async with remote:
         while True:
             try:
-                look = await remote.ask("wait", {"name": name, "namespace": namespace}, _Look)
+                look = await remote.ask_once("wait", {"name": name, "namespace": namespace}, _Look)
             except Refused as refusal:
-                failures += 1
+                # A crowded exporter is there, and worth waiting for.
+                failures += refusal.retry_after is None
                 never_answered = look is None and (
                     failures >= _FAILURES_BEFORE_GIVING_UP or referee.overdue()
                 )
                 if never_answered or not refusal.passing:
                     raise
                 look = look and _Look(str(refusal), why_none=look.why_none)
+                if not referee.overdue():
+                    await asyncio.sleep(min(refusal.retry_after or 0, _LONGEST_PAUSE_SECONDS))
             else:
                 results = (
                     referee.see(look.sighting, not look.problem),

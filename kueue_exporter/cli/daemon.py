@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
@@ -27,6 +28,7 @@ from kueue_exporter.web.server import serving
 
 log = get_logger(__name__)
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+_THREAD_SWITCH_SECONDS = 0.0005
 _REVIEWS_A_SECOND, _REVIEWS_IN_A_BURST = 200, 1000
 Feed = Callable[[], Coroutine[Any, Any, None]]
 
@@ -43,6 +45,8 @@ def run_daemon(
     # The cache holds no cycles. Searching it for some, as often as the default asks, would only cost time.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # While a thread estimates start times, the event loop waits this long after each system call.
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     config = Path(config_file) if config_file else None
     if needs_tokens:
         _refuse_passwords(config)

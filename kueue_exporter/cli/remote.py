@@ -1,6 +1,8 @@
 """`--server`: asking a running exporter."""
 
+import asyncio
 import ipaddress
+import random
 import ssl
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +22,8 @@ from kueue_exporter.kube.client import describe_error
 
 T = TypeVar("T")
 _TIMEOUT_SECONDS = 30
+# While the exporter has too many readers.
+_MOST_TRIES, _LONGEST_RETRY_AFTER = 5, 10
 _PASSING = (429, 502, 503, 504)
 
 
@@ -27,6 +31,7 @@ class Refused(ExporterError):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
+        self.retry_after: int | None = None
         # Another try may succeed.
         self.passing = status in (0, *_PASSING)
 
@@ -73,6 +78,18 @@ class Remote:
         await self._session.close()
 
     async def ask(self, route: str, query: dict[str, str | None], shape: type[T], body: object = None) -> T:
+        for _ in range(_MOST_TRIES - 1):
+            try:
+                return await self.ask_once(route, query, shape, body)
+            except Refused as refusal:
+                if refusal.retry_after is None or refusal.retry_after > _LONGEST_RETRY_AFTER:
+                    raise
+                await asyncio.sleep(refusal.retry_after * random.uniform(1, 1.5))
+        return await self.ask_once(route, query, shape, body)
+
+    async def ask_once(
+        self, route: str, query: dict[str, str | None], shape: type[T], body: object = None
+    ) -> T:
         token = await self._token()
         try:
             async with self._session.request(
@@ -92,7 +109,11 @@ class Remote:
         except (aiohttp.ClientError, OSError) as error:
             raise Refused(f"cannot reach {self._shown}: {describe_error(error)}") from None
         if response.status != 200:
-            raise self._refusal(response.status, answer, token)
+            refusal = self._refusal(response.status, answer, token)
+            if response.status == 429:
+                with suppress(ValueError):
+                    refusal.retry_after = int(response.headers.get("Retry-After", ""))
+            raise refusal
         try:
             return msgspec.json.decode(answer, type=shape)
         except (msgspec.DecodeError, RecursionError):

@@ -3,18 +3,33 @@
 A route that answers in any other way is closed to tenants.
 """
 
-from typing import Any
+import asyncio
+import html
+import secrets
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import msgspec
-from aiohttp import web
+from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
+from kueue_exporter.base.text import printable
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.web.frame import frame
 from kueue_exporter.web.security.hiding import hide_others
 from kueue_exporter.web.security.others import Others
 from kueue_exporter.web.security.viewer import viewer_of
 from kueue_exporter.web.templating import make_templates
+from kueue_exporter.web.turns import Busy, Turns
+
+# Together under the limit on connections, so that a scrape always finds room.
+MOST_WAITING_READERS, MOST_WAITING_CHECKS = 200, 20
+RETRY_AFTER_SECONDS = 2
+# Or a client that ignores Retry-After would keep the process busy with refusals.
+_REFUSAL_SECONDS = 0.25
+# Stands for the user's name in a page, which all with the same permissions share.
+_USER = secrets.token_hex()
 
 
 class Answer(web.Response):
@@ -30,26 +45,80 @@ def problem_page(status: int, problem: str) -> Answer:
     return Answer({"problem": problem}, "problem.html", status)
 
 
+class _Cleared(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+    def response_for(self, user: str) -> web.Response:
+        body = self.body.replace(_USER.encode(), html.escape(printable(user)).encode()) if user else self.body
+        return web.Response(status=self.status, headers=self.headers, body=body)
+
+
 class Answers:
-    def __init__(self, exporter: Exporter) -> None:
+    def __init__(self, exporter: Exporter, give_way: Callable[[], Awaitable[None]]) -> None:
         self._exporter = exporter
         self._templates = make_templates()
+        self._in_turns: set[object] = set()
+        self._readers = Turns[_Cleared](MOST_WAITING_READERS, give_way)
+        # Apart, since a check waits for the API server.
+        self._checks = Turns[_Cleared](MOST_WAITING_CHECKS, give_way)
+
+    def in_turns(self, routes: Iterable[web.RouteDef]) -> list[web.RouteDef]:
+        """For routes whose Answer follows from the address, the body and the viewer's namespaces alone."""
+        routes = list(routes)
+        self._in_turns.update(route.handler for route in routes)
+        return routes
 
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        viewer = viewer_of(request)
+        if request.match_info.handler in self._in_turns:
+            try:
+                return (await self._in_its_turn(request, handler)).response_for(viewer.user)
+            except Busy:
+                await asyncio.sleep(_REFUSAL_SECONDS)
+                return _refusal(request)
         response = await handler(request)
-        own = viewer_of(request).namespaces
-        if not isinstance(response, Answer):
-            if own is None:
-                return response
+        if isinstance(response, Answer):
+            return self._clear(request, response).response_for(viewer.user)
+        if viewer.namespaces is not None:
             raise web.HTTPForbidden(text="403: this needs permission to list Workloads in every namespace")
-        data: Any = msgspec.to_builtins(response.data)
-        if response.template:
-            data |= msgspec.to_builtins(frame(self._exporter, request))
-        if own is not None:
-            data = hide_others(data, Others(self._exporter, own))
-        if response.template:
-            response.text = self._templates.get_template(response.template).render(data)
-        else:
-            response.body = msgspec.json.encode(data)
         return response
+
+    async def _in_its_turn(self, request: web.Request, handler: Handler) -> _Cleared:
+        viewer, posted = viewer_of(request), request.method == hdrs.METH_POST
+        # A tenant can make any number of ServiceAccounts, and still counts as one reader.
+        reader = (viewer.user or request.remote) if viewer.namespaces is None else viewer.namespaces
+        question = viewer.namespaces, request.raw_path, await request.read() if posted else None
+        turns = self._checks if posted else self._readers
+        return await turns.take(reader, question, partial(self._work_out, request, handler))
+
+    async def _work_out(self, request: web.Request, handler: Handler) -> _Cleared:
+        answer = await handler(request)
+        assert isinstance(answer, Answer)
+        return self._clear(request, answer)
+
+    def _clear(self, request: web.Request, answer: Answer) -> _Cleared:
+        viewer = viewer_of(request)
+        data: Any = msgspec.to_builtins(answer.data)
+        if answer.template:
+            data |= msgspec.to_builtins(frame(self._exporter, request))
+        if viewer.namespaces is not None:
+            data = hide_others(data, Others(self._exporter, viewer.namespaces))
+        if answer.template:
+            answer.charset = "utf-8"
+            page = self._templates.get_template(answer.template)
+            body = page.render(data, user=viewer.user and _USER).encode()
+        else:
+            body = msgspec.json.encode(data)
+        return _Cleared(answer.status, dict(answer.headers), body)
+
+
+def _refusal(request: web.Request) -> web.Response:
+    problem = "The exporter has too many readers. Try again in a few seconds."
+    headers = {hdrs.RETRY_AFTER: str(RETRY_AFTER_SECONDS)}
+    if request.path.startswith("/api/"):
+        return web.json_response({"error": problem}, status=429, headers=headers)
+    # A browser then asks again by itself.
+    return web.Response(text=problem, status=429, headers={**headers, "Refresh": str(RETRY_AFTER_SECONDS)})

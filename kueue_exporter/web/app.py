@@ -58,29 +58,28 @@ def make_app(
 
         return web.get(path, handle)
 
-    api = Api(exporter)
+    api, metrics = Api(exporter), Metrics(exporter)
+    answers = Answers(exporter, give_way=metrics.rendered)
     app = web.Application()
     if reviews:
         sign_in = SignIn(exporter, reviews)
         app.middlewares.append(sign_in.middleware)
         app.add_routes(sign_in.routes())
-    app.middlewares.append(Answers(exporter).middleware)
+    app.middlewares.append(answers.middleware)
+    for_readers = [
+        web.get("/api/v1/incidents", api.incidents),
+        web.get("/api/v1/unqueued", api.unqueued),
+        *Questions(exporter, checker).routes(),
+        web.get(f"/api/v1/{_KIND}", api.jobs),
+        web.get(f"/api/v1/{_KIND}/{{namespace}}/{{name}}", api.job),
+        *(page_route(path + end, page) for path, page in _PAGES.items() for end in ("", "/") if path + end),
+    ]
     app.add_routes(
         [
-            web.get("/metrics", Metrics(exporter).handle),
+            web.get("/metrics", metrics.handle),
             web.get("/healthz", healthz),
             web.get("/readyz", readyz),
-            web.get("/api/v1/incidents", api.incidents),
-            web.get("/api/v1/unqueued", api.unqueued),
-            *Questions(exporter, checker).routes(),
-            web.get(f"/api/v1/{_KIND}", api.jobs),
-            web.get(f"/api/v1/{_KIND}/{{namespace}}/{{name}}", api.job),
-            *(
-                page_route(path + end, page)
-                for path, page in _PAGES.items()
-                for end in ("", "/")
-                if path + end
-            ),
+            *answers.in_turns(for_readers),
             *Runbooks().routes(),
             web.static("/static", Path(__file__).with_name("static")),
         ]

@@ -24,6 +24,8 @@ SEND_SECONDS = 60
 _BUSY_SECONDS = 3
 _RETRY_SECONDS = 0.5
 _PIECE_BYTES = 64 * 1024
+# Of the answers that clients have yet to read.
+MAX_UNSENT_BYTES = 32 * 2**20
 
 
 class Connections:
@@ -33,6 +35,7 @@ class Connections:
         self._tls = tls
         self._sockets: dict[int, socket.socket] = {}
         self._quiet_since: dict[int, float] = {}
+        self._unsent: dict[asyncio.Transport, bytes] = {}
 
     async def accept_forever(self, listener: socket.socket, server: web.Server) -> None:
         listener.setblocking(False)
@@ -65,10 +68,39 @@ class Connections:
         self._quiet_since[number] = time.monotonic() + _BUSY_SECONDS
         try:
             response = await handler(request)
-            await _send_if_large(request, response)
+            await self._send_if_large(request, response)
             return response
         finally:
             self._quiet_since[number] = time.monotonic()
+
+    async def _send_if_large(self, request: web.Request, response: web.StreamResponse) -> None:
+        """Written whole, a large scrape would be copied into the buffer of every client that reads slowly."""
+        transport = request.transport
+        if transport is None or not isinstance(response, web.Response) or response.compression:
+            return
+        body = response.body
+        if not isinstance(body, bytes) or len(body) <= _PIECE_BYTES:
+            return
+        response.headers[hdrs.CONTENT_LENGTH] = str(len(body))
+        response.body = _pieces(body)
+        if request.path != "/metrics":
+            self._drop_slowest()
+            self._unsent[transport] = body
+        try:
+            async with asyncio.timeout(SEND_SECONDS):
+                await response.prepare(request)
+                await response.write_eof()
+        except (TimeoutError, ConnectionError):
+            transport.abort()
+        finally:
+            self._unsent.pop(transport, None)
+
+    def _drop_slowest(self) -> None:
+        """An answer that several readers share counts once."""
+        while sum({id(body): len(body) for body in self._unsent.values()}.values()) > MAX_UNSENT_BYTES:
+            slowest = next(iter(self._unsent))
+            del self._unsent[slowest]
+            slowest.abort()
 
     def _make_room(self) -> None:
         """At the limit, the connection that has been quiet the longest gives way to the new one."""
@@ -99,20 +131,3 @@ def _drop(sock: socket.socket) -> None:
 async def _pieces(body: bytes) -> AsyncIterator[bytes]:
     for start in range(0, len(body), _PIECE_BYTES):
         yield body[start : start + _PIECE_BYTES]
-
-
-async def _send_if_large(request: web.Request, response: web.StreamResponse) -> None:
-    """Written whole, a large scrape would be copied into the buffer of every client that reads slowly."""
-    if not isinstance(response, web.Response) or response.compression:
-        return
-    if not isinstance(response.body, bytes) or len(response.body) <= _PIECE_BYTES:
-        return
-    response.headers[hdrs.CONTENT_LENGTH] = str(len(response.body))
-    response.body = _pieces(response.body)
-    try:
-        async with asyncio.timeout(SEND_SECONDS):
-            await response.prepare(request)
-            await response.write_eof()
-    except (TimeoutError, ConnectionError):
-        if request.transport is not None:
-            request.transport.abort()

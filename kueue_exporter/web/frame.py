@@ -1,4 +1,4 @@
-"""What every page has: who is reading, the filter to keep, and what the exporter cannot see."""
+"""What every page has: the filter to keep, and what the exporter cannot see."""
 
 import time
 from contextlib import suppress
@@ -26,7 +26,6 @@ def frame(exporter: Exporter, request: web.Request) -> dict[str, object]:
         "root": root_of(request),
         "version": __version__,
         "now": time.time(),
-        "user": viewer.user,
         "tenant": viewer.namespaces is not None,
         # Not a map, whose `namespace` would pass for the page's own.
         "filters": list(filters.items()),

@@ -37,6 +37,11 @@ class Metrics:
             body=body, headers=headers | ({hdrs.CONTENT_ENCODING: "gzip"} if compress else {})
         )
 
+    async def rendered(self) -> None:
+        """Waits for the scrapes that are under way, but not for later ones, which could follow for ever."""
+        if self._renderings:
+            await asyncio.wait(self._renderings.values())
+
     async def _render(self, accept: str, compress: bool) -> bytes:
         await self._exporter.catch_up()
         families = []

@@ -25,6 +25,7 @@ _LONGEST_COOKIE_TOKEN = 4000
 _TOKEN = re.compile(r"[!-~]+")
 _PUBLIC = ("/healthz", "/readyz", "/static", "/login", "/logout", *runbooks.ROUTES)
 _LOG_EVERY_SECONDS = 60
+_SHARE_OF_CPU_FOR_NAMESPACES = 0.02
 
 
 class _Refused(Exception):
@@ -39,6 +40,8 @@ class SignIn:
         self._reviews = reviews
         self._form = make_templates().get_template("sign_in.html")
         self._next_log = 0.0
+        self._known_namespaces: set[str] = set()
+        self._known_until = 0.0
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -75,10 +78,18 @@ class SignIn:
                 )
             named = {request.match_info.get("namespace", ""), *read_values(request, "namespace")}
             named = set(filter(NAMESPACE_NAME.fullmatch, named))
-            allowed = await self._reviews.allowed(user, self._exporter.namespaces(), named)
+            allowed = await self._reviews.allowed(user, self._namespaces(), named)
         except RequestFailed as failure:
             raise self._cannot_check(failure) from None
         return Viewer(user.username, frozenset(allowed))
+
+    def _namespaces(self) -> set[str]:
+        """Finding them takes a pass over the cache, which a crowd would ask for before it waits its turn."""
+        if time.monotonic() >= self._known_until:
+            began = time.thread_time()
+            self._known_namespaces = self._exporter.namespaces()
+            self._known_until = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_CPU_FOR_NAMESPACES
+        return self._known_namespaces
 
     async def _user(self, request: web.Request, token: str) -> User:
         token = token.strip()

@@ -8,6 +8,7 @@ import tracemalloc
 from contextlib import AsyncExitStack, suppress
 
 import pytest
+from aiohttp import web
 from yarl import URL
 
 from kueue_exporter.base.errors import ExporterError
@@ -166,3 +167,18 @@ async def test_a_client_that_stops_reading_is_cut_off(send, monkeypatch, caplog)
     async with served() as url:
         assert len(await until_closed(await send(url, GET_LARGE))) < len(LARGE_BODY)
     assert not caplog.records
+
+
+async def test_unread_answers_past_their_limit_cost_the_oldest_its_connection(send):
+    async def fresh(_request):
+        return web.Response(body=bytes(connections.MAX_UNSENT_BYTES // 2 + 1))
+
+    app = small_app()
+    app.router.add_get("/fresh", fresh)
+    async with serving(app, "127.0.0.1:0") as url:
+        readers = []
+        for _ in range(3):
+            readers.append(await send(url, b"GET /fresh HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"))
+            await readers[-1].readline()
+        whole = [len(await until_closed(each)) > connections.MAX_UNSENT_BYTES // 2 for each in readers]
+    assert whole == [False, True, True]

@@ -289,6 +289,19 @@ def test_nothing_stale_looks_healthy(page, own_site):
     assert "Current" not in page.locator(".sources").inner_text()
 
 
+def test_a_page_that_is_refused_keeps_its_content_says_so_and_recovers(page, site):
+    page.goto(site.url + "/?namespace=ml")
+    page.route(
+        "**/?namespace=ml", lambda route: route.fulfill(status=429, headers={"Retry-After": "2"}), times=1
+    )
+    page.evaluate("refresh()")
+    expect(page.locator("#busy")).to_be_visible()
+    expect(page.locator("#offline")).to_be_hidden()
+    expect(page.locator("body.offline #updated")).to_be_visible()
+    page.evaluate("refresh()")
+    expect(page.locator("#busy")).to_be_hidden()
+
+
 def test_a_slash_after_an_address_gives_the_page_with_its_style_and_links(page, site):
     assert page.goto(site.url + "/workloads/ml/giant/").status == 200
     expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 248)")

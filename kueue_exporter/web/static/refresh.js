@@ -46,9 +46,11 @@ function show(fresh) {
 async function refresh() {
   clearTimeout(timer);
   let answered = false;
+  let retryAfter = 0;
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(GIVE_UP_MS) });
     if (response.status === 401) return location.reload();
+    retryAfter = Number(response.headers.get("Retry-After")) || 0;
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (!fresh.getElementById("updated")) throw new Error("not the exporter's page");
     if (!isSelecting()) show(fresh);
@@ -56,11 +58,14 @@ async function refresh() {
   } catch {
     // The notice below says so.
   }
-  document.getElementById("offline").hidden = answered;
+  document.getElementById("offline").hidden = answered || retryAfter > 0;
+  document.getElementById("busy").hidden = answered || !retryAfter;
   document.body.classList.toggle("offline", !answered);
   clearTimeout(timer);
+  // Pages that were refused together do not all come back together.
+  const pause = EVERY_MS + Math.min(retryAfter, 60) * 1000 * (1 + Math.random());
   // A tab that nobody looks at catches up when somebody does.
-  if (!document.hidden) timer = setTimeout(refresh, EVERY_MS);
+  if (!document.hidden) timer = setTimeout(refresh, pause);
 }
 
 document.addEventListener("selectionchange", () => (document.getElementById("paused").hidden = !isSelecting()));
