@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import pod_server, pods, rules, scenarios
+from benchmarks import pod_server, pods, rules, scenarios, soak
 from benchmarks.scenarios import HEALTHZ, PEAK, READY, SCRAPE, STORM, Figures
 
 # How many times less than the informer's each figure has to be.
@@ -28,12 +28,15 @@ def _show(title: str, ours: Figures, theirs: Figures | None = None, ceilings: Fi
 
 @click.command()
 @click.option("--workloads", default=100_000, show_default=True)
+@click.option("--minutes", default=60.0, show_default=True, help="Of the soak.")
 @click.argument(
     "parts",
     nargs=-1,
-    type=click.Choice(["compare", "alone", "small", "churn", "pods", "million", "real", "latency", "rules"]),
+    type=click.Choice(
+        ["compare", "alone", "small", "churn", "pods", "million", "real", "latency", "rules", "soak"]
+    ),
 )
-def main(workloads: int, parts: tuple[str, ...]) -> None:
+def main(workloads: int, minutes: float, parts: tuple[str, ...]) -> None:
     """Run these PARTS. Default: compare, small, churn and pods."""
     for part in parts or ("compare", "small", "churn", "pods"):
         with tempfile.TemporaryDirectory() as name:
@@ -52,6 +55,8 @@ def main(workloads: int, parts: tuple[str, ...]) -> None:
                 _show("Latency on kube-apiserver", scenarios.latency(folder))
             elif part == "rules":
                 _show("The alert rules in Prometheus", rules.evaluation(folder, 10_000, firing=100))
+            elif part == "soak":
+                _show(f"A soak of {minutes:g} minutes", soak.run(folder, minutes, click.echo))
             elif part == "real":
                 _show("10,000 Workloads on kube-apiserver", *scenarios.real_server(folder, 10_000))
             else:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 import sys
 import threading
 import time
@@ -67,10 +68,24 @@ class Informer(Measured):
 
 
 class Exporter(Measured, Daemon):
-    def __init__(self, folder: Path, kubeconfig: Path) -> None:
+    def __init__(self, folder: Path, kubeconfig: Path, *flags: str, cap_mebibytes: int = 0) -> None:
+        self._cap = cap_mebibytes * 2**20
         timeouts = ("--pods-ready-timeout=30m", "--pods-ready-recovery-timeout=5m")
-        super().__init__(folder, f"--kubeconfig={kubeconfig}", *timeouts, wait=False)
-        eventually(lambda: self.get("/readyz").ok, PATIENCE, interval=0.25)
+        super().__init__(folder, f"--kubeconfig={kubeconfig}", *timeouts, *flags, wait=False)
+        eventually(lambda: self.is_alive() and self.get("/readyz").ok, PATIENCE, interval=0.25)
+
+    def start(self) -> None:
+        super().start()
+        if self._cap:
+            # Stricter than a container's limit, since it also counts memory that is never touched.
+            resource.prlimit(self.process.pid, resource.RLIMIT_DATA, (self._cap, self._cap))
+
+    def is_alive(self) -> bool:
+        """Or raises."""
+        if self.process.poll() is not None or "MemoryError" in self.log:
+            self.kill()
+            raise RuntimeError(f"the exporter has ended, or run out of memory:\n{self.log[-3000:]}")
+        return True
 
     def take(self, feed: Feed, **order: object) -> None:
         """Waits for the last Workload's row, since a scrape would add its cost to what is being measured."""
