@@ -1,6 +1,6 @@
 """Metric definitions, and the plain samples that a scrape takes of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Final, Literal, NamedTuple
 
@@ -21,6 +21,8 @@ class Metric:
     labels: tuple[str, ...]
     help: str
     type: Literal["gauge", "counter", "histogram"] = "gauge"
+    # Makes one value of the series that are folded together. None leaves them out: they only give names.
+    combine: Callable[[list[float]], float] | None = sum
 
     def of(self, samples: Iterable[Sample]) -> "Family":
         """Copies the samples, so that they can be rendered while the cache moves on."""

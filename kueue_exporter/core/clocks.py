@@ -33,12 +33,14 @@ SECONDS = Metric(
     Series._fields,
     "How long the oldest has been in this trouble. 0 for 5 minutes after it clears. "
     "Absent while a source that it needs is down.",
+    combine=max,
 )
 WORKLOADS = Metric("trouble_workloads", Series._fields, "Workloads or PodGroups in this trouble, likewise.")
 OLDEST = Metric(
     "trouble_oldest_info",
     (*Series._fields, "workload", "owner_kind", "owner_name", "reason", "summary"),
     "1 for the oldest of them. For descriptions only: --max-named-workloads limits it.",
+    combine=None,
 )
 METRICS = (SECONDS, WORKLOADS, OLDEST)
 

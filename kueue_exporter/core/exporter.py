@@ -12,7 +12,7 @@ from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.metrics import PAUSE, Collected, Family, Metric, Sample
 from kueue_exporter.base.steps import Steps, run_steps
 from kueue_exporter.base.times import Clock
-from kueue_exporter.core import accounting, clocks, teams
+from kueue_exporter.core import accounting, clocks, folding, teams
 from kueue_exporter.core.incidents import Fault, Incidents, find_faults, worst_incidents
 from kueue_exporter.core.job import WORKLOAD, Job
 from kueue_exporter.core.rows import UnqueuedRow, make_unqueued_row
@@ -31,7 +31,7 @@ LAST_REVIEW = Metric(
     "When the troubles were last worked out. Always there, so that the rules can tell an older exporter.",
 )
 ACCOUNTING_METRICS = (*accounting.METRICS, teams.INFO)
-METRICS = (*sources.METRICS, BUILD_INFO, log_queue.DROPPED, *clocks.METRICS, LAST_REVIEW)
+METRICS = (*sources.METRICS, BUILD_INFO, log_queue.DROPPED, *clocks.METRICS, LAST_REVIEW, folding.FOLDED)
 _REVIEW_SECONDS = 1
 # Well within the 3 minutes that the rules look back, whatever a review costs.
 _LONGEST_PAUSE_SECONDS = 30
@@ -52,6 +52,7 @@ class Exporter:
         self.teams = teams.Teams(settings, namespaces or namespace_store())
         self._accounting = accounting.Accounting(settings, self.teams, self.views())
         self._clocks = {scheduler: clocks.Clocks(scheduler, settings) for scheduler in schedulers}
+        self._family_limit = folding.FamilyLimit(settings)
         self._was_ready = False
         self._essentials_settled = 0.0
         self._declined_logged = False
@@ -154,6 +155,9 @@ class Exporter:
             log.info("some optional sources are forbidden", note=self.declined())
 
     def collect(self) -> Collected:
+        return self._family_limit.apply(self._collect())
+
+    def _collect(self) -> Collected:
         # One that recovers during a pause must not vouch for the samples from before it.
         down = {store for store in self.stores() if not store.up}
         for scheduler in self.schedulers:

@@ -29,6 +29,8 @@ class Settings:
     checking: tuple[str, ...] = ()
     max_groups: int = 10000
     max_named_workloads: int = 1000
+    # In each metric family, unless the two limits above call for more.
+    max_series: int = 30000
     team_label: str = ""
     # Empty means the accelerators.
     accounting_resources: frozenset[str] = frozenset()

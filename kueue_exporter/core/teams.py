@@ -9,6 +9,7 @@ INFO = Metric(
     "namespace_info",
     ("namespace", "team"),
     "1 for each Namespace, with --team-label. The team is empty where it lacks the label.",
+    combine=None,
 )
 
 

@@ -117,7 +117,7 @@ class Answers:
 
 def _refusal(request: web.Request) -> web.Response:
     problem = "The exporter has too many readers. Try again in a few seconds."
-    headers = {hdrs.RETRY_AFTER: str(RETRY_AFTER_SECONDS)}
+    headers = {"Retry-After": str(RETRY_AFTER_SECONDS)}
     if request.path.startswith("/api/"):
         return web.json_response({"error": problem}, status=429, headers=headers)
     # A browser then asks again by itself.

@@ -4,6 +4,7 @@ import time
 from kueue_exporter.base.steps import run_at_once
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.core import exporter as own
+from kueue_exporter.core import folding
 from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
@@ -20,7 +21,7 @@ def test_it_shows_every_metric_and_stays_the_same_size():
         families = filter(None, exporter.collect())
         shown |= {family.metric for family in families if family.samples}
         sizes.add(len(list(exporter.view().store.records())))
-    assert shown == {
+    assert shown | {folding.FOLDED} == {
         *own.METRICS,
         *own.ACCOUNTING_METRICS,
         *(metric for each in exporter.schedulers for metric in each.metrics),

@@ -35,6 +35,7 @@ OLDEST = Metric(
     "kai_pod_groups_oldest_since_timestamp_seconds",
     _GROUP,
     "When the longest wait in the group began, where attention is not none.",
+    combine=min,
 )
 FOLDED = Metric(
     "kai_series_folded",
@@ -46,11 +47,13 @@ QUEUE_PROBLEMS = Metric(
     ("queue", "problem"),
     "1 for a Queue whose line of parents ends at one that does not exist (parent_missing) "
     "or runs in a circle (parent_cycle). Absent for a sound Queue.",
+    combine=max,
 )
 CONDITION = Metric(
     "kai_config_condition",
     ("name", "condition"),
     "1 where the condition of the operator's Config is True, else 0. Reconciling is 0 at rest.",
+    combine=min,
 )
 CONTROLLER = Metric(
     "kai_queue_controller_available",
@@ -68,6 +71,7 @@ CA_EXPIRY = Metric(
     "kai_webhook_ca_expiry_timestamp_seconds",
     ("webhook",),
     "When the first certificate in the CA bundle of a queue webhook configuration expires.",
+    combine=min,
 )
 
 

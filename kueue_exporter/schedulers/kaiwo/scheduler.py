@@ -22,11 +22,13 @@ STATUS = Metric(
     "kaiwo_queue_config_status",
     ("name", "status"),
     "1 for the current one of READY, FAILED and UNKNOWN, 0 for the others.",
+    combine=max,
 )
 STATUS_SINCE = Metric(
     "kaiwo_queue_config_status_since_timestamp_seconds",
     ("name",),
     "When the current status began, by the object's managedFields, else when the exporter first saw it.",
+    combine=min,
 )
 FAILURES = Metric(
     "kaiwo_queue_config_failures_total",

@@ -11,18 +11,23 @@ from kueue_exporter.schedulers.kueue.view import WorkloadView
 _QUOTA = ("cluster_queue", "flavor", "resource")
 _CHECK = ("admission_check", "controller", "state", "namespace")
 _ACTIVE = "1 if its Active condition is True, else 0. The reason is empty until Kueue has written one."
-INFO = Metric("cluster_queue_info", ("cluster_queue", "cohort", "strategy", "stop_policy"), "Always 1.")
-ACTIVE = Metric("cluster_queue_active", ("cluster_queue", "reason"), _ACTIVE)
+INFO = Metric(
+    "cluster_queue_info", ("cluster_queue", "cohort", "strategy", "stop_policy"), "Always 1.", combine=None
+)
+ACTIVE = Metric("cluster_queue_active", ("cluster_queue", "reason"), _ACTIVE, combine=min)
 HEAD = Metric(
     "cluster_queue_head_info",
     ("cluster_queue", "namespace", "workload", "owner_kind", "owner_name", "code", "cause"),
-    "1 for the first Workload in a StrictFIFO queue, where the order is known. No limit applies to it.",
+    "1 for the first Workload in a StrictFIFO queue, where the order is known.",
+    combine=None,
 )
 NOMINAL = Metric("cluster_queue_nominal_quota", _QUOTA, "Nominal quota, in base units.")
 RESERVED = Metric("cluster_queue_reserved", _QUOTA, "Quota that Workloads have reserved, in base units.")
 BORROWED = Metric("cluster_queue_borrowed", _QUOTA, "The part of the reserved quota that is borrowed.")
-LOCAL_ACTIVE = Metric("local_queue_active", ("namespace", "local_queue", "cluster_queue", "reason"), _ACTIVE)
-CHECK_ACTIVE = Metric("admission_check_active", ("admission_check", "reason"), _ACTIVE)
+LOCAL_ACTIVE = Metric(
+    "local_queue_active", ("namespace", "local_queue", "cluster_queue", "reason"), _ACTIVE, combine=min
+)
+CHECK_ACTIVE = Metric("admission_check_active", ("admission_check", "reason"), _ACTIVE, combine=min)
 CHECK_WORKLOADS = Metric(
     "admission_check_workloads",
     _CHECK,
@@ -32,6 +37,7 @@ CHECK_OLDEST = Metric(
     "admission_check_oldest_since_timestamp_seconds",
     _CHECK,
     "When the oldest of them entered the state. Pending counts from the quota reservation at the earliest.",
+    combine=min,
 )
 LEASE = Metric("controller_lease_renew_timestamp_seconds", (), "When Kueue's leader last renewed its Lease.")
 METRICS = (

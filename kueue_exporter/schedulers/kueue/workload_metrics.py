@@ -27,17 +27,22 @@ BY_DETAIL = Metric(
     "Workloads that have a detail.",
 )
 OLDEST = Metric(
-    "workloads_oldest_since_timestamp_seconds", _GROUP, "The earliest since, where attention is not none."
+    "workloads_oldest_since_timestamp_seconds",
+    _GROUP,
+    "The earliest since, where attention is not none.",
+    combine=min,
 )
 DEADLINE = Metric(
     "workloads_earliest_deadline_timestamp_seconds",
     _GROUP,
     "The earliest end of a backoff, a check's retry delay or a PodsReady countdown.",
+    combine=min,
 )
 MAX_EVICTIONS = Metric(
     "workloads_max_evictions",
     ("namespace", "cluster_queue", "reason"),
     "The most evictions that one unfinished Workload has had, by Kueue's reason.",
+    combine=max,
 )
 REQUESTS = Metric(
     "workloads_requests",
@@ -52,6 +57,7 @@ NAMED = Metric(
     "workload_since_timestamp_seconds",
     (*_GROUP, "workload", "owner_kind", "owner_name"),
     "The since of the three oldest Workloads in each group whose attention is not none.",
+    combine=None,
 )
 VARIANTS = Metric(
     "workload_variants",

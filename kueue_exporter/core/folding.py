@@ -1,0 +1,141 @@
+"""The last cardinality limit, which holds for every metric family whatever its labels are."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kueue_exporter.base.metrics import OTHER, PAUSE, Collected, Family, Metric, Sample
+from kueue_exporter.core.codes import ATTENTION_RANK, Trouble
+from kueue_exporter.core.job import is_accelerator
+from kueue_exporter.core.limits import take_turns
+from kueue_exporter.core.settings import Settings
+
+FOLDED = Metric(
+    "series_folded",
+    ("metric",),
+    "Series past the limit on a family: folded into __other__, or left out if they only give names. "
+    "Absent for a family within the limit.",
+)
+# Their values are the exporter's own words, so they are few.
+_NEVER_FOLDED = frozenset(
+    {"phase", "code", "cause", "detail", "attention", "trouble", "state", "problem", "status", "kind"}
+    | {"disruption"}
+)
+# The labels that a folded series also keeps: the first of these that there is room for.
+_KEPT_IF_POSSIBLE: tuple[set[str], ...] = (
+    {"namespace", "team", "flavor", "resource", "reason"},
+    {"namespace", "team"},
+    {"flavor", "resource", "reason"},
+    {"resource"},
+    set(),
+)
+_ALWAYS_NAMED = frozenset({"cpu", "memory", "nvidia.com/gpu", "amd.com/gpu"})
+_RANKS: dict[str, dict[Any, int]] = {
+    "attention": ATTENTION_RANK,
+    "trouble": {trouble: rank for rank, trouble in enumerate(Trouble)},
+}
+# CPU, memory and an accelerator.
+_SERIES_FOR_EACH_GROUP = 3
+_SHARE_FOR_FOLDED_SERIES = 0.1
+
+_Labels = tuple[str, ...]
+
+
+class FamilyLimit:
+    def __init__(self, settings: Settings) -> None:
+        self.limit = max(
+            settings.max_series, _SERIES_FOR_EACH_GROUP * settings.max_groups, settings.max_named_workloads
+        )
+        self._room = int(self.limit * _SHARE_FOR_FOLDED_SERIES)
+        self._counters: dict[Metric, _FoldedCounter] = {}
+
+    def apply(self, collected: Collected) -> Collected:
+        folded: list[Sample] = []
+        for family in collected:
+            # The one histogram has its own, lower limit.
+            if family and len(family.samples) > self.limit and family.metric.type != "histogram":
+                yield PAUSE
+                kept, rest = self._choose(family)
+                yield PAUSE
+                folded.append(((family.metric.name,), len(rest)))
+                yield Family(family.metric, self._fold(family.metric, kept, rest))
+            else:
+                if family:
+                    self._counters.pop(family.metric, None)
+                yield family
+        yield FOLDED.of(folded)
+
+    def _choose(self, family: Family) -> tuple[list[Sample], list[Sample]]:
+        """Namespaces and troubles take turns, so that a flood in one costs the others nothing."""
+        metric, samples = family
+        counter = self._counters.get(metric)
+        free = [sample for sample in samples if sample[0] not in counter.last] if counter else samples
+        parties = [place for place, label in enumerate(metric.labels) if label in ("namespace", "trouble")]
+        rank = _ranking(metric)
+        wishes = (("/".join([each[0][place] for place in parties]), rank(each), each) for each in free)
+        kept = dict(take_turns(wishes, self.limit - self._room))
+        return list(kept.items()), [sample for sample in samples if sample[0] not in kept]
+
+    def _fold(self, metric: Metric, kept: list[Sample], rest: list[Sample]) -> list[Sample]:
+        if metric.combine is None:
+            return kept
+        if metric.type == "counter":
+            rest = self._counters.setdefault(metric, _FoldedCounter()).advance(metric, rest, self._room)
+        groups = _group(metric, rest, self._room)
+        # An earlier limit may have given a series the same labels.
+        for labels, value in kept:
+            groups.setdefault(labels, []).append(value)
+        return [(labels, metric.combine(values)) for labels, values in groups.items()]
+
+
+class _FoldedCounter:
+    """A sum of counters must not fall when one of them goes, so it is made of their rises."""
+
+    def __init__(self) -> None:
+        self.last: dict[_Labels, float] = {}
+        self._totals: list[Sample] = []
+
+    def advance(self, metric: Metric, samples: list[Sample], room: int) -> list[Sample]:
+        rises = [(labels, max(value - self.last.get(labels, 0), 0)) for labels, value in samples]
+        self.last = dict(samples)
+        self._totals = [(key, sum(each)) for key, each in _group(metric, self._totals + rises, room).items()]
+        return self._totals
+
+
+def _ranking(metric: Metric) -> Callable[[Sample], Any]:
+    """The worst first, then by name, so that scrapes and replicas agree."""
+    places = {label: place for place, label in enumerate(metric.labels)}
+    severity = next(((places[label], ranks) for label, ranks in _RANKS.items() if label in places), None)
+    resource = places.get("resource")
+    sign = 1 if metric.combine is min else -1 if metric.combine is max else 0
+
+    def rank(sample: Sample) -> Any:
+        labels, value = sample
+        return (
+            severity and severity[1][labels[severity[0]]],
+            resource is not None and not is_accelerator(labels[resource]),
+            sign * value,
+            labels,
+        )
+
+    return rank
+
+
+def _group(metric: Metric, samples: list[Sample], room: int) -> dict[_Labels, list[float]]:
+    groups: dict[_Labels, list[float]] = {}
+    for also in _KEPT_IF_POSSIBLE:
+        groups = {}
+        folds = [
+            (place, label) for place, label in enumerate(metric.labels) if label not in _NEVER_FOLDED | also
+        ]
+        for labels, value in samples:
+            folded = list(labels)
+            for place, label in folds:
+                # Cores and GPUs added together would mean nothing.
+                if labels[place] and not (label == "resource" and labels[place] in _ALWAYS_NAMED):
+                    folded[place] = OTHER
+            groups.setdefault(tuple(folded), []).append(value)
+            if also and len(groups) > room:
+                break
+        else:
+            break
+    return groups
