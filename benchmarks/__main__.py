@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import pod_server, pods, rules, scenarios, soak
+from benchmarks import overload, pod_server, pods, rules, scenarios, soak
 from benchmarks.scenarios import HEALTHZ, PEAK, READY, SCRAPE, STORM, Figures
 
 # How many times less than the informer's each figure has to be.
@@ -33,7 +33,21 @@ def _show(title: str, ours: Figures, theirs: Figures | None = None, ceilings: Fi
     "parts",
     nargs=-1,
     type=click.Choice(
-        ["compare", "alone", "small", "churn", "pods", "million", "real", "latency", "rules", "soak"]
+        [
+            "compare",
+            "alone",
+            "small",
+            "churn",
+            "pods",
+            "million",
+            "real",
+            "latency",
+            "rules",
+            "soak",
+            "crowds",
+            "odd",
+            "edits",
+        ]
     ),
 )
 def main(workloads: int, minutes: float, parts: tuple[str, ...]) -> None:
@@ -57,6 +71,16 @@ def main(workloads: int, minutes: float, parts: tuple[str, ...]) -> None:
                 _show("The alert rules in Prometheus", rules.evaluation(folder, 10_000, firing=100))
             elif part == "soak":
                 _show(f"A soak of {minutes:g} minutes", soak.run(folder, minutes, click.echo))
+            elif part == "crowds":
+                for title, figures in overload.crowds(folder, workloads):
+                    _show(f"{workloads:,} Workloads, {title}", figures, ceilings=overload.CEILINGS)
+            elif part == "odd":
+                for title, figures in overload.odd_objects(folder):
+                    _show(title, figures, ceilings=overload.CEILINGS)
+            elif part == "edits":
+                for title, figures in overload.cohort_edits(folder, workloads):
+                    heading = f"10 edits a second of a cohort's quota, {workloads:,} Workloads, {title}"
+                    _show(heading, figures, ceilings=overload.CEILINGS)
             elif part == "real":
                 _show("10,000 Workloads on kube-apiserver", *scenarios.real_server(folder, 10_000))
             else:

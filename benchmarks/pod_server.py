@@ -63,15 +63,15 @@ def _pod_template(pod: JsonObject, status: JsonObject, bound: bool = True) -> by
 class Objects:
     """Stamped from recorded ones. The Pods are dealt out to the admitted Workloads, 30 to a Node."""
 
-    def __init__(self, workloads: int) -> None:
+    def __init__(self, workloads: int, pod_count: int, node_count: int) -> None:
         recorded = json.loads(_SNAPSHOT.read_text())["items"]
         job, node = (next(item for item in recorded if item["kind"] == kind) for kind in ("Job", "Node"))
         pod = next(item for item in recorded if item["metadata"].get("generateName") == "oom-")
-        self.pod_count, self.node_count = sizes(workloads)
+        self.pod_count, self.node_count = pod_count, node_count
         self._of_jobs, self._admitted = _owners(workloads)
         self._suspended = set(self._of_jobs) - set(self._admitted)
         self.job_count = len(self._of_jobs)
-        self.pods_each = self.pod_count // len(self._admitted)
+        self.pods_each = max(self.pod_count // len(self._admitted), 1)
 
         self._running = _pod_template(pod, pods.running(_CREATED))
         self._changed = [_pod_template(pod, each(when=_CREATED)) for each in (pods.waiting, pods.ended)]
@@ -181,9 +181,9 @@ class Collection:
 
 
 class PodServer(Server):
-    def __init__(self, workloads: int) -> None:
+    def __init__(self, workloads: int, pod_count: int, node_count: int) -> None:
         super().__init__(workloads)
-        objects = Objects(workloads)
+        objects = Objects(workloads, pod_count, node_count)
         self._population = _Gangs(objects.pods_each)
         self._collections = {
             "pods": Collection(objects.pod_count, objects.pod),
@@ -211,4 +211,6 @@ class PodServer(Server):
 
 if __name__ == "__main__":
     port, count = map(int, sys.argv[1:])
-    web.run_app(PodServer(count).app(), host="127.0.0.1", port=port, print=None, access_log=None)
+    web.run_app(
+        PodServer(count, *sizes(count)).app(), host="127.0.0.1", port=port, print=None, access_log=None
+    )

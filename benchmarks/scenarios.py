@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.population import NAMESPACES, Population
-from benchmarks.subjects import PATIENCE, Exporter, Feed, Informer
+from benchmarks.subjects import Exporter, Feed, Informer
 from tests.support.cluster import Cluster
 from tests.support.daemon import COMMAND
 from tests.support.kueue import admitted, workload
@@ -65,16 +65,9 @@ def _cost_of_each(subject: Exporter | Informer, feed: Feed, events: int, **order
     return (subject.cpu_seconds() - before) / events * 1e6
 
 
-def _relist(subject: Exporter, feed: Feed) -> None:
-    name, resource = "source_lists_total", "workloads.kueue.x-k8s.io"
-    line = f'{name}{{resource="{resource}"}} {subject.scrape().total(name, resource=resource) + 1}'
-    feed.order(compact=1)
-    eventually(lambda: line in subject.get("/metrics").text, PATIENCE, interval=0.25)
-
-
 def _under_load(subject: Exporter, feed: Feed, count: int) -> Figures:
     with subject.asked_for("/healthz", pause=0.02) as probes, subject.asked_for("/metrics", clients=10):
-        _relist(subject, feed)
+        subject.relist(feed)
         subject.take(feed, events=50_000)
     _check_count(subject, count)
     figures = {HEALTHZ: max(probes) * 1000, PEAK: subject.mebibytes("VmHWM")}

@@ -22,7 +22,7 @@ from tests.support.programs import eventually
 
 _WORKLOADS, _NAMESPACES, _NODES = 2000, 20, 20
 _SECONDS_BETWEEN_JOBS = 0.5
-_SECONDS_BETWEEN_READS = 0.5
+_SECONDS_BETWEEN_READS = 2
 # Each round ends with a relist, and every third one with a restart of the API server.
 _SECONDS_IN_A_ROUND, _FEWEST_ROUNDS = 200, 3
 _LONGER_THAN_THE_EXPORTER_MAY_PAUSE = 6
@@ -159,7 +159,7 @@ def _readers(subject: Exporter, churn: _Churn) -> Iterator[Counter[int]]:
             with suppress(requests.RequestException):
                 status = subject.get(path.format(n=number, team=number % _NAMESPACES)).status_code
             statuses[status] += 1
-            if done.wait(2 * _SECONDS_BETWEEN_READS):
+            if done.wait(_SECONDS_BETWEEN_READS):
                 return
 
     with ThreadPoolExecutor(2) as pool:

@@ -16,12 +16,13 @@ import requests
 
 from tests.support.daemon import Daemon
 from tests.support.programs import Process, eventually, free_port
+from tests.support.scrape import PREFIX, Scrape
 
 PATIENCE = 1800
 
 
 class Feed(Process):
-    def __init__(self, folder: Path, count: int, server: str = "benchmarks.server") -> None:
+    def __init__(self, folder: Path, count: int, server: str = "benchmarks.server", *arguments: str) -> None:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.kubeconfig = folder / f"feed-{port}.kubeconfig"
@@ -32,7 +33,7 @@ class Feed(Process):
             "contexts": [{"name": "feed", "context": {"cluster": "feed", "user": "feed"}}],
         }
         self.kubeconfig.write_text(json.dumps(config))
-        super().__init__([sys.executable, "-m", server, port, count], folder / "feed.log")
+        super().__init__([sys.executable, "-m", server, port, count, *arguments], folder / "feed.log")
         self.wait_until(lambda: requests.get(f"{self.url}/apis/any", timeout=10).ok)
 
     def order(self, **order: object) -> Any:
@@ -94,6 +95,19 @@ class Exporter(Measured, Daemon):
         eventually(
             lambda: self.get(path).json().get("since") == metadata["creationTimestamp"], PATIENCE, 0.25
         )
+
+    def sums(self, metric: str, label: str) -> dict[str, float]:
+        """Parsing the whole scrape would take seconds."""
+        lines = re.findall(rf"^{PREFIX}{metric}{{.*\n", self.get("/metrics").text, re.MULTILINE)
+        return dict(Scrape("".join(lines)).by(metric, label))
+
+    def relist(self, feed: Feed) -> None:
+        def lists() -> float:
+            return self.sums("source_lists_total", "resource")["workloads.kueue.x-k8s.io"]
+
+        before = lists()
+        feed.order(compact=1)
+        eventually(lambda: self.is_alive() and lists() > before, PATIENCE, interval=0.25)
 
     def seconds_to_get(self, path: str) -> float:
         started = time.perf_counter()
