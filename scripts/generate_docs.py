@@ -3,13 +3,17 @@
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import click
+import yaml
 
 from kueue_exporter.base.metrics import Metric
+from kueue_exporter.base.times import format_age, parse_duration
 from kueue_exporter.cli.main import main
-from kueue_exporter.core import exporter
-from kueue_exporter.core.codes import ATTENTION_OF_CODE
+from kueue_exporter.core import clocks, exporter
+from kueue_exporter.core.codes import ATTENTION_OF_CODE, Attention, Trouble
+from kueue_exporter.core.troubles import TROUBLES, Severity
 from kueue_exporter.schedulers.kai.scheduler import Kai
 from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
 from kueue_exporter.schedulers.kueue import pod_metrics, queue_metrics, workload_metrics
@@ -17,60 +21,94 @@ from kueue_exporter.schedulers.kueue.advice import PHRASES
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-_GROUP = ", ".join(workload_metrics.WORKLOADS.labels)
+_COMMON_LABELS = {"G": workload_metrics.WORKLOADS.labels, "T": clocks.SECONDS.labels}
 # Fields that quote Kueue are left out, and the others shown by name.
 _OPTIONAL_FIELD = re.compile(r"\{(said|outcome|maximum)\}")
 
 
 def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
+
     columns = list(header)
-    lines = [columns, ["---"] * len(columns), *rows]
-    return "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines)
+    return line(columns) + "|---" * len(columns) + "|\n" + "".join(map(line, rows))
+
+
+def _as_markdown(help_text: str) -> str:
+    return help_text.replace("__other__", "`__other__`")
 
 
 def _metrics(metrics: Iterable[Metric]) -> str:
-    return _table(
-        ("Metric", "Labels", "Value"),
-        ((f"`{m.name}`", ", ".join(m.labels).replace(_GROUP, "**G**"), m.help) for m in metrics),
-    )
+    def name(metric: Metric) -> str:
+        labels = ", ".join(metric.labels)
+        for letter, common in _COMMON_LABELS.items():
+            labels = labels.replace(", ".join(common), letter)
+        return f"`{metric.name}{{{labels}}}`" if labels else f"`{metric.name}`"
+
+    return _table(("Metric", "Value"), ((name(metric), _as_markdown(metric.help)) for metric in metrics))
 
 
 def _codes() -> str:
     def shown(summary: str) -> str:
         return re.sub(r"\{(\w+)\}", r"*\1*", _OPTIONAL_FIELD.sub("", summary))
 
-    rows = (
-        (f"`{code}`", attention, shown(PHRASES[code][0])) for code, attention in ATTENTION_OF_CODE.items()
-    )
-    return _table(("Code", "Attention", "Summary"), rows)
+    def table(attention: Attention) -> str:
+        codes = (code for code, its in ATTENTION_OF_CODE.items() if its is attention)
+        rows = ((f"`{code}`", shown(PHRASES[code][0])) for code in codes)
+        return _table((f"Attention: {attention}", "Summary"), rows)
+
+    return "\n".join(map(table, Attention))
 
 
 def _flags(command: str) -> str:
+    def name(option: click.Option) -> str:
+        names = option.opts + option.secondary_opts
+        if type(option.default) in (str, int, float) and option.default:
+            names = [f"{names[0]}={option.default}", *names[1:]]
+        return ", ".join(f"`{name}`" for name in names)
+
     options = [param for param in main.commands[command].params if isinstance(param, click.Option)]
-    rows = (
-        (
-            ", ".join(f"`{name}`" for name in option.opts + option.secondary_opts),
-            f"`{option.default}`" if type(option.default) in (str, int, float) and option.default else "",
-            (option.help or "").replace("__other__", "`__other__`"),
+    return _table(("Flag and default", "Meaning"), ((name(o), _as_markdown(o.help or "")) for o in options))
+
+
+def _alerts() -> str:
+    """A table for each severity, from the rule files."""
+    trouble_of = {policy.alert: trouble for trouble, policy in TROUBLES.items()}
+
+    def row(rule: dict[str, Any]) -> tuple[str, ...]:
+        name, trouble = rule["alert"], trouble_of.get(rule["alert"])
+        seconds = TROUBLES[trouble].duration if trouble else parse_duration(rule["for"])
+        after = format_age(seconds) if seconds else "0m"
+        if trouble is Trouble.KAI_CERTIFICATE_EXPIRING:
+            after += " before"
+        kept = re.findall(r"\w+", re.search(r"by \((.*?)\)", rule["expr"])[1])
+        labels = ", ".join(label for label in kept if label not in ("cluster", "team"))
+        return f"[{name}](runbooks/{name}.md)", f"`{trouble}`" if trouble else "", after, labels
+
+    files = sorted((DOCS.parent / "alerts").glob("*.rules.yaml"), reverse=True)
+    groups = [group for file in files for group in yaml.load(file.read_text(), yaml.CSafeLoader)["groups"]]
+    rules = [rule for group in groups for rule in group["rules"] if "alert" in rule]
+    return "\n".join(
+        _table(
+            (f"Severity: {severity}", "Trouble", "After", "Labels"),
+            (row(rule) for rule in rules if rule["labels"]["severity"] == severity),
         )
-        for option in options
+        for severity in Severity
     )
-    return _table(("Flag", "Default", "Meaning"), rows)
 
 
 _TABLES: dict[str, Callable[[], str]] = {
     "workload metrics": lambda: _metrics(workload_metrics.METRICS),
     "queue metrics": lambda: _metrics(queue_metrics.METRICS + pod_metrics.METRICS),
-    "kaiwo metrics": lambda: _metrics(Kaiwo.metrics),
-    "kai metrics": lambda: _metrics(Kai.metrics),
-    "exporter metrics": lambda: _metrics(exporter.METRICS),
+    "trouble metrics": lambda: _metrics(m for m in exporter.METRICS if m.name.startswith("trouble")),
     "accounting metrics": lambda: _metrics(exporter.ACCOUNTING_METRICS),
-    "report flags": lambda: _flags("report"),
+    "kaiwo and kai metrics": lambda: _metrics((*Kaiwo.metrics, *Kai.metrics)),
+    "exporter metrics": lambda: _metrics(m for m in exporter.METRICS if not m.name.startswith("trouble")),
     "codes": _codes,
+    "alerts": _alerts,
     "serve flags": lambda: _flags("serve"),
     "explain flags": lambda: _flags("explain"),
-    "check flags": lambda: _flags("check"),
-    "wait flags": lambda: _flags("wait"),
+    "report flags": lambda: _flags("report"),
 }
 
 

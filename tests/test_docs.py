@@ -2,13 +2,17 @@ import dataclasses
 import re
 
 import pytest
+import yaml
 
+import kueue_exporter
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.core import exporter
-from kueue_exporter.core.codes import ATTENTION_OF_CAUSE
+from kueue_exporter.core.codes import ATTENTION_OF_CAUSE, Detail, Trouble
 from kueue_exporter.core.rows import Row
 from kueue_exporter.core.settings import Settings
+from kueue_exporter.kube.failures import Reason
 from scripts.generate_docs import DOCS, regenerated
+from tests.support.chart import CHART
 from tests.support.daemon import run
 from tests.support.programs import ROOT
 
@@ -16,7 +20,11 @@ PAGES = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")])
 
 
 def first_cells(page):
-    return re.findall(r"^\| `(\w+)` \|", (DOCS / page).read_text(), re.MULTILINE)
+    return re.findall(r"^\| `(\w+)(?:\{.*?\})?` \|", (DOCS / page).read_text(), re.MULTILINE)
+
+
+def quoted_words(*pages):
+    return set(re.findall(r"`(\w+)`", "".join((DOCS / page).read_text() for page in pages)))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -45,12 +53,33 @@ def test_the_causes_stand_in_their_order_with_their_attention():
     assert re.findall(r"^\| `(\w+)` \| (\w+) \|", section, re.MULTILINE) == list(ATTENTION_OF_CAUSE.items())
 
 
-def test_every_field_of_a_row_is_documented_and_no_other():
-    table = (DOCS / "commands.md").read_text().partition("| Field |")[2]
-    documented = [
-        name for cell in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE) for name in cell.split(", ")
-    ]
-    assert sorted(documented) == sorted(f"`{field.name}`" for field in dataclasses.fields(Row))
+@pytest.mark.parametrize(
+    ("names", "pages"),
+    [
+        ([field.name for field in dataclasses.fields(Row)], ["api.md"]),
+        (Detail, ["codes.md", "kai.md"]),
+        (Trouble, ["alerts.md"]),
+        (Reason, ["reliability.md"]),
+        (kueue_exporter.__all__, ["commands.md"]),
+    ],
+    ids=["row fields", "details", "troubles", "reasons of failures", "public Python names"],
+)
+def test_every_name_that_users_meet_is_documented(names, pages):
+    assert set(names) - quoted_words(*pages) == set()
+
+
+def test_the_chart_and_the_install_guide_have_the_packages_version():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    tags = re.findall(r"\$IMAGE:([\d.]+)", (DOCS / "install.md").read_text())
+    assert {chart["version"], chart["appVersion"], *tags} == {kueue_exporter.__version__}
+
+
+def test_pages_that_the_code_chart_and_rules_name_exist():
+    folders = ["kueue_exporter", "alerts", "grafana", "charts/kueue-exporter", "benchmarks"]
+    files = (path for folder in folders for path in (ROOT / folder).rglob("*.*") if path.suffix != ".pyc")
+    named = {page for path in files for page in re.findall(r"docs/[\w-]+\.md", path.read_text())}
+    assert "docs/alerts.md" in named
+    assert [page for page in named if not (ROOT / page).exists()] == []
 
 
 def test_the_readme_lists_every_page_and_its_sample_is_real():

@@ -29,7 +29,7 @@ _ATTENTION_TILES = {
     ),
     Attention.PAUSED: (
         "Paused",
-        "Workloads that someone has switched off or put on hold, or whose queue is stopped.",
+        "Workloads that someone has deactivated or put on hold, or whose queue is stopped.",
     ),
     Attention.NONE: ("Running", "Admitted Workloads with nothing wrong."),
 }

@@ -1,2 +1,2 @@
 class ExporterError(Exception):
-    """A failure that the user can mend. Its message is one line, names the cause and holds no credential."""
+    """A failure that the user can fix. Its message is one line, names the cause and holds no credential."""

@@ -14,7 +14,7 @@
 {{- default (print (trimSuffix "/" $page) "/runbooks") .Values.alerts.runbookUrl | trimSuffix "/" -}}
 {{- end -}}
 
-{{/* Changes an alerting rule in place. Takes rule, override, alerts and runbooks. docs/alerts.md has the conventions. */}}
+{{/* Changes an alerting rule in place. Takes rule, override, alerts and runbooks. docs/alerts.md says where a duration stands. */}}
 {{- define "kueue-exporter.adaptAlert" -}}
 {{- $rule := .rule -}}
 {{- with .override.duration -}}

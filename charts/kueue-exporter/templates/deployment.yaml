@@ -10,7 +10,7 @@ spec:
   selector:
     matchLabels: {{- include "kueue-exporter.selectorLabels" . | nindent 6 }}
   strategy:
-    # The old pod serves until the new one has listed everything, so an upgrade leaves no gap.
+    # The old pod serves until the new one has listed everything.
     rollingUpdate:
       maxUnavailable: 0
       maxSurge: 1
@@ -35,7 +35,7 @@ spec:
             - --web.listen-address=:8080
             - {{ ternary "--kaiwo" "--no-kaiwo" .Values.kaiwo.enabled }}
             - {{ ternary "--kai" "--no-kai" .Values.kai.enabled }}
-            {{- /* Rights that were granted by hand may not cover Pods, and --pods would alert on that. */}}
+            {{- /* Permissions that were granted by hand may not cover Pods, and --pods would alert on that. */}}
             {{- if not (include "kueue-exporter.readsPods" .) }}
             - --no-pods
             {{- else if .Values.rbac.create }}
