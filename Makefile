@@ -26,8 +26,9 @@ lint: dev
 
 dev: $(VENV)/.dev
 
+# With KUBE_STATE_METRICS, the path of its binary, that is measured too.
 bench: dev
-	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+	$(BIN)/python -m benchmarks $(if $(KUBE_STATE_METRICS),--kube-state-metrics="$(KUBE_STATE_METRICS)") $(BENCH_ARGS)
 
 # Needs uv.
 lock:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import overload, pod_server, pods, rules, scenarios, soak
+from benchmarks import overload, pod_server, pods, rival, rules, scenarios, soak
 from benchmarks.scenarios import HEALTHZ, PEAK, READY, SCRAPE, STORM, Figures
 
 # How many times less than the informer's each figure has to be.
@@ -11,14 +11,22 @@ _RATIOS = {STORM: 6, PEAK: 11, READY: 3}
 _CEILINGS = {SCRAPE: 0.5, HEALTHZ: 250, **dict.fromkeys(scenarios.PAGES, 0.5)}
 
 
-def _show(title: str, ours: Figures, theirs: Figures | None = None, ceilings: Figures | None = None) -> None:
+def _show(
+    title: str,
+    ours: Figures,
+    theirs: Figures | None = None,
+    ceilings: Figures | None = None,
+    whose: str = "informer",
+) -> None:
     """With `ceilings`, the figures are judged."""
     click.echo(f"\n{title}")
     for name, value in ours.items():
         line = f"  {name:42}{value:>12,.{0 if value >= 100 else 2}f}"
         if theirs and name in theirs:
             ratio = theirs[name] / value
-            line += f"   informer {theirs[name]:>8,.1f}   1/{ratio:.1f}"
+            line += f"   {whose} {theirs[name]:>12,.2f}   " + (
+                f"1/{ratio:.1f}" if ratio > 1 else f"{1 / ratio:.1f} times"
+            )
             if ceilings and name in _RATIOS:
                 line += f"   {'meets' if ratio >= _RATIOS[name] else 'MISSES'} 1/{_RATIOS[name]}"
         if ceilings and name in ceilings:
@@ -29,6 +37,11 @@ def _show(title: str, ours: Figures, theirs: Figures | None = None, ceilings: Fi
 @click.command()
 @click.option("--workloads", default=100_000, show_default=True)
 @click.option("--minutes", default=60.0, show_default=True, help="Of the soak.")
+@click.option(
+    "--kube-state-metrics",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+    help="The path of its binary, for the part rival.",
+)
 @click.argument(
     "parts",
     nargs=-1,
@@ -47,12 +60,16 @@ def _show(title: str, ours: Figures, theirs: Figures | None = None, ceilings: Fi
             "crowds",
             "odd",
             "edits",
+            "rival",
+            "memory",
         ]
     ),
 )
-def main(workloads: int, minutes: float, parts: tuple[str, ...]) -> None:
-    """Run these PARTS. Default: compare, small, churn and pods."""
-    for part in parts or ("compare", "small", "churn", "pods"):
+def main(workloads: int, minutes: float, kube_state_metrics: Path | None, parts: tuple[str, ...]) -> None:
+    """Run these PARTS. Default: compare, small, churn and pods, and rival with --kube-state-metrics."""
+    if "rival" in parts and not kube_state_metrics:
+        raise click.UsageError("rival needs --kube-state-metrics")
+    for part in parts or ("compare", "small", "churn", "pods", *(["rival"] if kube_state_metrics else [])):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             if part == "churn":
@@ -81,6 +98,15 @@ def main(workloads: int, minutes: float, parts: tuple[str, ...]) -> None:
                 for title, figures in overload.cohort_edits(folder, workloads):
                     heading = f"10 edits a second of a cohort's quota, {workloads:,} Workloads, {title}"
                     _show(heading, figures, ceilings=overload.CEILINGS)
+            elif part == "rival":
+                for with_pods in (False, True):
+                    ours, theirs = rival.compare(folder, kube_state_metrics, workloads, with_pods)
+                    others = (
+                        "{:,} Pods, {:,} Nodes".format(*pod_server.sizes(workloads))
+                        if with_pods
+                        else "no Pods"
+                    )
+                    _show(f"{workloads:,} Workloads, {others}", ours, theirs, whose="kube-state-metrics")
             elif part == "real":
                 _show("10,000 Workloads on kube-apiserver", *scenarios.real_server(folder, 10_000))
             else:

@@ -7,7 +7,7 @@ import asyncio
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -154,6 +154,9 @@ class Collection:
     def change(self, events: int) -> None:
         self._events += events
         self._changed.set()
+
+    def items(self) -> Iterator[bytes]:
+        return (self._stamp(number, 1, 0) for number in range(self._count))
 
     async def list(self, request: web.Request, response: web.StreamResponse) -> None:
         first = int(request.query.get("continue", 0))
