@@ -26,6 +26,8 @@ Key = tuple[str, str]
 Changes = list[tuple[R | None, R | None]]
 # An object's key, version and record. It has no record once it is deleted.
 _Update = tuple[Key, int, R | Unreadable | None]
+# Holding both versions of every object would double the memory. Objects come and go only with a whole list.
+_MOST_CHANGES_HELD_BACK = 5000
 
 
 class Need(Enum):
@@ -76,6 +78,8 @@ class Listing(Generic[R]):
 
     namespace: str
     entries: dict[Key, _Update[R] | None] = field(default_factory=dict)
+    # How many of them the store has in another version.
+    changed: int = 0
 
 
 def _ignore(*_: object) -> None:
@@ -201,15 +205,22 @@ class Store(Generic[W, R]):
         self._update([self._read_update(event.object, event.type == "DELETED") for event in events], False)
 
     def stage(self, listing: Listing[R], items: Iterable[W | Unreadable]) -> None:
-        """Read one page of a list. Nothing shows until `commit`."""
+        """Read one page of a list. Nothing shows until `commit`, unless very many objects have changed."""
+        at_once = []
         for item in items:
             metadata = item.metadata
             known = self._entries.get(key := (shared(metadata.namespace), metadata.name))
             if known and known.version and known.version == _version(metadata):
                 listing.entries[key] = None
+                continue
+            update = self._read_update(item, False)
+            listing.changed += known is not None
+            if known and listing.changed > _MOST_CHANGES_HELD_BACK:
+                listing.entries[update[0]] = None
+                at_once.append(update)
             else:
-                update = self._read_update(item, False)
                 listing.entries[update[0]] = update
+        self._update(at_once, False)
 
     def commit(self, listing: Listing[R]) -> Steps:
         """Replace what the listing covers."""
