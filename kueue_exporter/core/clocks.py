@@ -1,7 +1,9 @@
 """How long each trouble has lasted, and the series that the alerts compare."""
 
+import math
 import time
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
 from kueue_exporter.base.text import printable, shorten
 from kueue_exporter.core.codes import Attention, Code, Trouble
 from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
-from kueue_exporter.core.limits import Labels, label_groups, take_turns
+from kueue_exporter.core.limits import Labelled, Labels, label_groups, take_turns
 from kueue_exporter.core.scheduler import Finding, Scheduler, Series, View
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.core.troubles import (
@@ -22,6 +24,7 @@ from kueue_exporter.core.troubles import (
     TROUBLES,
     QueueState,
     began,
+    goes_with_its_group,
     keeps_its_own_time,
     slow_checks,
     troubles_of,
@@ -53,6 +56,8 @@ _GRACE_AFTER_OUTAGE = 120
 _LONGEST_SUMMARY = 300
 _RANK = {trouble: rank for rank, trouble in enumerate(Trouble)}
 _HELD_WITHOUT_QUEUES = NEED_THE_QUEUES | {Trouble.NEED_ACTION}
+# When a job's trouble began, with its name, by which replicas agree in a tie.
+_Start = tuple[float, str, Job]
 
 
 class Gap(NamedTuple):
@@ -92,11 +97,13 @@ def current_troubles(view: View, job: Job, key: GroupKey, now: float) -> dict[Tr
     if view.store.up or clocks is None:
         gaps = {} if view.index.reviewed else _BEFORE_ANY_REVIEW
         clocks = clocks_of(job, key, view.queue_state(key), now, gaps)
-    return {t: clocks[t] for t in sorted(clocks, key=_RANK.__getitem__) if _counts(t, now - clocks[t])}
+    return {
+        t: clocks[t] for t in sorted(clocks, key=_RANK.__getitem__) if now - clocks[t] >= _counts_after(t)
+    }
 
 
-def _counts(trouble: Trouble, age: float) -> bool:
-    return trouble not in ORDINARY or age >= TROUBLES[trouble].duration
+def _counts_after(trouble: Trouble) -> float:
+    return TROUBLES[trouble].duration if trouble in ORDINARY else -math.inf
 
 
 def _is_current(store: AnyStore) -> bool:
@@ -212,20 +219,20 @@ class Clocks:
         yield
         labelled, _ = view.fold(label_groups(groups), self._settings.max_groups)
         done = 0
-        for labels, members in labelled.items():
-            for key, queue, jobs in members:
-                for job in jobs:
-                    clocks = clocks_of(job, key, queue, now, gaps)
-                    if clocks != (job.clocks or {}):
-                        _keep(view, job, clocks, _HELD_WITHOUT_QUEUES | unseen if queue.stale else unseen)
-                    for series, since in _series_of(job, key, labels, queue, clocks, now):
-                        clock = found.get(series)
-                        if clock is None or clock.is_younger_than(since, job):
-                            count = clock.count if clock else 0
-                            clock = found[series] = _Clock(since, sources[series.trouble], count, job)
-                        clock.count = (clock.count or 0) + _counts(series.trouble, now - since)
-                    if (done := done + 1) % OBJECTS_PER_STEP == 0:
-                        yield
+        for labels, key, queue, jobs in _in_steps(labelled):
+            held = _HELD_WITHOUT_QUEUES | unseen if queue.stale else unseen
+            for trouble, starts in _set_clocks(view, jobs, key, queue, now, gaps, held).items():
+                for series, each in _by_series(trouble, starts, key, labels, queue, now).items():
+                    since, _, job = min(each)
+                    clock = found.get(series)
+                    if clock is None or clock.is_younger_than(since, job):
+                        count = clock.count if clock else 0
+                        clock = found[series] = _Clock(since, sources[trouble], count, job)
+                    latest = now - _counts_after(trouble)
+                    clock.count = (clock.count or 0) + sum([start <= latest for start, _, _ in each])
+            if (done := done + len(jobs)) >= OBJECTS_PER_STEP:
+                done = 0
+                yield
         view.index.reviewed = True
         self._share_queue_clocks(found, gaps)
 
@@ -289,23 +296,59 @@ def _info_of(finding: Finding) -> tuple[str, ...]:
     return "", finding.subject.kind, finding.subject.name, finding.detail, summary
 
 
-def _keep(view: View, job: Job, clocks: dict[Trouble, float], unseen: Container[Trouble]) -> None:
-    if job.clocks:
+def _keep(view: View, job: Job, clocks: dict[Trouble, float], unseen: Collection[Trouble]) -> None:
+    if job.clocks and unseen:
         clocks = {t: since for t, since in job.clocks.items() if t in unseen} | clocks
     latest = view.store.get(job.name, job.namespace)
     if latest and latest.uid == job.uid:
         latest.clocks = clocks or None
 
 
-def _series_of(
-    job: Job, key: GroupKey, labels: Labels, queue: QueueState, clocks: dict[Trouble, float], now: float
-) -> Iterator[tuple[Series, float]]:
-    for trouble, since in clocks.items():
-        if job.kind == POD_GROUP:
-            yield Series(trouble, key.namespace, queue=labels.cluster_queue), since
-        elif trouble is Trouble.ADMISSION_CHECK_SLOW:
-            for check in slow_checks(job, key, queue, now):
-                series = Series(trouble, key.namespace, labels.cluster_queue, admission_check=check.name)
-                yield series, max(since, check.since)
-        else:
-            yield Series(trouble, key.namespace, labels.cluster_queue), since
+def _in_steps(
+    labelled: Labelled[tuple[GroupKey, QueueState, list[Job]]],
+) -> Iterator[tuple[Labels, GroupKey, QueueState, list[Job]]]:
+    for labels, members in labelled.items():
+        for key, queue, jobs in members:
+            for start in range(0, len(jobs), OBJECTS_PER_STEP):
+                yield labels, key, queue, jobs[start : start + OBJECTS_PER_STEP]
+
+
+def _set_clocks(
+    view: View,
+    jobs: list[Job],
+    key: GroupKey,
+    queue: QueueState,
+    now: float,
+    gaps: Mapping[Trouble, Gap],
+    unseen: Collection[Trouble],
+) -> dict[Trouble, list[_Start]]:
+    """Of jobs of one group. Returns those that have each trouble."""
+    starts: defaultdict[Trouble, list[_Start]] = defaultdict(list)
+    usual: set[Trouble] | None = None
+    for job in jobs:
+        clocks = kept = job.clocks or {}
+        if usual is None and not gaps and goes_with_its_group(job):
+            usual = set(troubles_of(job, key, queue, now))
+        if kept.keys() != usual or not goes_with_its_group(job):
+            clocks = clocks_of(job, key, queue, now, gaps)
+            if clocks != kept:
+                _keep(view, job, clocks, unseen)
+        for trouble, since in clocks.items():
+            starts[trouble].append((since, job.name, job))
+    return starts
+
+
+def _by_series(
+    trouble: Trouble, starts: list[_Start], key: GroupKey, labels: Labels, queue: QueueState, now: float
+) -> dict[Series, list[_Start]]:
+    if starts[0][2].kind == POD_GROUP:
+        return {Series(trouble, key.namespace, queue=labels.cluster_queue): starts}
+    series = Series(trouble, key.namespace, labels.cluster_queue)
+    if trouble is not Trouble.ADMISSION_CHECK_SLOW:
+        return {series: starts}
+    by_check: defaultdict[Series, list[_Start]] = defaultdict(list)
+    for since, name, job in starts:
+        # The same check can be listed twice in a file.
+        for check, began_at in {each.name: each.since for each in slow_checks(job, key, queue, now)}.items():
+            by_check[series._replace(admission_check=check)].append((max(since, began_at), name, job))
+    return by_check

@@ -71,8 +71,8 @@ class Exporter:
     @property
     def ready(self) -> bool:
         """Once true it stays true, so that an outage does not stop the scrapes that report it."""
-        stores = list(self.stores())
-        if not self._was_ready and all(store.settled for store in stores if store.need is Need.ESSENTIAL):
+        stores = [] if self._was_ready else list(self.stores())
+        if stores and all(store.settled for store in stores if store.need is Need.ESSENTIAL):
             self._essentials_settled = self._essentials_settled or time.monotonic()
             waited = time.monotonic() - self._essentials_settled
             self._was_ready = waited >= _WAIT_FOR_DETAILS_SECONDS or all(store.attempted for store in stores)
@@ -83,7 +83,10 @@ class Exporter:
 
     def view(self, kind: str = WORKLOAD) -> View:
         """Raises KeyError for a kind whose scheduler is turned off."""
-        return {view.kind: view for view in self.views()}[kind]
+        for view in self.views():
+            if view.kind == kind:
+                return view
+        raise KeyError(kind)
 
     def incidents(
         self, namespace: str | None = None, limit: int | None = None, about: Sequence[Job] = ()

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from kueue_exporter.base.metrics import Collected, Metric
@@ -116,7 +116,8 @@ class View(ABC):
 
     def groups(self) -> Iterator[tuple[GroupKey, Group]]:
         """Several groups can have the same key."""
-        known = (group for key, group in self.index.groups.items() if self.store.knows(key.namespace))
+        knows = cache(self.store.knows)
+        known = (group for key, group in self.index.groups.items() if knows(key.namespace))
         return ((self.group_key(group), group) for group in known)
 
     @cached_property

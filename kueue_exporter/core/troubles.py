@@ -147,6 +147,21 @@ def troubles_of(job: Job, key: GroupKey, queue: QueueState, now: float) -> list[
     return found or ([Trouble.WAITING_LONG] if key.attention is Attention.WAITING else [])
 
 
+def goes_with_its_group(job: Job) -> bool:
+    """`troubles_of` gives all such jobs of a group the same answer. Most are, and there may be 100,000."""
+    diagnosis = job.diagnosis
+    return not (
+        diagnosis.from_pods
+        or diagnosis.timed_out_since
+        or diagnosis.checks
+        or diagnosis.deadline
+        or diagnosis.released
+        or diagnosis.evicting
+        or diagnosis.deleting
+        or job.last_preempted
+    )
+
+
 def is_in_a_preemption_loop(job: Job, now: float) -> bool:
     return now - job.last_preempted < _PREEMPTION_LOOP_SECONDS
 
