@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
+from kueue_exporter.base.sharing import cached_if_short
 from kueue_exporter.cluster.api import PodSpec, Taint
-from kueue_exporter.cluster.requests import cached_if_short
 from kueue_exporter.kube.decoding import decode_leniently
 from kueue_exporter.kube.meta import Wire
 

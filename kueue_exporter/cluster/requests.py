@@ -1,33 +1,23 @@
 """What one Pod asks for, as Kubernetes counts it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
-from typing import TypeVar
 
 import msgspec
 
+from kueue_exporter.base.sharing import cached_if_short
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.cluster.api import PodSpec, Resources
 from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.quantity import Quantity, parse_quantity
 
-T = TypeVar("T")
-# A sweep repeats a few short requests, and its jobs share one copy of what is read from them.
-# Long ones would make the caches themselves a burden.
-LONGEST_CACHED = 1024
 # A ClusterQueue can cover no more. Leaving out the rest keeps a request a lower bound.
 _MOST_RESOURCES = 256
 COMMON_RESOURCES = {"cpu", "memory", "nvidia.com/gpu", "amd.com/gpu"}
 # A prefix, a slash and a name of 63 characters.
 _LONGEST_RESOURCE_NAME = MAX_NAME_LENGTH + 64
 _RESOURCES = msgspec.json.Decoder(Resources)
-
-
-def cached_if_short(read: Callable[[bytes], T]) -> Callable[[bytes], T]:
-    cached = lru_cache(maxsize=1024)(read)
-    return lambda raw: cached(raw) if len(raw) <= LONGEST_CACHED else read(raw)
 
 
 def pod_request(pod: PodSpec) -> Amounts:

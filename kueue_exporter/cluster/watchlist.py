@@ -43,6 +43,9 @@ class Watchlist:
         else:
             self._without_nodes.discard(job)
 
+    def has(self, job: Key) -> bool:
+        return job in self._links
+
     def forget(self, job: Key) -> None:
         if (links := self._links.pop(job, None)) is None:
             return

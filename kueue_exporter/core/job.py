@@ -12,7 +12,7 @@ JSON_KEYS = {WORKLOAD: "workloads", POD_GROUP: "pod_groups"}
 Amounts = tuple[tuple[str, int], ...]
 
 
-class Ask(NamedTuple):
+class Ask(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """What decides whether a pending job's quota is free."""
 
     minimums: tuple[Amounts, ...]
@@ -89,8 +89,8 @@ class FromPods(msgspec.Struct, frozen=True, gc=False):
     room_due: int | None = None
 
 
-class Diagnosis(msgspec.Struct, frozen=True, gc=False):
-    """What the object alone says of itself, until its Pods have been looked at."""
+class Diagnosis(msgspec.Struct, gc=False):
+    """What the object alone says of itself, until its Pods have been looked at. Final once a Job has it."""
 
     phase: Phase
     code: Code
@@ -139,7 +139,7 @@ class Diagnosis(msgspec.Struct, frozen=True, gc=False):
     from_pods: FromPods | None = None
 
 
-class GroupKey(NamedTuple):
+class GroupKey(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """What the jobs of one group share, with all that other objects add to their diagnosis."""
 
     namespace: str

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from msgspec import structs
+
 from kueue_exporter.cluster.roots import root_of
 from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core.codes import PENDING, Attention, Cause, Code, Detail, Trouble
@@ -67,11 +69,11 @@ class PodGroupView(View):
         if key.phase is not PENDING or key.attention is Attention.NONE:
             return key
         if self._queues.children(queue):
-            return key._replace(detail=Detail.QUEUE_NOT_LEAF, attention=Attention.ACTION_NEEDED)
+            return structs.replace(key, detail=Detail.QUEUE_NOT_LEAF, attention=Attention.ACTION_NEEDED)
         if key.code is Code.CLUSTER_QUEUE_MISSING and self._queues.is_ignored(queue):
-            return key._replace(detail=Detail.QUEUE_WITHOUT_PARENT)
+            return structs.replace(key, detail=Detail.QUEUE_WITHOUT_PARENT)
         if key.attention is Attention.WAITING and self._queues.pool_of(queue) in self._outages:
-            return key._replace(detail=Detail.CONTROLLER_DOWN)
+            return structs.replace(key, detail=Detail.CONTROLLER_DOWN)
         return key
 
     def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:

@@ -83,6 +83,10 @@ class WorkloadPods:
             since = self._start_of_loop(key, fault.since)
         return replace(own, pods_not_ready=True, since=since, from_pods=from_pods)
 
+    def knows(self, job: Job) -> bool:
+        key = job.namespace, job.name
+        return key in self._last or self.watchlist.has(key)
+
     def remembered(self) -> Iterable[Key]:
         return self._last
 

@@ -171,6 +171,8 @@ class Kueue(Scheduler):
         return self.pods.refine(job, config.with_config(own, self.config, self._settings.timeouts))
 
     def _refine(self, job: Job) -> None:
+        if not (job.admission or job.diagnosis.disruption or self.pods.knows(job) or job.own_diagnosis):
+            return
         job.diagnosis, job.own_diagnosis = self._refined(job), job.own_diagnosis or job.diagnosis
         job.queued_since = config.queued_since(job, self.config)
 
@@ -220,8 +222,8 @@ class Kueue(Scheduler):
             self.controller.watch(namespace, lease.name)
 
     def _workloads_changed(self, changes: Changes[Job], first_list: bool) -> None:
-        for old, new in changes:
-            if self.cluster.is_read:
+        if self.cluster.is_read:
+            for old, new in changes:
                 self.unqueued_jobs.replace(old, new)
         try:
             self.backlog.follow(changes, first_list)

@@ -62,6 +62,7 @@ class WorkloadView(View):
         self._controller = controller
         self._pods = pods
         self._orders: dict[str, list[Order]] = {}
+        self._queue_states: dict[tuple[object, ...], QueueState] = {}
         self.usage = QuotaUsage(backlog, pods.hardware.flavors.get)
         self._snapshots: dict[float, Snapshots] = {}
         self._kueue_is_down = controller.down_since() is not None
@@ -79,7 +80,7 @@ class WorkloadView(View):
     def _present_key(self, group: Group, job: Job) -> GroupKey:
         key = self._with_head(group) if group.key.strategy == STRICT_FIFO else group.key
         if self._kueue_is_down and _waits_for_kueue(key):
-            key = key._replace(detail=Detail.CONTROLLER_DOWN)
+            key = replace(key, detail=Detail.CONTROLLER_DOWN)
         return self._with_quota(key, job)
 
     def _with_quota(self, key: GroupKey, job: Job) -> GroupKey:
@@ -92,7 +93,7 @@ class WorkloadView(View):
                 detail = Detail.QUOTA_LENT if shortage.lent else Detail.QUOTA_IN_USE
             elif key.code in FOR_QUOTA and self.usage.node(key.cluster_queue):
                 detail = Detail.QUOTA_IN_USE
-        return key._replace(detail=detail, ask=None)
+        return replace(key, detail=detail, ask=None)
 
     def _shortage(self, job: Job, key: GroupKey) -> Shortage | None:
         """Its own, or else that of the head that it waits behind."""
@@ -106,7 +107,7 @@ class WorkloadView(View):
             return key
         cause = cause_of(group.jobs[0], self.queues.route(key.namespace, key.local_queue), head.cause_behind)
         detail = None if cause is not key.cause and key.code is Code.TOPOLOGY_PLACEMENT_FAILED else key.detail
-        return key._replace(cause=cause, attention=attention_with(cause, key.attention), detail=detail)
+        return replace(key, cause=cause, attention=attention_with(cause, key.attention), detail=detail)
 
     def never_starts(self, job: Job) -> bool:
         """Not until someone changes the job or its queues."""
@@ -142,7 +143,7 @@ class WorkloadView(View):
             twin = replace(
                 precedent.first, namespace=job.namespace, name=job.name, local_queue=job.local_queue
             )
-            said = self.explain(twin, precedent.key._replace(local_queue=job.local_queue), quoting)
+            said = self.explain(twin, replace(precedent.key, local_queue=job.local_queue), quoting)
             return said._replace(
                 summary=f"{said.summary} Kueue said so of an identical Workload, and skipped this one."
             )
@@ -252,6 +253,12 @@ class WorkloadView(View):
         return None if down is None or down.premature else down
 
     def queue_state(self, key: GroupKey) -> QueueState:
+        alike = key.namespace, key.local_queue, key.cluster_queue, key.cause, key.detail
+        if alike not in self._queue_states:
+            self._queue_states[alike] = self._queue_state(key)
+        return self._queue_states[alike]
+
+    def _queue_state(self, key: GroupKey) -> QueueState:
         local, cluster = (
             self.queues.local.get(key.local_queue, key.namespace),
             self.queues.cluster.get(key.cluster_queue),

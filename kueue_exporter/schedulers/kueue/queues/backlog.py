@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from sortedcontainers import SortedKeyList
 
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
@@ -52,15 +53,16 @@ class Backlog(JobIndex):
         self._queues_changed = False
         self._groups_to_check: set[GroupKey] = set()
         self._misplaced: set[Job] = set()
+        self._twins_to_check: list[Job] = []
 
     def group_key(self, job: Job) -> GroupKey:
         key = self._own_key(job)
         if key.strategy:
             key = self.twins.judge(job, key)
         if job.last_preempted and not key.detail and is_in_a_preemption_loop(job, Clock.now()):
-            key = key._replace(detail=Detail.PREEMPTION_LOOP)
+            key = replace(key, detail=Detail.PREEMPTION_LOOP)
         crowded = self._groups_by_ask >= _MOST_GROUPS_BY_ASK and key not in self.groups
-        return key._replace(ask=None) if crowded else key
+        return replace(key, ask=None) if crowded else key
 
     def _own_key(self, job: Job) -> GroupKey:
         diagnosis, route = job.diagnosis, self.queues.route(job.namespace, job.local_queue)
@@ -109,7 +111,7 @@ class Backlog(JobIndex):
             route = self.queues.route(job.namespace, job.local_queue)
             self._placed_by[key] = route if self._placed_by.get(key, route) == route else None
         if key.strategy:
-            self.twins.note(job, key)
+            self.twins.add(job, key)
         if key.strategy == STRICT_FIFO:
             if key.cluster_queue not in self.strict_queues:
                 self.strict_queues[key.cluster_queue] = SortedKeyList(key=queue_order)
@@ -120,7 +122,7 @@ class Backlog(JobIndex):
 
     def remove(self, job: Job) -> Group:
         if job.key and job.key.strategy:
-            self.twins.note(job, job.key)
+            self.twins.remove(job, job.key)
         if job.key and job.key.strategy == STRICT_FIFO:
             self.strict_queues[job.key.cluster_queue].remove(job)
             if not self.strict_queues[job.key.cluster_queue]:
@@ -156,17 +158,23 @@ class Backlog(JobIndex):
     def catch_up(self) -> Steps:
         """Place again the Workloads whose route has changed. Events may arrive between the steps."""
         done = 0
-        while self._queues_changed or self._groups_to_check or self._misplaced or self.twins.unsettled:
+        while True:
             if self._queues_changed:
                 self.twins.unsettle_all()
                 self._queues_changed, self._groups_to_check = False, set(self.groups)
             elif self._groups_to_check:
                 self._check(self._groups_to_check.pop())
-            elif not self._misplaced:
-                self._misplaced.update(self.twins.settle_a_queue(self.groups.values()))
+            elif self._misplaced:
+                self.place_again(self._misplaced.pop())
+            elif self._twins_to_check:
+                job = self._twins_to_check.pop()
+                if job.key and job.key != self.group_key(job):
+                    self.place_again(job)
+            elif self.twins.unsettled:
+                self._twins_to_check = self.twins.settle_a_queue(self.groups.values())
                 yield
             else:
-                self.place_again(self._misplaced.pop())
+                return
             if (done := done + 1) % OBJECTS_PER_STEP == 0:
                 yield
 

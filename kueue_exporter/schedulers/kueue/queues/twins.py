@@ -1,10 +1,11 @@
 """Identical pending Workloads. Kueue evaluates the first, and skips the rest."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import compress
-from operator import attrgetter
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kueue_exporter.core.codes import Attention, Cause, Code, Detail
 from kueue_exporter.core.index import Group
@@ -16,7 +17,8 @@ from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
 _COULD_FIT = frozenset({Code.INSUFFICIENT_QUOTA, Code.WAITING_FOR_PREEMPTION})
 _EVALUATED = NO_FLAVOR_FITS | _COULD_FIT
 _OPEN_CAUSES = (None, Cause.QUEUE_RECOVERED)
-_SHAPE = attrgetter("shape")
+# Sorts the most telling first. The last number tells two versions of one Workload apart.
+_Evaluated = tuple[bool, int, bool, str, int, Job]
 
 
 class Placing(NamedTuple):
@@ -42,7 +44,7 @@ class Precedent(NamedTuple):
 
 
 class Twins:
-    """Kept only for shapes that fit no flavor, so an ordinary backlog costs nothing.
+    """Only a shape that fits no flavor has a precedent.
 
     `own_key` judges a Workload without its twins.
     """
@@ -54,6 +56,8 @@ class Twins:
         self.place: Callable[[Job, str], Placing | None] = lambda _job, _cluster_queue: None
         # By ClusterQueue and shape.
         self._precedents: dict[tuple[str, int], Precedent] = {}
+        # By ClusterQueue, shape and code, in order.
+        self._evaluated: dict[tuple[str, int, Code], list[_Evaluated]] = {}
         self.unsettled: defaultdict[str, set[int]] = defaultdict(set)
 
     def judge(self, job: Job, key: GroupKey) -> GroupKey:
@@ -62,12 +66,12 @@ class Twins:
             return key
         follows = self.followed_by(job, key)
         if precedent.placing and self.placing(job, key):
-            return key._replace(attention=precedent.placing.attention, detail=precedent.placing.detail)
+            return replace(key, attention=precedent.placing.attention, detail=precedent.placing.detail)
         if follows:
-            return key._replace(attention=precedent.key.attention)
+            return replace(key, attention=precedent.key.attention)
         contradicted = precedent.key.code in _COULD_FIT and (job.diagnosis.since or 0) < precedent.edited
         if contradicted and key.code in NO_FLAVOR_FITS:
-            return key._replace(attention=Attention.WAITING, unevaluated=True)
+            return replace(key, attention=Attention.WAITING, unevaluated=True)
         return key
 
     def followed_by(self, job: Job, key: GroupKey) -> Precedent | None:
@@ -86,11 +90,23 @@ class Twins:
         refused = said.code is Code.TOPOLOGY_PLACEMENT_FAILED and not (said.unevaluated or said.cause)
         return precedent.placing if precedent and refused else None
 
-    def note(self, job: Job, key: GroupKey) -> None:
-        """A Workload with a queue position has come or gone."""
-        known = not key.unevaluated and (key.cluster_queue, job.shape) in self._precedents
-        if job.shape and (known or key.code in NO_FLAVOR_FITS):
-            self.unsettled[key.cluster_queue].add(job.shape)
+    def add(self, job: Job, key: GroupKey) -> None:
+        """Of a Workload with a queue position. `judge` may have called it unevaluated."""
+        if job.shape and key.code in _EVALUATED and not (key.unevaluated and self._own_key(job).unevaluated):
+            alike = self._evaluated.setdefault((key.cluster_queue, job.shape, key.code), [])
+            insort(alike, entry := _entry(job))
+            if alike[0] is entry:
+                self.unsettled[key.cluster_queue].add(job.shape)
+
+    def remove(self, job: Job, key: GroupKey) -> None:
+        if alike := self._evaluated.get(where := (key.cluster_queue, job.shape, key.code)):
+            index = bisect_left(alike, _entry(job)[:-1])
+            if index < len(alike) and alike[index][-1] is job:
+                del alike[index]
+                if index == 0:
+                    self.unsettled[key.cluster_queue].add(job.shape)
+                if not alike:
+                    del self._evaluated[where]
 
     def unsettle_all(self) -> None:
         for cluster_queue, shape in self._precedents:
@@ -99,29 +115,27 @@ class Twins:
     def settle_a_queue(self, groups: Iterable[Group]) -> list[Job]:
         """Returns the Workloads whose group may have changed."""
         name, shapes = self.unsettled.popitem()
-        members: dict[int, list[Job]] = {shape: [] for shape in shapes}
-        for group in groups:
-            if group.key.cluster_queue == name and group.key.strategy:
-                for job in compress(group.jobs, map(shapes.__contains__, map(_SHAPE, group.jobs))):
-                    members[job.shape].append(job)
-        moved = []
-        for shape, jobs in members.items():
-            before, after = self._precedents.pop((name, shape), None), self._find_precedent(name, jobs)
+        changed = set()
+        for shape in shapes:
+            before, after = self._precedents.pop((name, shape), None), self._find_precedent(name, shape)
             if after:
                 self._precedents[name, shape] = after
             if (before and before.verdict()) != (after and after.verdict()):
-                moved += jobs
-        return moved
+                changed.add(shape)
+        if not changed:
+            return []
+        queued = (group.jobs for group in groups if group.key.cluster_queue == name and group.key.strategy)
+        return [job for jobs in queued for job in jobs if job.shape in changed]
 
-    def _find_precedent(self, name: str, jobs: list[Job]) -> Precedent | None:
-        keyed = ((job, self._own_key(job)) for job in jobs if job.diagnosis.code in _EVALUATED)
-        evaluated = [(job, key) for job, key in keyed if not key.unevaluated]
-        if all(key.code in _COULD_FIT for _, key in evaluated):
+    def _find_precedent(self, name: str, shape: int) -> Precedent | None:
+        first = {code: alike[0] for code in _EVALUATED if (alike := self._evaluated.get((name, shape, code)))}
+        if first.keys() <= _COULD_FIT:
             return None
-        evaluated.sort(key=lambda each: _most_telling_first(*each))
-        unplaced = next((job for job, key in evaluated if key.code is Code.TOPOLOGY_PLACEMENT_FAILED), None)
-        return Precedent(*evaluated[0], self.place(unplaced, name) if unplaced else None, self._edited(name))
+        job, unplaced = min(first.values())[-1], first.get(Code.TOPOLOGY_PLACEMENT_FAILED)
+        placing = self.place(unplaced[-1], name) if unplaced else None
+        return Precedent(job, self._own_key(job), placing, self._edited(name))
 
 
-def _most_telling_first(job: Job, key: GroupKey) -> tuple[bool, int, bool, str]:
-    return job.diagnosis.bypassed, job.queued_since, key.code not in _COULD_FIT, job.name
+def _entry(job: Job) -> _Evaluated:
+    diagnosis = job.diagnosis
+    return diagnosis.bypassed, job.queued_since, diagnosis.code not in _COULD_FIT, job.name, id(job), job

@@ -39,11 +39,9 @@ def _usage(by_pod_set: tuple[tuple[tuple[tuple[str, str], ...], Amounts], ...]) 
     return tuple(item for item in usage.items() if item[1])
 
 
-def time_limit(workload: Workload) -> int | None:
+def time_limit(workload: Workload, limit: int) -> int:
     """Kueue counts earlier admissions against maximumExecutionTimeSeconds."""
-    limit, status = workload.spec.maximum_execution_time_seconds, workload.status
-    if limit is None:
-        return None
+    status = workload.status
     used = status.accumulated_past_execution_time_seconds or status.accumulated_past_exexcution_time_seconds
     return max(limit - (used or 0), 1)
 

@@ -47,7 +47,39 @@ _DEACTIVATED = Fact(Code.DEACTIVATED, "spec", "active")
 
 
 def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTimeouts) -> Diagnosis:
-    metadata, spec, true = workload.metadata, workload.spec, conditions.true
+    metadata, status, true = workload.metadata, workload.status, conditions.true
+    diagnosis = _decide(workload, conditions)
+    diagnosis.since = diagnosis.evidence.since
+    diagnosis.variant = _is_variant(workload)
+    diagnosis.concurrent_parent = metadata.labels.concurrent_parent in ("true", True)
+    diagnosis.deleting = metadata.deletion_timestamp != ""
+    diagnosis.grows = metadata.annotations.replaces != ""
+    diagnosis.was_admitted = history.was_admitted(workload, conditions)
+    diagnosis.requeue_count = status.requeue_state.count
+    diagnosis.workers, diagnosis.worker = status.nominated_cluster_names, status.cluster_name
+    # spec.active is the present truth, however old the condition that tells who set it.
+    diagnosis.stale = diagnosis.evidence.stale and (diagnosis.inactive is None or workload.spec.active)
+    if diagnosis.phase is FINISHED:
+        diagnosis.outcome = _OUTCOMES.get(diagnosis.evidence.reason or "")
+    else:
+        _add_retries(diagnosis, workload, conditions)
+        if diagnosis.phase is PENDING:
+            _add_waiting(diagnosis, workload, conditions)
+        else:
+            _add_holding(diagnosis, workload, conditions, timeouts)
+    if diagnosis.deleting:
+        diagnosis.since = parse_time(metadata.deletion_timestamp)
+    diagnosis.since = diagnosis.since or parse_time(metadata.creation_timestamp)
+    if (diagnosis.concurrent_parent and diagnosis.code is Code.NO_DECISION) or (
+        "Evicted" in true and diagnosis.code is Code.DEACTIVATED and not _this_deactivation(conditions)
+    ):
+        diagnosis.attention = Attention.UNKNOWN
+    return diagnosis
+
+
+def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
+    """Its phase and code, with the facts behind them."""
+    true = conditions.true
     disruption = _disruption(conditions) if "Evicted" in true or "Preempted" in true else None
     inactive = blocker = resource = None
     if "Finished" in true:
@@ -64,69 +96,51 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
             blocker = _reserved_blocker(conditions) if phase is QUOTA_RESERVED else None
             standing_eviction = disruption if "Evicted" in true else None
             evidence = standing_eviction or blocker or _holding(phase, conditions)
+    diagnosis = Diagnosis(phase, evidence.code, ATTENTION_OF_CODE[evidence.code], evidence, None)
+    diagnosis.inactive, diagnosis.blocker = inactive, blocker
+    diagnosis.disruption, diagnosis.resource = disruption, resource
+    return diagnosis
 
-    code, unfinished = evidence.code, phase is not FINISHED
-    deleting, variant = metadata.deletion_timestamp != "", _is_variant(workload)
-    concurrent_parent = metadata.labels.concurrent_parent in ("true", True)
-    reserved = unfinished and phase is not PENDING
-    evicting = reserved and "Evicted" in true
-    pods = conditions.false("PodsReady") if phase is ADMITTED and code is Code.ADMITTED else None
-    since = evidence.since
-    deadline: float | None = history.retry_time(workload) if unfinished else None
-    if deleting:
-        since = parse_time(metadata.deletion_timestamp)
-    elif evicting:
-        since = changed_at(true["Evicted"])
-    elif pods:
-        since, deadline = _wait_for_pods(pods, since or 0, _own_timeouts(workload, timeouts))
-    ambiguous = (concurrent_parent and code is Code.NO_DECISION) or (
-        "Evicted" in true and code is Code.DEACTIVATED and not _this_deactivation(conditions)
-    )
-    counted = unfinished and not (inactive or variant)
-    evictions = history.evictions(workload, conditions) if unfinished else ()
-    attention = Attention.UNKNOWN if ambiguous else ATTENTION_OF_CODE[code]
-    if blocker and has_invalid_claim(evidence):
-        attention = Attention.ACTION_NEEDED
-    return Diagnosis(
-        phase=phase,
-        code=code,
-        attention=attention,
-        evidence=evidence,
-        since=since or parse_time(metadata.creation_timestamp),
-        deadline=deadline,
-        inactive=inactive,
-        blocker=blocker,
-        disruption=disruption,
-        # spec.active is the present truth, however old the condition that tells who set it.
-        stale=evidence.stale and (inactive is None or spec.active),
-        resource=resource,
-        outcome=None if unfinished else _OUTCOMES.get(evidence.reason or ""),
-        awaiting_admission=counted and phase is not ADMITTED and not deleting and spec.queue_name != "",
+
+def _add_retries(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> None:
+    status = workload.status
+    if status.requeue_state.count or status.scheduling_stats.evictions:
+        diagnosis.evictions = history.evictions(workload, conditions)
+    if status.requeue_state.requeue_at or conditions.checks:
+        diagnosis.deadline = history.retry_time(workload)
+        diagnosis.checks = () if diagnosis.variant else history.checks(workload, conditions)
+    if not (diagnosis.inactive or diagnosis.variant or diagnosis.deleting):
+        diagnosis.awaiting_admission = diagnosis.phase is not ADMITTED and workload.spec.queue_name != ""
+        if evicted := conditions.all.get("Evicted"):
+            diagnosis.timed_out_since = history.timed_out_since(evicted, conditions, diagnosis.evictions)
+
+
+def _add_waiting(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> None:
+    if blocker := diagnosis.blocker:
+        diagnosis.bypassed = (blocker.message or "").startswith(BYPASSED)
+        if has_invalid_claim(diagnosis.evidence):
+            diagnosis.attention = Attention.ACTION_NEEDED
+    if diagnosis.inactive or diagnosis.variant:
+        return
+    if conditions.false("Requeued") or "WaitingForReplacementPods" in conditions.true:
+        diagnosis.dead_end = dead_end(workload, conditions)
+    else:
+        gated = diagnosis.code is Code.ADMISSION_GATED or workload.metadata.annotations.gated_by
         # A parent's variants wait in its place. One that is being deleted stays until it is gone.
-        in_queue=counted
-        and phase is PENDING
-        and not concurrent_parent
-        and _is_queued(workload, conditions, code),
-        concurrent_parent=concurrent_parent,
-        variant=variant,
-        deleting=deleting,
-        evicting=evicting,
-        pods_not_ready=pods is not None,
-        recovering=pods is not None and pods.reason == "WaitForRecovery",
-        timed_out_since=history.timed_out_since(conditions, evictions) if counted and not deleting else None,
-        was_admitted=history.was_admitted(workload, conditions),
-        requeue_count=workload.status.requeue_state.count,
-        evictions=evictions,
-        checks=history.checks(workload, conditions)
-        if conditions.checks and unfinished and not variant
-        else (),
-        dead_end=dead_end(workload, conditions) if counted and phase is PENDING else None,
-        released=reserved and not spec.active,
-        grows=metadata.annotations.replaces != "",
-        bypassed=blocker is not None and (blocker.message or "").startswith(BYPASSED),
-        workers=workload.status.nominated_cluster_names,
-        worker=workload.status.cluster_name,
-    )
+        diagnosis.in_queue = not (gated or diagnosis.concurrent_parent)
+
+
+def _add_holding(
+    diagnosis: Diagnosis, workload: Workload, conditions: Conditions, timeouts: PodsReadyTimeouts
+) -> None:
+    diagnosis.released = not workload.spec.active
+    if evicted := conditions.true.get("Evicted"):
+        diagnosis.evicting, diagnosis.since = True, changed_at(evicted)
+    elif diagnosis.code is Code.ADMITTED and (pods := conditions.false("PodsReady")):
+        diagnosis.pods_not_ready, diagnosis.recovering = True, pods.reason == "WaitForRecovery"
+        if not diagnosis.deleting:
+            own = _own_timeouts(workload, timeouts)
+            diagnosis.since, diagnosis.deadline = _wait_for_pods(pods, diagnosis.since or 0, own)
 
 
 def _is_variant(workload: Workload) -> bool:
@@ -134,15 +148,6 @@ def _is_variant(workload: Workload) -> bool:
         if owner.kind == "Workload" and owner.api_version.startswith(f"{GROUP}/"):
             return True
     return False
-
-
-def _is_queued(workload: Workload, conditions: Conditions, code: Code) -> bool:
-    return not (
-        code is Code.ADMISSION_GATED
-        or workload.metadata.annotations.gated_by
-        or conditions.false("Requeued")
-        or "WaitingForReplacementPods" in conditions.true
-    )
 
 
 def _own_timeouts(workload: Workload, configured: PodsReadyTimeouts) -> PodsReadyTimeouts:

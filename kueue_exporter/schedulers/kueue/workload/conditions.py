@@ -23,10 +23,12 @@ class Conditions:
 
     def __init__(self, workload: Workload) -> None:
         status = workload.status
-        self.all = {condition.type: condition for condition in status.conditions}
-        self.true = {
-            condition.type: condition for condition in status.conditions if condition.status == "True"
-        }
+        self.all: dict[str, Condition] = {}
+        self.true: dict[str, Condition] = {}
+        for condition in status.conditions:
+            self.all[condition.type] = condition
+            if condition.status == "True":
+                self.true[condition.type] = condition
         self.checks = sorted(status.admission_checks, key=_OLDEST_FIRST) if status.admission_checks else ()
         self._generation = workload.metadata.generation
 

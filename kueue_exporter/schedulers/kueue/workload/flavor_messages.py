@@ -1,17 +1,19 @@
 """Kueue's account of why no flavor fits: `couldn't assign flavors to pod set X: clause, clause; …`."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
+from kueue_exporter.base.sharing import cached_if_short
 from kueue_exporter.core.codes import Code
 
 PREFIX = "couldn't assign flavors to pod set "
 _TRUNCATED = " ..."
 
 
-class _Says(Enum):
+class _Says(IntEnum):
     UNCOVERED = auto()
     SHORT = auto()
     TOO_SMALL = auto()
@@ -109,6 +111,7 @@ def read_flavor_message(message: str) -> Reading:
     return min(readings, key=lambda reading: _WORST_FIRST.index(reading.code))
 
 
+@cached_if_short
 def maximums(message: str) -> list[tuple[str, str, str]]:
     """The flavor, resource and capacity of each clause that says that a flavor is too small."""
     texts = (pod_set.partition(": ")[2] for pod_set in message.split(f"; {PREFIX}"))
@@ -121,7 +124,7 @@ def maximums(message: str) -> list[tuple[str, str, str]]:
 
 
 def _read_pod_set(text: str) -> Reading:
-    clauses: dict[_Says, list[_Clause]] = {says: [] for says in _Says}
+    clauses: defaultdict[_Says, list[_Clause]] = defaultdict(list)
     for clause in _clauses(text):
         clauses[clause.says].append(clause)
     if clauses[_Says.UNCOVERED]:

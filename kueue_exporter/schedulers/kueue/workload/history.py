@@ -5,6 +5,7 @@ from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.core.job import Check, Diagnosis
 from kueue_exporter.core.troubles import PREEMPTIONS_IN_A_LOOP
+from kueue_exporter.kube.meta import Condition
 from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
 
@@ -20,11 +21,10 @@ def was_admitted(workload: Workload, conditions: Conditions) -> bool:
     )
 
 
-def queued_since(workload: Workload, conditions: Conditions) -> int:
-    """Some evictions send it to the back of the queue."""
+def sent_to_the_back(conditions: Conditions) -> int | None:
+    """Some evictions give it a new place in the queue."""
     evicted = conditions.true.get("Evicted")
-    requeued = changed_at(evicted) if evicted and evicted.reason in (_TIMEOUT, "AdmissionCheck") else None
-    return requeued or parse_time(workload.metadata.creation_timestamp) or 0
+    return changed_at(evicted) if evicted and evicted.reason in (_TIMEOUT, "AdmissionCheck") else None
 
 
 def requeued(conditions: Conditions) -> int | None:
@@ -50,10 +50,9 @@ def evictions(workload: Workload, conditions: Conditions) -> tuple[tuple[str, in
     return (("AdmissionCheck" if by_check else _TIMEOUT, status.requeue_state.count),)
 
 
-def timed_out_since(conditions: Conditions, evictions: tuple[tuple[str, int], ...]) -> int | None:
-    evicted = conditions.all.get("Evicted")
-    if evicted is None:
-        return None
+def timed_out_since(
+    evicted: Condition, conditions: Conditions, evictions: tuple[tuple[str, int], ...]
+) -> int | None:
     if evicted.status == "True":
         timed_out = evicted.reason == _TIMEOUT
     else:

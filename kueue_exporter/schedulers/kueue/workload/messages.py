@@ -1,8 +1,8 @@
 """What the reason and the message of an unmet QuotaReserved condition mean."""
 
 import re
-from functools import lru_cache
 
+from kueue_exporter.base.sharing import cached_if_short
 from kueue_exporter.base.text import plain_punctuation
 from kueue_exporter.core.codes import Code
 from kueue_exporter.schedulers.kueue.workload.flavor_messages import (
@@ -70,18 +70,16 @@ _MESSAGES = (
 )
 # Kueue refuses a Workload with a bare field error only where it works out its DRA devices.
 _FIELD_ERROR = re.compile(r"\[?(?:spec\.podSets|devices\.requests)\[\d++\]\S*: ")
-_PATTERNS = [(Reading(code), re.compile(wording)) for code, wording in _MESSAGES]
+_WORDINGS = re.compile("|".join(f"({wording})" for _, wording in _MESSAGES))
 # Kueue appends these to whatever it had to say.
 _PREEMPTING = re.compile(
     r"\. (?:Pending the (?:preemption|migration) of \d++ workload\(s\)|Preempting \d++ workload\(s\) failed)"
 )
-# A backlog repeats a few short messages. Long ones would make the cache itself a burden.
-_LONGEST_CACHED = 2048
 
 
 def read_condition(reason: str, message: str) -> Reading:
     message = plain_punctuation(message)
-    reading = _read_short_message(message) if len(message) <= _LONGEST_CACHED else _read_message(message)
+    reading = _read_message(message)
     if (
         reason in ("Inadmissible", "Misconfigured")
         and reading is UNRECOGNIZED
@@ -92,13 +90,10 @@ def read_condition(reason: str, message: str) -> Reading:
     return reading if codes is None or reading.code in codes else Reading(codes[0])
 
 
+@cached_if_short
 def _read_message(message: str) -> Reading:
-    for reading, pattern in _PATTERNS:
-        if pattern.match(message):
-            return reading
+    if found := _WORDINGS.match(message):
+        return Reading(_MESSAGES[(found.lastindex or 0) - 1][0])
     if _PREEMPTING.search(message):
         return Reading(Code.WAITING_FOR_PREEMPTION)
     return read_flavor_message(message)
-
-
-_read_short_message = lru_cache(maxsize=2048)(_read_message)

@@ -6,7 +6,7 @@ from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.core.codes import ADMITTED, FINISHED, PENDING, Code
-from kueue_exporter.core.job import WORKLOAD, Amounts, Job
+from kueue_exporter.core.job import WORKLOAD, Job
 from kueue_exporter.core.settings import PodsReadyTimeouts
 from kueue_exporter.kube.meta import main_owner
 from kueue_exporter.schedulers.kueue.api import Workload, WorkloadStatus
@@ -21,23 +21,8 @@ _NOT_WRITTEN = WorkloadStatus().resource_requests
 def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
     metadata, conditions = workload.metadata, Conditions(workload)
     diagnosis = classify(workload, conditions, timeouts)
-    requests: Amounts = ()
-    minimums: tuple[Amounts, ...] = ()
-    pods = None
-    if diagnosis.phase is PENDING:
-        pods = shape.pod_specs(workload)
-        outdated = diagnosis.blocker is not None and diagnosis.blocker.stale
-        # From v0.20 Kueue stamps its old message with each new generation.
-        if not outdated and metadata.generation > 1 and resources.has_shrunk(workload):
-            outdated = True
-            diagnosis = replace(diagnosis, stale=diagnosis.stale or diagnosis.evidence is diagnosis.blocker)
-        requests, minimums = resources.requested(workload, outdated)
-        if outdated or workload.status.resource_requests == _NOT_WRITTEN:
-            minimums = shape.proven(minimums, pods)
-    elif diagnosis.phase is not FINISHED and not diagnosis.released:
-        requests = resources.held(workload) or resources.requested(workload)[0]
     owners, owner = metadata.owner_references, main_owner(metadata.owner_references)
-    return Job(
+    job = Job(
         kind=WORKLOAD,
         namespace=shared(metadata.namespace),
         name=metadata.name,
@@ -45,21 +30,47 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
         diagnosis=diagnosis,
         created=parse_time(metadata.creation_timestamp),
         local_queue=shared(workload.spec.queue_name[:MAX_NAME_LENGTH]),
-        cluster_queue=shared(workload.status.admission.cluster_queue[:MAX_NAME_LENGTH]),
         owner_kind=shared(owner.kind[:MAX_NAME_LENGTH]),
         owner_name=owner.name[:MAX_NAME_LENGTH],
-        owners=tuple((each.kind, each.name) for each in owners) if len(owners) > 1 else (),
-        priority=workload.spec.priority,
-        queued_since=history.queued_since(workload, conditions),
-        requeued=history.requeued(conditions) if diagnosis.phase is ADMITTED else None,
-        requests=requests,
-        minimums=minimums,
-        placements=shape.placements(workload, pods) if pods else (),
-        reservation=admission.reservation(workload, conditions) if diagnosis.phase is not PENDING else None,
-        time_limit=admission.time_limit(workload),
-        preemptor_uid=admission.preemptor_uid(conditions),
-        shape=shape.shape_of(workload, pods) if pods else 0,
-        constraints=shape.constraints(workload, pods) if pods and diagnosis.code is _UNPLACED else (),
-        last_preempted=history.last_preempted(diagnosis, conditions) if diagnosis.evictions else 0,
-        admission=admission.of_pods(workload, conditions) if diagnosis.phase is ADMITTED else None,
     )
+    job.priority, job.queued_since = workload.spec.priority, job.created or 0
+    if len(owners) > 1:
+        job.owners = tuple((each.kind, each.name) for each in owners)
+    if cluster_queue := workload.status.admission.cluster_queue:
+        job.cluster_queue = shared(cluster_queue[:MAX_NAME_LENGTH])
+    if workload.spec.maximum_execution_time_seconds is not None:
+        job.time_limit = admission.time_limit(workload, workload.spec.maximum_execution_time_seconds)
+    if "Evicted" in conditions.all or "Preempted" in conditions.all:
+        job.queued_since = history.sent_to_the_back(conditions) or job.queued_since
+        job.preemptor_uid = admission.preemptor_uid(conditions)
+        job.last_preempted = history.last_preempted(diagnosis, conditions)
+    if diagnosis.phase is PENDING:
+        _read_what_it_asks_for(job, workload)
+    else:
+        _read_what_it_holds(job, workload, conditions)
+    return job
+
+
+def _read_what_it_asks_for(job: Job, workload: Workload) -> None:
+    diagnosis = job.diagnosis
+    outdated = diagnosis.blocker is not None and diagnosis.blocker.stale
+    # From v0.20 Kueue stamps its old message with each new generation.
+    if not outdated and workload.metadata.generation > 1 and resources.has_shrunk(workload):
+        outdated = True
+        job.diagnosis = replace(diagnosis, stale=diagnosis.stale or diagnosis.evidence is diagnosis.blocker)
+    job.requests, job.minimums = resources.requested(workload, outdated)
+    if pods := shape.pod_specs(workload):
+        if outdated or workload.status.resource_requests == _NOT_WRITTEN:
+            job.minimums = shape.proven(job.minimums, pods)
+        job.placements, job.shape = shape.placements(workload, pods), shape.shape_of(workload, pods)
+        if diagnosis.code is _UNPLACED:
+            job.constraints = shape.constraints(workload, pods)
+
+
+def _read_what_it_holds(job: Job, workload: Workload, conditions: Conditions) -> None:
+    phase = job.diagnosis.phase
+    job.reservation = admission.reservation(workload, conditions)
+    if phase is not FINISHED and not job.diagnosis.released:
+        job.requests = resources.held(workload) or resources.requested(workload)[0]
+    if phase is ADMITTED:
+        job.requeued, job.admission = history.requeued(conditions), admission.of_pods(workload, conditions)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from kueue_exporter.base.sharing import LONGEST_CACHED, cached_if_short
 from kueue_exporter.cluster.api import PodTemplate
-from kueue_exporter.cluster.requests import LONGEST_CACHED, add, cached_if_short, parse_amounts, pod_request
+from kueue_exporter.cluster.requests import add, parse_amounts, pod_request
 from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
