@@ -95,7 +95,7 @@ server_flags: Callable[[Any], Any] = together(
         "--log.level",
         type=click.Choice(["debug", "info", "warn", "warning", "error"], case_sensitive=False),
         default="info",
-        help="The least that is logged.",
+        help="The lowest level that is logged.",
     ),
     flag(
         "--log.format",
@@ -105,7 +105,7 @@ server_flags: Callable[[Any], Any] = together(
     ),
 )
 output_flag: Callable[[Any], Any] = flag(
-    "--output", "-o", type=click.Choice(["table", "json"]), default="table", help="The form of the answer."
+    "--output", "-o", type=click.Choice(["table", "json"]), default="table", help="The output format."
 )
 
 

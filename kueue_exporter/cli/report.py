@@ -47,7 +47,7 @@ class _Header(click.types.StringParamType):
     "-o",
     type=click.Choice(["table", "json", "csv", "html"]),
     default="table",
-    help="The form of the answer.",
+    help="The output format.",
 )
 @flag("--prometheus.token-file", variable="token_file", metavar="FILE", help="Holds a bearer token.")
 @flag("--prometheus.username", variable="username", metavar="NAME", help="For basic auth.")

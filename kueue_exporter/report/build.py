@@ -70,7 +70,7 @@ def _why_nothing(prometheus: Prometheus, now: Recorded, queries: Queries) -> str
         return f"no job{narrowed} held or waited for an accelerator {when}"
     return (
         f"{prometheus.name} has no series {PREFIX}resource_seconds_total{narrowed} {when}; "
-        "check that it scrapes the exporter"
+        "check that it scrapes the exporter, or try a shorter --since if it has only just begun to"
     )
 
 

@@ -19,8 +19,8 @@ UP = Metric(
 LAST_CONTACT = Metric(
     "source_last_contact_timestamp_seconds", _RESOURCE, "The last proof that the cache was current."
 )
-EVENTS = Metric("source_events_total", _RESOURCE, "Watch events taken in.", "counter")
-LISTS = Metric("source_lists_total", _RESOURCE, "Whole lists taken in.", "counter")
+EVENTS = Metric("source_events_total", _RESOURCE, "Watch events received.", "counter")
+LISTS = Metric("source_lists_total", _RESOURCE, "Complete lists received.", "counter")
 SKIPPED = Metric("source_objects_skipped_total", _RESOURCE, "Objects that could not be read.", "counter")
 ERRORS = Metric("source_errors_total", ("resource", "reason"), "Failed requests and watches.", "counter")
 METRICS = (INSTALLED, UP, LAST_CONTACT, EVENTS, LISTS, SKIPPED, ERRORS)

@@ -45,8 +45,8 @@ FOLDED = Metric(
 QUEUE_PROBLEMS = Metric(
     "kai_queue_problems",
     ("queue", "problem"),
-    "1 for a Queue whose line of parents ends at one that does not exist (parent_missing) "
-    "or runs in a circle (parent_cycle). Absent for a sound Queue.",
+    "1 for a Queue whose parents lead to one that does not exist (parent_missing) "
+    "or form a cycle (parent_cycle). Absent for a healthy Queue.",
     combine=max,
 )
 CONDITION = Metric(

@@ -29,7 +29,7 @@ BY_DETAIL = Metric(
 OLDEST = Metric(
     "workloads_oldest_since_timestamp_seconds",
     _GROUP,
-    "The earliest since, where attention is not none.",
+    "When the oldest entered its state, where attention is not none.",
     combine=min,
 )
 DEADLINE = Metric(
@@ -56,7 +56,7 @@ STALE = Metric("workloads_stale", _QUEUE, "Workloads whose deciding evidence is 
 NAMED = Metric(
     "workload_since_timestamp_seconds",
     (*_GROUP, "workload", "owner_kind", "owner_name"),
-    "The since of the three oldest Workloads in each group whose attention is not none.",
+    "When each of a group's three oldest entered its state, where attention is not none.",
     combine=None,
 )
 VARIANTS = Metric(
