@@ -1,15 +1,10 @@
 """What Pods, Nodes and Jobs add to the cost of the Workloads."""
 
 import statistics
-import time
 from pathlib import Path
 
-import psutil
-
 from benchmarks.scenarios import PEAK, SCRAPE, Figures
-from benchmarks.subjects import PATIENCE, Exporter, Feed
-from tests.support.programs import eventually
-from tests.support.scrape import Scrape
+from benchmarks.subjects import Exporter, Feed
 
 POD_EVENT = "CPU for a Pod's event, µs"
 HEARTBEAT = "CPU for a Node's heartbeat, µs"
@@ -54,24 +49,8 @@ def ceilings(figures: Figures) -> Figures:
 
 
 def _cpu_at_rest(subject: Exporter, metric: str, by_resource: dict[str, int]) -> float:
-    """Its CPU time when it has come to rest with these values in its scrape.
-
-    It is scraped only at rest, and that cost is left out. So the work that events leave for later counts.
-    """
-
-    def at_rest() -> float:
-        before = subject.cpu_seconds()
-        time.sleep(1)
-        after = subject.cpu_seconds()
-        assert after - before < 0.025, "the exporter does not come to rest"
-        # On a busy machine little CPU time may only mean that it waits for a core.
-        assert psutil.Process(subject.process.pid).status() == psutil.STATUS_SLEEPING
-        # Parsing all of it would take longer than the storm.
-        lines = [line for line in subject.get("/metrics").text.splitlines(keepends=True) if metric in line]
-        assert by_resource.items() <= Scrape("".join(lines)).by(metric, "resource").items()
-        return after
-
-    return float(eventually(at_rest, PATIENCE))
+    """Its CPU time when it has come to rest with these values in its scrape."""
+    return subject.cpu_at_rest(lambda: by_resource.items() <= subject.sums(metric, "resource").items())
 
 
 def _check(subject: Exporter, workloads: int) -> None:

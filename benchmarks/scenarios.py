@@ -61,8 +61,7 @@ def side_by_side(folder: Path, count: int, with_informer: bool) -> tuple[Figures
 
 def _cost_of_each(subject: Exporter | Informer, feed: Feed, events: int, **order: object) -> float:
     before = subject.cpu_seconds()
-    subject.take(feed, events=events, **order)
-    return (subject.cpu_seconds() - before) / events * 1e6
+    return (subject.cpu_after(feed, events=events, **order) - before) / events * 1e6
 
 
 def _under_load(subject: Exporter, feed: Feed, count: int) -> Figures:

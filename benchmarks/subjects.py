@@ -6,7 +6,7 @@ import resource
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from tests.support.programs import Process, eventually, free_port
 from tests.support.scrape import PREFIX, Scrape
 
 PATIENCE = 1800
+_REST_SECONDS = 0.5
 
 
 class Feed(Process):
@@ -63,6 +64,10 @@ class Informer(Measured):
         feed.order(events=events, **order)
         self.wait_for_changes(events)
 
+    def cpu_after(self, feed: Feed, events: int, **order: object) -> float:
+        self.take(feed, events, **order)
+        return self.cpu_seconds()
+
     def wait_for_changes(self, more: int) -> None:
         self._changes += more
         self.wait_until(lambda: f"\n{self._changes}\n" in self.log[-200:], PATIENCE)
@@ -89,12 +94,33 @@ class Exporter(Measured, Daemon):
         return True
 
     def take(self, feed: Feed, **order: object) -> None:
-        """Waits for the last Workload's row, since a scrape would add its cost to what is being measured."""
-        metadata = feed.order(**order)["metadata"]
-        path = f"/api/v1/workloads/{metadata['namespace']}/{metadata['name']}"
-        eventually(
-            lambda: self.get(path).json().get("since") == metadata["creationTimestamp"], PATIENCE, 0.25
-        )
+        last = feed.order(**order)
+        eventually(lambda: self._shows(last), PATIENCE, 0.25)
+
+    def cpu_after(self, feed: Feed, **order: object) -> float:
+        """With the work that the events leave for later, and without that of showing that they have come."""
+        last = feed.order(**order)
+        return self.cpu_at_rest(lambda: self._shows(last))
+
+    def cpu_at_rest(self, has_finished: Callable[[], bool]) -> float:
+        """`has_finished` is asked only at rest."""
+
+        def at_rest() -> float:
+            before = self.cpu_seconds()
+            time.sleep(_REST_SECONDS)
+            after = self.cpu_seconds()
+            assert after - before < 0.025, "the exporter does not come to rest"
+            # On a busy machine little CPU time may only mean that it waits for a core.
+            assert psutil.Process(self.process.pid).status() == psutil.STATUS_SLEEPING
+            assert has_finished()
+            return after
+
+        return float(eventually(at_rest, PATIENCE))
+
+    def _shows(self, workload: Any) -> bool:
+        metadata = workload["metadata"]
+        row = self.get(f"/api/v1/workloads/{metadata['namespace']}/{metadata['name']}").json()
+        return bool(row.get("since") == metadata["creationTimestamp"])
 
     def sums(self, metric: str, label: str) -> dict[str, float]:
         """Parsing the whole scrape would take seconds."""

@@ -35,6 +35,20 @@ def test_nothing_shows_before_the_whole_list_has_arrived():
     assert (store.get("early", "a"), store.listed, store.lacks("other", "a")) == (None, False, False)
 
 
+def test_a_relist_in_which_very_much_has_changed_holds_back_only_what_comes_and_goes(monkeypatch):
+    monkeypatch.setattr("kueue_exporter.kube.informer.store._MOST_CHANGES_HELD_BACK", 1)
+    store = Store(THINGS, Object, lambda item: item.metadata.resource_version)
+    relist(store, thing("first"), thing("second"), thing("gone"))
+
+    def versions():
+        return {name: store.get(name, "a") for _, name in store.names()}
+
+    store.stage(listing := Listing(""), [thing("first", "2"), thing("second", "2"), thing("new", "2")])
+    assert versions() == {"first": "1", "second": "2", "gone": "1"}
+    list(store.commit(listing))
+    assert versions() == {"first": "2", "second": "2", "new": "2"}
+
+
 def test_one_namespaces_list_says_nothing_of_another():
     store = Store(THINGS, Object, lambda item: item, Scope(("a", "b")))
     relist(store, thing("x"), namespace="a")
