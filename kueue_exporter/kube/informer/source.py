@@ -143,7 +143,7 @@ class Source:
             page = await (self._next_page(query) if "continue" in query else self._page(query, timeout))
             self.store.stage(listing, page.items or ())
             if progress:
-                done, remaining = len(listing.entries), page.metadata.remaining_item_count
+                done, remaining = listing.size, page.metadata.remaining_item_count
                 progress(self.store, done, None if remaining is None else done + remaining)
             if not page.metadata.next_page:
                 break

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import islice
+from itertools import count, islice
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -28,6 +28,7 @@ Changes = list[tuple[R | None, R | None]]
 _Update = tuple[Key, int, R | Unreadable | None]
 # Holding both versions of every object would double the memory. Objects come and go only with a whole list.
 _MOST_CHANGES_HELD_BACK = 5000
+_LISTING_NUMBERS = count(1)
 
 
 class Need(Enum):
@@ -70,16 +71,19 @@ class _Entry(msgspec.Struct, Generic[R], gc=False):
     version: int
     # None for an unreadable object.
     record: R | None
+    # The number of the last list that had it.
+    listing: int = 0
 
 
 @dataclass
 class Listing(Generic[R]):
-    """A list that is still arriving. An object that has not changed has no update."""
+    """A list that is still arriving."""
 
     namespace: str
-    entries: dict[Key, _Update[R] | None] = field(default_factory=dict)
-    # How many of them the store has in another version.
-    changed: int = 0
+    number: int = field(default_factory=_LISTING_NUMBERS.__next__)
+    # Of the objects that are new or have changed.
+    held_back: dict[Key, _Update[R]] = field(default_factory=dict)
+    size: int = 0
 
 
 def _ignore(*_: object) -> None:
@@ -208,18 +212,17 @@ class Store(Generic[W, R]):
         """Read one page of a list. Nothing shows until `commit`, unless very many objects have changed."""
         at_once = []
         for item in items:
+            listing.size += 1
             metadata = item.metadata
-            known = self._entries.get(key := (shared(metadata.namespace), metadata.name))
-            if known and known.version and known.version == _version(metadata):
-                listing.entries[key] = None
-                continue
+            if known := self._entries.get((metadata.namespace, metadata.name)):
+                known.listing = listing.number
+                if known.version and known.version == _version(metadata):
+                    continue
             update = self._read_update(item, False)
-            listing.changed += known is not None
-            if known and listing.changed > _MOST_CHANGES_HELD_BACK:
-                listing.entries[update[0]] = None
+            if known and len(listing.held_back) >= _MOST_CHANGES_HELD_BACK:
                 at_once.append(update)
             else:
-                listing.entries[update[0]] = update
+                listing.held_back[update[0]] = update
         self._update(at_once, False)
 
     def commit(self, listing: Listing[R]) -> Steps:
@@ -258,14 +261,19 @@ class Store(Generic[W, R]):
             self._on_health()
 
     def _replace(self, listing: Listing[R], first_list: bool) -> Steps:
-        updates = filter(None, listing.entries.values())
+        updates = iter(listing.held_back.values())
         while step := list(islice(updates, OBJECTS_PER_STEP)):
             self._update(step, first_list)
             yield
-        keys = iter(list(self._entries))
-        while known := list(islice(keys, OBJECTS_PER_STEP)):
-            covered = (key for key in known if listing.namespace in (ALL_NAMESPACES, key[0]))
-            self._update([(key, 0, None) for key in covered if key not in listing.entries], False)
+        gone: list[_Update[R]] = [
+            (key, 0, None)
+            for key, entry in self._entries.items()
+            if entry.listing != listing.number
+            and key not in listing.held_back
+            and listing.namespace in (ALL_NAMESPACES, key[0])
+        ]
+        for start in range(0, len(gone), OBJECTS_PER_STEP):
+            self._update(gone[start : start + OBJECTS_PER_STEP], False)
             yield
 
     def _read_update(self, item: W | Unreadable, deleted: bool) -> _Update[R]:
