@@ -114,7 +114,8 @@ class Accounting:
             return
         # Taken at one moment, since changes go on between the steps.
         reading = view.index.meter.read()
-        groups = [(group.key, key, group.requests.copy()) for key, group in view.groups() if group.requests]
+        copies = yield from view.copy_groups(lambda group: (group.key, group.requests.copy()))
+        groups = [(own, key, requests) for key, (own, requests) in copies if requests]
         yield from self._post(view, reading, groups, first=view.kind not in self._keys)
 
     def collect(self) -> Collected:
@@ -156,14 +157,16 @@ class Accounting:
                     self._add(view, key.namespace, key.cluster_queue, resource, state, reason, used)
             if done % OBJECTS_PER_STEP == 0:
                 yield
-        self._post_events(view, reading)
+        yield from self._post_events(view, reading)
 
-    def _post_events(self, view: View, reading: Reading) -> None:
+    def _post_events(self, view: View, reading: Reading) -> Steps:
         for event in reading.evictions:
             for resource, amount in event.requests:
                 reason, lost = event.reason[:MAX_NAME_LENGTH], amount * event.seconds
                 self._add(view, event.namespace, event.cluster_queue, resource, _LOST, reason, lost)
-        for event in reading.admissions:
+        for done, event in enumerate(reading.admissions):
+            if done % OBJECTS_PER_STEP == 0:
+                yield
             if any(self._is_accounted(view, resource) for resource, _ in event.requests):
                 self._observe(event)
 

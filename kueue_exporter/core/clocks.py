@@ -1,33 +1,27 @@
 """How long each trouble has lasted, and the series that the alerts compare."""
 
-import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from kueue_exporter.base.metrics import Metric, Sample
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
 from kueue_exporter.base.text import printable, shorten
 from kueue_exporter.core.codes import Attention, Code, Trouble
 from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
+from kueue_exporter.core.job_clocks import TROUBLE_RANK, Gap, Start, counts_after, set_clocks
 from kueue_exporter.core.limits import Labelled, Labels, label_groups, take_turns
 from kueue_exporter.core.scheduler import Finding, Scheduler, Series, View
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.core.troubles import (
-    GOES_ON_THROUGH,
     NEED_THE_QUEUES,
     OF_PODS,
     OF_THE_QUEUE,
     ORDINARY,
     TROUBLES,
     QueueState,
-    began,
-    goes_with_its_group,
-    keeps_its_own_time,
     slow_checks,
-    troubles_of,
 )
 from kueue_exporter.kube.informer.store import AnyStore, Need
 
@@ -54,56 +48,7 @@ _GRACE_AFTER_FIRST_LIST = 60
 # Longer, since an outage may have kept the scheduler out too.
 _GRACE_AFTER_OUTAGE = 120
 _LONGEST_SUMMARY = 300
-_RANK = {trouble: rank for rank, trouble in enumerate(Trouble)}
 _HELD_WITHOUT_QUEUES = NEED_THE_QUEUES | {Trouble.NEED_ACTION}
-# When a job's trouble began, with its name, by which replicas agree in a tie.
-_Start = tuple[float, str, Job]
-
-
-class Gap(NamedTuple):
-    """A time in which a source was not watched. The one before the first list starts at 0."""
-
-    end: float
-    start: float
-
-
-_BEFORE_ANY_REVIEW = dict.fromkeys(Trouble, Gap(0, 0))
-
-
-def clocks_of(
-    job: Job, key: GroupKey, queue: QueueState, now: float, gaps: Mapping[Trouble, Gap]
-) -> dict[Trouble, float]:
-    """When each of its troubles began. `gaps` are those that have just ended, for the troubles they hid."""
-    kept, clocks = job.clocks or {}, {}
-    for trouble in troubles_of(job, key, queue, now):
-        since = kept.get(trouble, now)
-        if gap := gaps.get(trouble):
-            stamped = min(began(trouble, job, key, queue) or now, now)
-            if stamped > gap.start:
-                since = now if gap.start else stamped
-        if job.diagnosis.from_pods and keeps_its_own_time(trouble, key):
-            since = min(since, began(trouble, job, key, queue) or since)
-        clocks[trouble] = since
-    if kept and kept != clocks:
-        for trouble, other in GOES_ON_THROUGH.items():
-            if trouble in kept and other in clocks and now - clocks[other] < TROUBLES[other].duration:
-                clocks[trouble] = kept[trouble]
-    return clocks
-
-
-def current_troubles(view: View, job: Job, key: GroupKey, now: float) -> dict[Trouble, float]:
-    """A job's troubles for people, worst first, each with the time at which it began."""
-    clocks = job.clocks
-    if view.store.up or clocks is None:
-        gaps = {} if view.index.reviewed else _BEFORE_ANY_REVIEW
-        clocks = clocks_of(job, key, view.queue_state(key), now, gaps)
-    return {
-        t: clocks[t] for t in sorted(clocks, key=_RANK.__getitem__) if now - clocks[t] >= _counts_after(t)
-    }
-
-
-def _counts_after(trouble: Trouble) -> float:
-    return TROUBLES[trouble].duration if trouble in ORDINARY else -math.inf
 
 
 def _is_current(store: AnyStore) -> bool:
@@ -210,25 +155,25 @@ class Clocks:
         sources = {trouble: view.sources(trouble) for trouble in Trouble}
         gaps = {trouble: gap for trouble in Trouble if (gap := self._gap_just_ended(sources[trouble]))}
         unseen = {trouble for trouble in OF_PODS if not self._current.issuperset(sources[trouble])}
-        # Copied at one moment, so that a job which moves between two steps is not missed.
-        groups = [
-            (key, (key, view.queue_state(key), group.jobs.copy()))
-            for key, group in view.groups()
-            if key.attention is not Attention.NONE or key.detail or group.has_clocks()
-        ]
-        yield
+        copies = yield from view.copy_groups(lambda group: group.jobs.copy())
+        groups = (
+            (key, (key, jobs))
+            for key, jobs in copies
+            if key.attention is not Attention.NONE or key.detail or any(job.clocks for job in jobs)
+        )
         labelled, _ = view.fold(label_groups(groups), self._settings.max_groups)
         done = 0
-        for labels, key, queue, jobs in _in_steps(labelled):
+        for labels, key, jobs in _in_steps(labelled):
+            queue = view.queue_state(key)
             held = _HELD_WITHOUT_QUEUES | unseen if queue.stale else unseen
-            for trouble, starts in _set_clocks(view, jobs, key, queue, now, gaps, held).items():
+            for trouble, starts in set_clocks(view, jobs, key, queue, now, gaps, held).items():
                 for series, each in _by_series(trouble, starts, key, labels, queue, now).items():
                     since, _, job = min(each)
                     clock = found.get(series)
                     if clock is None or clock.is_younger_than(since, job):
                         count = clock.count if clock else 0
                         clock = found[series] = _Clock(since, sources[trouble], count, job)
-                    latest = now - _counts_after(trouble)
+                    latest = now - counts_after(trouble)
                     clock.count = (clock.count or 0) + sum([start <= latest for start, _, _ in each])
             if (done := done + len(jobs)) >= OBJECTS_PER_STEP:
                 done = 0
@@ -248,7 +193,9 @@ class Clocks:
 
     def _name_the_oldest(self, found: dict[Series, _Clock]) -> Steps:
         wishes = (
-            (s.namespace, (_RANK[s.trouble], c.since, s), c) for s, c in found.items() if c.count and c.oldest
+            (s.namespace, (TROUBLE_RANK[s.trouble], c.since, s), c)
+            for s, c in found.items()
+            if c.count and c.oldest
         )
         chosen = take_turns(wishes, self._settings.max_named_workloads)
         for start in range(0, len(chosen), OBJECTS_PER_STEP):
@@ -296,57 +243,22 @@ def _info_of(finding: Finding) -> tuple[str, ...]:
     return "", finding.subject.kind, finding.subject.name, finding.detail, summary
 
 
-def _keep(view: View, job: Job, clocks: dict[Trouble, float], unseen: Collection[Trouble]) -> None:
-    if job.clocks and unseen:
-        clocks = {t: since for t, since in job.clocks.items() if t in unseen} | clocks
-    latest = view.store.get(job.name, job.namespace)
-    if latest and latest.uid == job.uid:
-        latest.clocks = clocks or None
-
-
-def _in_steps(
-    labelled: Labelled[tuple[GroupKey, QueueState, list[Job]]],
-) -> Iterator[tuple[Labels, GroupKey, QueueState, list[Job]]]:
+def _in_steps(labelled: Labelled[tuple[GroupKey, list[Job]]]) -> Iterator[tuple[Labels, GroupKey, list[Job]]]:
     for labels, members in labelled.items():
-        for key, queue, jobs in members:
+        for key, jobs in members:
             for start in range(0, len(jobs), OBJECTS_PER_STEP):
-                yield labels, key, queue, jobs[start : start + OBJECTS_PER_STEP]
-
-
-def _set_clocks(
-    view: View,
-    jobs: list[Job],
-    key: GroupKey,
-    queue: QueueState,
-    now: float,
-    gaps: Mapping[Trouble, Gap],
-    unseen: Collection[Trouble],
-) -> dict[Trouble, list[_Start]]:
-    """Of jobs of one group. Returns those that have each trouble."""
-    starts: defaultdict[Trouble, list[_Start]] = defaultdict(list)
-    usual: set[Trouble] | None = None
-    for job in jobs:
-        clocks = kept = job.clocks or {}
-        if usual is None and not gaps and goes_with_its_group(job):
-            usual = set(troubles_of(job, key, queue, now))
-        if kept.keys() != usual or not goes_with_its_group(job):
-            clocks = clocks_of(job, key, queue, now, gaps)
-            if clocks != kept:
-                _keep(view, job, clocks, unseen)
-        for trouble, since in clocks.items():
-            starts[trouble].append((since, job.name, job))
-    return starts
+                yield labels, key, jobs[start : start + OBJECTS_PER_STEP]
 
 
 def _by_series(
-    trouble: Trouble, starts: list[_Start], key: GroupKey, labels: Labels, queue: QueueState, now: float
-) -> dict[Series, list[_Start]]:
+    trouble: Trouble, starts: list[Start], key: GroupKey, labels: Labels, queue: QueueState, now: float
+) -> dict[Series, list[Start]]:
     if starts[0][2].kind == POD_GROUP:
         return {Series(trouble, key.namespace, queue=labels.cluster_queue): starts}
     series = Series(trouble, key.namespace, labels.cluster_queue)
     if trouble is not Trouble.ADMISSION_CHECK_SLOW:
         return {series: starts}
-    by_check: defaultdict[Series, list[_Start]] = defaultdict(list)
+    by_check: defaultdict[Series, list[Start]] = defaultdict(list)
     for since, name, job in starts:
         # The same check can be listed twice in a file.
         for check, began_at in {each.name: each.since for each in slow_checks(job, key, queue, now)}.items():

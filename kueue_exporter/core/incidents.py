@@ -1,19 +1,23 @@
 """Incidents: each root fault once, with all that it holds up, ranked by harm."""
 
 import heapq
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kueue_exporter.base.times import Clock, format_time
-from kueue_exporter.core.clocks import current_troubles
 from kueue_exporter.core.codes import ATTENTION_RANK, HOLDING_QUOTA, PENDING, Attention, Cause, Code, Trouble
 from kueue_exporter.core.job import GroupKey, Job, is_accelerator
+from kueue_exporter.core.job_clocks import current_troubles
 from kueue_exporter.core.scheduler import Finding, Root, Subject, View
 from kueue_exporter.core.troubles import TROUBLES, Severity
 from kueue_exporter.kube.quantity import MILLI
 
 _SEVERITY_RANK = {severity: rank for rank, severity in enumerate(Severity)}
+_SECONDS_UNTIL_AN_INCIDENT = {
+    trouble: policy.duration if policy.transient else -math.inf for trouble, policy in TROUBLES.items()
+}
 # A fault of one of these concerns every namespace, not just its own.
 _CONTROLLERS = ("Deployment", "Lease")
 # Kueue skips a Workload that is like one for which it has just found no quota.
@@ -186,7 +190,8 @@ class _Tracer:
             if _waits_for_quota(key) and key.cluster_queue in largest:
                 jobs = [job for job in jobs if not self._waits_for_a_holder(job, largest[key.cluster_queue])]
             if namespaces is None or key.namespace in namespaces:
-                self.own += self._alike(view, key, [job for job in jobs if job not in told])
+                untold = jobs if told.isdisjoint(jobs) else [job for job in jobs if job not in told]
+                self.own += self._alike(view, key, untold)
 
     def _alike(self, view: View, key: GroupKey, jobs: list[Job]) -> Iterator[Fault]:
         """One for all the jobs that the last review found in the same trouble. There may be 100,000."""
@@ -195,16 +200,15 @@ class _Tracer:
         if self._about or not view.index.reviewed or _is_certain(key):
             yield from (own for _, own in self._own(view, key, jobs))
             return
-        by_trouble: defaultdict[Trouble | None, list[Job]] = defaultdict(list)
+        by_trouble: defaultdict[Trouble, list[Job]] = defaultdict(list)
         for job in jobs:
-            if job.clocks:
-                by_trouble[_worst_that_lasted(job.clocks, self._now)].append(job)
+            if job.clocks and (trouble := _worst_that_lasted(job.clocks, self._now)):
+                by_trouble[trouble].append(job)
         for trouble, alike in by_trouble.items():
-            if trouble:
-                order = _order(key, trouble)
-                worst = min(alike, key=order)
-                less_idle, since = order(worst)
-                yield Fault(trouble, key.attention, since, (view, worst, key), -less_idle, alike=alike)
+            order = _order(key, trouble)
+            worst = min(alike, key=order)
+            less_idle, since = order(worst)
+            yield Fault(trouble, key.attention, since, (view, worst, key), -less_idle, alike=alike)
 
     def _root(self, fault: Fault) -> Fault:
         known = self._roots.setdefault((fault.trouble, fault.subject), fault)
@@ -294,8 +298,7 @@ def _is_of_the_cluster(fault: Fault) -> bool:
 
 def _worst_that_lasted(clocks: dict[Trouble, float], now: float) -> Trouble | None:
     for trouble, since in clocks.items():
-        policy = TROUBLES[trouble]
-        if not policy.transient or now - since >= policy.duration:
+        if now - since >= _SECONDS_UNTIL_AN_INCIDENT[trouble]:
             return trouble
     return None
 

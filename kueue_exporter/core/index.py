@@ -16,10 +16,10 @@ from kueue_exporter.kube.informer.store import Changes
 # A job with no timestamp at all sorts last, and gives no age.
 NO_TIME = 2**62
 NAMES_PER_GROUP = 3
-_NAME, _CLOCKS = attrgetter("name"), attrgetter("clocks")
+_NAME = attrgetter("name")
 
 
-class Tally(msgspec.Struct, frozen=True, gc=False):
+class Tally(msgspec.Struct, gc=False):
     """What a scrape needs of a group, as it was at one moment."""
 
     count: int
@@ -29,7 +29,7 @@ class Tally(msgspec.Struct, frozen=True, gc=False):
     deadline: float | None
     requests: dict[str, int]
     evictions: tuple[tuple[str, int], ...]
-    detail: Detail | None
+    detail: Detail | None = None
 
 
 class Group:
@@ -49,7 +49,7 @@ class Group:
         # How many of the jobs have had that many evictions for that reason.
         self.evictions: dict[tuple[str, int], int] = {}
 
-    def tally(self, detail: Detail | None = None) -> Tally:
+    def tally(self) -> Tally:
         return Tally(
             count=len(self.jobs),
             awaiting=self.awaiting,
@@ -58,7 +58,6 @@ class Group:
             deadline=self.deadlines[0] if self.deadlines else None,
             requests=self.requests.copy(),
             evictions=tuple(self.evictions),
-            detail=detail,
         )
 
     def add(self, job: Job) -> None:
@@ -84,9 +83,6 @@ class Group:
         if diagnosis.deadline:
             del self.deadlines[bisect_left(self.deadlines, diagnosis.deadline)]
         self._count(job, -1)
-
-    def has_clocks(self) -> bool:
-        return any(map(_CLOCKS, self.jobs))
 
     def starting_at(self, since: int, name: str) -> Iterator[tuple[int, Job]]:
         for index in range(self._index(since, name), len(self.jobs)):

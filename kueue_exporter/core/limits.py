@@ -3,10 +3,11 @@
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from kueue_exporter.base.metrics import OTHER
+from kueue_exporter.base.steps import OBJECTS_PER_STEP
 from kueue_exporter.core.codes import ATTENTION_RANK, Attention
 from kueue_exporter.core.index import NAMES_PER_GROUP, NO_TIME, Tally
 from kueue_exporter.core.job import GroupKey, Job
@@ -104,15 +105,19 @@ def take_turns(wishes: Iterable[tuple[str, Any, T]], limit: int) -> list[T]:
     return list(itertools.islice(in_order, limit))
 
 
-def share_names(labelled: Labelled[Tally], limit: int) -> tuple[list[tuple[Labels, Job]], int]:
+def share_names(
+    labelled: Labelled[Tally], limit: int
+) -> Generator[None, None, tuple[list[tuple[Labels, Job]], int]]:
     """Choose the jobs to name, and count those left out. Each group's oldest goes before any group's next."""
-    wishes = [
-        (labels.namespace, (ATTENTION_RANK[labels.attention], place, since, labels), (labels, job))
-        for labels, groups in labelled.items()
-        if labels.attention is not Attention.NONE
-        for place, job in enumerate(oldest(groups))
-        if (since := job.diagnosis.since)
-    ]
+    wishes = []
+    for done, (labels, groups) in enumerate(labelled.items(), 1):
+        if labels.attention is not Attention.NONE:
+            rank = ATTENTION_RANK[labels.attention]
+            for place, job in enumerate(oldest(groups)):
+                if since := job.diagnosis.since:
+                    wishes.append((labels.namespace, (rank, place, since, labels), (labels, job)))
+        if done % OBJECTS_PER_STEP == 0:
+            yield
     named = take_turns(wishes, limit)
     return named, len(wishes) - len(named)
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from kueue_exporter.base.times import Clock, format_time
-from kueue_exporter.core.clocks import current_troubles
 from kueue_exporter.core.codes import Code
 from kueue_exporter.core.job import WORKLOAD, Fact, Holding, Job
+from kueue_exporter.core.job_clocks import current_troubles
 from kueue_exporter.core.scheduler import Pods, Unqueued, View
 from kueue_exporter.core.starts import Start
 from kueue_exporter.kube.quantity import MILLI

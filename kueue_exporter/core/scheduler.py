@@ -1,13 +1,13 @@
 """What a scheduler's package offers. The rest of the program has no other way into it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from kueue_exporter.base.metrics import Collected, Metric
-from kueue_exporter.base.steps import Steps
+from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
 from kueue_exporter.core.codes import Attention, Detail, Trouble
 from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import GroupKey, Holding, Job
@@ -116,9 +116,21 @@ class View(ABC):
 
     def groups(self) -> Iterator[tuple[GroupKey, Group]]:
         """Several groups can have the same key."""
+        return ((self.present_key(group.key, group.jobs[0]), group) for group in self._known_groups())
+
+    def copy_groups(self, copy: Callable[[Group], T]) -> Generator[None, None, list[tuple[GroupKey, T]]]:
+        """`groups` in steps. All are copied before the first pause, so a job that moves is counted once."""
+        copies = [(group.key, group.jobs[0], copy(group)) for group in self._known_groups()]
+        found = []
+        for done, (key, job, copied) in enumerate(copies):
+            if done % OBJECTS_PER_STEP == 0:
+                yield
+            found.append((self.present_key(key, job), copied))
+        return found
+
+    def _known_groups(self) -> Iterator[Group]:
         knows = cache(self.store.knows)
-        known = (group for key, group in self.index.groups.items() if knows(key.namespace))
-        return ((self.group_key(group), group) for group in known)
+        return (group for key, group in self.index.groups.items() if knows(key.namespace))
 
     @cached_property
     def present_groups(self) -> list[tuple[GroupKey, Group]]:
@@ -126,11 +138,12 @@ class View(ABC):
         return list(self.groups())
 
     def key_of(self, job: Job) -> GroupKey:
-        return self.group_key(self.index.group_of(job))
+        assert job.key is not None
+        return self.present_key(job.key, job)
 
-    def group_key(self, group: Group) -> GroupKey:
-        """The group's key, with what holds for all of its jobs only at this moment."""
-        return group.key
+    def present_key(self, key: GroupKey, job: Job) -> GroupKey:
+        """The key of that job's group, with what holds only at this moment."""
+        return key
 
     @abstractmethod
     def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:

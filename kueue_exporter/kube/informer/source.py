@@ -20,6 +20,7 @@ _PAGE_SIZE = 500
 _LARGEST_PAGE_SIZE = 16000
 # For each object of a full page, so 16 MiB for 500. A larger page is asked for again with fewer objects.
 _PAGE_BYTES_PER_OBJECT = 32 * 2**10
+_OBJECTS_READ_AT_ONCE = 100
 # A long list would never end on a busy server if each refused page made it start again.
 _PAGE_ATTEMPTS = 5
 _WORTH_ANOTHER_ATTEMPT = frozenset({Reason.THROTTLED, Reason.SERVER_ERROR, Reason.CONNECTION})
@@ -141,7 +142,10 @@ class Source:
         timeout = self.timing.page
         while True:
             page = await (self._next_page(query) if "continue" in query else self._page(query, timeout))
-            self.store.stage(listing, page.items or ())
+            items = page.items or []
+            for start in range(0, len(items), _OBJECTS_READ_AT_ONCE):
+                await asyncio.sleep(0)
+                self.store.stage(listing, items[start : start + _OBJECTS_READ_AT_ONCE])
             if progress:
                 done, remaining = listing.size, page.metadata.remaining_item_count
                 progress(self.store, done, None if remaining is None else done + remaining)

@@ -64,8 +64,8 @@ class PodGroupView(View):
         self._queues = queues
         self._pods = index.pods
 
-    def group_key(self, group: Group) -> GroupKey:
-        key, queue = group.key, group.key.cluster_queue
+    def present_key(self, key: GroupKey, job: Job) -> GroupKey:
+        queue = key.cluster_queue
         if key.phase is not PENDING or key.attention is Attention.NONE:
             return key
         if self._queues.children(queue):

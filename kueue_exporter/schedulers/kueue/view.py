@@ -71,14 +71,9 @@ class WorkloadView(View):
             for name, jobs in backlog.strict_queues.items()
         }
 
-    def group_key(self, group: Group) -> GroupKey:
-        return self._present_key(group, group.jobs[0])
-
-    def key_of(self, job: Job) -> GroupKey:
-        return self._present_key(self.index.group_of(job), job)
-
-    def _present_key(self, group: Group, job: Job) -> GroupKey:
-        key = self._with_head(group) if group.key.strategy == STRICT_FIFO else group.key
+    def present_key(self, key: GroupKey, job: Job) -> GroupKey:
+        if key.strategy == STRICT_FIFO:
+            key = self._with_head(key, job)
         if self._kueue_is_down and _waits_for_kueue(key):
             key = replace(key, detail=Detail.CONTROLLER_DOWN)
         return self._with_quota(key, job)
@@ -100,12 +95,12 @@ class WorkloadView(View):
         own, head = self.usage.shortage(key.cluster_queue, job.ask), self.head(key)
         return own or (self.usage.shortage(key.cluster_queue, head.ask) if head else None)
 
-    def _with_head(self, group: Group) -> GroupKey:
+    def _with_head(self, key: GroupKey, job: Job) -> GroupKey:
         """The head changes with every admission, so its cause is given to whole groups, and only here."""
-        key, head = group.key, self.heads[group.key.cluster_queue]
+        head = self.heads[key.cluster_queue]
         if not head.holds_up(key):
             return key
-        cause = cause_of(group.jobs[0], self.queues.route(key.namespace, key.local_queue), head.cause_behind)
+        cause = cause_of(job, self.queues.route(key.namespace, key.local_queue), head.cause_behind)
         detail = None if cause is not key.cause and key.code is Code.TOPOLOGY_PLACEMENT_FAILED else key.detail
         return replace(key, cause=cause, attention=attention_with(cause, key.attention), detail=detail)
 
@@ -187,7 +182,12 @@ class WorkloadView(View):
         return None
 
     def preemptor(self, job: Job) -> Job | None:
-        return self._by_uid.get(job.preemptor_uid) if job.preemptor_uid else None
+        uid, known = job.preemptor_uid, self._backlog.preemptors
+        if uid and uid not in known:
+            found = self._by_uid.get(uid)
+            known[uid] = (found.name, found.namespace) if found else None
+        latest = self.store.get(*where) if (where := known.get(uid)) else None
+        return latest if latest and latest.uid == uid else None
 
     def outlook(self, job: Job, now: float) -> Callable[[], Outlook] | None:
         key = self.key_of(job)

@@ -7,7 +7,7 @@ from kueue_exporter.base.metrics import OTHER, PAUSE, Collected, Family, Metric,
 from kueue_exporter.cluster.requests import COMMON_RESOURCES
 from kueue_exporter.core import limits
 from kueue_exporter.core.codes import Attention, Code
-from kueue_exporter.core.index import Tally
+from kueue_exporter.core.index import Group, Tally
 from kueue_exporter.core.limits import Labelled, Labels
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.quantity import MILLI
@@ -103,12 +103,13 @@ def collect_workloads(view: WorkloadView, backlog: Backlog, settings: Settings) 
     queues = view.queues.cluster
     variants: Counter[tuple[str, ...]] = Counter()
     tallies = []
-    for key, group in view.groups():
+    for key, tally in (yield from view.copy_groups(Group.tally)):
         if key.variant:
             invented = key.cluster_queue and queues.lacks(key.cluster_queue)
-            variants[OTHER if invented else key.cluster_queue, key.code] += len(group.jobs)
+            variants[OTHER if invented else key.cluster_queue, key.code] += tally.count
         else:
-            tallies.append((key, group.tally(key.detail)))
+            tally.detail = key.detail
+            tallies.append((key, tally))
     yield VARIANTS.of(variants.items())
     existing = {queue.name for queue in queues.records()}
     covered = {quota.resource for queue in queues.records() for quota in queue.quotas}
@@ -120,7 +121,7 @@ def collect_workloads(view: WorkloadView, backlog: Backlog, settings: Settings) 
     # Which queues exist may be newer than the copy. That only decides which names are folded first.
     labelled, folded = view.fold(labelled, settings.max_groups)
     yield PAUSE
-    named, unnamed = limits.share_names(labelled, settings.max_named_workloads)
+    named, unnamed = yield from limits.share_names(labelled, settings.max_named_workloads)
     yield PAUSE
     dropped = limits.resources_to_drop(labelled, covered)
     for family in _per_group(labelled, dropped):

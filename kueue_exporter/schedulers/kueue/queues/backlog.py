@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 from sortedcontainers import SortedKeyList
 
@@ -24,6 +25,7 @@ from kueue_exporter.schedulers.kueue.queues.twins import Twins
 _UNEVALUATED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
 # Each costs every scrape a little. Past this, Workloads that ask for different amounts share a group.
 _MOST_GROUPS_BY_ASK = 4000
+_PREEMPTORS_REMEMBERED = 4096
 
 
 class CheckKey(NamedTuple):
@@ -47,6 +49,8 @@ class Backlog(JobIndex):
         self.transitions: Counter[tuple[str, Code]] = Counter()
         self.disruptions: Counter[tuple[str, Code]] = Counter()
         self.history = History()
+        # Name and namespace by UID, since finding one takes a look at every Workload. None once it has gone.
+        self.preemptors: LRUCache[str, tuple[str, str] | None] = LRUCache(_PREEMPTORS_REMEMBERED)
         self._groups_by_ask = 0
         # The route by which a group's Workloads were placed. None where it was not the same for all.
         self._placed_by: dict[GroupKey, Route | None] = {}
@@ -142,6 +146,8 @@ class Backlog(JobIndex):
     def replace(self, old: Job | None, new: Job | None, first_list: bool) -> None:
         if new and new.last_preempted and old and old.uid == new.uid:
             _keep_time_of_preemption(old, new)
+        if new and not (old and old.uid == new.uid) and self.preemptors:
+            self.preemptors.pop(new.uid, None)
         super().replace(old, new, first_list)
         if new and new.reservation:
             self.history.note(new)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.core.scene import Scene
 from tests.support.kueue import GPU, SHORT, cohort, condition, load, local_queue, pending, resource_group
 from tests.support.waiting import answers, answers_of, running, team, waiting
 
@@ -113,6 +114,18 @@ def test_a_preempted_job_names_its_preemptor_and_the_count_and_never_a_uid(preem
     assert row["preempted_by"] == by
     assert f"3 times, last to make room for {'a/urgent' if by else 'another Workload'}." in row["summary"]
     assert "uid-" not in row["summary"] + row["advice"]
+
+
+def test_a_preemptor_is_found_once_it_has_come_and_no_longer_once_it_has_gone(monkeypatch):
+    message = "Preempted to accommodate a workload (UID: uid-urgent, JobUID: uid-9) due to prioritization"
+    evicted = [condition(kind, True, "Preempted", message) for kind in ("Evicted", "Preempted")]
+    seen = Scene(monkeypatch, [*team("a", 8), waiting("job", "a", 8, -30, *evicted)])
+    urgent = running("urgent", "a", 8)
+    assert seen.rows()["job"]["preempted_by"] is None
+    seen.put(1, urgent)
+    assert seen.rows()["job"]["preempted_by"]["name"] == "urgent"
+    seen.put(2, urgent, event="DELETED")
+    assert seen.rows()["job"]["preempted_by"] is None
 
 
 def test_without_cluster_queues_the_local_queues_own_condition_is_told():
