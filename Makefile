@@ -3,6 +3,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 # Most test time is spent waiting for servers, so more workers than cores still helps.
 WORKERS ?= 4
+# The tests start the command hundreds of times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test e2e lint dev bench lock
 

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from tests.support.programs import Process, eventually, free_port, program
 ADMIN_TOKEN = "admin-token-for-tests"
 SET_BY_THE_SERVER = ["uid", "resourceVersion", "managedFields", "creationTimestamp", "generation"]
 SET_BY_DELETION = ["deletionTimestamp", "deletionGracePeriodSeconds"]
+# Collecting garbage is much of what these servers do in their short lives.
+_SELDOM_COLLECTING = os.environ | {"GOGC": "400", "GOMEMLIMIT": "1500MiB"}
 
 
 class Cluster:
@@ -43,6 +46,7 @@ class Cluster:
                 f"--initial-cluster=default={peer_url}",
             ],
             folder / "etcd.log",
+            _SELDOM_COLLECTING,
         )
         self.apiserver = Process(
             [
@@ -64,6 +68,7 @@ class Cluster:
                 *server_flags,
             ],
             folder / "apiserver.log",
+            _SELDOM_COLLECTING,
         )
         try:
             self.wait_until_ready()
