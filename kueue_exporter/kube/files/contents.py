@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.kube.decoding import CHANGES
 from kueue_exporter.kube.files.json_documents import YamlAfterAll, json_documents, starts_as_json
-from kueue_exporter.kube.files.limits import MAX_DEPTH, TOO_DEEP, Allowance, FileProblem
+from kueue_exporter.kube.files.limits import HOW_TO_SAVE, MAX_DEPTH, TOO_DEEP, Allowance, FileProblem
 from kueue_exporter.kube.files.pasted import ends_inside_a_condition, without_surroundings
-from kueue_exporter.kube.files.values import Document, settle
+from kueue_exporter.kube.files.text_fields import text_fields
+from kueue_exporter.kube.files.values import Document, encodable, settle
 from kueue_exporter.kube.files.yaml_documents import yaml_documents
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, key_of
 from kueue_exporter.kube.informer.store import Key
-
-_HOW_TO_SAVE = "save them with `kubectl get -o yaml` or `-o json`"
 
 
 class _Around(NamedTuple):
@@ -37,6 +36,7 @@ class Contents:
         # The last object, if we read its kind.
         self.last: JsonObject | None = None
         self._wanted = wanted
+        self._texts = text_fields()
         self._wanted_names = {name for _, name in wanted}
         self._by_letters = {(_letters(group), _letters(name)): name for group, name in wanted}
         self._namesakes: set[str] = set()
@@ -54,7 +54,7 @@ class Contents:
         if self._has_other_objects or self.doubts:
             return f"holds nothing that we read ({', '.join(sorted(self._wanted_names))})"
         if self._has_other_values:
-            return f"holds nothing that we read: it has no Kubernetes objects; {_HOW_TO_SAVE}"
+            return f"holds nothing that we read: it has no Kubernetes objects; {HOW_TO_SAVE}"
         return "holds nothing to read: " + ("its list is empty" if self._has_list else "it is empty")
 
     def _take(self, value: Any, around: _Around, depth: int) -> None:
@@ -104,9 +104,9 @@ class Contents:
         self.last = None
         misspelt = kind not in self._wanted and self._misspelt(api_version, name)
         if self._keep_all and name and api_version and not misspelt:
-            self.every_object.append(settle(item) | {"apiVersion": api_version, "kind": name})
+            self.every_object.append(settle(item, self._texts) | {"apiVersion": api_version, "kind": name})
         elif kind in self._wanted and not self._keep_all:
-            self.last = item = settle(item) | {"apiVersion": api_version, "kind": name}
+            self.last = item = settle(item, self._texts) | {"apiVersion": api_version, "kind": name}
             if _text(item.get("metadata"), "name"):
                 self.changes[kind, key_of(item)] = None if around.deleted else item
             else:
@@ -151,7 +151,7 @@ def read_contents(
 
 def _text(mapping: Any, field: str, default: str = "") -> str:
     value = mapping.get(field) if isinstance(mapping, dict) else None
-    return settle(value, "name") if value and isinstance(value, str) else default
+    return encodable(str(value)) if value and isinstance(value, str) else default
 
 
 def _letters(text: str) -> str:

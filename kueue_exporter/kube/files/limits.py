@@ -18,6 +18,7 @@ MAX_DEPTH = 100
 MAX_ALIAS_BYTES = 32 * MIB
 
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit"
+HOW_TO_SAVE = "use `kubectl get workloads.kueue.x-k8s.io,localqueues,clusterqueues,cohorts -A -o json`"
 SAVE_LESS = "save one namespace at a time, or run explain against the cluster"
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from kueue_exporter.kube.files.limits import FileProblem
+from kueue_exporter.kube.files.limits import HOW_TO_SAVE, FileProblem
 
 # Inside a YAML text a fence would be indented.
 _CODE_FENCE = re.compile(r"^```\w*(?=\s*$)", re.MULTILINE)
@@ -14,7 +14,6 @@ _COMMAND_LINE = re.compile(
 _LAST_PROMPT = re.compile(rf"{_PROMPT}\s*\Z", re.MULTILINE)
 _DESCRIBED = re.compile(r"^Name: {2,}\S+\s*\n(?:Namespace|Labels):", re.MULTILINE)
 _DUMPED = re.compile(r"^==== START logs for container ", re.MULTILINE)
-SAVE_WITH = "kubectl get workloads.kueue.x-k8s.io,localqueues,clusterqueues,cohorts -A -o json"
 _CONDITION_TYPES = (
     *("QuotaReserved", "Admitted", "PodsReady", "Evicted", "Preempted", "Requeued", "Finished"),
     *("DeactivationTarget", "Active"),
@@ -24,11 +23,9 @@ _CONDITION_TYPES = (
 def without_surroundings(text: str) -> str:
     """Less the code fences, prompts and commands. Lines keep their numbers."""
     if _DESCRIBED.search(text, 0, 4096):
-        raise FileProblem(f"is the output of `kubectl describe`, which holds no objects; use `{SAVE_WITH}`")
+        raise FileProblem(f"is the output of `kubectl describe`, which holds no objects; {HOW_TO_SAVE}")
     if "==== START" in text and _DUMPED.search(text):
-        raise FileProblem(
-            f"is from `kubectl cluster-info dump`, which leaves out Workloads; use `{SAVE_WITH}`"
-        )
+        raise FileProblem(f"is from `kubectl cluster-info dump`, which leaves out Workloads; {HOW_TO_SAVE}")
     if "```" in text:
         text = _CODE_FENCE.sub("", text)
     if " get " in text:

@@ -7,6 +7,7 @@ import zlib
 from contextlib import nullcontext
 from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import charset_normalizer
 
@@ -52,11 +53,21 @@ def _read(path: str, size: int) -> bytes:
     try:
         with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else Path(path).open("rb") as file:
             # A little more, since gzip can make a short text longer.
-            data = file.read(size + _HEAD_BYTES)
+            data = _at_most(file, size + _HEAD_BYTES)
         return (
-            gzip.GzipFile(fileobj=BytesIO(data)).read(size) if data.startswith(_GZIP_MAGIC) else data[:size]
+            _at_most(gzip.GzipFile(fileobj=BytesIO(data)), size)
+            if data.startswith(_GZIP_MAGIC)
+            else data[:size]
         )
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise FileProblem("is a damaged or incomplete gzip file") from None
     except OSError as error:
         raise FileProblem(f"cannot be read: {error.strerror}") from None
+
+
+def _at_most(file: BinaryIO | gzip.GzipFile, size: int) -> bytes:
+    """`read(size)` would ask for that much memory, however short the file."""
+    data = BytesIO()
+    while chunk := file.read(min(MIB, size - data.tell())):
+        data.write(chunk)
+    return data.getvalue()

@@ -287,6 +287,8 @@ class Store(Generic[W, R]):
             return key, version, Unreadable(metadata, "it has no name")
         try:
             return key, version, self._read(item)
+        except MemoryError:
+            raise
         except Exception as error:  # One unforeseen object must not cost the others.
             return key, version, Unreadable(metadata, f"{type(error).__name__}: {error}")
 

@@ -236,7 +236,7 @@ def test_every_field_that_a_scheduler_reads_gets_its_type(tmp_path):
     examples = [
         ("010", "010", (str, str | None)),
         ("[010]", ["010"], (tuple[str, ...], tuple[str, ...] | None, list[str])),
-        ("{a: 010}", {"a": "010"}, (dict[str, str],)),
+        ("{a: 010}", {"a": "010"}, (dict[str, str], dict[str, str] | None)),
         ("7", 7, (int, int | None)),
         ("no", False, (bool, bool | None)),
     ]
