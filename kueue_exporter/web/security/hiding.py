@@ -38,6 +38,15 @@ _KIND_IN_A_NAME = (
 _ABOUT_A_NAMESPACE = re.compile(r" (?:-n |--namespace[ =])(\S+)")
 # Anyone can call a job "quota" or "the". Shorter plain words are hidden only where a name would stand.
 _SHORTEST_PLAIN_NAME = 8
+_BEFORE_A_POD = re.compile(r"(?i:\bpods?|\bpod\(s\)):? [\"'`<\[]?\Z")
+_AMOUNT = re.compile(r"\d[\d.-]*|\d[\d.hm]*[a-z]{1,2}")
+# What the schedulers, and we, write where a Pod's name could stand. Any other word there is hidden.
+_NO_NAME = re.compile(
+    "a|an|and|are|as|at|be|because|can|cannot|could|did|do|does|failed|for|from|group|"
+    "groups|had|has|have|in|is|its|may|must|nil|not|of|on|or|out|preemption|ready|run|"
+    "running|scheduling|set|sets|spec|specs|template|templates|that|the|to|topology|was|were|"
+    "which|will|with|affinity|anti-affinity|non-preemptible|over-quota|re-queuing|sub-group"
+)
 
 
 def hide_others(data: Any, others: Others) -> Any:
@@ -124,6 +133,8 @@ class _Hider:
         ):
             # Cut short, it could be the start of any name.
             return noun + HIDDEN_NAME
+        if second is None and self._may_be_a_strangers_pod(token):
+            return noun + HIDDEN_NAME
         if second is None:
             return noun + self._word(first, bool(noun))
         if first in others.own_namespaces:
@@ -132,8 +143,20 @@ class _Hider:
         like_a_job = re.fullmatch(rf"{_NOUN}:? ", noun) and "." not in first and first not in _KIND_IN_A_NAME
         if others.is_namespace(first) or (like_a_job and not others.is_own(second)):
             return noun + others.describe(first, second)
+        if first in ("pod", "pods") and others.is_quoted_and_unknown(second):
+            return f"{noun}{first}/{HIDDEN_NAME}"
         # What follows a domain is a resource or a label.
         return f"{noun}{self._word(first, False)}/{self._word(second, '.' not in first)}"
+
+    def _may_be_a_strangers_pod(self, token: re.Match[str]) -> bool:
+        """A Pod that is gone, or that we cannot read, has a name that we do not know."""
+        word, before = token["first"], token.string[max(token.start("first") - 12, 0) : token.start("first")]
+        if _NO_NAME.fullmatch(word) or _AMOUNT.fullmatch(word) or before.endswith(("pod set ", "flavor ")):
+            return False
+        like_a_name = not self._others.sees_every_pod and (
+            not word.isalpha() or (token["noun"] or "").endswith(("named ", "by ", '"', "'", "`", "<"))
+        )
+        return bool(like_a_name or _BEFORE_A_POD.search(before)) and self._others.is_quoted_and_unknown(word)
 
     def _word(self, word: str, stands_for_a_name: bool) -> str:
         others = self._others

@@ -21,9 +21,15 @@ class Others:
         self._namespaces = exporter.namespaces() - own_namespaces
         self._queues: set[str] = set()
         self._names: set[str] = set()
+        self._quoted = ""
+        self._own_names: tuple[str, ...] = ()
+        pods = [store for store in exporter.stores() if store.resource.kind == "Pod"]
+        # Without that, a word that we do not know may be the name of another tenant's Pod.
+        self.sees_every_pod = any(store.up and not store.scope.namespaces for store in pods)
 
     def look_up(self, words: set[str]) -> None:
         found = set()
+        messages: set[str | None] = set()
         for store in self._exporter.stores():
             if store.resource.kind == "Namespace":
                 self._namespaces |= {name for _, name in store.names()} - self.own_namespaces
@@ -31,6 +37,13 @@ class Others:
                 found |= {key for key in store.names() if key[1] in words}
         for view in self._views:
             for job in view.store.records():
+                if job.namespace in self.own_namespaces:
+                    said = job.diagnosis
+                    messages.update(
+                        fact.message
+                        for fact in (said.evidence, said.blocker, said.disruption, said.inactive)
+                        if fact
+                    )
                 if job.owner_name in words or job.uid in words or job.owners:
                     names = (job.owner_name, job.uid, *(name for _, name in job.owners))
                     found |= {(job.namespace, name) for name in names}
@@ -44,6 +57,12 @@ class Others:
         for namespace, name in found:
             # Nodes, flavors and admission checks belong to everyone.
             (self._own if not namespace or namespace in self.own_namespaces else self._names).add(name)
+        self._quoted = "\n".join(filter(None, messages))
+        self._own_names = tuple(f"{name}-" for namespace, name in found if namespace in self.own_namespaces)
+
+    def is_quoted_and_unknown(self, word: str) -> bool:
+        """A scheduler wrote it about one of the tenant's jobs, and it is named after nothing of theirs."""
+        return word not in self._own and not word.startswith(self._own_names) and word in self._quoted
 
     def is_own(self, word: str) -> bool:
         return word in self._own

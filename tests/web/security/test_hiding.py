@@ -10,7 +10,7 @@ from kueue_exporter.web.security.hiding import hide_others
 from kueue_exporter.web.security.others import Others
 from kueue_exporter.web.security.viewer import VIEWER, Viewer
 from tests.support import pods
-from tests.support.kueue import GPU, cluster_queue, local_queue, owned_by, workload
+from tests.support.kueue import GPU, cluster_queue, local_queue, owned_by, pending, workload
 from tests.support.tenants import names_in, paths_to_try, populate
 
 OBJECTS = [
@@ -61,6 +61,31 @@ def as_tenant(app):
 )
 def test_names_are_hidden_in_any_text_and_ordinary_words_are_not(text, expected):
     assert hidden({"added_later": [text]}) == {"added_later": [expected or text]}
+
+
+@pytest.mark.parametrize(
+    ("said", "without_pods", "with_pods"),
+    [
+        ("preempted by trainer-x7k2p", "preempted by (hidden)", None),
+        ("victims: w0, big-run-1.", "victims: (hidden), (hidden).", None),
+        ("in the way of 'llama'", "in the way of '(hidden)'", None),
+        ('Pod alpaca and pods "b-1", pod/c', *['Pod (hidden) and pods "(hidden)", pod/(hidden)'] * 2),
+        ("Pod mine-0 of mine is non-preemptible since 1m30s", None, None),
+        (
+            f"pod set worker-0: insufficient quota for {GPU} in flavor h100, 500m for 2 pod(s) in team",
+            None,
+            None,
+        ),
+    ],
+)
+def test_a_quoted_name_that_no_list_has_shown_is_hidden(said, without_pods, with_pods):
+    objects = [local_queue(), cluster_queue(), workload("mine", pending(said))]
+    ours = "Check kueue.x-k8s.io/pod-group-total-count and cluster-autoscaler."
+    for read_pods, expected in ((False, without_pods), (True, with_pods)):
+        exporter = make_exporter(Settings(pods=read_pods))
+        MemoryCluster(exporter.stores, objects, pods.KINDS)
+        answer = hide_others(["mine", said, ours], Others(exporter, frozenset({"ml"})))
+        assert answer == ["mine", expected or said, ours]
 
 
 def test_a_record_of_another_namespace_keeps_only_amounts_and_codes():
