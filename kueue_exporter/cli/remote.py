@@ -25,6 +25,10 @@ _TIMEOUT_SECONDS = 30
 # While the exporter has too many readers.
 _MOST_TRIES, _LONGEST_RETRY_AFTER = 5, 10
 _PASSING = (429, 502, 503, 504)
+_WITHOUT_A_REASON = {
+    403: "it may want a client certificate, which --server cannot give",
+    404: "it may be no exporter, or an older one",
+}
 
 
 class Refused(ExporterError):
@@ -58,6 +62,8 @@ class Remote:
             self._tls = ssl.create_default_context(cafile=flags.ca_file)
         except OSError as error:
             raise ExporterError(f"cannot use {flags.ca_file} as a CA: {describe_error(error)}") from None
+        # The strict checks refuse the certificates of many private authorities.
+        self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
     def default_namespace(self) -> str | None:
         """None for a user who has no kubeconfig."""
@@ -107,7 +113,7 @@ class Remote:
         except TimeoutError:
             raise Refused(f"{self._shown} did not answer in time") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise Refused(f"cannot reach {self._shown}: {describe_error(error)}") from None
+            raise Refused(f"cannot reach {self._shown}: {describe_error(error)}{self._hint(error)}") from None
         if response.status != 200:
             refusal = self._refusal(response.status, answer, token)
             if response.status == 429:
@@ -135,12 +141,21 @@ class Remote:
                 )
         return token
 
+    def _hint(self, error: Exception) -> str:
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            return "; see --server-ca"
+        if isinstance(error, aiohttp.ClientSSLError):
+            return "; it may serve http://"
+        cut = isinstance(error, aiohttp.ServerDisconnectedError | ConnectionResetError)
+        return "; it may serve https://" if cut and self._url.scheme == "http" else ""
+
     def _refusal(self, status: int, answer: bytes, token: str) -> Refused:
-        said = "it may be no exporter, or an older one" if status == 404 else ""
+        said = _WITHOUT_A_REASON.get(status, "")
         with suppress(msgspec.DecodeError, RecursionError):
             said = msgspec.json.decode(answer, type=_Error).error
         if status == 401 and not token:
-            said = "it wants a credential; give --send-token or --token-file"
+            wants = "it wants a credential; give --send-token, --token-file or a password in --server"
+            said = "it refused the password" if self._url.user else wants
         said = shorten(said.replace(token, "[redacted]") if token else said, 500)
         return Refused(f"{self._shown} answered HTTP {status}" + (said and f": {said}"), status)
 
