@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kueue_exporter.base.text import counted, shell_command
-from kueue_exporter.base.times import format_time
+from kueue_exporter.base.times import Clock, format_time
 from kueue_exporter.cluster.faults import Fault
 from kueue_exporter.cluster.fit_advice import describe_fit
 from kueue_exporter.cluster.pods import ADMISSION_GATE, Pod, Stage
@@ -224,12 +224,13 @@ def _starting(fault: Fault, pod: Pod) -> Words:
 
 def _terminating(fault: Fault, pod: Pod) -> Words:
     lost = ", which is not Ready" if fault.node and fault.node.lost else ""
+    ends = "ends" if pod.grace_ends > Clock.now() else "ended"
     others = (
         f", and so {'is' if fault.pods == 2 else 'are'} {fault.pods - 1:,} more" if fault.pods > 1 else ""
     )
     return Words(
         f"its Pod {pod.name} is still Terminating on node {pod.node}{lost}{others}",
-        f"Its grace period runs until {format_time(pod.grace_ends)}. {STUCK_TERMINATING}",
+        f"Its grace period {ends} at {format_time(pod.grace_ends)}. {STUCK_TERMINATING}",
         describe_pod(pod) + describe_node(pod.node) + force_delete(pod),
     )
 

@@ -78,7 +78,13 @@ def _reserved(workloads: list[JsonObject]) -> Counter[tuple[str, str]]:
     reserved: Counter[tuple[str, str]] = Counter()
     for workload in workloads:
         status = workload["status"]
-        if "admission" in status and all(item["type"] != "Finished" for item in status["conditions"]):
+        # A variant's parent has the same admission.
+        variant = workload["metadata"]["ownerReferences"][0]["kind"] == "Workload"
+        if (
+            "admission" in status
+            and not variant
+            and all(item["type"] != "Finished" for item in status["conditions"])
+        ):
             for resource, amount in status["admission"]["podSetAssignments"][0]["resourceUsage"].items():
                 reserved[status["admission"]["clusterQueue"], resource] += int(amount)
     return reserved

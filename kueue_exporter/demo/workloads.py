@@ -20,11 +20,17 @@ def objects(started: int, tick: int) -> list[JsonObject]:
 def _healthy(now: int) -> Iterator[Job]:
     yield Job("pretraining", "llm-70b", now - 6 * _DAY, 256, flavor="h100").admitted()
     yield Job("research", "rl-finetune", now - 9 * _HOUR, 16).admitted()
-    yield Job("vision", "segmentation", now - 5 * _HOUR, 20).admitted()
+    labels = {"kueue.x-k8s.io/concurrent-admission-parent": "true"}
+    yield (
+        segmentation := Job(
+            "vision", "segmentation", now - 5 * _HOUR, 20, metadata={"labels": labels}
+        ).admitted()
+    )
     yield Job("inference", "chat-serving", now - 12 * _DAY, 8).admitted()
     crashed = Job("vision", "augment", now - 3 * _HOUR, 2).admitted()
     yield crashed.having("Finished", True, "Failed", "Job has reached the backoff limit", now - 2 * _HOUR)
-    parent = {"apiVersion": API_VERSION, "kind": "Workload", "name": "job-segmentation", "controller": True}
+    name = segmentation.workload()["metadata"]["name"]
+    parent = {"apiVersion": API_VERSION, "kind": "Workload", "name": name, "controller": True}
     yield Job(
         "vision", "segmentation-spot", now - 5 * _HOUR, 20, metadata={"ownerReferences": [parent]}
     ).admitted()

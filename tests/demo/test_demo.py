@@ -5,6 +5,8 @@ from kueue_exporter.base.steps import run_at_once
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.core import exporter as own
 from kueue_exporter.core import folding
+from kueue_exporter.core.rows import make_row
+from kueue_exporter.demo.builders import NVIDIA
 from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
@@ -41,3 +43,14 @@ def test_the_command_serves_a_changing_cluster_with_ages_from_now(tmp_path):
         eventually(lambda: demo.scrape().total("workload_transitions_total") > 0, interval=0.5)
         demo.process.send_signal(signal.SIGTERM)
         assert demo.process.wait(30) == 0
+
+
+def test_a_job_with_a_variant_holds_its_quota_once_and_no_time_to_come_is_past():
+    exporter = make_exporter(SETTINGS)
+    DemoCluster(exporter.stores)
+    view = exporter.view()
+    jobs = {job.owner_name: job for job in view.store.records()}
+    held = [(job.owner_name, dict(job.requests)[NVIDIA]) for job in view.usage.holding("vision")]
+    assert sorted(held) == [("segmentation", 20_000), ("tracking", 4000)]
+    assert view.queues.cluster.get("vision").reservations[0].total == 24_000
+    assert "Its grace period ended at" in make_row(view, jobs["old-sweep"]).advice

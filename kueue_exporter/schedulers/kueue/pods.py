@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from kueue_exporter.base.times import format_time
+from kueue_exporter.base.times import Clock, format_time
 from kueue_exporter.cluster import roots
 from kueue_exporter.cluster.advice import Words, describe
 from kueue_exporter.cluster.events import Topic
@@ -87,6 +87,9 @@ class WorkloadPods:
         key = job.namespace, job.name
         return key in self._last or self.watchlist.has(key)
 
+    def links(self, job: Job) -> list[Link]:
+        return _links(job, job.admission) if job.admission else []
+
     def remembered(self) -> Iterable[Key]:
         return self._last
 
@@ -116,8 +119,9 @@ class WorkloadPods:
             )
             words = words._replace(clause=f"{words.clause}. {last.excess}", advice=advice + words.advice)
         if job.diagnosis.deadline and key.detail is Detail.READINESS_MISCOUNTED:
+            evicts = "evicts" if job.diagnosis.deadline > Clock.now() else "was due to evict"
             words = words._replace(
-                clause=f"{words.clause}. Kueue evicts it at {format_time(job.diagnosis.deadline)}"
+                clause=f"{words.clause}. Kueue {evicts} it at {format_time(job.diagnosis.deadline)}"
             )
         if fault or key.code is not Code.DEACTIVATED_BY_KUEUE:
             return Explanation(words.sentence(opening, quoting), words.advice, words.commands)

@@ -29,7 +29,8 @@ class History:
 
     def note(self, job: Job) -> None:
         held = job.reservation
-        if held is None or held.until is None or held.until < held.since:
+        # A variant's run is its parent's.
+        if held is None or held.until is None or held.until < held.since or job.diagnosis.variant:
             return
         runs, identity = self.runs[job.cluster_queue], (held.until, job.uid or job.name)
         index = bisect_left(runs, identity)

@@ -98,8 +98,13 @@ class QuotaUsage:
         return [name for amount, name in amounts if amount]
 
     def holding(self, name: str) -> Iterator[Job]:
-        jobs = chain.from_iterable(group.jobs for group in self._holding_groups.get(name, ()))
-        return (job for job in jobs if job.reservation)
+        """Kueue copies a variant's admission to its parent. The two are one job, under the parent's name."""
+        groups = self._holding_groups.get(name, ())
+        jobs = [job for group in groups for job in group.jobs if job.reservation]
+        parents = {(job.namespace, job.name) for job in jobs if job.diagnosis.concurrent_parent}
+        return (
+            job for job in jobs if not (job.diagnosis.variant and (job.namespace, job.owner_name) in parents)
+        )
 
     def holders(self, name: str, where: FlavorResource) -> list[Holding]:
         """In its own queue, and those that borrow. An empty flavor stands for any."""
