@@ -1,7 +1,7 @@
 """Rows and incidents for a person. Text from the cluster is only ever passed on as plain text."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -27,7 +27,7 @@ _STYLES = {
     "never": "bold red",
 }
 _GAP = "  "
-_FEWEST_INCIDENTS = 5
+FEWEST_INCIDENTS = 5
 # With less room than this beside the other columns, a summary goes on a line of its own.
 _NARROWEST_SUMMARY = 60
 
@@ -60,30 +60,36 @@ def _when(moment: str | None) -> str | None:
     return f"{moment} (in {format_age(ahead)})" if ahead > 0 else f"{moment} ({format_age(-ahead)} ago)"
 
 
-def print_table(rows: Sequence[Row], namespace: str | None, title: str = "NAME") -> None:
-    """Laid out by hand: rich's Table takes a millisecond a row, and there may be 100,000."""
-    if not rows:
-        return
-    header = ("NAMESPACE", title, "ATTENTION", "CODE", "CAUSE", "TROUBLE", "AGE")
+def print_table(rows: Iterable[Row], namespace: str | None, title: str = "NAME") -> bool:
+    """False if there are none. Laid out by hand: rich's Table takes a millisecond a row."""
     first = 1 if namespace else 0
-    fields = ((r.namespace, r.name, r.attention, r.code, r.cause, r.trouble, _age(r.since)) for r in rows)
-    cells = [header[first:], *(tuple(printable(field or "-") for field in each[first:]) for each in fields)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = [_GAP.join(map(str.ljust, line, widths)) + _GAP for line in cells]
-    summaries = ["SUMMARY", *(printable(row.summary) for row in rows)]
-    console = _console()
+    header = ("NAMESPACE", title, "ATTENTION", "CODE", "CAUSE", "TROUBLE", "AGE", "SUMMARY")[first:]
+    fields = (
+        (r.namespace, r.name, r.attention, r.code, r.cause, r.trouble, _age(r.since), r.summary) for r in rows
+    )
+    table = [tuple(printable(field or "-") for field in each[first:]) for each in fields]
+    if not table:
+        return False
+    widths = [max(len(cells[column]) for cells in (header, *table)) for column in range(len(header) - 1)]
+
+    def columns(cells: tuple[str, ...]) -> str:
+        return _GAP.join(map(str.ljust, cells, widths)) + _GAP
+
+    console, heading = _console(), columns(header)
     if not console.is_terminal:
-        sys.stdout.writelines(f"{line}{summary}\n" for line, summary in zip(lines, summaries, strict=True))
-        return
-    beside = console.width - len(lines[0]) >= _NARROWEST_SUMMARY
-    indent = len(lines[0]) if beside else 4
+        sys.stdout.writelines(f"{columns(cells)}{cells[-1]}\n" for cells in (header, *table))
+        return True
+    beside = console.width - len(heading) >= _NARROWEST_SUMMARY
+    indent = len(heading) if beside else 4
     attention_at = sum(widths[: 2 - first]) + len(_GAP) * (2 - first)
-    console.print(Text(lines[0] + summaries[0] if beside else lines[0].rstrip(), "bold"), soft_wrap=True)
-    for row, line, summary in zip(rows, lines[1:], summaries[1:], strict=True):
+    console.print(Text(heading + header[-1] if beside else heading.rstrip(), "bold"), soft_wrap=True)
+    for cells in table:
+        line, attention = columns(cells), cells[2 - first]
         text = Text(line if beside else f"{line.rstrip()}\n{' ' * indent}")
-        text.stylize(_STYLES[row.attention], attention_at, attention_at + len(row.attention))
-        wrapped = Text(summary, "" if beside else "dim").wrap(console, max(console.width - indent, 20))
+        text.stylize(_STYLES[attention], attention_at, attention_at + len(attention))
+        wrapped = Text(cells[-1], "" if beside else "dim").wrap(console, max(console.width - indent, 20))
         console.print(text + Text("\n" + " " * indent).join(wrapped), soft_wrap=True)
+    return True
 
 
 def print_details(rows: Sequence[Row]) -> None:
@@ -171,7 +177,7 @@ def print_incidents(incidents: Incidents) -> None:
     """Those that harm only their own job are in the table already, so only the worst few are spelled out."""
     if not incidents.total:
         return
-    console, shown = _console(), incidents.worst[: max(incidents.total - incidents.own, _FEWEST_INCIDENTS)]
+    console, shown = _console(), incidents.worst[: max(incidents.total - incidents.own, FEWEST_INCIDENTS)]
     console.print(Text("Incidents, worst first", "bold"))
     pairs = []
     for incident in shown:
