@@ -116,9 +116,9 @@ class Jumps:
 
 
 class Cluster:
-    def __init__(self, name, flows=FLOWS):
+    def __init__(self, name, flows=FLOWS, bounds=BOUNDS):
         rng = random.Random(name)
-        self.name, self.jobs, self.waits = name, {}, {}
+        self.name, self.jobs, self.waits, self.bounds = name, {}, {}, bounds
         for flow in flows:
             starts = [rng.randrange(START - WEEK - DAY, END) for _ in range(2 * flow.count)]
             self.jobs[flow] = [
@@ -157,7 +157,7 @@ class Cluster:
             if pair[by == "cluster_queue"] == name and START < at <= END
         ]
         rank, lower = share * len(waits), 0
-        for bound in BOUNDS[:-1]:
+        for bound in self.bounds[:-1]:
             below, within = sum(w <= lower for w in waits), sum(lower < w <= bound for w in waits)
             if below + within >= rank:
                 return lower + (bound - lower) * (rank - below) / within
@@ -174,7 +174,7 @@ class Cluster:
             else:
                 yield "resource_seconds_total", owner | {"state": flow.state}, Cumulative(jobs)
         for (team, queue), waits in self.waits.items():
-            for bound in BOUNDS:
+            for bound in self.bounds:
                 labels = {"team": team, "cluster_queue": queue, "le": str(bound).replace("inf", "+Inf")}
                 yield "admission_wait_seconds_bucket", labels, Jumps((at, 1) for at, w in waits if w <= bound)
 
