@@ -3,6 +3,8 @@
 import asyncio
 import os
 import time
+from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -17,9 +19,12 @@ from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
+from kueue_exporter.kube.informer.parts import Part, PartReader
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.informer.timing import Timing
 from kueue_exporter.kube.informer.watch import NO_PERMISSION, keep_current
+from kueue_exporter.kube.resource import Scope
+from kueue_exporter.schedulers.kueue.one_job import OneJob, twins_may_decide
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
 
 Outcome = Literal["admitted", "timed_out", "deleted", "finished", "action_needed"]
@@ -30,6 +35,10 @@ _ACTION_NEEDED_SECONDS = 5
 _REPLACEMENT_SECONDS = 2
 # However short the timeout, the first look is allowed to finish.
 _FIRST_LOOK_SECONDS = 10
+# For a read that the wait can do without.
+_ASIDE_SECONDS = 3
+# Kueue gets this long to judge a new Workload, or to replace one.
+_SECONDS_TO_LEAVE_A_LEAD = 1
 # A server that has just restarted refuses everyone for a moment.
 _REFUSED_SECONDS = 5
 _FAILURES_BEFORE_GIVING_UP = 3
@@ -70,10 +79,27 @@ async def wait_for_admission(
 
     Raises ExporterError where the cluster cannot be read, and ValueError for a malformed name.
     """
-    target = target_to_wait_for(name)
-    credentials = Credentials(kubeconfig, context)
-    waiter = _Waiter(target, check_namespace(namespace or credentials.profile.namespace), timeout, fail_fast)
+    _, waiting = prepare_wait(name, namespace, timeout, fail_fast, kubeconfig, context)
+    return await waiting
+
+
+def prepare_wait(
+    name: str,
+    namespace: str | None,
+    timeout: float,
+    fail_fast: bool,
+    kubeconfig: str | os.PathLike[str] | None,
+    context: str | None,
+) -> tuple["Referee", Coroutine[Any, Any, WaitResult]]:
+    """The wait, and its referee for whoever wants to look on."""
+    target, credentials = target_to_wait_for(name), Credentials(kubeconfig, context)
+    referee = Referee(target, check_namespace(namespace or credentials.profile.namespace), timeout, fail_fast)
+    return referee, _wait(referee, credentials)
+
+
+async def _wait(referee: "Referee", credentials: Credentials) -> WaitResult:
     async with Client(credentials) as client:
+        waiter = _Waiter(referee, await _find_lead(client, referee), PartReader(client))
         watching = asyncio.create_task(keep_current(client, waiter.stores, _TIMING, waiter.review))
         try:
             either: list[asyncio.Future[Any]] = [watching, waiter.result]
@@ -86,21 +112,35 @@ async def wait_for_admission(
             await asyncio.wait([watching])
 
 
+async def _find_lead(client: Client, referee: "Referee") -> Scope | None:
+    """The selector that brings the job's Workload, if there is one. Failures are for the watch to report."""
+    kueue, reader = Kueue(Settings(namespaces=(referee.namespace,), every_job=True)), PartReader(client)
+    job = OneJob(kueue, reader)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_ASIDE_SECONDS):
+            await reader.follow(job.follow_leads(referee.target, referee.namespace))
+            # An ambiguous name is an error, and the watch of a lead would not show it.
+            job_to_wait_for(kueue.view(), referee.target, referee.namespace)
+            return job.lead.scope() if job.lead else None
+    return None
+
+
 class Referee:
     """Tells from each look at a job whether the wait is over."""
 
     def __init__(self, target: Target, namespace: str, timeout: float, fail_fast: bool) -> None:
         self.last_seen: Row | None = None
-        self._target = target
-        self._namespace = namespace
-        self._timeout = timeout
-        self._fail_fast = fail_fast
+        self.current = True
+        self.target = target
+        self.namespace = namespace
+        self.timeout = timeout
+        self.fail_fast = fail_fast
         self._started = time.monotonic()
         self._gone_since: float | None = None
         self._troubled_since: float | None = None
 
     def see(self, sighting: Sighting | None, current: bool) -> WaitResult | None:
-        now = time.monotonic()
+        now, self.current = time.monotonic(), current
         row = self.last_seen = sighting.row if sighting else self.last_seen
         if row is None:
             return None
@@ -111,67 +151,92 @@ class Referee:
             return WaitResult("finished", f"{label} finished without being admitted.", row)
         if sighting is None or sighting.deleting:
             self._gone_since = self._gone_since or now
-            for_good = row.name == self._target.name or now - self._gone_since >= _REPLACEMENT_SECONDS
+            for_good = row.name == self.target.name or now - self._gone_since >= _REPLACEMENT_SECONDS
             return WaitResult("deleted", f"{label} was deleted.", row) if for_good or self.overdue() else None
         if row.code == Code.ADMITTED:
             return WaitResult("admitted", f"{label} is admitted.", row)
         self._gone_since = None
         self._troubled_since = (self._troubled_since or now) if sighting.never_starts and current else None
-        if self._fail_fast and now - (self._troubled_since or now) >= _ACTION_NEEDED_SECONDS:
+        if self.fail_fast and now - (self._troubled_since or now) >= _ACTION_NEEDED_SECONDS:
             return WaitResult(
                 "action_needed", f"{label} will not be admitted as things stand. {row.summary}", row
             )
         return None
 
     def see_unqueued(self, row: UnqueuedRow) -> WaitResult | None:
-        named = not self._target.job_kind and self._target.names(row.kind, row.name)
-        if not (named and self._fail_fast) or self.last_seen:
+        named = not self.target.job_kind and self.target.names(row.kind, row.name)
+        if not (named and self.fail_fast) or self.last_seen:
             return None
         message = f"{row.kind} {row.namespace}/{row.name} will not be admitted. {row.summary}"
         return WaitResult("action_needed", message, None)
 
-    def overdue(self, at_least: float = 0) -> bool:
-        return time.monotonic() - self._started >= max(self._timeout, at_least)
+    def overdue(self) -> bool:
+        return time.monotonic() - self._started >= self.timeout
 
     def timed_out(self, why_none: str | None, problem: str | None) -> WaitResult:
-        why = f"There is no Workload for {self._target} in namespace {self._namespace}."
+        why = f"There is no Workload for {self.target} in namespace {self.namespace}."
         if row := self.last_seen:
             why = f"{row.namespace}/{row.name} still waits ({row.cause or row.code}). {row.summary}"
         elif why_none:
             why += f" {why_none}"
         stale = f" This may be out of date: {problem}" if problem else ""
-        return WaitResult("timed_out", f"Timed out after {self._timeout:g} s. {why}{stale}", row)
+        return WaitResult("timed_out", f"Timed out after {self.timeout:g} s. {why}{stale}", row)
 
 
 class _Waiter:
-    def __init__(self, target: Target, namespace: str, timeout: float, fail_fast: bool) -> None:
-        # It looks at every change, since the next may undo an admission.
-        self._kueue = Kueue(Settings(namespaces=(namespace,), every_job=True), self._workload_changed)
-        self.workloads = self._kueue.workloads
+    """It watches the lead for as long as that is enough, and else the job's namespace."""
+
+    def __init__(self, referee: Referee, lead: Scope | None, reader: PartReader) -> None:
         self.result: asyncio.Future[WaitResult] = asyncio.get_running_loop().create_future()
-        self._target = target
-        self._namespace = namespace
-        self._timeout = timeout
-        self._referee = Referee(target, namespace, timeout, fail_fast)
-        self._named_directly = False
+        self._referee = referee
+        self._target, self._namespace = referee.target, referee.namespace
+        self._reader = reader
+        self._job: Job | None = None
         self._refused_since: float | None = None
+        self._lead_fell_short: float | None = None
+        self._watch(lead)
+
+    def _watch(self, lead: Scope | None) -> None:
+        # It looks at every change, since the next may undo an admission.
+        self._kueue = Kueue(Settings(namespaces=(self._namespace,), every_job=True), self._workload_changed)
+        self.workloads, self._lead, self._watching_since = self._kueue.workloads, lead, time.monotonic()
+        self._named_directly = False
+        if lead:
+            self.workloads.scope = lead
+            pods = self._kueue.cluster.pods
+            pods.scope = Part(pods, name=self._target.name).scope()
 
     def stores(self) -> tuple[AnyStore, ...]:
-        queues = self._kueue.queues
+        queues, cluster = self._kueue.queues, self._kueue.cluster
         needed: tuple[AnyStore, ...] = self.workloads, queues.local, queues.cluster, queues.cohorts
         if queues.select_namespaces:
             needed += (queues.namespace_labels,)
         if self._named_directly or self._target.job_kind or not self.workloads.listed:
             return needed
+        if self._lead:
+            return *needed, cluster.pods
         # These are worth it only for a job that has no Workload, or that is named by a Pod or a higher owner.
-        cluster = self._kueue.cluster
         return *needed, cluster.jobs, cluster.pods, cluster.priority_classes, self._kueue.priority_classes
 
     async def review(self) -> None:
         """For what no change of the Workload announces: the queues, and the clock."""
         self._look()
+        if not self.result.done() and self._lead and self._has_outgrown_the_lead():
+            self._watch(None)
         if not self.result.done():
-            self._check_patience()
+            await self._check_patience()
+
+    def _has_outgrown_the_lead(self) -> bool:
+        if not all(store.attempted for store in self.stores()) or not self.workloads.up:
+            return False
+        job, referee, now = self._job, self._referee, time.monotonic()
+        # Its owner may have been made again, under another UID.
+        lost = (job is None or job.diagnosis.deleting) and not self._target.job_kind
+        in_doubt = referee.fail_fast and job is not None and twins_may_decide(self._kueue, job)
+        self._lead_fell_short = (self._lead_fell_short or now) if lost or in_doubt else None
+        return now - (self._lead_fell_short or now) >= _SECONDS_TO_LEAVE_A_LEAD or (
+            lost and referee.overdue()
+        )
 
     def _workload_changed(self, job: Job | None) -> None:
         if job is None or self._target.matches(job):
@@ -182,7 +247,7 @@ class _Waiter:
             return
         view, sighting = self._kueue.view(), None
         try:
-            job = job_to_wait_for(view, self._target, self._namespace)
+            job = self._job = job_to_wait_for(view, self._target, self._namespace)
         except AmbiguousName as error:
             self._fail(str(error))
             return
@@ -191,29 +256,57 @@ class _Waiter:
             sighting = Sighting(
                 make_row(view, job), found.was_admitted, found.deleting, view.never_starts(job)
             )
+        elif self._awaits_the_pods():
+            return
         result = self._referee.see(sighting, self.workloads.up)
-        for each in () if job else self._kueue.unqueued():
+        for each in () if job or self._lead else self._kueue.unqueued():
             result = result or self._referee.see_unqueued(make_unqueued_row(each))
         if result:
             self.result.set_result(result)
+
+    def _awaits_the_pods(self) -> bool:
+        """Just after the lead was left, a Workload that is named by its Pod is not yet found again."""
+        pods = self._kueue.cluster.pods
+        return self._lead_fell_short is not None and pods in self.stores() and not pods.attempted
 
     def _still_looking_for_the_owner(self) -> bool:
         no_workload = self._referee.last_seen is None and not self._target.job_kind
         return no_workload and not all(store.attempted for store in self.stores())
 
-    def _check_patience(self) -> None:
-        workloads = self.workloads
+    async def _check_patience(self) -> None:
+        workloads, referee = self.workloads, self._referee
+        first_look_is_over = time.monotonic() - self._watching_since >= _FIRST_LOOK_SECONDS
         if workloads.installed is False:
             self._fail("this cluster does not serve Kueue's Workloads")
+        elif not workloads.listed and referee.last_seen and not workloads.counts.errors[Reason.FORBIDDEN]:
+            if referee.overdue() and (first_look_is_over or workloads.problem):
+                self.result.set_result(referee.timed_out(None, workloads.problem))
         elif not workloads.listed:
             failures = sum(workloads.counts.errors[reason] for reason in _HOPELESS)
-            if failures >= _FAILURES_BEFORE_GIVING_UP or self._referee.overdue(_FIRST_LOOK_SECONDS):
+            if failures >= _FAILURES_BEFORE_GIVING_UP or (referee.overdue() and first_look_is_over):
                 self._fail(workloads.problem or "the list of Workloads did not arrive in time")
-        elif self._refused_for() >= min(_REFUSED_SECONDS, self._timeout / 2) and workloads.problem:
+        elif self._refused_for() >= min(_REFUSED_SECONDS, referee.timeout / 2) and workloads.problem:
             self._fail(workloads.problem)
-        elif self._referee.overdue(_FIRST_LOOK_SECONDS if self._still_looking_for_the_owner() else 0):
+        elif referee.overdue() and (first_look_is_over or not self._still_looking_for_the_owner()):
+            await self._time_out()
+
+    async def _time_out(self) -> None:
+        workloads, problem = self.workloads, self.workloads.problem
+        if (
+            self._lead
+            and self._job
+            and not problem
+            and twins_may_decide(self._kueue, self._job, or_a_head=True)
+        ):
+            # Kueue has not said why it waits, and its neighbours may.
+            workloads.scope = Scope((self._namespace,))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ASIDE_SECONDS):
+                    await self._reader.read([Part(workloads, sample=True)])
+            self._look()
+        if not self.result.done():
             why = self._kueue.why_no_job(self._target.owner_kind or "", self._target.name, self._namespace)
-            self.result.set_result(self._referee.timed_out(why, workloads.problem))
+            self.result.set_result(self._referee.timed_out(why, problem))
 
     def _refused_for(self) -> float:
         """How long the watch has lacked permission. Below 0 while it does not."""

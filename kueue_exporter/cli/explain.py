@@ -87,7 +87,8 @@ def explain(
         credentials = Credentials(kubeconfig, context)
         namespace = None if all_namespaces else namespace or credentials.profile.namespace
         kind = target.job_kind if target else None
-        exporter, notes = looking.at_cluster(credentials, settings, namespace, kind)
+        question = looking.Question(target, with_incidents=output == "json") if target else None
+        exporter, notes = looking.at_cluster(credentials, settings, namespace, kind, question)
 
     if target:
         answers.about_one(exporter, target, namespace, output)

@@ -3,25 +3,37 @@
 import asyncio
 import dataclasses
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TaskID
 
 from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.cli import narrowing
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.job import POD_GROUP, WORKLOAD
+from kueue_exporter.core.queries import Target
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
 from kueue_exporter.kube.files import read_files
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.kube.informer.parts import PartReader
 from kueue_exporter.kube.informer.snapshot import list_once
 from kueue_exporter.kube.informer.store import AnyStore
 
 Look = tuple[Exporter, list[str]]
+
+
+class Question(NamedTuple):
+    """With one, only what its answer needs is read."""
+
+    target: Target
+    with_incidents: bool
 
 
 def at_files(paths: Sequence[str], settings: Settings, saved_at: float | None = None) -> Look:
@@ -42,9 +54,20 @@ def at_files(paths: Sequence[str], settings: Settings, saved_at: float | None = 
     return exporter, notes + _caveats(exporter, from_files=True)
 
 
-def at_cluster(credentials: Credentials, settings: Settings, namespace: str | None, kind: str | None) -> Look:
+def at_cluster(
+    credentials: Credentials,
+    settings: Settings,
+    namespace: str | None,
+    kind: str | None,
+    question: Question | None = None,
+) -> Look:
     """`kind` is the only kind of job that is asked about, if there is one."""
-    exporter = asyncio.run(_list(credentials, settings, namespace, kind))
+
+    async def read() -> Exporter:
+        async with Client(credentials) as client:
+            return await read_cluster(client, settings, namespace, kind, question)
+
+    exporter = asyncio.run(read())
     workloads, needed = exporter.view().store, exporter.view(kind or WORKLOAD).store
     if not needed.listed and needed.installed is not False:
         raise ExporterError(needed.problem or f"cannot list {needed.resource.kind}s")
@@ -61,25 +84,39 @@ def at_cluster(credentials: Credentials, settings: Settings, namespace: str | No
     return exporter, notes + _caveats(exporter, from_files=False)
 
 
-async def _list(
-    credentials: Credentials, settings: Settings, namespace: str | None, kind: str | None
+async def read_cluster(
+    client: Client, settings: Settings, namespace: str | None, kind: str | None, question: Question | None
 ) -> Exporter:
-    kaiwo, kai = kind is None, kind != WORKLOAD
-    async with Client(credentials) as client:
-        # A queue's order runs across namespaces, so the whole cluster is tried first.
-        exporter = await _list_with_progress(client, make_exporter(settings, kaiwo, kai))
-        refused = {store.resource.kind for store in exporter.stores() if _was_forbidden(store)}
-        needed = {kind, WORKLOAD, "LocalQueue"} if exporter.view().store.installed else {POD_GROUP}
-        if namespace and refused & needed:
-            narrowed = dataclasses.replace(settings, namespaces=(namespace,))
-            exporter = await _list_with_progress(client, make_exporter(narrowed, kaiwo, kai))
-        elif namespace and refused & {"Pod", "Job", "Event"}:
-            narrowed = dataclasses.replace(settings, pod_namespaces=(namespace,))
-            exporter = await _list_with_progress(client, make_exporter(narrowed, kaiwo, kai))
-    return exporter
+    async def read(settings: Settings, question: Question | None) -> tuple[Exporter, bool]:
+        exporter = make_exporter(settings, kaiwo=kind is None and not question, kai=kind != WORKLOAD)
+        with _progress_bars() as show:
+            if question is None:
+                await list_once(client, exporter.stores, show)
+                return exporter, True
+            reader = PartReader(client, show)
+            plan = narrowing.plan(exporter, reader, question.target, namespace, question.with_incidents)
+            return exporter, await reader.follow(plan)
+
+    # A queue's order runs across namespaces, so the whole cluster is tried first.
+    exporter, sound = await read(settings, question)
+    while namespace and (narrowed := _within_permissions(settings, exporter, namespace, kind)) != settings:
+        settings = narrowed
+        exporter, sound = await read(settings, question)
+    return exporter if sound else (await read(settings, None))[0]
 
 
-async def _list_with_progress(client: Client, exporter: Exporter) -> Exporter:
+def _within_permissions(settings: Settings, exporter: Exporter, namespace: str, kind: str | None) -> Settings:
+    refused = {store.resource.kind for store in exporter.stores() if _was_forbidden(store)}
+    needed = {kind, WORKLOAD, "LocalQueue"} if exporter.view().store.installed else {POD_GROUP}
+    if refused & needed:
+        return dataclasses.replace(settings, namespaces=(namespace,))
+    if refused & {"Pod", "Job", "Event"} and not settings.namespaces:
+        return dataclasses.replace(settings, pod_namespaces=(namespace,))
+    return settings
+
+
+@contextmanager
+def _progress_bars() -> Iterator[Callable[[AnyStore, int, int | None], None]]:
     display = Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
@@ -98,11 +135,10 @@ async def _list_with_progress(client: Client, exporter: Exporter) -> Exporter:
             display.update(bars[store], completed=done)
 
     try:
-        await list_once(client, exporter.stores, show)
+        yield show
     finally:
         if bars:
             display.stop()
-    return exporter
 
 
 def _was_forbidden(store: AnyStore) -> bool:

@@ -12,19 +12,17 @@ from rich.text import Text
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import printable
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.core.queries import Target, find_target
-from kueue_exporter.core.rows import make_rows
+from kueue_exporter.cli import wiring
+from kueue_exporter.core.rows import Row, make_rows
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.informer.watch import keep_current
-from kueue_exporter.waiting import WaitResult
+from kueue_exporter.waiting import Referee, WaitResult
 
-# A job that is admitted at once should not cost the API server a list of the whole cluster.
+# A job that is admitted at once should not cost the API server a list of its cohort.
 _SECONDS_BEFORE_LOOKING = 1
 _SECONDS_BETWEEN_ESTIMATES = 3
 
@@ -40,11 +38,7 @@ def status_line() -> Iterator[Callable[[str], None]]:
 
 
 async def with_progress(
-    waiting: Awaitable[WaitResult],
-    name: str,
-    namespace: str | None,
-    kubeconfig: str | None,
-    context: str | None,
+    waiting: Awaitable[WaitResult], referee: Referee, kubeconfig: str | None, context: str | None
 ) -> WaitResult:
     with status_line() as show:
 
@@ -52,9 +46,8 @@ async def with_progress(
             await asyncio.sleep(_SECONDS_BEFORE_LOOKING)
             # Whatever goes wrong is for the wait itself to report.
             with suppress(ExporterError):
-                credentials = Credentials(kubeconfig, context)
-                progress = _Progress(Target.parse(name), namespace or credentials.profile.namespace, show)
-                async with Client(credentials) as client:
+                progress = _Progress(referee, show)
+                async with Client(Credentials(kubeconfig, context)) as client:
                     await keep_current(client, progress.stores, meanwhile=progress.look)
 
         following = asyncio.create_task(follow())
@@ -66,30 +59,42 @@ async def with_progress(
 
 
 class _Progress:
-    """It has watches of its own, since an estimate needs every namespace and the wait itself only one."""
+    """It has watches of its own, since an estimate needs the job's cohort and the wait only the job."""
 
-    def __init__(self, target: Target, namespace: str, show: Callable[[str], None]) -> None:
-        self._target = target
-        self._namespace = namespace
+    def __init__(self, referee: Referee, show: Callable[[str], None]) -> None:
+        self._referee = referee
         self._show = show
-        self._exporter = self._watch()
+        self._settings = Settings(pod_namespaces=(referee.namespace,))
+        self._cohort: wiring.CohortWatch | None = None
         self._next_look = 0.0
 
-    def stores(self) -> Iterator[AnyStore]:
-        return self._exporter.stores()
+    def stores(self) -> list[AnyStore]:
+        return list(self._cohort.stores()) if self._cohort else []
 
     async def look(self) -> None:
-        if time.monotonic() < self._next_look or not all(store.settled for store in self.stores()):
-            return
-        view = self._exporter.view()
-        if view.store.counts.errors[Reason.FORBIDDEN] and not view.store.scope.namespaces:
-            self._exporter = self._watch(self._namespace)
+        row = self._referee.last_seen
+        self._follow(row)
+        if time.monotonic() < self._next_look or not all(store.attempted for store in self.stores()):
             return
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_ESTIMATES
-        stale = "" if view.store.up else " This may be out of date."
-        rows = await make_rows(view, find_target(view, self._target, self._namespace)[:1])
-        self._show(rows[0].summary + stale if rows else f"There is no Workload for {self._target} yet.")
+        if row is None:
+            self._show(f"There is no Workload for {self._referee.target} yet.")
+            return
+        current = self._referee.current
+        if self._cohort and (job := (view := self._cohort.view()).store.get(row.name, row.namespace)):
+            [row], current = await make_rows(view, [job]), view.store.up
+        self._show(row.summary + ("" if current else " This may be out of date."))
 
-    def _watch(self, *namespaces: str) -> Exporter:
-        settings = Settings(namespaces=namespaces, pod_namespaces=(self._namespace,))
-        return make_exporter(settings, kaiwo=False, kai=False)
+    def _follow(self, row: Row | None) -> None:
+        if not (row and row.cluster_queue):
+            self._cohort = None
+            return
+        cohort = self._cohort
+        if cohort and not self._settings.namespaces and any(map(_is_forbidden, cohort.across_namespaces)):
+            self._settings, cohort = Settings(namespaces=(row.namespace,)), None
+        if not (cohort and cohort.covers(row.cluster_queue)):
+            self._cohort = wiring.CohortWatch(self._settings, row.namespace, row.cluster_queue)
+
+
+def _is_forbidden(store: AnyStore) -> bool:
+    return store.counts.errors[Reason.FORBIDDEN] > 0

@@ -48,7 +48,7 @@ def wait(
 
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.cli.json_output import print_json
-    from kueue_exporter.waiting import wait_for_admission
+    from kueue_exporter.waiting import prepare_wait
 
     configure_logs("error")
     # Collecting the imported modules at exit would add a tenth of a second to the answer.
@@ -63,13 +63,11 @@ def wait(
         with status_line() as show:
             result = asyncio.run(asking.wait(remote, name, namespace, timeout, fail_fast, show))
     else:
-        waiting = wait_for_admission(
-            name, namespace, timeout=timeout, fail_fast=fail_fast, kubeconfig=kubeconfig, context=context
-        )
+        referee, waiting = prepare_wait(name, namespace, timeout, fail_fast, kubeconfig, context)
         if sys.stderr.isatty():
             from kueue_exporter.cli.progress import with_progress
 
-            waiting = with_progress(waiting, name, namespace, kubeconfig, context)
+            waiting = with_progress(waiting, referee, kubeconfig, context)
         result = asyncio.run(waiting)
     if output == "json":
         rows = [result.workload] if result.workload else []

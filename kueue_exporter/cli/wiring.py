@@ -15,6 +15,8 @@ from kueue_exporter.schedulers.kueue.check.files import read_manifests as read_m
 from kueue_exporter.schedulers.kueue.check.judge import Judge
 from kueue_exporter.schedulers.kueue.check.manifests import Manifest as Manifest
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
+from kueue_exporter.schedulers.kueue.cohort_watch import CohortWatch as CohortWatch
+from kueue_exporter.schedulers.kueue.one_job import OneJob as OneJob
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
 
 
@@ -29,6 +31,11 @@ def make_exporter(settings: Settings, kaiwo: bool = True, kai: bool = True) -> E
     return Exporter(settings, *schedulers, namespaces=namespaces)
 
 
+def kueue_of(exporter: Exporter) -> Kueue:
+    [kueue] = (each for each in exporter.schedulers if isinstance(each, Kueue))
+    return kueue
+
+
 def check_manifests(
     exporter: Exporter, manifests: Sequence[Manifest], namespace: str
 ) -> list[CheckedJob | UnjudgedJob]:
@@ -41,6 +48,5 @@ def prepare_check(
     exporter: Exporter, namespaces: tuple[str, ...]
 ) -> tuple[Sequence[AnyStore], Callable[[Sequence[Manifest], str], list[CheckedJob | UnjudgedJob]]]:
     """For an exporter that is serving: the stores to list first, and then the check."""
-    [serving] = (each for each in exporter.schedulers if isinstance(each, Kueue))
-    kueue = CheckingKueue.beside(serving, namespaces)
+    kueue = CheckingKueue.beside(kueue_of(exporter), namespaces)
     return kueue.own_stores, lambda jobs, namespace: list(Judge(kueue, Clock.now()).check(jobs, namespace))

@@ -39,7 +39,8 @@ class _Groups(Wire, frozen=True):
 
 
 class Discovery:
-    def __init__(self, client: Client, timeout: float) -> None:
+    def __init__(self, client: Client, timeout: float, share_seconds: float = _SHARE_SECONDS) -> None:
+        self._share_seconds = share_seconds
         self._client = client
         self._timeout = timeout
         self._answers: dict[str, tuple[float, bytes | RequestFailed]] = {}
@@ -67,7 +68,7 @@ class Discovery:
     async def _ask(self, path: str, shape: type[T]) -> T | None:
         async with self._turns[path]:
             answered, answer = self._answers.get(path, (None, b""))
-            if answered is None or time.monotonic() - answered > _SHARE_SECONDS:
+            if answered is None or time.monotonic() - answered > self._share_seconds:
                 try:
                     answer = await self._client.get(path, {}, self._timeout)
                 except RequestFailed as failure:

@@ -3,12 +3,19 @@ import gc
 import itertools
 import json
 import sys
+from collections import Counter
 
 import pytest
+from click.testing import CliRunner
 
 from kueue_exporter import ExporterError, Owner, Row, wait_for_admission, waiting
 from kueue_exporter.base.sharing import shared
+from kueue_exporter.cli.main import main
 from kueue_exporter.core.queries import Target
+from kueue_exporter.kube.client import Client
+from kueue_exporter.kube.informer import parts
+from kueue_exporter.kube.informer.store import Store
+from tests.support import pods
 from tests.support.cluster import path_of
 from tests.support.daemon import Daemon, run
 from tests.support.kueue import (
@@ -53,8 +60,12 @@ class Team:
 
     def open_watches(self):
         lines = self.cluster.session.get(f"{self.cluster.url}/metrics").text.splitlines()
-        wanted = ("apiserver_longrunning_requests", 'resource="workloads"', 'scope="namespace"')
-        return sum(float(line.split()[-1]) for line in lines if all(part in line for part in wanted))
+        wanted = ("apiserver_longrunning_requests", 'resource="workloads"', 'verb="WATCH"')
+        return sum(
+            float(line.split()[-1])
+            for line in lines
+            if all(part in line for part in wanted) and 'scope="cluster"' not in line
+        )
 
     async def start_waiting(self, name, **options):
         """Returns once the wait is really watching."""
@@ -117,7 +128,10 @@ async def test_deleted_meanwhile(team, name):
 
 
 async def test_deleted_right_after_the_first_list():
-    waiter, item = waiting._Waiter(Target.parse("w"), "ml", 30, False), workload("w")
+    waiter, item = (
+        waiting._Waiter(waiting.Referee(Target.parse("w"), "ml", 30, False), None, None),
+        workload("w"),
+    )
     feed(waiter, [item]).apply("DELETED", item)
     assert waiter.result.result().outcome == "deleted"
 
@@ -223,3 +237,114 @@ async def test_waiting_keeps_none_of_the_workloads_that_it_listed(team):
     gc.collect()
     assert sys.getrefcount(kind) - before < 20
     assert (type(result.workload), result.workload.owner) == (Row, Owner("Job", "train"))
+
+
+@pytest.fixture(scope="module")
+def crowded(cluster):
+    """A namespace with more Workloads than a sample takes, a Job that runs and one that waits."""
+    team = Team(cluster)
+    cluster.create(cluster_queue("crowded"))
+    cluster.create(local_queue("side", team.name, "crowded"))
+    for number in range(30):
+        team.submit(f"other-{number}", pending(SHORT), queue="side")
+    team.submit("typo", queue="mian")
+    team.pending = submit_job(team, "next", pending(SHORT))
+    submit_job(team, "train", *admitted(), status=pods.admitted_job()["status"])
+    cluster.create(pods.node("n1"))
+    cluster.create(pods.core_object("ServiceAccount", "default", metadata={"namespace": team.name}))
+    owner = {"ownerReferences": [owned_by("train")["ownerReferences"][0]], "labels": {"job-name": "train"}}
+    item = pods.pod("train-0", pods.running(), "n1", metadata=owner | {"namespace": team.name})
+    item["spec"]["containers"][0].pop("resources")
+    cluster.create(item)
+    return team
+
+
+def submit_job(team, name, *conditions, status=None):
+    container = {"name": "main", "image": "trainer"}
+    job = pods.batch_job(
+        name, metadata={"namespace": team.name}, containers=[container], restartPolicy="Never"
+    )
+    labels = {"kueue.x-k8s.io/job-uid": team.cluster.create(job)["metadata"]["uid"]}
+    more = {"status": {"admission": status["admission"]}} if status else {}
+    return team.submit(
+        f"job-{name}", *conditions, queue="side", metadata=owned_by(name) | {"labels": labels}, **more
+    )
+
+
+@pytest.fixture
+def traffic(monkeypatch):
+    """Each request, and the Workloads and Pods that the server has sent."""
+    seen, send, stage = Counter(), Client._send, Store.stage
+
+    def sending(client, *arguments):
+        seen["requests"] += 1
+        return send(client, *arguments)
+
+    def staging(store, listing, items):
+        seen[store.resource.plural] += len(items)
+        stage(store, listing, items)
+
+    monkeypatch.setattr(Client, "_send", sending)
+    monkeypatch.setattr(Store, "stage", staging)
+    monkeypatch.setattr(parts, "_SAMPLE", 5)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "requests", "workloads"),
+    [
+        ("workload/job-train", "1 of 1 running", 7, 1),
+        ("job/train", "1 of 1 running", 12, 1),
+        ("pod/train-0", "1 of 1 running", 13, 1),
+        ("train", "1 of 1 running", 15, 1 + 5),
+        ("workload/typo", "local_queue_deleted", 5, 1),
+        ("job/next", "Queue position", 21, 1 + 33),
+    ],
+)
+def test_explain_reads_what_one_answer_needs(crowded, traffic, name, words, requests, workloads):
+    arguments = ["explain", name, "-n", crowded.name, f"--kubeconfig={crowded.cluster.kubeconfig}"]
+    assert words in CliRunner().invoke(main, arguments, catch_exceptions=False).stdout
+    assert (traffic["requests"], traffic["workloads"]) == (requests, workloads)
+
+
+@pytest.mark.parametrize("name", ["job-train", "job/train", "pod/train-0"])
+async def test_wait_reads_only_its_own_workload(crowded, traffic, name):
+    result = await wait_for_admission(name, crowded.name, kubeconfig=crowded.cluster.kubeconfig)
+    # Once to find it, and once to watch it.
+    assert (result.admitted, traffic["workloads"]) == (True, 2)
+
+
+async def test_wait_follows_a_job_that_is_made_again(team, traffic):
+    item = submit_job(team, "again", pending(SHORT))
+    task = await team.start_waiting("job/again")
+    team.cluster.delete(item)
+    team.submit("anew", *admitted(), metadata=owned_by("again"))
+    assert (await task).workload.name == "anew"
+
+
+async def test_wait_sees_the_admission_of_the_one_workload_that_it_watches(crowded, traffic):
+    task = await crowded.start_waiting("job/next")
+    crowded.set(crowded.pending, *admitted())
+    assert ((await task).admitted, traffic["workloads"]) == (True, 2)
+    crowded.set(crowded.pending, pending(SHORT))
+
+
+async def test_a_wait_that_times_out_still_names_the_head_in_its_namespace(team):
+    team.submit("first", pending(SHORT), spec={"priority": 1})
+    team.submit("w")
+    result = await wait_for_admission("w", team.name, timeout=0.5, kubeconfig=team.cluster.kubeconfig)
+    assert (result.outcome, result.workload.head.name) == ("timed_out", "first")
+
+
+async def test_fail_fast_hears_what_kueue_said_of_an_identical_workload(team, monkeypatch):
+    monkeypatch.setattr(waiting, "_ACTION_NEEDED_SECONDS", 0.01)
+    monkeypatch.setattr(waiting, "_SECONDS_TO_LEAVE_A_LEAD", 0.1)
+    team.cluster.create(cluster_queue("twins"))
+    team.cluster.create(local_queue("twins", team.name, "twins"))
+    refusal = "couldn't assign flavors to pod set main: flavor a100 doesn't match node affinity"
+    team.submit("first", condition("QuotaReserved", False, "Pending", refusal, when=10**9), queue="twins")
+    team.submit("skipped", queue="twins")
+    result = await wait_for_admission(
+        "skipped", team.name, fail_fast=True, kubeconfig=team.cluster.kubeconfig
+    )
+    assert (result.outcome, "identical Workload" in result.message) == ("action_needed", True), result.message

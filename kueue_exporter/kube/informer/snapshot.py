@@ -10,23 +10,23 @@ from kueue_exporter.kube.informer.store import WantedStores
 from kueue_exporter.kube.informer.timing import Timing
 from kueue_exporter.kube.informer.watch import describe_failure
 
+# Someone is waiting, so a long Retry-After is an error rather than a pause.
+TIMING = Timing(longest_retry_after=5)
 _ATTEMPTS = 4
 _PASSING = frozenset({Reason.THROTTLED, Reason.SERVER_ERROR, Reason.EXPIRED})
 
 
 async def list_once(client: Client, wanted: WantedStores, progress: Progress | None = None) -> None:
     """A store that cannot be listed is left with its `problem`; the others go on."""
-    # Someone is waiting, so a long Retry-After is an error rather than a pause.
-    timing = Timing(longest_retry_after=5)
-    discovery = Discovery(client, timing.request)
+    discovery = Discovery(client, TIMING.request)
     while waiting := [store for store in wanted() if not store.attempted]:
         sources = [
-            Source(client, discovery, timing, store, name) for store in waiting for name in store.health
+            Source(client, discovery, TIMING, store, name) for store in waiting for name in store.health
         ]
-        await asyncio.gather(*(_list(source, progress) for source in sources))
+        await asyncio.gather(*(list_source(source, progress) for source in sources))
 
 
-async def _list(source: Source, progress: Progress | None) -> None:
+async def list_source(source: Source, progress: Progress | None) -> None:
     for attempt in range(1, _ATTEMPTS + 1):
         try:
             await source.relist(progress)

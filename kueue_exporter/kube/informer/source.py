@@ -42,7 +42,7 @@ class Source:
         self.watching_since: float | None = None
         self._client = client
         self._discovery = discovery
-        self._page_size = _PAGE_SIZE
+        self.page_size = _PAGE_SIZE
         self._seemed_gone = False
         # A version that could be listed, yet not watched for want of the conversion webhook.
         self._unwatchable = ""
@@ -138,7 +138,7 @@ class Source:
     async def _list_pages(self, progress: Progress | None) -> None:
         listing: Listing[Any] = Listing(self.namespace)
         # No resourceVersion: with "0" the server ignores the limit, and may answer from a stale cache.
-        query = self._selectors() | {"limit": str(self._page_size)}
+        query = self._selectors() | {"limit": str(self.page_size)}
         timeout = self.timing.page
         while True:
             page = await (self._next_page(query) if "continue" in query else self._page(query, timeout))
@@ -155,7 +155,7 @@ class Source:
                 raise RequestFailed(Reason.BAD_RESPONSE, "the server sent the same page twice")
             query["continue"] = page.metadata.next_page
         await run_steps(self.store.commit(listing))
-        self.position, self._page_size = page.metadata.resource_version, _PAGE_SIZE
+        self.position, self.page_size = page.metadata.resource_version, _PAGE_SIZE
 
     async def _next_page(self, query: dict[str, str], attempt: int = 1) -> Page[Any]:
         try:
@@ -163,7 +163,7 @@ class Source:
         except RequestFailed as failure:
             if failure.reason is Reason.EXPIRED:
                 # The list took longer than the server keeps its history. Fewer pages are quicker.
-                self._page_size = min(self._page_size * 2, _LARGEST_PAGE_SIZE)
+                self.page_size = min(self.page_size * 2, _LARGEST_PAGE_SIZE)
             if failure.reason not in _WORTH_ANOTHER_ATTEMPT or attempt == _PAGE_ATTEMPTS:
                 raise
             self.store.counts.errors[failure.reason] += 1
@@ -175,14 +175,14 @@ class Source:
         return await self._page(self._selectors(labels=False) | {"limit": "1"}, self.timing.request)
 
     async def _page(self, query: dict[str, str], timeout: float) -> Page[Any]:
-        limit, budget = int(query["limit"]), self._page_size * _PAGE_BYTES_PER_OBJECT
+        limit, budget = int(query["limit"]), self.page_size * _PAGE_BYTES_PER_OBJECT
         try:
             body = await self._client.get(self._path, query, timeout, budget if limit > 1 else math.inf)
         except TooLarge:
             query["limit"] = str(max(limit // 32, 1))
             return await self._page(query, timeout)
         # For the next page.
-        query["limit"] = str(max(min(limit * budget // (2 * len(body) + 1), self._page_size), 1))
+        query["limit"] = str(max(min(limit * budget // (2 * len(body) + 1), self.page_size), 1))
         try:
             return self.store.decoder.page(body)
         except UNDECODABLE:

@@ -62,5 +62,8 @@ class Snapshots:
 
     @cached_property
     def _steps_per_tree(self) -> int:
-        trees = {tree[0].name for name in self._pending if (tree := self._backlog.queues.tree(name))}
+        """By the queues' own counts, so that it is the same for whoever reads one tree's Workloads."""
+        queues = self._backlog.queues
+        busy = (queue.name for queue in queues.cluster.records() if queue.pending != 0)
+        trees = {tree[0].name for name in busy if (tree := queues.tree(name))}
         return min(_STEPS_PER_TREE, _STEPS_IN_ALL // max(len(trees), 1))
