@@ -79,12 +79,10 @@ class _PartStore(Store[Any, Any]):
     def stage(self, listing: Listing[Any], items: Iterable[Any]) -> None:
         items = list(items)
         self.part.store.stage(self._listing, items)
-        for item in items:
-            key = item.metadata.namespace, item.metadata.name
-            listing.entries[key] = None
-            if self.part.name:
-                self._uids[key] = item.metadata.uid
-        if self.part.sample and len(items) >= _SAMPLE:
+        listing.size += len(items)
+        for item in items if self.part.name else ():
+            self._uids[item.metadata.namespace, item.metadata.name] = item.metadata.uid
+        if self.part.sample and listing.size >= _SAMPLE:
             raise _SampleTaken
 
 
@@ -124,7 +122,7 @@ class PartReader:
     async def _add(self, store: AnyStore, parts: list[Part]) -> bool:
         """To what the store holds. If its first parts fail it is left unlisted, with its problem."""
         [namespace] = store.health
-        listing: Listing[Any] = Listing(namespace, dict.fromkeys(store.names()))
+        listing: Listing[Any] = Listing(namespace, partial=True)
         lists = [_PartStore(part, listing, self.uids[store]) for part in parts]
         await asyncio.gather(*map(self._list, lists))
         for each in lists:

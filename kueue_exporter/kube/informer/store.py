@@ -84,6 +84,8 @@ class Listing(Generic[R]):
     # Of the objects that are new or have changed.
     held_back: dict[Key, _Update[R]] = field(default_factory=dict)
     size: int = 0
+    # It has only some of the objects, so it removes none.
+    partial: bool = False
 
 
 def _ignore(*_: object) -> None:
@@ -265,6 +267,8 @@ class Store(Generic[W, R]):
         while step := list(islice(updates, OBJECTS_PER_STEP)):
             self._update(step, first_list)
             yield
+        if listing.partial:
+            return
         gone: list[_Update[R]] = [
             (key, 0, None)
             for key, entry in self._entries.items()
