@@ -123,13 +123,13 @@ async def _meanwhile(feed: Feed, subject: Exporter, readers: list[Load], plural:
             async with session.get(path, raise_for_status=True) as response:
                 return await response.text()
 
-        async def timings(path: str, pause: float) -> list[float]:
+        async def timings(path: str, pause: float) -> list[tuple[float, float]]:
             seconds = []
             while time.monotonic() < began + _SECONDS:
                 await asyncio.sleep(pause)
-                asked = time.monotonic()
+                asked, spent = time.monotonic(), subject.cpu_seconds()
                 await fetch(path)
-                seconds.append(time.monotonic() - asked)
+                seconds.append((time.monotonic() - asked, subject.cpu_seconds() - spent))
             return seconds
 
         async def change() -> float:
@@ -154,9 +154,11 @@ async def _meanwhile(feed: Feed, subject: Exporter, readers: list[Load], plural:
         raise RuntimeError(f"readers got {dict(statuses)}")
     answered = {"answers to readers": statuses[200], "refusals": statuses[429]} if readers else {}
     return {
-        "median scrape, s": statistics.median(scrapes),
-        SLOWEST_SCRAPE: max(scrapes),
-        SLOWEST_PROBE: max(probes),
+        "median scrape, s": statistics.median(seconds for seconds, _ in scrapes),
+        SLOWEST_SCRAPE: max(scrapes)[0],
+        # Near to what it would take with a core to itself.
+        "most CPU spent during a scrape, s": max(spent for _, spent in scrapes),
+        SLOWEST_PROBE: max(probes)[0],
         LAST_CHANGE: lag,
         **answered,
         "share of a core": (subject.cpu_seconds() - cpu) / (time.monotonic() - began),

@@ -106,7 +106,9 @@ def _quota_fields(job: Job) -> dict[str, str]:
 
 def _excess_fields(queues: Queues, job: Job) -> dict[str, str]:
     excess = find_excess(job.minimums, queues.route(job.namespace, job.local_queue).ceilings or [])
-    assert excess is not None
+    if excess is None:
+        # The quota has just been raised, and this Workload is about to be judged again.
+        return {"asked": "more than there was", "ceiling": "has just been given more quota"}
     ceiling = "has no flavor that can give that together with the rest of its request"
     if excess.most is not None:
         ceiling = f"can never give more than {format_quantity(excess.resource, excess.most)}"

@@ -18,6 +18,7 @@ from kueue_exporter.core.troubles import is_in_a_preemption_loop
 from kueue_exporter.schedulers.kueue.queues.causes import BLAMES_A_QUEUE, Route, cause_of
 from kueue_exporter.schedulers.kueue.queues.history import History
 from kueue_exporter.schedulers.kueue.queues.outdated import REFUSALS, what_changed
+from kueue_exporter.schedulers.kueue.queues.quota_changes import QuotaChanges
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO, Order, queue_order
 from kueue_exporter.schedulers.kueue.queues.twins import Twins
@@ -51,6 +52,7 @@ class Backlog(JobIndex):
         self.history = History()
         # Name and namespace by UID, since finding one takes a look at every Workload. None once it has gone.
         self.preemptors: LRUCache[str, tuple[str, str] | None] = LRUCache(_PREEMPTORS_REMEMBERED)
+        self._quota_changes = QuotaChanges(self.queues.quota_changed, self._judge_by_new_quota)
         self._groups_by_ask = 0
         # The route by which a group's Workloads were placed. None where it was not the same for all.
         self._placed_by: dict[GroupKey, Route | None] = {}
@@ -162,13 +164,25 @@ class Backlog(JobIndex):
             self.disruptions[new.key.cluster_queue, after.disruption.code] += 1
 
     def catch_up(self) -> Steps:
+        yield from self._follow_routes()
+        # Only the daemon reviews. A command has one look, which must be whole.
+        yield from self._quota_changes.catch_up(self.groups.values(), all_at_once=not self.reviewed)
+        yield from self._follow_routes()
+
+    def _judge_by_new_quota(self, job: Job) -> None:
+        key = self.group_key(job)
+        if key != job.key or (key.unevaluated and key.code in REFUSALS):
+            self.place_again(job)
+
+    def _follow_routes(self) -> Steps:
         """Place again the Workloads whose route has changed. Events may arrive between the steps."""
         done = 0
+        # A change meanwhile waits for the next call, so that this ends in a storm of them.
+        if self._queues_changed:
+            self.twins.unsettle_all()
+            self._queues_changed, self._groups_to_check = False, set(self.groups)
         while True:
-            if self._queues_changed:
-                self.twins.unsettle_all()
-                self._queues_changed, self._groups_to_check = False, set(self.groups)
-            elif self._groups_to_check:
+            if self._groups_to_check:
                 self._check(self._groups_to_check.pop())
             elif self._misplaced:
                 self.place_again(self._misplaced.pop())

@@ -23,6 +23,7 @@ class Route:
     """The way from a LocalQueue's name to quota, as far as we really know it.
 
     Equal routes give every Workload the same group, so a change that keeps it equal costs nothing.
+    The amounts of quota are left out of that: `QuotaChanges` follows them.
     """
 
     cluster_queue: str = ""
@@ -34,9 +35,9 @@ class Route:
     # The ClusterQueue's queueing strategy. Empty where Workloads do not reach it.
     strategy: str = ""
     both_active: bool = False
-    ceilings: Ceilings | None = None
+    ceilings: Ceilings | None = field(default=None, compare=False)
     # By flavor and resource, what it could surely give if nothing ran.
-    most: dict[tuple[str, str], int] = field(default_factory=dict)
+    most: dict[tuple[str, str], int] = field(default_factory=dict, compare=False)
     # The ClusterQueue lies under a cycle of Cohorts.
     cycle: bool = False
     # The namespace is known to match the ClusterQueue's selector.

@@ -37,6 +37,9 @@ class Queues:
             need=Need.IF_PERMITTED,
         )
         self._on_change = on_change
+        # The ClusterQueues whose routes have been given other amounts of quota, and the last amounts of each.
+        self.quota_changed: set[str] = set()
+        self._last_quota: dict[str, object] = {}
         # Caches, emptied at each change.
         self._routes: dict[Key, Route] = {}
         self._ceilings: dict[str, Ceilings] = {}
@@ -65,14 +68,18 @@ class Queues:
             return Route(local.cluster_queue, cluster_queue_gone=gone, stopped=local.stopped)
         local_active = local.activity.active is not False and not local.deleting
         cycle = bool(self.cycle_above(cluster))
+        quota = self._ceilings_of(cluster), self._most_of(cluster)
+        if self._last_quota.get(cluster.name, quota) != quota:
+            self.quota_changed.add(cluster.name)
+        self._last_quota[cluster.name] = quota
         return Route(
             cluster_queue=cluster.name,
             fault=cluster.fault or (Cause.QUEUE_MISCONFIGURED if cycle else None),
             stopped=local.stopped or cluster.stopped,
             strategy="" if local.stopped else cluster.strategy,
             both_active=local_active and cluster.activity.active is True,
-            ceilings=self._ceilings_of(cluster),
-            most=self._most_of(cluster),
+            ceilings=quota[0],
+            most=quota[1],
             cycle=cycle or cluster.activity.reason == "CohortCycleDetected",
             namespace_matches=self._is_selected(local.namespace, cluster.namespace_selector),
         )
@@ -116,6 +123,10 @@ class Queues:
         return self._trees
 
     def _note(self, changes: Changes[Any], _first_list: bool) -> None:
+        for old, new in changes:
+            # It may come back with other amounts before its Workloads have been placed again.
+            if new is None and isinstance(old, model.ClusterQueue) and self._last_quota.pop(old.name, None):
+                self.quota_changed.add(old.name)
         if any(old != new for old, new in changes):
             self._forget()
 
