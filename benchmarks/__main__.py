@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import overload, pod_server, pods, rival, rules, scenarios, soak
+from benchmarks import memory, overload, pod_server, pods, rival, rules, scenarios, soak
 from benchmarks.scenarios import HEALTHZ, PEAK, READY, SCRAPE, STORM, Figures
 
 # How many times less than the informer's each figure has to be.
@@ -107,6 +107,9 @@ def main(workloads: int, minutes: float, kube_state_metrics: Path | None, parts:
                         else "no Pods"
                     )
                     _show(f"{workloads:,} Workloads, {others}", ours, theirs, whose="kube-state-metrics")
+            elif part == "memory":
+                for title, figures, ceilings in memory.check(folder, workloads):
+                    _show(title, figures, ceilings=ceilings)
             elif part == "real":
                 _show("10,000 Workloads on kube-apiserver", *scenarios.real_server(folder, 10_000))
             else:

@@ -25,6 +25,8 @@ class Shape(NamedTuple):
     queues: int = 0
     # Added to each Workload, as the environment of its containers.
     padding_bytes: int = 0
+    # Added to the message of each Workload's first condition, and unlike any other's.
+    message_bytes: int = 0
     # That each Workload asks for, under names of its own.
     resources: int = 0
     # That the usual ClusterQueues are in. Only the first has quota of its own.
@@ -39,6 +41,9 @@ class _Inflated(Population):
         container = {"name": "more", "env": environment, "resources": {"requests": requests}}
         more = b'"containers":[%s,' % json.dumps(container, separators=(",", ":")).encode()
         self._templates = [each.replace(b'"containers":[', more, 1) for each in self._templates]
+        if shape.message_bytes:
+            message = b'"message":"%s %%(uid)s ' % (b"x" * shape.message_bytes)
+            self._templates = [each.replace(b'"message":"', message, 1) for each in self._templates]
         if shape.resources:
             # What Kueue has written of the requests would be read instead.
             self._templates = [each.replace(b'"resourceRequests"', b'"unread"') for each in self._templates]
@@ -68,7 +73,7 @@ class ShapedServer(PodServer):
     def __init__(self, workloads: int, shape: Shape) -> None:
         super().__init__(max(workloads, 1000), shape.pods or 1, shape.nodes or 1)
         self._count = workloads
-        if shape.padding_bytes or shape.resources:
+        if shape.padding_bytes or shape.message_bytes or shape.resources:
             self._population = _Inflated(shape)
         elif not shape.pods:
             self._population = Population()

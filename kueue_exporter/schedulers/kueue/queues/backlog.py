@@ -164,23 +164,23 @@ class Backlog(JobIndex):
             self.disruptions[new.key.cluster_queue, after.disruption.code] += 1
 
     def catch_up(self) -> Steps:
-        yield from self._follow_routes()
+        # A change meanwhile waits for the next call, so that this ends in a storm of them.
+        if self._queues_changed:
+            self.twins.unsettle_all()
+            self._queues_changed, self._groups_to_check = False, set(self.groups)
+        yield from self._settle()
         # Only the daemon reviews. A command has one look, which must be whole.
         yield from self._quota_changes.catch_up(self.groups.values(), all_at_once=not self.reviewed)
-        yield from self._follow_routes()
+        yield from self._settle()
 
     def _judge_by_new_quota(self, job: Job) -> None:
         key = self.group_key(job)
         if key != job.key or (key.unevaluated and key.code in REFUSALS):
             self.place_again(job)
 
-    def _follow_routes(self) -> Steps:
+    def _settle(self) -> Steps:
         """Place again the Workloads whose route has changed. Events may arrive between the steps."""
         done = 0
-        # A change meanwhile waits for the next call, so that this ends in a storm of them.
-        if self._queues_changed:
-            self.twins.unsettle_all()
-            self._queues_changed, self._groups_to_check = False, set(self.groups)
         while True:
             if self._groups_to_check:
                 self._check(self._groups_to_check.pop())
