@@ -133,7 +133,7 @@ class Exporter(Measured, Daemon):
 
         before = lists()
         feed.order(compact=1)
-        eventually(lambda: self.is_alive() and lists() > before, PATIENCE, interval=0.25)
+        eventually(lambda: self.is_alive() and lists() > before, PATIENCE, interval=1)
 
     def seconds_to_get(self, path: str) -> float:
         started = time.perf_counter()

@@ -1,6 +1,9 @@
 """The last cardinality limit, which holds for every metric family whatever its labels are."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import repeat
 from typing import Any
 
 from kueue_exporter.base.metrics import OTHER, PAUSE, Collected, Family, Metric, Sample
@@ -69,10 +72,13 @@ class FamilyLimit:
         metric, samples = family
         counter = self._counters.get(metric)
         free = [sample for sample in samples if sample[0] not in counter.last] if counter else samples
-        parties = [place for place, label in enumerate(metric.labels) if label in ("namespace", "trouble")]
-        rank = _ranking(metric)
-        wishes = (("/".join([each[0][place] for place in parties]), rank(each), each) for each in free)
-        kept = dict(take_turns(wishes, self.limit - self._room))
+        columns = _columns(metric, free)
+        parties = zip(*(columns.get(label, repeat("")) for label in ("namespace", "trouble")), strict=False)
+        kept = dict(
+            take_turns(
+                zip(parties, _ranks(metric, free, columns), free, strict=False), self.limit - self._room
+            )
+        )
         return list(kept.items()), [sample for sample in samples if sample[0] not in kept]
 
     def _fold(self, metric: Metric, kept: list[Sample], rest: list[Sample]) -> list[Sample]:
@@ -101,41 +107,39 @@ class _FoldedCounter:
         return self._totals
 
 
-def _ranking(metric: Metric) -> Callable[[Sample], Any]:
+def _columns(metric: Metric, samples: list[Sample]) -> dict[str, list[str]]:
+    """Work on a whole column is several times quicker than on each series."""
+    return {label: [labels[place] for labels, _ in samples] for place, label in enumerate(metric.labels)}
+
+
+def _ranks(metric: Metric, samples: list[Sample], columns: dict[str, list[str]]) -> Iterator[Any]:
     """The worst first, then by name, so that scrapes and replicas agree."""
-    places = {label: place for place, label in enumerate(metric.labels)}
-    severity = next(((places[label], ranks) for label, ranks in _RANKS.items() if label in places), None)
-    resource = places.get("resource")
-    sign = 1 if metric.combine is min else -1 if metric.combine is max else 0
-
-    def rank(sample: Sample) -> Any:
-        labels, value = sample
-        return (
-            severity and severity[1][labels[severity[0]]],
-            resource is not None and not is_accelerator(labels[resource]),
-            sign * value,
-            labels,
-        )
-
-    return rank
+    order: list[Iterable[Any]] = [
+        map(ranks.__getitem__, columns[label]) for label, ranks in _RANKS.items() if label in columns
+    ]
+    if "resource" in columns:
+        order.append(map(cache(lambda name: not is_accelerator(name)), columns["resource"]))
+    if metric.combine in (min, max):
+        order.append(value if metric.combine is min else -value for _, value in samples)
+    return zip(*order, *columns.values(), strict=True)
 
 
 def _group(metric: Metric, samples: list[Sample], room: int) -> dict[_Labels, list[float]]:
-    groups: dict[_Labels, list[float]] = {}
+    columns = _columns(metric, samples)
     for also in _KEPT_IF_POSSIBLE:
-        groups = {}
-        folds = [
-            (place, label) for place, label in enumerate(metric.labels) if label not in _NEVER_FOLDED | also
-        ]
-        for labels, value in samples:
-            folded = list(labels)
-            for place, label in folds:
-                # Cores and GPUs added together would mean nothing.
-                if labels[place] and not (label == "resource" and labels[place] in _ALWAYS_NAMED):
-                    folded[place] = OTHER
-            groups.setdefault(tuple(folded), []).append(value)
-            if also and len(groups) > room:
-                break
-        else:
+        groups: defaultdict[_Labels, list[float]] = defaultdict(list)
+        folded = (
+            column if label in _NEVER_FOLDED | also else _folded(label, column)
+            for label, column in columns.items()
+        )
+        for labels, (_, value) in zip(zip(*folded, strict=True), samples, strict=True):
+            groups[labels].append(value)
+        if len(groups) <= room:
             break
     return groups
+
+
+def _folded(label: str, column: list[str]) -> list[str]:
+    # Cores and GPUs added together would mean nothing.
+    kept = {"", *_ALWAYS_NAMED} if label == "resource" else {""}
+    return [value if value in kept else OTHER for value in column]

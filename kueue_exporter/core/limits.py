@@ -3,7 +3,8 @@
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from kueue_exporter.base.metrics import OTHER
@@ -95,14 +96,17 @@ def oldest(groups: Sequence[Tally]) -> list[Job]:
     return heapq.nsmallest(NAMES_PER_GROUP, jobs, key=lambda job: (job.diagnosis.since or NO_TIME, job.name))
 
 
-def take_turns(wishes: Iterable[tuple[str, Any, T]], limit: int) -> list[T]:
+def take_turns(wishes: Iterable[tuple[Hashable, Any, T]], limit: int) -> list[T]:
     """Of (namespace, rank, wish), each namespace gets its lowest rank before any gets a second wish."""
-    by_namespace: defaultdict[str, list[tuple[Any, int, T]]] = defaultdict(list)
-    for number, (namespace, rank, wish) in enumerate(wishes):
-        by_namespace[namespace].append((rank, number, wish))
-    turns = itertools.zip_longest(*map(sorted, by_namespace.values()))
-    in_order = (wish for turn in turns for _, _, wish in sorted(filter(None, turn)))
-    return list(itertools.islice(in_order, limit))
+    turns: list[list[T]] = []
+    had: dict[Hashable, int] = {}
+    for namespace, _, wish in sorted(wishes, key=itemgetter(1)):
+        turn = had[namespace] = had.get(namespace, -1) + 1
+        if turn < len(turns):
+            turns[turn].append(wish)
+        elif turn < limit:
+            turns.append([wish])
+    return list(itertools.islice(itertools.chain.from_iterable(turns), limit))
 
 
 def share_names(

@@ -1,0 +1,54 @@
+"""The manual's formula for memory, set against clusters of different shapes."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.overload import running
+from benchmarks.pod_server import sizes
+from benchmarks.scenarios import PEAK, Figures
+from benchmarks.shaped_server import QUEUE_RESOURCES, Shape
+
+AT_REST = "memory when all is listed, MiB"
+# The cap also counts the threads' stacks, which are hardly touched.
+_CAP_ABOVE_THE_LIMIT = 64
+_PATHS = ("/metrics", "/", "/queues", "/api/v1/workloads?limit=1000")
+
+
+def request_mebibytes(workloads: int, shape: Shape) -> float:
+    kibibytes = workloads * (2 + shape.message_bytes / 1024) + shape.pods + 5 * shape.nodes
+    return 100 + (kibibytes + shape.queues * QUEUE_RESOURCES * 0.8) / 1024
+
+
+def limit_mebibytes(workloads: int, shape: Shape) -> float:
+    return 2 * request_mebibytes(workloads, shape)
+
+
+def check(folder: Path, most: int) -> Iterator[tuple[str, Figures, Figures]]:
+    """Gives figures and their ceilings. The peak is after readers, and a relist in which every Workload changed."""
+    few = most // 10
+    cases = {
+        "of 3 KB": (few, Shape()),
+        "of 50 KB": (few, Shape(padding_bytes=47_000)),
+        "with messages of 5 KB": (few, Shape(message_bytes=5000)),
+        f"and {most // 20:,} queues of {QUEUE_RESOURCES} resources": (few, Shape(queues=most // 20)),
+        f"and {most // 2:,} Pods on {most // 200:,} Nodes": (few, Shape(most // 2, most // 200)),
+        f"and {few:,} Pods on {few:,} Nodes": (few, Shape(few, few)),
+        "alone": (most, Shape()),
+        "and {:,} Pods on {:,} Nodes".format(*sizes(most)): (most, Shape(*sizes(most))),
+    }
+    for title, (workloads, shape) in cases.items():
+        ceilings = {
+            AT_REST: round(request_mebibytes(workloads, shape)),
+            PEAK: round(limit_mebibytes(workloads, shape)),
+        }
+        with running(folder, workloads, shape, ceilings[PEAK] + _CAP_ABOVE_THE_LIMIT) as (feed, subject):
+            figures = {AT_REST: subject.mebibytes()}
+            with ThreadPoolExecutor(1) as pool:
+                relisting = pool.submit(subject.relist, feed)
+                for path in _PATHS:
+                    subject.get(path)
+                relisting.result()
+            for path in _PATHS:
+                subject.seconds_to_get(path)
+            yield f"{workloads:,} Workloads {title}", figures | {PEAK: subject.mebibytes("VmHWM")}, ceilings
