@@ -5,7 +5,7 @@ import itertools
 import math
 import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.logs import get_logger
@@ -48,6 +48,7 @@ async def keep_current(
     running: dict[AnyStore, dict[_Loop, asyncio.Task[None]]] = {}
     try:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(_list_after_pauses(running.values(), timing))
             while True:
                 stores = list(wanted())
                 for store in running.keys() - set(stores):
@@ -63,14 +64,21 @@ async def keep_current(
                         loop.check_proof()
                 if meanwhile:
                     await meanwhile()
-                # The wall clock, which also runs while the machine is suspended.
-                asleep_since = time.time()
                 await asyncio.sleep(_REVIEW_SECONDS)
-                if time.time() - asleep_since > timing.pause:
-                    for loop in itertools.chain.from_iterable(running.values()):
-                        loop.list_by = 0
     except* ExporterError as errors:
         raise errors.exceptions[0] from None
+
+
+async def _list_after_pauses(loops: Iterable[Iterable["_Loop"]], timing: Timing) -> None:
+    """A task of its own, since the process can be paused in the middle of any other work."""
+    # The wall clock, which also runs while the machine is suspended.
+    awake = time.time()
+    while True:
+        await asyncio.sleep(_REVIEW_SECONDS)
+        before, awake = awake, time.time()
+        if awake - before > timing.pause:
+            for loop in itertools.chain.from_iterable(loops):
+                loop.list_by = 0
 
 
 def describe_failure(source: Source, failure: RequestFailed) -> str:
