@@ -25,7 +25,7 @@ def limit_mebibytes(workloads: int, shape: Shape) -> float:
 
 
 def check(folder: Path, most: int) -> Iterator[tuple[str, Figures, Figures]]:
-    """Gives figures and their ceilings. The peak is after readers, and a relist in which every Workload changed."""
+    """Figures and their ceilings. The peak is after readers, and a relist that changes every Workload."""
     few = most // 10
     cases = {
         "of 3 KB": (few, Shape()),

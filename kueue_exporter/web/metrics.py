@@ -8,6 +8,7 @@ from aiohttp import hdrs, web
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from kueue_exporter.base.exposition import content_type, render
+from kueue_exporter.base.garbage import collector_paused
 from kueue_exporter.base.metrics import PAUSE
 from kueue_exporter.core.exporter import Exporter
 
@@ -44,6 +45,12 @@ class Metrics:
 
     async def _render(self, accept: str, compress: bool) -> bytes:
         await self._exporter.catch_up()
+        # The samples are gone again by the end, so the collector need never look at them.
+        with collector_paused():
+            body = await self._exposition(accept)
+        return await asyncio.to_thread(gzip.compress, body, _GZIP_LEVEL) if compress else body
+
+    async def _exposition(self, accept: str) -> bytes:
         families = []
         for family in self._exporter.collect():
             if family is PAUSE:
@@ -54,5 +61,4 @@ class Metrics:
         for piece in render(families, accept, self._others):
             pieces.append(piece)
             await asyncio.sleep(0)
-        body = b"".join(pieces)
-        return await asyncio.to_thread(gzip.compress, body, _GZIP_LEVEL) if compress else body
+        return b"".join(pieces)

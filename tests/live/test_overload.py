@@ -64,6 +64,21 @@ def test_after_a_pause_it_lists_again_since_etcd_may_have_been_restored(cluster,
         eventually(lambda: daemon.scrape().value("source_lists_total", resource=WORKLOADS) >= 2, 90)
 
 
+def test_a_pause_in_the_middle_of_a_review_is_noticed_too(cluster, scene):
+    async def review():
+        if pauses:
+            time.sleep(pauses.pop())  # noqa: ASYNC251 (the whole process stands still)
+
+    watcher, pauses = Watcher(cluster.kubeconfig, pause=1), []
+    watcher.exporter.catch_up = review
+    with watcher:
+        lists = eventually(lambda: watcher.lines("watching") and watcher.source("lists_total"), 90)
+        pauses.append(1.1)
+        # Or a scrape's review would be the one that is paused.
+        eventually(lambda: not pauses)
+        eventually(lambda: watcher.source("lists_total") > lists)
+
+
 def test_a_quiet_resource_is_listed_again_from_time_to_time(cluster, scene):
     with Watcher(cluster.kubeconfig, relist=1) as watcher:
         eventually(lambda: (watcher.source("lists_total") or 0) >= 3, 90)
