@@ -15,8 +15,10 @@ Amounts = tuple[tuple[str, int], ...]
 class Ask(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """What decides whether a pending job's quota is free."""
 
-    minimums: tuple[Amounts, ...]
-    placements: tuple[Any, ...]
+    # For each pod set, the least with which it could start.
+    minimums: tuple[Amounts, ...] = ()
+    # Beside each of those, the Placement of its Pods. Empty where none says where it may run.
+    placements: tuple[Any, ...] = ()
 
 
 class FlavorResource(NamedTuple):
@@ -182,10 +184,8 @@ class Job(msgspec.Struct, eq=False, gc=False):
     requeued: int | None = None
     # What it asks for or holds.
     requests: Amounts = ()
-    # For each pod set, the least with which it could start. Only while it is pending.
-    minimums: tuple[Amounts, ...] = ()
-    # Beside each of those, the Placement of its Pods. Empty where none says where it may run.
-    placements: tuple[Any, ...] = ()
+    # Only while it is pending.
+    ask: Ask = Ask()
     reservation: Reservation | None = None
     # The seconds for which it may still run, counted from its admission.
     time_limit: int | None = None
@@ -208,10 +208,6 @@ class Job(msgspec.Struct, eq=False, gc=False):
     clocks: dict[Trouble, float] | None = None
     # When its Pods first ran under this admission. It passes on likewise.
     running_since: float | None = None
-
-    @property
-    def ask(self) -> Ask:
-        return Ask(self.minimums, self.placements)
 
 
 class Holding(NamedTuple):

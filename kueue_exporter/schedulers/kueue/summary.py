@@ -105,7 +105,7 @@ def _quota_fields(job: Job) -> dict[str, str]:
 
 
 def _excess_fields(queues: Queues, job: Job) -> dict[str, str]:
-    excess = find_excess(job.minimums, queues.route(job.namespace, job.local_queue).ceilings or [])
+    excess = find_excess(job.ask.minimums, queues.route(job.namespace, job.local_queue).ceilings or [])
     if excess is None:
         # The quota has just been raised, and this Workload is about to be judged again.
         return {"asked": "more than there was", "ceiling": "has just been given more quota"}

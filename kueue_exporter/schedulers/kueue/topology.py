@@ -185,10 +185,10 @@ def _sums(room: dict[_Domain, int], levels: tuple[str, ...], level: str) -> Coun
 
 def _gangs(job: Job) -> list[_Gang]:
     """Each pod set alone, so that what does not fit here cannot fit at all."""
-    if len(job.constraints) != len(job.minimums):
+    if len(job.constraints) != len(job.ask.minimums):
         return []
     gangs = []
-    for minimum, (request, pod) in zip(job.minimums, job.constraints, strict=True):
+    for minimum, (request, pod) in zip(job.ask.minimums, job.constraints, strict=True):
         size = dict(minimum)["pods"] // MILLI
         each = tuple((name, amount // size) for name, amount in minimum if amount >= size)
         try:

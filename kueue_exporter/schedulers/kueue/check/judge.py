@@ -11,7 +11,7 @@ from kueue_exporter.base.text import counted, some_of
 from kueue_exporter.cluster.fit_advice import amount_of
 from kueue_exporter.core.checks import CheckedJob, Outcome, UnjudgedJob
 from kueue_exporter.core.codes import PENDING, Attention, Cause, Code
-from kueue_exporter.core.job import WORKLOAD, Diagnosis, Fact, Job, Reservation, Usage
+from kueue_exporter.core.job import WORKLOAD, Ask, Diagnosis, Fact, Job, Reservation, Usage
 from kueue_exporter.core.starts import Outlook
 from kueue_exporter.schedulers.kueue import quota_summary, summary
 from kueue_exporter.schedulers.kueue.check import capacity, route
@@ -86,8 +86,8 @@ class Judge:
         pod_sets, node = pods_of(kueue, manifest, namespace, self._notes), usage.node(queue.name)
         if node is None:
             raise CannotJudge(f"not all of cohort {queue.cohort} can be seen")
-        job.minimums = tuple(pods.total(pods.fewest) for pods in pod_sets)
-        job.placements = tuple(pods.placement for pods in pod_sets)
+        minimums = tuple(pods.total(pods.fewest) for pods in pod_sets)
+        job.ask = Ask(minimums, tuple(pods.placement for pods in pod_sets))
         try:
             capacity.check_coverage(kueue, node, pod_sets)
             demands = [capacity.demand_for(kueue, node, pods, pods.fewest) for pods in pod_sets]

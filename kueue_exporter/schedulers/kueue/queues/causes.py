@@ -66,7 +66,7 @@ def cause_of(job: Job, route: Route, from_head: Cause | None = None) -> Cause | 
         return Cause.QUEUE_STOPPED
     # Of a job that grows, Kueue weighs only the increase.
     unsettled = code not in _KNOWN_TO_FIT or diagnosis.grows or diagnosis.stale
-    if route.ceilings and unsettled and find_excess(job.minimums, route.ceilings):
+    if route.ceilings and unsettled and find_excess(job.ask.minimums, route.ceilings):
         return Cause.REQUEST_EXCEEDS_CAPACITY
     if from_head:
         return from_head

@@ -1,7 +1,5 @@
 """From a Workload to a Job."""
 
-from msgspec.structs import replace
-
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
@@ -9,13 +7,13 @@ from kueue_exporter.core.codes import ADMITTED, FINISHED, PENDING, Code
 from kueue_exporter.core.job import WORKLOAD, Job
 from kueue_exporter.core.settings import PodsReadyTimeouts
 from kueue_exporter.kube.meta import main_owner
-from kueue_exporter.schedulers.kueue.api import Workload, WorkloadStatus
-from kueue_exporter.schedulers.kueue.workload import admission, history, resources, shape
+from kueue_exporter.schedulers.kueue.api import Workload
+from kueue_exporter.schedulers.kueue.workload import admission, history, resources
 from kueue_exporter.schedulers.kueue.workload.classify import classify
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions
+from kueue_exporter.schedulers.kueue.workload.wants import wants_of
 
 _UNPLACED = Code.TOPOLOGY_PLACEMENT_FAILED
-_NOT_WRITTEN = WorkloadStatus().resource_requests
 
 
 def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
@@ -53,18 +51,12 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
 
 def _read_what_it_asks_for(job: Job, workload: Workload) -> None:
     diagnosis = job.diagnosis
-    outdated = diagnosis.blocker is not None and diagnosis.blocker.stale
-    # From v0.20 Kueue stamps its old message with each new generation.
-    if not outdated and workload.metadata.generation > 1 and resources.has_shrunk(workload):
-        outdated = True
-        job.diagnosis = replace(diagnosis, stale=diagnosis.stale or diagnosis.evidence is diagnosis.blocker)
-    job.requests, job.minimums = resources.requested(workload, outdated)
-    if pods := shape.pod_specs(workload):
-        if outdated or workload.status.resource_requests == _NOT_WRITTEN:
-            job.minimums = shape.proven(job.minimums, pods)
-        job.placements, job.shape = shape.placements(workload, pods), shape.shape_of(workload, pods)
-        if diagnosis.code is _UNPLACED:
-            job.constraints = shape.constraints(workload, pods)
+    wants = wants_of(workload, outdated=diagnosis.blocker is not None and diagnosis.blocker.stale)
+    job.requests, job.ask, job.shape = wants.requests, wants.ask, wants.shape
+    if wants.has_shrunk and diagnosis.evidence is diagnosis.blocker:
+        diagnosis.stale = True
+    if diagnosis.code is _UNPLACED:
+        job.constraints = wants.constraints
 
 
 def _read_what_it_holds(job: Job, workload: Workload, conditions: Conditions) -> None:

@@ -1,12 +1,10 @@
 """What a Workload asks for or holds."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 
-from kueue_exporter.base.sharing import LONGEST_CACHED, cached_if_short
+from kueue_exporter.base.sharing import cached_if_short
 from kueue_exporter.cluster.api import PodTemplate
 from kueue_exporter.cluster.requests import add, parse_amounts, pod_request
 from kueue_exporter.core.job import Amounts
@@ -14,16 +12,6 @@ from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.quantity import MILLI, Quantity
 from kueue_exporter.schedulers.kueue.api import PodSet, PodSetAssignment, Workload
-
-
-class _PodSet(NamedTuple):
-    name: str
-    # Before and after its finished Pods are taken off.
-    full_count: int
-    count_left: int
-    min_count: int | None
-    # One Pod's request, unless Kueue has written the total.
-    pod: Amounts
 
 
 class _PodSetRequest(Wire, frozen=True):
@@ -78,33 +66,19 @@ def requested(workload: Workload, outdated: bool = False) -> tuple[Amounts, tupl
 
     `outdated` says that the totals in the status were written for an earlier spec.
     """
-    requests = b"[]" if outdated else bytes(workload.status.resource_requests)
-    written, size, pod_sets = _written(requests), len(requests), []
-    for each in workload.spec.pod_sets:
-        left = each.count
-        for pods in workload.status.reclaimable_pods:
-            left -= pods.count if pods.name == each.name else 0
-        pod = () if each.name in written else _pod_request(each)
-        pod_sets.append(_PodSet(each.name, each.count, max(left, 0), each.min_count, pod))
-        size += len(each.name) + 64 * (1 + len(pod))
-    read = _totals_and_minimums if size <= LONGEST_CACHED else _totals_and_minimums.__wrapped__
-    return read(requests, tuple(pod_sets))
-
-
-@lru_cache(maxsize=1024)
-def _totals_and_minimums(
-    requests: bytes, pod_sets: tuple[_PodSet, ...]
-) -> tuple[Amounts, tuple[Amounts, ...]]:
-    written = dict(_written(requests))
+    written = {} if outdated else dict(_written(bytes(workload.status.resource_requests)))
     whole: dict[str, int] = {}
     minimums = []
-    for name, full_count, count, min_count, pod in pod_sets:
-        fewest = count if min_count is None else min(min_count, count)
-        if name in written:
+    for each in workload.spec.pod_sets:
+        finished = sum(pods.count for pods in workload.status.reclaimable_pods if pods.name == each.name)
+        count = max(each.count - finished, 0)
+        fewest = count if each.min_count is None else min(each.min_count, count)
+        if each.name in written:
             # The total may predate the reclaiming of pods. The full count keeps the minimum a lower bound.
-            total, covered = written.pop(name), full_count
+            total, covered = written.pop(each.name), each.count
         else:
-            total, covered = tuple((resource, amount * count) for resource, amount in pod), count
+            total = tuple((resource, amount * count) for resource, amount in _pod_request(each))
+            covered = count
         add(whole, total)
         if fewest > 0:
             least = {resource: amount * fewest // covered for resource, amount in total}

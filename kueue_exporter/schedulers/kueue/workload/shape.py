@@ -13,19 +13,21 @@ from kueue_exporter.schedulers.kueue.api import Workload
 _NONE = msgspec.Raw(b"null")
 
 
-class _Resources(Wire, frozen=True):
+class _Resources(Wire, frozen=True, omit_defaults=True):
     requests: dict[str, msgspec.Raw] | None = None
     limits: dict[str, msgspec.Raw] | None = None
 
 
-class _Container(Wire, frozen=True):
+class _Container(Wire, frozen=True, omit_defaults=True):
     resources: _Resources = _Resources()
+    restart_policy: str = ""
 
 
 class _PodSpec(Wire, frozen=True, omit_defaults=True):
     containers: tuple[_Container, ...] = ()
     init_containers: tuple[_Container, ...] = ()
     resources: msgspec.Raw = _NONE
+    overhead: msgspec.Raw = _NONE
     node_selector: msgspec.Raw = _NONE
     affinity: msgspec.Raw = _NONE
     tolerations: msgspec.Raw = _NONE
@@ -41,18 +43,18 @@ _TEMPLATE = msgspec.json.Decoder(_Template)
 _encode = msgspec.json.Encoder().encode
 
 
-def pod_specs(workload: Workload) -> list[_PodSpec]:
-    """Empty where a template cannot be read."""
+def templates(workload: Workload) -> list[_Template]:
+    """Without their commands, images and environments. Empty where one cannot be read."""
     try:
-        return [decode_leniently(each.template, _TEMPLATE).spec for each in workload.spec.pod_sets]
+        return [decode_leniently(each.template, _TEMPLATE) for each in workload.spec.pod_sets]
     except UNDECODABLE:
         return []
 
 
 def shape_of(workload: Workload, pods: list[_PodSpec]) -> int:
-    """A hash that is good within this process. 0 where it is not known."""
+    """A hash that is good within this process."""
     sizes = [(each.count, each.min_count, each.topology_request) for each in workload.spec.pod_sets]
-    return hash(_encode((workload.spec.priority or 0, sizes, pods))) if pods else 0
+    return hash(_encode((workload.spec.priority or 0, sizes, pods)))
 
 
 def constraints(workload: Workload, pods: list[_PodSpec]) -> tuple[tuple[bytes, bytes], ...]:
