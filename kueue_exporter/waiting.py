@@ -19,7 +19,8 @@ from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
-from kueue_exporter.kube.informer.parts import Part, PartReader
+from kueue_exporter.kube.informer.part_reader import PartReader
+from kueue_exporter.kube.informer.parts import Part
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.informer.timing import Timing
 from kueue_exporter.kube.informer.watch import NO_PERMISSION, keep_current
@@ -115,7 +116,7 @@ async def _wait(referee: "Referee", credentials: Credentials) -> WaitResult:
 async def _find_lead(client: Client, referee: "Referee") -> Scope | None:
     """The selector that brings the job's Workload, if there is one. Failures are for the watch to report."""
     kueue, reader = Kueue(Settings(namespaces=(referee.namespace,), every_job=True)), PartReader(client)
-    job = OneJob(kueue, reader)
+    job = OneJob(kueue, reader.uids)
     with suppress(TimeoutError):
         async with asyncio.timeout(_ASIDE_SECONDS):
             await reader.follow(job.follow_leads(referee.target, referee.namespace))

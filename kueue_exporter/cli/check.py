@@ -56,7 +56,7 @@ def check(
 
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.base.times import Clock
-    from kueue_exporter.cli import asking, checking, looking, terminal, wiring
+    from kueue_exporter.cli import asking, checking, looking, looking_live, terminal, wiring
     from kueue_exporter.cli.json_output import print_json
     from kueue_exporter.cli.remote import Remote
     from kueue_exporter.core.checks import CheckedJob, Outcome, UnjudgedJob
@@ -83,7 +83,7 @@ def check(
         namespaces = tuple(dict.fromkeys(job.metadata.namespace or namespace for job in jobs))
         settings = Settings(kueue_namespace=kueue_namespace, checking=namespaces)
         if credentials:
-            exporter, notes = looking.at_cluster(credentials, settings, namespaces[0], WORKLOAD)
+            exporter, notes = looking_live.at_cluster(credentials, settings, namespaces[0], WORKLOAD)
         else:
             exporter, notes = looking.at_files(filename, settings, at)
 

@@ -61,11 +61,9 @@ def explain(
 
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.base.times import Clock
-    from kueue_exporter.cli import answers, asking, looking
-    from kueue_exporter.cli.remote import Remote
+    from kueue_exporter.cli import answers, looking
     from kueue_exporter.core.queries import Target
     from kueue_exporter.core.settings import PodsReadyTimeouts, Settings
-    from kueue_exporter.kube.auth.credentials import Credentials
 
     configure_logs("error", "text")
     timeouts = PodsReadyTimeouts(pods_ready_timeout, pods_ready_recovery_timeout)
@@ -77,6 +75,9 @@ def explain(
         raise click.UsageError("--at says when files were saved, so it needs -f.")
     Clock.stopped_at = at
     if server:
+        from kueue_exporter.cli import asking
+        from kueue_exporter.cli.remote import Remote
+
         remote = Remote(server, kubeconfig, context)
         namespace = None if all_namespaces else namespace or remote.default_namespace()
         _print_notes(asyncio.run(asking.explain(remote, name, namespace, include_healthy, output)))
@@ -84,11 +85,14 @@ def explain(
     if filename:
         exporter, notes = looking.at_files(filename, settings, at)
     else:
+        from kueue_exporter.cli import looking_live
+        from kueue_exporter.kube.auth.credentials import Credentials
+
         credentials = Credentials(kubeconfig, context)
         namespace = None if all_namespaces else namespace or credentials.profile.namespace
         kind = target.job_kind if target else None
-        question = looking.Question(target, with_incidents=output == "json") if target else None
-        exporter, notes = looking.at_cluster(credentials, settings, namespace, kind, question)
+        question = looking_live.Question(target, with_incidents=output == "json") if target else None
+        exporter, notes = looking_live.at_cluster(credentials, settings, namespace, kind, question)
 
     if target:
         answers.about_one(exporter, target, namespace, output)

@@ -10,7 +10,8 @@ from kueue_exporter.core.codes import Attention, Detail
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.core.queries import Target, find_target
-from kueue_exporter.kube.informer.parts import Part, PartReader, Plan
+from kueue_exporter.kube.informer.part_reader import PartReader
+from kueue_exporter.kube.informer.parts import Part, Plan
 
 # An incident about one of these harms only jobs that share its ClusterQueue or its namespace.
 _WITHIN_A_QUEUE = (WORKLOAD, "LocalQueue", "ClusterQueue")
@@ -22,7 +23,7 @@ def plan(
     exporter: Exporter, reader: PartReader, target: Target, namespace: str | None, with_incidents: bool
 ) -> Plan:
     kueue = wiring.kueue_of(exporter)
-    workloads = wiring.OneJob(kueue, reader)
+    workloads = wiring.OneJob(kueue, reader.uids)
     yield from workloads.find(target, namespace)
     if target.job_kind != WORKLOAD:
         store = exporter.view(POD_GROUP).store

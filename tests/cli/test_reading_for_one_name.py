@@ -8,13 +8,13 @@ from random import Random
 import pytest
 
 from kueue_exporter.base.times import Clock, parse_time
-from kueue_exporter.cli import looking
+from kueue_exporter.cli import looking_live
 from kueue_exporter.core.lookup import look_up, why_none
 from kueue_exporter.core.queries import AmbiguousName, Target
 from kueue_exporter.core.rows import prepare_rows
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.failures import RequestFailed
-from kueue_exporter.kube.informer import parts
+from kueue_exporter.kube.informer import part_reader
 from kueue_exporter.kube.informer.memory import key_of
 from tests.cli.test_names import STATE
 from tests.support import crds
@@ -89,9 +89,9 @@ async def compare(server, names):
         target, with_incidents = Target.parse(name), index % 2 == 0
         settings, kind = settings_for(target), target.job_kind
         if (settings, kind) not in wholes:
-            wholes[settings, kind] = await looking.read_cluster(server, settings, namespace, kind, None)
-        question = looking.Question(target, with_incidents)
-        part = await looking.read_cluster(server, settings, namespace, kind, question)
+            wholes[settings, kind] = await looking_live.read_cluster(server, settings, namespace, kind, None)
+        question = looking_live.Question(target, with_incidents)
+        part = await looking_live.read_cluster(server, settings, namespace, kind, question)
         asked = target, namespace, with_incidents
         assert answer(part, *asked) == answer(wholes[settings, kind], *asked), asked
 
@@ -106,7 +106,7 @@ def names_in(objects):
 
 
 def some_names_in(objects, count):
-    """EVERY_NAME=1 asks for each of them both ways, which takes two minutes."""
+    """EVERY_NAME=1 asks for each of them both ways, which takes minutes."""
     names = list(dict.fromkeys(names_in(objects)))
     if os.environ.get("EVERY_NAME"):
         return [name for name in names[:: len(names) // 400 + 1] for _ in range(2)]
@@ -134,7 +134,7 @@ def recorded(name):
 @pytest.fixture(autouse=True)
 def every_namespace_is_large(monkeypatch):
     """Or the sample of a namespace would bring in what a plan forgot."""
-    monkeypatch.setattr(parts, "_SAMPLE", 1)
+    monkeypatch.setattr(part_reader, "_SAMPLE", 1)
     monkeypatch.setattr(Clock, "stopped_at", T0)
 
 
@@ -161,18 +161,18 @@ async def test_the_answer_is_that_of_the_whole_case():
 
 
 async def test_higher_owners_missing_names_and_all_namespaces(monkeypatch):
-    monkeypatch.setattr(parts, "_SAMPLE", 100)
+    monkeypatch.setattr(part_reader, "_SAMPLE", 100)
     names = ["train", "pod/train-x7k2p", "cronjob/nightly", "serve", "unlabelled", "no", "job/a,b=c"]
     await compare(Lists(STATE), [(namespace, name) for name in names for namespace in ("ml", None)])
 
 
 async def test_a_job_does_not_hide_another_owner_of_its_name(monkeypatch):
-    monkeypatch.setattr(parts, "_SAMPLE", 100)
+    monkeypatch.setattr(part_reader, "_SAMPLE", 100)
     labelled = {"labels": {"kueue.x-k8s.io/job-uid": "uid-twice"}, **owned_by("twice")}
     server = Lists([*STATE, batch_job("twice"), workload("job-twice-2", metadata=labelled)])
     with pytest.raises(AmbiguousName, match="job/twice, jobset/twice"):
-        await looking.read_cluster(
-            server, Settings(), "ml", None, looking.Question(Target.parse("twice"), False)
+        await looking_live.read_cluster(
+            server, Settings(), "ml", None, looking_live.Question(Target.parse("twice"), False)
         )
 
 
@@ -190,7 +190,9 @@ def two_cohorts():
 
 async def rows_for(server, name="w"):
     target = Target.parse(name)
-    exporter = await looking.read_cluster(server, Settings(), "a", None, looking.Question(target, False))
+    exporter = await looking_live.read_cluster(
+        server, Settings(), "a", None, looking_live.Question(target, False)
+    )
     return answer(exporter, target, "a", False)[0]
 
 

@@ -13,7 +13,7 @@ from kueue_exporter.base.sharing import shared
 from kueue_exporter.cli.main import main
 from kueue_exporter.core.queries import Target
 from kueue_exporter.kube.client import Client
-from kueue_exporter.kube.informer import parts
+from kueue_exporter.kube.informer import part_reader
 from kueue_exporter.kube.informer.store import Store
 from tests.support import pods
 from tests.support.cluster import path_of
@@ -286,7 +286,7 @@ def traffic(monkeypatch):
 
     monkeypatch.setattr(Client, "_send", sending)
     monkeypatch.setattr(Store, "stage", staging)
-    monkeypatch.setattr(parts, "_SAMPLE", 5)
+    monkeypatch.setattr(part_reader, "_SAMPLE", 5)
     return seen
 
 

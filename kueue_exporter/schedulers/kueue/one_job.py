@@ -7,7 +7,7 @@ from kueue_exporter.cluster.pods import Pod
 from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code
 from kueue_exporter.core.job import GroupKey, Job
 from kueue_exporter.core.queries import Target, find_target
-from kueue_exporter.kube.informer.parts import Part, PartReader, Plan, in_namespaces
+from kueue_exporter.kube.informer.parts import Part, Plan, Uids, in_namespaces
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.schedulers.kueue.queues.outdated import NO_FLAVOR_FITS
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
@@ -17,8 +17,8 @@ _OWNER_UID, _POD_GROUP_NAME = "kueue.x-k8s.io/job-uid", "kueue.x-k8s.io/pod-grou
 
 
 class OneJob:
-    def __init__(self, kueue: Kueue, reader: PartReader) -> None:
-        self._kueue, self._cluster, self._uids = kueue, kueue.cluster, reader.uids
+    def __init__(self, kueue: Kueue, uids: Uids) -> None:
+        self._kueue, self._cluster, self._uids = kueue, kueue.cluster, uids
         self._workloads, self._queues = kueue.workloads, kueue.queues
         # The part that holds the Workload of the NAME, where one is narrower than its namespace.
         self.lead: Part | None = None
