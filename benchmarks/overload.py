@@ -140,7 +140,9 @@ async def _meanwhile(feed: Feed, subject: Exporter, readers: list[Load], plural:
                 await asyncio.sleep(began + step / 10 - time.monotonic())
             ended = time.monotonic()
             line = _EVENTS.format(plural, events + _SECONDS * rate)
-            await asyncio.to_thread(eventually, lambda: line in subject.get("/metrics").text, PATIENCE)
+            await asyncio.to_thread(
+                eventually, lambda: line in subject.get("/metrics").text, _SECONDS * 3, 0.5
+            )
             return time.monotonic() - ended
 
         async with asyncio.TaskGroup() as tasks:

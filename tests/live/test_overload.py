@@ -69,11 +69,11 @@ def test_a_pause_in_the_middle_of_a_review_is_noticed_too(cluster, scene):
         if pauses:
             time.sleep(pauses.pop())  # noqa: ASYNC251 (the whole process stands still)
 
-    watcher, pauses = Watcher(cluster.kubeconfig, pause=1), []
+    watcher, pauses = Watcher(cluster.kubeconfig, pause=2), []
     watcher.exporter.catch_up = review
     with watcher:
         lists = eventually(lambda: watcher.lines("watching") and watcher.source("lists_total"), 90)
-        pauses.append(1.1)
+        pauses.append(3)
         # Or a scrape's review would be the one that is paused.
         eventually(lambda: not pauses)
         eventually(lambda: watcher.source("lists_total") > lists)

@@ -21,6 +21,7 @@ log = get_logger(__name__)
 NO_PERMISSION = "no permission"
 # How soon a store that a scheduler has come to want is started.
 _REVIEW_SECONDS = 0.2
+_MOST_CPU_WHILE_PAUSED = 0.05
 # After these, our position is of no use. After most others the watch resumes, which spares the server.
 _NEEDS_A_LIST = frozenset(
     {Reason.EXPIRED, Reason.NOT_FOUND, Reason.CONVERSION, Reason.BAD_RESPONSE, Reason.INTERNAL}
@@ -72,11 +73,13 @@ async def keep_current(
 async def _list_after_pauses(loops: Iterable[Iterable["_Loop"]], timing: Timing) -> None:
     """A task of its own, since the process can be paused in the middle of any other work."""
     # The wall clock, which also runs while the machine is suspended.
-    awake = time.time()
+    awake, worked = time.time(), time.process_time()
     while True:
         await asyncio.sleep(_REVIEW_SECONDS)
-        before, awake = awake, time.time()
-        if awake - before > timing.pause:
+        gap, work = time.time() - awake, time.process_time() - worked
+        awake, worked = awake + gap, worked + work
+        # A process that is only short of CPU would be made slower still by a list.
+        if gap > timing.pause and work < gap * _MOST_CPU_WHILE_PAUSED:
             for loop in itertools.chain.from_iterable(loops):
                 loop.list_by = 0
 
