@@ -92,8 +92,8 @@ def main(workloads: int, minutes: float, kube_state_metrics: Path | None, parts:
                 for title, figures in overload.crowds(folder, workloads):
                     _show(f"{workloads:,} Workloads, {title}", figures, ceilings=overload.CEILINGS)
             elif part == "odd":
-                for title, figures in overload.odd_objects(folder):
-                    _show(title, figures, ceilings=overload.CEILINGS)
+                for title, figures, ceilings in overload.odd_objects(folder):
+                    _show(title, figures, ceilings=ceilings)
             elif part == "edits":
                 for title, figures in overload.cohort_edits(folder, workloads):
                     heading = f"10 edits a second of a cohort's quota, {workloads:,} Workloads, {title}"

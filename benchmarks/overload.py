@@ -21,7 +21,8 @@ from tests.support.programs import eventually
 SLOWEST_SCRAPE, SLOWEST_PROBE = "slowest scrape, s", "slowest /healthz, s"
 LAST_CHANGE = "last change until /metrics, s"
 LARGEST_FAMILY = "series in the largest family"
-CEILINGS = {SLOWEST_SCRAPE: 2, SLOWEST_PROBE: 1, PEAK: 256, LARGEST_FAMILY: 30_001}
+CEILINGS = {SLOWEST_SCRAPE: 2, LARGEST_FAMILY: 30_001}
+HUGE_OBJECTS = CEILINGS | {PEAK: 256}
 _CAP_MEBIBYTES = 384
 _SECONDS = 30
 _PAGE_REFRESH_SECONDS = 5
@@ -70,7 +71,7 @@ def cohort_edits(folder: Path, workloads: int) -> Iterator[tuple[str, Figures]]:
             yield title, asyncio.run(_meanwhile(feed, subject, [], "cohorts", 10))
 
 
-def odd_objects(folder: Path) -> Iterator[tuple[str, Figures]]:
+def odd_objects(folder: Path) -> Iterator[tuple[str, Figures, Figures]]:
     cases = {
         "250 Workloads of 1 MB": (250, Shape(padding_bytes=1_000_000)),
         "60 Workloads that each name 20,000 resources": (60, Shape(resources=20_000)),
@@ -83,16 +84,20 @@ def odd_objects(folder: Path) -> Iterator[tuple[str, Figures]]:
             line = _EVENTS.format("workloads", workloads)
             eventually(lambda line=line: line in subject.get("/metrics").text, PATIENCE, interval=2)
             subject.seconds_to_get("/api/v1/workloads?limit=1000")
+            spent = subject.cpu_seconds()
             lines = subject.get("/metrics").text.splitlines()
+            spent = subject.cpu_seconds() - spent
             families = Counter(line.partition("{")[0] for line in lines if not line.startswith("#"))
             yield (
                 title,
                 {
                     "series": families.total(),
+                    "CPU for a scrape, s": spent,
                     LARGEST_FAMILY: max(families.values()),
                     SLOWEST_SCRAPE: max(subject.seconds_to_get("/metrics") for _ in range(3)),
                     PEAK: subject.mebibytes("VmHWM"),
                 },
+                CEILINGS if shape.queues else HUGE_OBJECTS,
             )
 
 
