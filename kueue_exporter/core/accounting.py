@@ -139,10 +139,9 @@ class Accounting:
         self._now = time.monotonic()
         if self._now >= self._next_sweep:
             self._sweep()
-        self._shown_from = self._now
-        yield from self._open_routes(view)
         # What is there from the start has yet to rise.
         self._shown_from = self._now + (0 if first else 1.1 * self._settings.scrape_interval)
+        yield from self._open_routes(view)
         current = {own: seen for own, seen, _ in groups}
         keys, self._keys[view.kind] = current | self._keys.get(view.kind, {}), current
         usage = reading.corrections

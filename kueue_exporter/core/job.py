@@ -206,8 +206,10 @@ class Job(msgspec.Struct, eq=False, gc=False):
     key: GroupKey | None = None
     # When each of its troubles began, as of the last review. It passes to the object's next version.
     clocks: dict[Trouble, float] | None = None
-    # When its Pods first ran under this admission. It passes on likewise.
+    # When its Pods first ran under this admission, plus the time that they have since stood idle, and when
+    # they last stopped if they do not run now. These pass on likewise.
     running_since: float | None = None
+    idle_since: float | None = None
 
 
 class Holding(NamedTuple):

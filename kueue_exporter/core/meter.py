@@ -72,8 +72,8 @@ class Meter:
 
     def count(self, job: Job, key: GroupKey, sign: int) -> None:
         """The job joins its group (1) or leaves it (-1)."""
-        if key.phase is ADMITTED and job.running_since is None and sign > 0 and state_of(key) is RUNNING:
-            job.running_since = time.time()
+        if key.phase is ADMITTED and sign > 0:
+            _time_its_run(job, state_of(key) is RUNNING)
         if job.requests and self._since is not None:
             corrections, missed = self._corrections[key], sign * (time.monotonic() - self._since)
             for resource, amount in job.requests:
@@ -87,9 +87,11 @@ class Meter:
         elif old is not None and old.running_since is not None:
             requeued = now.code is Code.PREEMPTED or (now.disruption and now.phase is PENDING)
             if now.evicting or now.released or requeued:
-                self._evicted(old, new, time.time() - old.running_since)
+                self._evicted(old, new, (old.idle_since or time.time()) - old.running_since)
             else:
                 new.running_since = old.running_since
+                # Out of sight, it may have run again at any time.
+                new.idle_since = old.idle_since if self._is_current() else None
 
     def _is_current(self) -> bool:
         return self.store is not None and self.store.up
@@ -113,6 +115,17 @@ class Meter:
             reason = _why_evicted(new.diagnosis)
             requests = old.requests or new.requests
             self._evictions.append(Event(old.namespace, old.cluster_queue, requests, max(ran, 0), reason))
+
+
+def _time_its_run(job: Job, runs: bool) -> None:
+    """Time in which it stood idle is counted as that, and not again as lost to an eviction."""
+    if job.running_since is None:
+        job.running_since = time.time() if runs else None
+    elif not runs:
+        job.idle_since = job.idle_since or time.time()
+    elif job.idle_since:
+        job.running_since += time.time() - job.idle_since
+        job.idle_since = None
 
 
 def _why_evicted(diagnosis: Diagnosis) -> str:

@@ -14,7 +14,7 @@ from kueue_exporter.kube.informer.memory import key_of, kind_of
 from kueue_exporter.report.advice import ADVICE
 from tests.schedulers.kai.builders import INSTALLED as KAI
 from tests.schedulers.kai.builders import pod_group
-from tests.support import histories
+from tests.support import histories, pods
 from tests.support.kueue import (
     GPU,
     KINDS,
@@ -233,6 +233,15 @@ def test_a_new_series_reads_zero_for_a_scrape_interval_and_the_usual_ones_are_th
         assert rig.scrape().value(SECONDS, reason="local_queue_deleted") == 34
 
 
+def test_the_series_of_a_queue_that_comes_with_its_first_job_start_at_zero():
+    with timed([cluster_queue()], scrape_interval=30) as rig:
+        rig.apply(local_queue(), workload("job", *admitted()))
+        rig.wait(29)
+        assert (rig.scrape().value(SECONDS, state="running"), rig.scrape().value(f"{WAITS}_count")) == (0, 0)
+        rig.wait(5)
+        assert (risen(rig, "state"), rig.scrape().value(f"{WAITS}_count")) == ({"running": 34}, 1)
+
+
 def test_the_wait_behind_a_head_changes_its_reason_with_the_head():
     strict = [local_queue(), cluster_queue(queueingStrategy="StrictFIFO")]
     with timed([*strict, workload("head", pending(SHORT)), workload("next", created=1, gpus=2)]) as rig:
@@ -285,19 +294,33 @@ def test_an_eviction_costs_what_had_run_and_the_next_wait_starts_at_the_requeue(
 
 
 @pytest.mark.parametrize(
-    ("pods", "lost"),
-    [([], 1010), ([NOT_READY], 0), ([condition("PodsReady", False, "WaitForRecovery", when=-5)], 1010)],
+    ("readiness", "lost"),
+    [([], 1010), ([NOT_READY], 0), ([condition("PodsReady", False, "WaitForRecovery", when=-5)], 1000)],
     ids=["running", "never ready", "recovering"],
 )
-def test_a_job_from_before_the_start_has_run_since_its_admission_at_most(pods, lost):
-    with timed([*QUEUES, workload("job", *admitted(-1000), *pods)]) as rig:
+def test_a_job_from_before_the_start_has_run_since_its_admission_at_most(readiness, lost):
+    with timed([*QUEUES, workload("job", *admitted(-1000), *readiness)]) as rig:
         rig.wait(10)
         rig.apply(
-            workload("job", *admitted(-1000), *pods, condition("Evicted", True, "PodsReadyTimeout", when=10))
+            workload(
+                "job", *admitted(-1000), *readiness, condition("Evicted", True, "PodsReadyTimeout", when=10)
+            )
         )
         rig.review()
         assert rig.scrape().total(EVICTED, reason="PodsReadyTimeout") == rig.scrape().total(EVICTED) == lost
         assert rig.scrape().total(f"{WAITS}_count") == 0
+
+
+def test_an_eviction_does_not_cost_the_time_that_was_counted_as_idle():
+    with timed([*QUEUES, pods.node("node"), pods.admitted_job()], pods.KINDS) as rig:
+        for seconds, status in [(10, pods.running()), (300, pods.crashing())] * 2:
+            rig.apply(pods.pod("pod", status, "node"))
+            rig.wait(seconds)
+            rig.apply(pods.admitted_job())
+        rig.apply(pods.admitted_job("train", *preempted(620)))
+        rig.review()
+        assert risen(rig, "state") == {"running": 20, "idle": 600}
+        assert risen(rig, "reason", name=EVICTED) == {"Preempted": 20}
 
 
 def test_what_happens_out_of_sight_is_not_guessed_at():
