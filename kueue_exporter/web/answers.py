@@ -16,6 +16,7 @@ from aiohttp.typedefs import Handler
 
 from kueue_exporter.base.text import printable
 from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.core.queries import FILTERS
 from kueue_exporter.web.frame import frame
 from kueue_exporter.web.security.hiding import hide_others
 from kueue_exporter.web.security.others import Others
@@ -105,7 +106,8 @@ class Answers:
         if answer.template:
             data |= msgspec.to_builtins(frame(self._exporter, request))
         if viewer.namespaces is not None:
-            data = hide_others(data, Others(self._exporter, viewer.namespaces))
+            asked = (*request.query.values(), *request.match_info.values(), *_unknown_parameters(request))
+            data = hide_others(data, Others(self._exporter, viewer.namespaces), asked)
         if answer.template:
             answer.charset = "utf-8"
             page = self._templates.get_template(answer.template)
@@ -113,6 +115,10 @@ class Answers:
         else:
             body = msgspec.json.encode(data)
         return _Cleared(answer.status, dict(answer.headers), body)
+
+
+def _unknown_parameters(request: web.Request) -> set[str]:
+    return request.query.keys() - {*FILTERS, "limit", "after"}
 
 
 def _refusal(request: web.Request) -> web.Response:

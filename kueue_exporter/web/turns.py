@@ -13,6 +13,7 @@ T = TypeVar("T")
 LONGEST_WAIT_SECONDS = 5
 # Readers have half of the time, and can save up this much of it.
 _BURST_SECONDS = 1
+_LONGEST_REST_SECONDS = 2
 
 
 class Busy(Exception):
@@ -87,4 +88,6 @@ class Turns(Generic[T]):
         ended = time.monotonic()
         if first.reader in self._served:
             self._served[first.reader] = ended
-        self._rest_until = max(self._rest_until, began - _BURST_SECONDS) + 2 * (ended - began)
+        rest_until = max(self._rest_until, began - _BURST_SECONDS) + 2 * (ended - began)
+        # An answer takes long when the process is paused, too.
+        self._rest_until = min(rest_until, ended + _LONGEST_REST_SECONDS)

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -173,3 +174,16 @@ async def test_the_commands_come_back_when_they_are_told_to(aiohttp_server, monk
     refusals = iter(range(20))
     result = await asking.wait(remote.Remote(flags, None, None), "mine", "ml", 60, False, print)
     assert result.admitted
+
+
+async def test_an_answer_during_which_the_process_was_paused_locks_nobody_out(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("kueue_exporter.web.turns.time", clock)
+    turns = Turns(10, lambda: asyncio.sleep(0))
+
+    async def answer(seconds):
+        clock.now += seconds
+        return seconds
+
+    assert await turns.take("reader", "first", lambda: answer(600)) == 600
+    assert await turns.take("reader", "second", lambda: answer(0)) == 0

@@ -4,10 +4,10 @@ A record of another namespace keeps only amounts, times and codes. All other tex
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kueue_exporter.core.codes import Trouble
+from kueue_exporter.core.codes import Attention, Cause, Code, Trouble
 from kueue_exporter.web.security.others import NAME, Others
 
 HIDDEN_NAMESPACE, HIDDEN_NAME = "(another team)", "(hidden)"
@@ -18,6 +18,13 @@ _OUR_WORDS = frozenset(
 )
 # Where a queue's name or a resource's is all that they hold, they are searched like any text.
 _OF_THE_CLUSTER = frozenset({"cluster_queue", "resource", "accelerators"})
+# Here a word of the request is hidden whether or not it is a name, or the answer would confirm a guess.
+_REPEAT_THE_REQUEST = frozenset({"error", "problem", "filters", "keep", "next", "first_page", "next_page"})
+_FILTER_VALUES = frozenset[str]({*Attention, *Cause, *Code})
+# The verb with the type of resource, and the keys of a patch.
+_OUR_PART_OF_A_COMMAND = re.compile(
+    r'kubectl (?:-n \S+ )?(?:(?:get|describe|patch|edit|delete|label|annotate) [a-z.,0-9-]+|\w+)|"\w+":'
+)
 _NOUN = r"(?i:namespaces?|workloads?|jobs?|pods?|podgroups?|queues?|owners?)"
 _TOKEN = re.compile(
     rf"(?P<noun>(?<![\w-])(?:{_NOUN}:? |-n |named |by |[\"'`<]))?"
@@ -49,10 +56,12 @@ _NO_NAME = re.compile(
 )
 
 
-def hide_others(data: Any, others: Others) -> Any:
-    """`data` is made of builtins, and is left as it is."""
+def hide_others(data: Any, others: Others, asked: Iterable[str] = ()) -> Any:
+    """`data` is made of builtins, and is left as it is. `asked` is the text of the request."""
     others.look_up({word for text in _strings(data) for word in re.findall(NAME, text)})
-    return _Hider(others).value(data)
+    others.add_own(_own_names(data, others.own_namespaces))
+    guesses = {word for text in asked for word in re.findall(NAME, text.lower()) if not word.isdecimal()}
+    return _Hider(others, guesses - _FILTER_VALUES).value(data)
 
 
 def _strings(value: Any) -> Iterator[str]:
@@ -63,9 +72,17 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(item)
 
 
+def _own_names(data: Any, namespaces: frozenset[str]) -> Iterator[str]:
+    """A job that is being checked is the tenant's, though the cluster does not have it."""
+    for job in data.get("checked", ()) if isinstance(data, dict) else ():
+        if job["namespace"] in namespaces:
+            yield job["name"]
+
+
 class _Hider:
-    def __init__(self, others: Others) -> None:
+    def __init__(self, others: Others, guesses: set[str]) -> None:
         self._others = others
+        self._guesses = {word for word in guesses if not others.is_own(word)}
 
     def value(self, value: Any, field: str = "") -> Any:
         if field in _OUR_WORDS:
@@ -84,12 +101,16 @@ class _Hider:
                 return [command for command in value if self._may_run(command)]
             return [self.value(item, field) for item in value]
         if isinstance(value, str):
+            if field in _REPEAT_THE_REQUEST:
+                value = re.sub(NAME, lambda word: HIDDEN_NAME if word[0] in self._guesses else word[0], value)
             return HIDDEN_NAME if self._others.is_queue(value) else self._text(value)
         return value
 
     def _is_foreign(self, record: dict[str, Any]) -> bool:
-        namespace = record.get("subject", record).get("namespace")
-        return bool(namespace) and namespace not in self._others.own_namespaces
+        # A map by resource or reason can have these keys too, with numbers for values.
+        subject = record.get("subject")
+        namespace = (subject if isinstance(subject, dict) else record).get("namespace")
+        return isinstance(namespace, str) and namespace not in {"", *self._others.own_namespaces}
 
     def _foreign(self, record: dict[str, Any]) -> dict[str, Any]:
         kept: dict[str, Any] = {}
@@ -118,7 +139,8 @@ class _Hider:
 
     def _may_run(self, command: str) -> bool:
         namespaces = _ABOUT_A_NAMESPACE.findall(command)
-        return self._others.own_namespaces.issuperset(namespaces) and self._text(command) == command
+        arguments = _OUR_PART_OF_A_COMMAND.sub("", command)
+        return self._others.own_namespaces.issuperset(namespaces) and self._text(arguments) == arguments
 
     def _text(self, text: str) -> str:
         text = _UID.sub(lambda uid: uid[0] if self._others.is_own(uid[0]) else HIDDEN_NAME, text)
@@ -137,7 +159,7 @@ class _Hider:
             return noun + HIDDEN_NAME
         if second is None:
             return noun + self._word(first, bool(noun))
-        if first in others.own_namespaces:
+        if first in others.own_namespaces or ("." in first and others.is_own(f"{first}/{second}")):
             return token[0]
         # Its namespace may be gone by now, and so unknown to us.
         like_a_job = re.fullmatch(rf"{_NOUN}:? ", noun) and "." not in first and first not in _KIND_IN_A_NAME

@@ -1,5 +1,7 @@
 """Which words are names that belong to namespaces other than a tenant's."""
 
+from collections.abc import Iterable
+
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.job import is_accelerator
 from kueue_exporter.core.queue_status import COHORT, queues_of
@@ -39,6 +41,7 @@ class Others:
             for job in view.store.records():
                 if job.namespace in self.own_namespaces:
                     said = job.diagnosis
+                    self._own.update(resource for resource, _ in job.requests if "." in resource)
                     messages.update(
                         fact.message
                         for fact in (said.evidence, said.blocker, said.disruption, said.inactive)
@@ -53,12 +56,16 @@ class Others:
             self._own |= view.queues_used_by(self.own_namespaces)
             for queue in queues_of(view.queue_statuses(), view.queues_used_by(self.own_namespaces)).values():
                 self._own |= {queue.name, *(queue.parent or ())}
-                self._own |= {quota.flavor for quota in view.quotas(queue.name)}
+                for quota in view.quotas(queue.name):
+                    self._own |= {quota.flavor, quota.resource}
         for namespace, name in found:
             # Nodes, flavors and admission checks belong to everyone.
             (self._own if not namespace or namespace in self.own_namespaces else self._names).add(name)
         self._quoted = "\n".join(filter(None, messages))
         self._own_names = tuple(f"{name}-" for namespace, name in found if namespace in self.own_namespaces)
+
+    def add_own(self, names: Iterable[str]) -> None:
+        self._own.update(names)
 
     def is_quoted_and_unknown(self, word: str) -> bool:
         """A scheduler wrote it about one of the tenant's jobs, and it is named after nothing of theirs."""

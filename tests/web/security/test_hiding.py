@@ -10,7 +10,7 @@ from kueue_exporter.web.security.hiding import hide_others
 from kueue_exporter.web.security.others import Others
 from kueue_exporter.web.security.viewer import VIEWER, Viewer
 from tests.support import pods
-from tests.support.kueue import GPU, cluster_queue, local_queue, owned_by, pending, workload
+from tests.support.kueue import GPU, T0, cluster_queue, local_queue, owned_by, pending, workload
 from tests.support.tenants import names_in, paths_to_try, populate
 
 OBJECTS = [
@@ -143,3 +143,43 @@ async def test_no_name_of_one_tenant_is_in_any_answer_to_another(aiohttp_client,
         assert name in names_in(await response.text(), other), role
     lent = await client.get(f"/workloads/{tenant.namespace}/{tenant['lender']}")
     assert {"queue", "borrower"} <= set(names_in(await lent.text(), tenants[0]))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/api/v1/workloads?code={namespace}/{job}",
+        "/api/v1/workloads?{job}=1",
+        "/?cluster_queue={queue},team&attention=waiting",
+        "/?local_queue={job}&after=0/0/{job}/{namespace}",
+        "/api/v1/workloads?cluster_queue=team,{queue}&limit=1",
+        "/api/v1/explain?name={namespace}/{job}",
+        "/api/v1/wait?namespace=ml&name={job}",
+        "/workloads/{namespace}/{job}",
+        "/clusterqueues/{queue}",
+    ],
+)
+async def test_a_right_guess_at_a_name_gets_the_same_answer_as_a_wrong_one(aiohttp_client, monkeypatch, path):
+    monkeypatch.setattr("time.time", lambda: T0)
+    client = await aiohttp_client(as_tenant(make_app(exporter_of([*OBJECTS, workload("mine-too")]))))
+
+    async def answer(**guess):
+        return await (await client.get(path.format(**guess), headers={"X-Namespace": "ml"})).text()
+
+    right = await answer(namespace="rival", job="job-secret-1", queue="theirs")
+    assert right == await answer(namespace="river", job="job-secret-2", queue="theism")
+
+
+def test_what_another_team_calls_its_things_does_not_spoil_a_tenants_own_answer():
+    theirs = [cluster_queue("gpu"), *(workload(name, namespace="gpu") for name in ("describe", "active"))]
+    others = Others(exporter_of([*OBJECTS, *theirs]), frozenset({"ml"}))
+    answer = {
+        "summary": f"Waits for 8 {GPU}.",
+        "requests": {GPU: 8, "subject": 1, "namespace": 2},
+        "commands": [
+            "kubectl -n ml describe workload mine",
+            """kubectl -n ml patch workload mine --type merge -p '{"spec":{"active":true}}'""",
+        ],
+        "checked": [{"namespace": "ml", "name": "job-secret-1"}],
+    }
+    assert hide_others(answer, others) == answer
