@@ -12,11 +12,10 @@ from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.core.codes import Code, Detail, Trouble
 from kueue_exporter.core.job import GroupKey
-from kueue_exporter.core.meter import IDLE, PREEMPTED, RUNNING, WAITING, Event, Meter, Reading, state_of
+from kueue_exporter.core.meter import IDLE, PREEMPTED, RUNNING, WAITING, Event, Reading, state_of
 from kueue_exporter.core.scheduler import View
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.core.teams import Teams
-from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.quantity import MILLI
 
 _OWNER = ("namespace", "team", "cluster_queue", "resource")
@@ -90,26 +89,27 @@ class Accounting:
         self._keys: dict[str, dict[GroupKey, GroupKey]] = {}
         self._routes: dict[str, set[tuple[str, str, str, str]]] = {}
         self._now = self._shown_from = self._next_sweep = 0.0
-        # With the stores that its labels come from.
-        self._meters: dict[str, tuple[Meter, AnyStore, tuple[AnyStore, ...]]] = {}
-        for view in views:
+        # Only for their stores and meters, which outlast them.
+        self._views = {view.kind: view for view in views}
+        for view in self._views.values():
             view.index.meter.store = view.store
-            self._meters[view.kind] = (
-                view.index.meter,
-                view.store,
-                (*view.sources(Trouble.BROKEN), *teams.stores),
-            )
 
     def must_start_or_stop(self) -> bool:
-        return any(meter.runs != self._can_count(kind) for kind, (meter, _, _) in self._meters.items())
+        return any(view.index.meter.runs != self._can_count(view) for view in self._views.values())
 
-    def _can_count(self, kind: str) -> bool:
-        """Not before the first lists, since the labels would change in a moment."""
-        _, jobs, others = self._meters[kind]
-        return jobs.up and all(store.attempted for store in others)
+    def stop(self) -> None:
+        """The time since the last review does not count."""
+        for view in self._views.values():
+            view.index.meter.stop()
+
+    def _can_count(self, view: View) -> bool:
+        """Not before the first lists, since the labels would change, nor while the jobs' Pods are lost."""
+        of_labels = (*view.sources(Trouble.BROKEN), *self._teams.stores)
+        of_states = view.sources(Trouble.PODS_NOT_READY)
+        return all(store.attempted for store in of_labels) and all(store.up for store in of_states)
 
     def review(self, view: View) -> Steps:
-        if not self._can_count(view.kind):
+        if not self._can_count(view):
             view.index.meter.stop()
             return
         # Taken at one moment, since changes go on between the steps.

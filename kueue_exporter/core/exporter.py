@@ -39,6 +39,8 @@ _LONGEST_PAUSE_SECONDS = 30
 _SHARE_OF_CPU_FOR_REVIEWS = 0.02
 # An answer waits for a review that takes less than this, so that all of its parts are of one moment.
 _QUICK_REVIEW_SECONDS = 0.02
+# The process cannot have seen changes when they happened.
+_PAUSED_AFTER_SECONDS = 60
 
 # Sources that only add detail hold up readiness for no longer than this.
 _WAIT_FOR_DETAILS_SECONDS = 10
@@ -62,6 +64,7 @@ class Exporter:
         self._review_cost = 0.0
         self._reviewed_at = 0.0
         self._next_review = 0.0
+        self._awake = time.monotonic()
 
     def stores(self) -> Iterator[AnyStore]:
         """Each once, though schedulers share those of Pods, Nodes and Namespaces."""
@@ -135,6 +138,9 @@ class Exporter:
 
     async def _work(self, always_review_below: float) -> None:
         async with self._reviewing:
+            last, self._awake = self._awake, time.monotonic()
+            if self._awake - last > _PAUSED_AFTER_SECONDS:
+                self._accounting.stop()
             due = time.monotonic() >= self._next_review or self._accounting.must_start_or_stop()
             if due or self._review_cost < always_review_below:
                 self._review_cost = await run_steps(self.review())

@@ -38,7 +38,8 @@ class Books:
         self.entries: dict[str, list[Entry]] = defaultdict(list)
         for _, answer in recorded.seconds + recorded.evicted_seconds:
             for series in (each for each in own(answer) if each.value > 0):
-                namespace, team, queue = map(series.label, ("namespace", "team", "cluster_queue"))
+                namespace = series.label("exported_namespace") or series.label("namespace")
+                team, queue = series.label("team"), series.label("cluster_queue")
                 account, hours = series.label("state") or "evicted", series.value / _HOUR
                 entry = Entry(namespace, team, queue, account, series.label("reason"), hours)
                 self.entries[getattr(entry, by)].append(entry)
@@ -47,7 +48,7 @@ class Books:
         self._buckets: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
         for _, answer in recorded.admissions:
             for series in answer:
-                if series.label("cluster") == cluster:
+                if series.label("cluster") == cluster and series.label("le"):
                     bucket = float(series.label("le")), series.value
                     self._buckets[series.label("team"), series.label("cluster_queue")].append(bucket)
 
@@ -68,7 +69,8 @@ class Books:
             for series in (
                 s for window, answer in self._seconds if start < window.end <= end for s in answer
             ):
-                seconds[series.label("state")] += series.value
+                if series.label("state") in seconds:
+                    seconds[series.label("state")] += series.value
             seen = any(start < at <= end for at in self._times_with_data)
             means = {
                 state: round(total / (end - start), 3) if seen else None for state, total in seconds.items()

@@ -18,8 +18,9 @@ from kueue_exporter.base.metrics import PREFIX
 WINDOW_SECONDS = 20 * 60
 
 _REPLICA = "(cluster, job, instance)"
-_OWNER = "cluster, namespace, team, cluster_queue, resource"
-_JOB_SOURCES = 'resource=~"workloads.kueue.x-k8s.io|podgroups.scheduling.run.ai"'
+# Where the scrape has a namespace of its own, as on OpenShift, ours is exported_namespace.
+_OWNER = "cluster, namespace, exported_namespace, team, cluster_queue, resource"
+_JOB_SOURCES = 'resource=~"workloads.kueue.x-k8s.io|podgroups.scheduling.run.ai|pods"'
 
 
 def equals(label: str, value: str) -> str:
@@ -58,7 +59,7 @@ class Queries:
         """The mean of the replicas that counted throughout the window, or else the one that counted most."""
         now, labels, jumps = counter
         before, samples = f"{now} offset {window}", f"{now}[{window}]"
-        was_blind = f"max by {_REPLICA} (min_over_time({self._source_up()}[{window}])) == 0"
+        was_blind = self._blind(f"min_over_time({self._source_up()}[{window}])")
         throughout = f"{now} - {before} >= 0 unless on {_REPLICA} {was_blind}"
         in_part = f"increase({samples})"
         if jumps:
@@ -79,7 +80,8 @@ class Queries:
 
     def unused_quota(self) -> str:
         """The nominal quota that nobody has reserved at this moment, if jobs are waiting for the resource."""
-        nominal, reserved = map(self._quota, ("cluster_queue_nominal_quota", "cluster_queue_reserved"))
+        nominal = self._quota("cluster_queue_nominal_quota", "cohort_nominal_quota")
+        reserved = self._quota("cluster_queue_reserved")
         waiting = self._series("resource_seconds_total", self.resource, 'state="waiting"')
         # Below 1 where the wait took only part of the time between two scrapes.
         waited = f"clamp_max(max by (cluster, resource) (irate({waiting}[11m])), 1)"
@@ -88,12 +90,16 @@ class Queries:
     def _running(self) -> str:
         return self._series("resource_seconds_total", 'state="running"')
 
-    def _quota(self, name: str) -> str:
-        current = f"{self._series(name, self.resource)} unless on {_REPLICA} {self._blind()}"
-        return f"sum by (cluster, resource) (max by (cluster, cluster_queue, flavor, resource) ({current}))"
+    def _quota(self, *names: str) -> str:
+        series = " or ".join(self._series(name, self.resource) for name in names)
+        current = f"({series}) unless on {_REPLICA} {self._blind()}"
+        of_any_replica = f"max by (cluster, cluster_queue, cohort, flavor, resource) ({current})"
+        return f"sum by (cluster, resource) ({of_any_replica})"
 
-    def _blind(self) -> str:
-        return f"max by {_REPLICA} ({self._source_up()}) == 0"
+    def _blind(self, up: str = "") -> str:
+        """A replica that has lost a source stops counting. One that it never had does not matter."""
+        never_listed = f"{self._series('source_lists_total', _JOB_SOURCES)} == 0"
+        return f"min by {_REPLICA} ({up or self._source_up()} unless {never_listed}) == 0"
 
     def _source_up(self) -> str:
         return self._series("source_up", _JOB_SOURCES)

@@ -22,6 +22,7 @@ from tests.support.kueue import (
     T0,
     admitted,
     cluster_queue,
+    cohort,
     condition,
     local_queue,
     pending,
@@ -100,6 +101,32 @@ def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
     }
     assert scrape.total(EVICTED, reason="DeactivatedDueToMaximumExecutionTimeExceeded") > 0
     assert scrape.total(SECONDS, cluster_queue="speech", reason="quota_in_use") > 0
+
+
+def test_time_in_which_the_pods_are_lost_is_not_counted_as_running():
+    stuck = [pods.admitted_job(), pods.pod("train-0", pods.waiting("ImagePullBackOff"), "node")]
+    with timed([*QUEUES, pods.node("node"), *stuck], pods.KINDS) as rig:
+        rig.wait(100)
+        [store] = (each for each in rig.exporter.stores() if each.resource.kind == "Pod")
+        store.mark_down("", "the server is away")
+        rig.wait(3600)
+        rig.cluster.confirm()
+        rig.wait(50)
+        assert risen(rig, "state") == {"idle": 150}
+
+
+@pytest.mark.parametrize(("pause", "counted"), [(30, 30), (3600, 0)])
+async def test_time_in_which_the_process_was_paused_is_not_counted(pause, counted):
+    with timed([*QUEUES, workload("w", pending(SHORT), gpus=1)]) as rig:
+        await rig.exporter.keep_up()
+        rig.now += pause
+        await rig.exporter.keep_up()
+        assert rig.scrape().total(SECONDS) == counted
+
+
+def test_a_cohorts_own_quota_is_served():
+    with timed([cohort("all", 100)]) as rig:
+        assert rig.scrape().by("cohort_nominal_quota", "cohort", "resource") == {("all", GPU): 100}
 
 
 def state_from_scratch(item):

@@ -22,6 +22,9 @@ HEAD = Metric(
     combine=None,
 )
 NOMINAL = Metric("cluster_queue_nominal_quota", _QUOTA, "Nominal quota, in base units.")
+COHORT_NOMINAL = Metric(
+    "cohort_nominal_quota", ("cohort", "flavor", "resource"), "The quota that a Cohort itself holds."
+)
 RESERVED = Metric("cluster_queue_reserved", _QUOTA, "Quota that Workloads have reserved, in base units.")
 BORROWED = Metric("cluster_queue_borrowed", _QUOTA, "The part of the reserved quota that is borrowed.")
 LOCAL_ACTIVE = Metric(
@@ -41,7 +44,7 @@ CHECK_OLDEST = Metric(
 )
 LEASE = Metric("controller_lease_renew_timestamp_seconds", (), "When Kueue's leader last renewed its Lease.")
 METRICS = (
-    *(INFO, ACTIVE, HEAD, NOMINAL, RESERVED, BORROWED, LOCAL_ACTIVE),
+    *(INFO, ACTIVE, HEAD, NOMINAL, COHORT_NOMINAL, RESERVED, BORROWED, LOCAL_ACTIVE),
     *(CHECK_ACTIVE, CHECK_WORKLOADS, CHECK_OLDEST, LEASE),
 )
 
@@ -54,6 +57,11 @@ def collect_queues(stores: Queues, lease_renewed: int | None) -> Iterator[Family
         ((queue.name, quota.flavor, quota.resource), quota.nominal / MILLI)
         for queue in queues
         for quota in queue.quotas
+    )
+    yield COHORT_NOMINAL.of(
+        ((cohort.name, quota.flavor, quota.resource), quota.nominal / MILLI)
+        for cohort in stores.cohorts.records()
+        for quota in cohort.quotas
     )
     usage = [
         ((queue.name, held.flavor, held.resource), held) for queue in queues for held in queue.reservations
