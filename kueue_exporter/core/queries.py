@@ -26,7 +26,10 @@ _SHORT_NAMES = {
     "rs": "replicaset",
     "sts": "statefulset",
     "cj": "cronjob",
+    "lws": "leaderworkerset",
 }
+# It owns a Workload for each replica. Any other owner's newest replaces the rest.
+_OWNS_SEVERAL = "LeaderWorkerSet"
 
 
 class AmbiguousName(ExporterError):
@@ -140,12 +143,19 @@ def find_target(view: View, target: Target, namespace: str | None) -> list[Job]:
     jobs = [job for job in view.store.records() if namespace in (None, job.namespace)]
     found = {job.namespace: [job] for job in jobs if target.is_name_of(job)}
     if not target.job_kind:
-        found = {each: owned[-1:] for each, owned in _named_by(target, jobs, _owners).items()} | found
+        for each, owned in _named_by(target, jobs, _owners).items():
+            several = _OWNS_SEVERAL in (kind for kind, name in _owners(owned[-1]) if target.names(kind, name))
+            found.setdefault(each, _unfinished(owned) if several else owned[-1:])
     if not (found or target.job_kind):
         # A Deployment or a CronJob has several at a time.
         for each, related in _named_by(target, jobs, view.relatives).items():
-            found[each] = [job for job in related if job.diagnosis.phase is not FINISHED] or related[-1:]
+            found[each] = _unfinished(related)
     return [job for each in sorted(found) for job in found[each]]
+
+
+def _unfinished(jobs: list[Job]) -> list[Job]:
+    """Or else the last."""
+    return [job for job in jobs if job.diagnosis.phase is not FINISHED] or jobs[-1:]
 
 
 def _owners(job: Job) -> Iterable[tuple[str, str]]:
