@@ -112,6 +112,7 @@ class QueueState(NamedTuple):
     stale: bool = False
     draining: bool = False
     # Another job in the ClusterQueue waits for quota or for nodes, or may do so out of our sight.
+    # Also while the scheduler waits for another job's Pods, and evaluates nothing.
     backlog: bool = False
     controller_down_since: int | None = None
     # Admission checks that stay Pending while all is well.

@@ -17,8 +17,9 @@ from kueue_exporter.kube.failures import RequestFailed
 from kueue_exporter.kube.informer import part_reader
 from kueue_exporter.kube.informer.memory import key_of
 from tests.cli.test_names import STATE
+from tests.schedulers.kueue.test_blocked_admission import NEXT
 from tests.support import crds
-from tests.support.kueue import T0, owned_by, workload
+from tests.support.kueue import T0, condition, owned_by, workload
 from tests.support.pods import batch_job
 from tests.support.programs import DATA
 from tests.support.replay import events, load_json, snapshot
@@ -164,6 +165,12 @@ async def test_higher_owners_missing_names_and_all_namespaces(monkeypatch):
     monkeypatch.setattr(part_reader, "_SAMPLE", 100)
     names = ["train", "pod/train-x7k2p", "cronjob/nightly", "serve", "unlabelled", "no", "job/a,b=c"]
     await compare(Lists(STATE), [(namespace, name) for name in names for namespace in ("ml", None)])
+
+
+async def test_admission_that_is_blocked_from_another_cohort_is_seen():
+    slow = running("slow", "a", 1, -90, condition("PodsReady", False, "WaitForStart"))
+    objects = [*team("a", 4), *team("b", 4), slow, NEXT, waiting("job", "b", 1)]
+    await compare(Lists(objects), [("b", "job")] * 2)
 
 
 async def test_a_job_does_not_hide_another_owner_of_its_name(monkeypatch):

@@ -2,16 +2,20 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
+from kueue_exporter.base.times import Clock
 from kueue_exporter.cluster import one_job
 from kueue_exporter.cluster.pods import Pod
 from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code
 from kueue_exporter.core.job import GroupKey, Job
 from kueue_exporter.core.queries import Target, find_target
+from kueue_exporter.core.scheduler import View
 from kueue_exporter.kube.informer.parts import Part, Plan, Uids, in_namespaces
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.schedulers.kueue.queues.outdated import NO_FLAVOR_FITS
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
+from kueue_exporter.schedulers.kueue.queues.usage import has_no_reason, waits_for_quota
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
+from kueue_exporter.schedulers.kueue.view import SECONDS_TO_DECIDE
 
 _OWNER_UID, _POD_GROUP_NAME = "kueue.x-k8s.io/job-uid", "kueue.x-k8s.io/pod-group-name"
 
@@ -80,6 +84,11 @@ class OneJob:
             yield [Part(self._workloads)]
         names = {key.cluster_queue for key in keys if with_incidents or self._depends_on_others(key)} - {""}
         yield from self._neighbours(names)
+        # Kueue may have skipped it to wait for the Pods of a Workload in any other queue.
+        view = self._kueue.view()
+        latest = filter(None, (self._workloads.get(job.name, job.namespace) for job in jobs))
+        if any(self._is_skipped_for_no_known_reason(view, job) for job in latest):
+            yield [Part(self._workloads)]
         # Nodes decide whether a Workload fits its topology, and so whether it counts as waiting.
         unplaced = (key for key in self._kueue.backlog.groups if key.code is Code.TOPOLOGY_PLACEMENT_FAILED)
         if (trees := trees_of(self._kueue, names)) and any(key.cluster_queue in trees for key in unplaced):
@@ -127,6 +136,13 @@ class OneJob:
         if no_queue and self._queues.local.lacks(job.local_queue, job.namespace):
             return not job.diagnosis.disruption and not job.preemptor_uid
         return key.attention is Attention.NONE and not (key.cause or key.detail or job.preemptor_uid)
+
+    @staticmethod
+    def _is_skipped_for_no_known_reason(view: View, job: Job) -> bool:
+        key = view.key_of(job)
+        skipped = key.unevaluated and waits_for_quota(key) and not key.cause
+        overdue = Clock.now() - job.queued_since > SECONDS_TO_DECIDE
+        return has_no_reason(key) or (skipped and overdue and not view.queue_state(key).backlog)
 
     def _depends_on_others(self, key: GroupKey) -> bool:
         return not self._queues.cluster.lacks(key.cluster_queue) or key.code is Code.INSUFFICIENT_QUOTA

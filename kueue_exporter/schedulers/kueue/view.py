@@ -42,12 +42,12 @@ from kueue_exporter.schedulers.kueue.queues.strict_fifo import (
     never_fits,
     queue_order,
 )
-from kueue_exporter.schedulers.kueue.queues.usage import FOR_QUOTA, QuotaUsage, waits_for_quota
+from kueue_exporter.schedulers.kueue.queues.usage import FOR_QUOTA, QuotaUsage, has_no_reason, waits_for_quota
 from kueue_exporter.schedulers.kueue.relatives import relatives
 from kueue_exporter.schedulers.kueue.start.snapshot import Snapshots
 
 _BEHIND_A_HEAD = (Cause.BEHIND_BLOCKED_HEAD, Cause.BEHIND_WAITING_HEAD)
-_SECONDS_TO_DECIDE = 60
+SECONDS_TO_DECIDE = 60
 
 
 class WorkloadView(View):
@@ -147,6 +147,10 @@ class WorkloadView(View):
             return placing.explanation._replace(commands=(*plain.commands, *placing.explanation.commands))
         if job.diagnosis.from_pods and key.detail is job.diagnosis.from_pods.detail:
             return self._with_pods(job, key, plain, quoting)
+        if key.code is Code.NO_DECISION and has_no_reason(key) and self._waits_for_ready_pods:
+            plain = summary.explain(
+                self.queues, job, replace(key, code=Code.WAITING_FOR_PODS_READY), None, quoting
+            )
         if key.code is Code.TOPOLOGY_ASSIGNMENT_PENDING and not key.cause:
             plain = self._pods.second_pass(job, plain, quoting)
         # A label must not change with every admission.
@@ -195,7 +199,9 @@ class WorkloadView(View):
             return None
         if why_not := self.why_no_estimate(key.cluster_queue):
             return partial(Outlook, why_not=why_not)
-        if not (self._shortage(job, key) or self.head(key)) and now - job.queued_since > _SECONDS_TO_DECIDE:
+        if has_no_reason(key) and self._waits_for_ready_pods:
+            return partial(Outlook, why_not=self.why_nothing_is_admitted())
+        if not (self._shortage(job, key) or self.head(key)) and now - job.queued_since > SECONDS_TO_DECIDE:
             return partial(Outlook, why_not="its quota looks free, so something else may hold it back")
         if now not in self._snapshots:
             self._snapshots[now] = Snapshots(self._backlog, self.usage, self.groups(), now)
@@ -210,8 +216,19 @@ class WorkloadView(View):
     def why_nothing_is_admitted(self) -> str:
         if self._kueue_is_down:
             return "Kueue's controller is down"
-        blocked = any(key.code is Code.WAITING_FOR_PODS_READY for key in self.index.groups)
+        blocked = Code.WAITING_FOR_PODS_READY in self._codes
         return "Kueue admits nothing until the Pods of another Workload are ready" if blocked else ""
+
+    @cached_property
+    def _codes(self) -> set[Code]:
+        return {key.code for key in self.index.groups}
+
+    @cached_property
+    def _waits_for_ready_pods(self) -> bool:
+        """With blockAdmission, Kueue says so of one Workload, and evaluates no other in any queue."""
+        return Code.WAITING_FOR_PODS_READY in self._codes and any(
+            key.cause is Cause.PODS_NOT_READY for key in self.index.groups
+        )
 
     def why_no_estimate(self, cluster_queue: str) -> str:
         queue = self.queues.cluster.get(cluster_queue)
@@ -278,7 +295,9 @@ class WorkloadView(View):
             draining=any(
                 queue.stopped or queue.activity.reason == "Stopped" for queue in (local, cluster) if queue
             ),
-            backlog=key.cluster_queue in self._with_a_backlog or self._has_unseen_backlog(key.cluster_queue),
+            backlog=key.cluster_queue in self._with_a_backlog
+            or self._has_unseen_backlog(key.cluster_queue)
+            or self._waits_for_ready_pods,
             changed=max(changes, default=0),
         )
 

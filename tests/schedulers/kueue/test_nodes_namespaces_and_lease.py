@@ -60,6 +60,11 @@ def racked(monkeypatch, others, message=NO_ROOM, **request):
     return Scene(monkeypatch, [cluster_queue(gpus=100), local_queue(), *objects, *others], now=100)
 
 
+def test_a_skipped_twin_that_waits_for_a_rack_gets_no_estimate_from_quota(monkeypatch):
+    view = racked(monkeypatch, in_racks("a", "a")).exporter.view()
+    assert view.outlook(view.store.get("skipped", "ml"), T0 + 10) is None
+
+
 def daemon(on):
     return pod("agent", running(), on, job=None, metadata=owned_by("agent", "DaemonSet", "apps/v1"))
 

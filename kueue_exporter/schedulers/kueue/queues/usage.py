@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 from itertools import chain, zip_longest
 
 from kueue_exporter.cluster.placement import Placement
-from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code
+from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code, Detail
 from kueue_exporter.core.index import Group
 from kueue_exporter.core.job import Ask, FlavorResource, GroupKey, Holding, Job, Usage
 from kueue_exporter.schedulers.kueue.queues import quota
@@ -26,7 +26,12 @@ _IN_ITS_TURN = (None, Cause.BEHIND_WAITING_HEAD, Cause.QUEUE_RECOVERED)
 def waits_for_quota(key: GroupKey) -> bool:
     """Or for its turn. Nothing else is known to stand in its way."""
     in_turn = bool(key.strategy) and key.attention is Attention.WAITING and key.cause in _IN_ITS_TURN
-    return in_turn and (key.unevaluated or key.code in FOR_QUOTA)
+    return in_turn and (key.unevaluated or key.code in FOR_QUOTA) and key.detail is not Detail.TOPOLOGY_BUSY
+
+
+def has_no_reason(key: GroupKey) -> bool:
+    """Of a present key: Kueue has not evaluated it, and neither quota nor a head holds it back."""
+    return key.unevaluated and waits_for_quota(key) and not (key.cause or key.detail)
 
 
 def usage_of(job: Job, queue: ClusterQueue) -> Usage:
@@ -111,6 +116,11 @@ class QuotaUsage:
         found = list(self._holders_in(name, where))
         for other in self.borrowers(name, where):
             found += (each for each in self._holders_in(other, where) if each.borrowed)
+        if not found:
+            # It can only borrow, so it waits for the lenders' own Workloads.
+            found = [
+                each for queue in self._queues.tree(name) for each in self._holders_in(queue.name, where)
+            ]
         return heapq.nsmallest(
             MOST_HOLDERS,
             found,

@@ -12,7 +12,7 @@ from kueue_exporter.core.starts import Outlook
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.schedulers.kueue.queues.history import PastRun
 from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
-from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode
+from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, assign_flavors
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
 from kueue_exporter.schedulers.kueue.queues.usage import usage_of
 from kueue_exporter.schedulers.kueue.start.estimate import Forecast, most_replayed
@@ -28,9 +28,10 @@ class QueueJobs:
     """A ClusterQueue at one moment. Nothing here changes afterwards."""
 
     queue: ClusterQueue
-    # With nothing in use.
+    # With nothing in use but what the `stuck` Workloads hold, which should have been released long ago.
     node: QuotaNode
     holding: Sequence[Job]
+    stuck: int
     pending: Sequence[Job]
     past: Sequence[PastRun]
     demand: Callable[[Ask], Demand]
@@ -41,10 +42,14 @@ class TreeOutlook:
         self._tree = tree
         self._max_steps = max_steps
         self._now = now
+        self._stuck = sum(jobs.stuck for jobs in tree.values())
 
     def of(self, job: Job, cluster_queue: str) -> Outlook:
         if self._lacks_holders:
             return Outlook(why_not="the Workloads that hold the quota cannot be seen")
+        own = self._tree[cluster_queue]
+        if self._stuck and assign_flavors(own.node, own.demand(job.ask)) is None:
+            return Outlook(why_not="it needs quota that an evicted or deleted Workload should have released")
         run_times, source = self._run_times[cluster_queue]
         if run_times.finished < MIN_FINISHED:
             seen = counted(run_times.finished, "finished Workload")
@@ -62,7 +67,7 @@ class TreeOutlook:
     def _lacks_holders(self) -> bool:
         """As in a file of one namespace. A queue's status lags, so a small difference says nothing."""
         counted_by_kueue = sum(jobs.queue.reserving for jobs in self._tree.values())
-        return 2 * sum(len(jobs.holding) for jobs in self._tree.values()) < counted_by_kueue
+        return 2 * sum(len(jobs.holding) + jobs.stuck for jobs in self._tree.values()) < counted_by_kueue
 
     @cached_property
     def _pending(self) -> dict[str, list[Job]]:
@@ -115,8 +120,9 @@ class TreeOutlook:
     def _holding(self, job: Job, queue: ClusterQueue) -> Holding:
         assert job.reservation is not None
         usage, age = usage_of(job, queue), max(self._now - job.reservation.since, 0)
-        # One that is being evicted is about to give its quota back.
-        traits = _traits(usage, max(int(age), 1) if job.diagnosis.evicting else job.time_limit)
+        # One that is on its way out is given as long again as that has taken so far.
+        leaving = seconds_leaving(job, self._now)
+        traits = _traits(usage, job.time_limit if leaving is None else max(int(age + leaving), 1))
         return Holding(job.priority or 0, job.queued_since - self._now, usage, age, traits)
 
     def _waiting(self, job: Job, jobs: QueueJobs) -> Pending:
@@ -141,6 +147,12 @@ class TreeOutlook:
             for run in jobs.past
         )
         return heapq.nlargest(_MOST_RECENT, recent, key=lambda workload: workload.queued)
+
+
+def seconds_leaving(job: Job, now: float) -> float | None:
+    """Since a Workload that still holds quota was evicted or deleted."""
+    diagnosis = job.diagnosis
+    return max(now - (diagnosis.since or now), 0) if diagnosis.evicting or diagnosis.deleting else None
 
 
 def _order(job: Job) -> tuple[int, int, str, str, str]:

@@ -30,7 +30,7 @@ class Holding(NamedTuple):
 
 @dataclass(frozen=True)
 class QueueState:
-    """A ClusterQueue as it is now. Its node has nothing in use, before and after a replay."""
+    """A ClusterQueue as it is now. A replay leaves its node as it found it, without `holding`."""
 
     node: QuotaNode
     run_times: RunTimes

@@ -43,6 +43,12 @@ def test_lent_quota_names_the_borrower_and_the_holders_that_borrow():
     assert holders == [("mine", 20, False), ("over", 8, True), ("further", 4, True)]
 
 
+def test_a_queue_that_can_only_borrow_is_shown_the_jobs_of_its_lenders():
+    queues = team("guest", 0, **RESEARCH) + team("speech", 16, **RESEARCH)
+    row = answers(*queues, running("own", "speech", 16), waiting("job", "guest", 4))["job"]
+    assert [(each["name"], each["borrowed"]) for each in row["holders"]] == [("own", False)]
+
+
 @pytest.mark.parametrize(
     ("own", "other", "cohorts", "fits"),
     [

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.start_times import read_events, score
 from kueue_exporter.schedulers.kueue.queues.history import RUNS_PER_QUEUE
 from kueue_exporter.schedulers.kueue.start.run_times import Run, Survival
-from tests.support.kueue import SHORT, load, pending
+from tests.support.kueue import FLAVORS, SHORT, at, condition, load, pending
 from tests.support.programs import DATA
 from tests.support.waiting import HOUR, answers, answers_of, finished, running, team, wait_of, waiting
 
@@ -86,6 +86,42 @@ def test_without_an_estimate_the_summary_says_why(objects, settings, why):
     row = answers(*objects, waiting("job", "a", 4, -300), **settings)["job"]
     assert row["start"] is None
     assert why in row["summary"]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "said"),
+    [(8, []), (4, [pending(FLAVORS + 'topology "racks" doesn\'t allow to fit any of 1 pod(s)')])],
+    ids=["too large", "no room on the nodes"],
+)
+@pytest.mark.parametrize("strategy", ["StrictFIFO", "BestEffortFIFO"])
+def test_in_a_strict_queue_there_is_no_estimate_behind_one_that_quota_will_not_start(strategy, gpus, said):
+    jobs = waiting("head", "a", 4, -30, pending(SHORT)), waiting("odd", "a", gpus, -20, *said)
+    rows = answers(*team("a", 4, queueingStrategy=strategy), *FULL, *jobs, waiting("job", "a", 4))
+    assert wait_of(rows["head"]) == minutes(40)
+    if strategy == "StrictFIFO":
+        assert rows["job"]["start"] is None
+        assert "ahead of it waits for something other than quota" in rows["job"]["summary"]
+    else:
+        assert wait_of(rows["job"]) == minutes(100)
+
+
+def leaving(how, seconds):
+    if how == "deleted":
+        return running("x", "a", 4, -1200, metadata={"deletionTimestamp": at(-seconds)})
+    return running("x", "a", 4, -1200, condition("Evicted", True, "Preempted", when=-seconds))
+
+
+@pytest.mark.parametrize("how", ["evicted", "deleted"])
+def test_quota_that_is_being_released_comes_soon_and_quota_that_is_stuck_is_not_counted_on(how):
+    def row(gpus, seconds, *others):
+        past = finished("a", HOUR)
+        return answers(*team("a", gpus), *past, leaving(how, seconds), *others, waiting("job", "a", 4))["job"]
+
+    assert wait_of(row(4, 1)) < 10
+    assert wait_of(row(4, 300)) == minutes(5)
+    assert row(4, 1000)["start"] is None
+    assert "should have released" in row(4, 1000)["summary"]
+    assert wait_of(row(8, 1000, running("other", "a", 4, -1200))) == minutes(40)
 
 
 def test_the_same_state_gives_the_same_estimate_in_any_order():
