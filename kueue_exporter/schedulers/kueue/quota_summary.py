@@ -106,6 +106,8 @@ def who_has_it(usage: QuotaUsage, name: str, shortage: Shortage) -> str:
     others = some_of(borrowers, _MOST_BORROWERS_NAMED) or "its cohort"
     if shortage.lent:
         state = f"{amount(lent)} of {name}'s {amount(nominal)} {_is(lent)} lent to {others}"
+    elif used > nominal and node.parent is None:
+        state = f"{name} uses {amount(used)}, more than its quota of {amount(nominal)}"
     elif used > nominal:
         state = f"{name} uses its own {amount(nominal)} and borrows {amount(used - nominal)}"
     elif nominal:

@@ -61,7 +61,8 @@ class QuotaNode:
         return self._within_borrowing_limit(where, own, self._never_lent[where] + self.parent.most(where))
 
     def borrowed(self, where: FlavorResource) -> int:
-        return max(self.usage[where] - self.nominal(where), 0)
+        """Outside a cohort, use above the nominal quota means that the quota has been lowered."""
+        return max(self.usage[where] - self.nominal(where), 0) if self.parent else 0
 
     def lent(self, where: FlavorResource) -> int:
         """How much of its unused nominal quota it cannot have, because others are using it."""

@@ -8,7 +8,13 @@ from random import Random
 from typing import NamedTuple
 
 from kueue_exporter.core.job import Usage
-from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, assign_flavors, within_nominal
+from kueue_exporter.schedulers.kueue.queues.quota import (
+    Demand,
+    QuotaNode,
+    assign_flavors,
+    kept_for_head,
+    within_nominal,
+)
 from kueue_exporter.schedulers.kueue.start.run_times import RunTimes, Traits
 
 
@@ -102,6 +108,7 @@ class Replay:
         self._numbers = count()
         self._events: list[tuple[float, int, _Queue, _Running | Pending]] = []
         self._queues = [_Queue(state, [None] * len(state.pending)) for state in states]
+        self._keeping = [q for q in self._queues if q.state.strict_fifo and q.state.reclaims != "Any"]
         self._unstarted = sum(len(state.pending) for state in states)
         # The work done, which unlike the time taken is the same on every machine.
         self.steps = 0
@@ -160,9 +167,27 @@ class Replay:
                 usage, victims = self._preempt(queue, head.workload)
             if usage is not None:
                 borrows = node.parent is not None and not victims and not within_nominal(node, usage)
-                return _Admission(borrows, head, queue, usage, victims)
+                if not (borrows and self._is_kept_back(queue, head)):
+                    return _Admission(borrows, head, queue, usage, victims)
             queue.untried.pop()
         return None
+
+    def _is_kept_back(self, queue: _Queue, borrower: _Waiting) -> bool:
+        """Kueue keeps quota for a StrictFIFO head that cannot count on preempting for it."""
+        kept = []
+        for other in self._keeping:
+            self.steps += 1
+            if other is not queue and other.waiting:
+                node, head = other.state.node, min(heap[0] for heap in other.waiting.values())
+                usage, borrowed = kept_for_head(node, head.workload.demand)
+                if assign_flavors(node, head.workload.demand) is None and (not borrowed or head < borrower):
+                    kept.append((node, usage))
+        for node, usage in kept:
+            node.take(usage)
+        fits = not kept or assign_flavors(queue.state.node, borrower.workload.demand) is not None
+        for node, usage in kept:
+            node.release(usage)
+        return not fits
 
     def _admit(self, admission: _Admission) -> None:
         queue, head = admission.queue, admission.queue.untried.pop()

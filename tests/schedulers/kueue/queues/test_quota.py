@@ -43,6 +43,12 @@ def test_lent_quota_names_the_borrower_and_the_holders_that_borrow():
     assert holders == [("mine", 20, False), ("over", 8, True), ("further", 4, True)]
 
 
+def test_a_queue_outside_a_cohort_does_not_borrow_when_its_quota_is_lowered():
+    row = answers(*team("a", 2), running("x", "a", 4), waiting("job", "a", 1))["job"]
+    assert "a uses 4, more than its quota of 2" in row["summary"]
+    assert [each["borrowed"] for each in row["holders"]] == [False]
+
+
 def test_a_queue_that_can_only_borrow_is_shown_the_jobs_of_its_lenders():
     queues = team("guest", 0, **RESEARCH) + team("speech", 16, **RESEARCH)
     row = answers(*queues, running("own", "speech", 16), waiting("job", "guest", 4))["job"]

@@ -57,6 +57,13 @@ def test_lent_quota_comes_back_at_once_only_where_the_queue_reclaims_it(policy, 
     assert "of cohort c" in row["start"]["basis"]
 
 
+@pytest.mark.parametrize(("strategy", "wait"), [("StrictFIFO", minutes(100)), ("BestEffortFIFO", 2)])
+def test_a_borrower_does_not_get_the_quota_that_kueue_keeps_for_a_strict_head(strategy, wait):
+    queues = team("a", 8, cohortName="c", queueingStrategy=strategy) + team("b", 0, cohortName="c")
+    jobs = waiting("head", "a", 8, -50, pending(SHORT)), waiting("job", "b", 2, -30)
+    assert wait_of(answers(*queues, *FULL, *jobs)["job"]) == wait
+
+
 def test_a_holder_that_has_outlasted_the_short_runs_has_longer_left():
     past = finished("a", 60, count=90) + finished("a", 10 * HOUR + 1, count=10)[1:]
     young, old = (
