@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import json
 import os
 import shutil
 import threading
@@ -21,6 +22,7 @@ PODS_READY_SECONDS = 45
 MAPPED_DEVICE_CLASS, MAPPED_DEVICES = "mapped.example.com", "example.com/device"
 # Kueue has no setting for this path.
 _METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
+_CONTROLLERS = "job,garbagecollector,resourcequota,podgc,persistentvolume-binder"
 _HOOKED = {"workload", "clusterqueue", "resourceflavor", "cohort", "job", "pod"}
 
 
@@ -42,14 +44,15 @@ class ControlPlane:
     @contextlib.contextmanager
     def running(self):
         with contextlib.ExitStack() as stack:
-            flags = "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
+            flags = "--disable-admission-plugins=TaintNodesByCondition"
             self.cluster = cluster = stack.enter_context(Cluster(self.folder, flags))
             cluster.install_definitions(self._definitions)
             eventually(self._is_discovered, 120, 0.5)
             self.kueue = stack.enter_context(self._start_kueue())
             common = [f"--kubeconfig={cluster.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+            common += ["--kube-api-qps=300", "--kube-api-burst=500"]
             for name, *more in (
-                ["kube-controller-manager", "--controllers=job,garbagecollector,resourcequota"],
+                ["kube-controller-manager", f"--controllers={_CONTROLLERS}"],
                 ["kube-scheduler"],
             ):
                 stack.enter_context(Process([program(name), *common, *more], self.folder / f"{name}.log"))
@@ -63,6 +66,25 @@ class ControlPlane:
     def wait_for_kueue(self):
         ready = f"http://127.0.0.1:{self._health_port}/readyz"
         self.kueue.wait_until(lambda: self.cluster.session.get(ready, timeout=10).ok, 300)
+
+    @contextlib.contextmanager
+    def waiting_for_pods_ready(self, **settings):
+        """With Kueue restarted on these settings, and on its usual ones afterwards."""
+        try:
+            self.restart_kueue(**settings)
+            yield
+        finally:
+            self.restart_kueue()
+
+    def restart_kueue(self, **pods_ready):
+        self.kueue.kill()
+        # Or the new leader would wait for it to run out.
+        lease = f"/apis/coordination.k8s.io/v1/namespaces/{KUEUE_NAMESPACE}/leases/{LEASE}"
+        self.cluster.request("PATCH", lease, {"spec": {"holderIdentity": ""}}, "application/merge-patch+json")
+        config_map = self._write_configuration(pods_ready)
+        self.cluster.patch(config_map, config_map)
+        self.kueue.start()
+        self.wait_for_kueue()
 
     def _is_discovered(self):
         """Kueue exits if discovery, which lags, lacks one of its kinds."""
@@ -85,11 +107,7 @@ class ControlPlane:
             _METRICS_CERTIFICATES.mkdir(parents=True, exist_ok=True)
             for path in (certificate, key):
                 shutil.copy(path, _METRICS_CERTIFICATES)
-        text = yaml.safe_dump(self._configuration())
-        (self.folder / "kueue.yaml").write_text(text)
-        metadata = {"name": "kueue-manager-config", "namespace": KUEUE_NAMESPACE}
-        data = {"controller_manager_config.yaml": text}
-        self.cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+        self.cluster.create(self._write_configuration({}))
         gates = "--feature-gates=VisibilityOnDemand=false,TopologyAwareScheduling=true"
         return Process(
             [self._binary, f"--config={self.folder / 'kueue.yaml'}", gates],
@@ -97,9 +115,20 @@ class ControlPlane:
             os.environ | {"KUBECONFIG": str(self.cluster.kubeconfig)},
         )
 
+    def _write_configuration(self, pods_ready):
+        """Returns the ConfigMap that would hold the file."""
+        configuration = self._configuration()
+        configuration["waitForPodsReady"] |= pods_ready
+        text = yaml.safe_dump(configuration)
+        (self.folder / "kueue.yaml").write_text(text)
+        metadata = {"name": "kueue-manager-config", "namespace": KUEUE_NAMESPACE}
+        data = {"controller_manager_config.yaml": text}
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
     def _configuration(self):
         pods_ready = {
             "timeout": f"{PODS_READY_SECONDS}s",
+            "recoveryTimeout": "10m",
             "blockAdmission": False,
             "requeuingStrategy": {"backoffLimitCount": 0},
         }
@@ -142,13 +171,24 @@ class ControlPlane:
 
     def _play_kubelet(self, stop):
         """A bound Pod starts at once unless its image is `missing`, and stops only when it is killed."""
-        path = "/api/v1/pods?fieldSelector=status.phase!=Failed,spec.nodeName!="
-        while not stop.wait(1):
-            with contextlib.suppress(AssertionError, requests.RequestException):
-                for pod in self.cluster.request("GET", path)["items"]:
-                    status = _status_of(pod)
-                    if status["phase"] != pod["status"]["phase"] or "containerStatuses" not in pod["status"]:
-                        self.cluster.set_status(pod | {"apiVersion": "v1", "kind": "Pod"}, status)
+        bound = "status.phase!=Failed,spec.nodeName!="
+        url = f"{self.cluster.url}/api/v1/pods?watch=true&fieldSelector={bound}"
+        while not stop.wait(0.1):
+            # A watch that starts again begins with every Pod.
+            with (
+                contextlib.suppress(requests.RequestException),
+                self.cluster.session.get(url, stream=True, timeout=60) as watch,
+            ):
+                for event in map(json.loads, watch.iter_lines(chunk_size=None)):
+                    if event["type"] in ("ADDED", "MODIFIED"):
+                        self._report(event["object"])
+
+    def _report(self, pod):
+        status = _status_of(pod)
+        if status["phase"] != pod["status"]["phase"] or "containerStatuses" not in pod["status"]:
+            # It may be gone by now.
+            with contextlib.suppress(AssertionError):
+                self.cluster.set_status(pod, status)
 
 
 def _status_of(pod):

@@ -10,14 +10,24 @@ from tests.support.programs import eventually
 
 QUEUE = {f"{GROUP}/queue-name": "main"}
 URGENT = {f"{GROUP}/priority-class": "urgent"}
+PREEMPTING = {"preemption": {"withinClusterQueue": "LowerPriority"}}
+GPU = "example.com/gpu"
 PATIENCE = 60
 _API_VERSIONS = {
-    **dict.fromkeys(("Namespace", "Node", "Pod", "LimitRange", "ResourceQuota"), "v1"),
+    **dict.fromkeys(("Namespace", "Node", "Pod", "LimitRange", "ResourceQuota", "ServiceAccount"), "v1"),
+    **dict.fromkeys(("PersistentVolume", "PersistentVolumeClaim"), "v1"),
+    **dict.fromkeys(
+        ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"), "admissionregistration.k8s.io/v1"
+    ),
+    "PriorityClass": "scheduling.k8s.io/v1",
     **dict.fromkeys(("DeviceClass", "ResourceClaimTemplate"), "resource.k8s.io/v1"),
     "Job": "batch/v1",
     "Lease": "coordination.k8s.io/v1",
 }
-_NAMESPACED = {"Job", "Pod", "LimitRange", "ResourceQuota", "ResourceClaimTemplate", "LocalQueue", "Workload"}
+_NAMESPACED = {
+    *("Job", "Pod", "LimitRange", "ResourceQuota", "ServiceAccount", "PersistentVolumeClaim"),
+    *("ResourceClaimTemplate", "LocalQueue", "Workload"),
+}
 
 
 def pod_spec(cpu=1, image="trainer", resources=None, **spec):
@@ -29,6 +39,7 @@ class Team:
     def __init__(self, plane, exporter, name):
         self.plane, self.cluster, self.exporter, self.name = plane, plane.cluster, exporter, name
         self.cluster.create_namespace(name)
+        self.make("ServiceAccount", None, "default")
 
     # Changing the cluster. An object without a name has the team's.
 
@@ -50,12 +61,16 @@ class Team:
     def delete(self, kind, name=None, options="propagationPolicy=Background"):
         self.cluster.request("DELETE", f"{path_of(self.ref(kind, name))}?{options}")
 
-    def node(self, suffix="0", cpu=64, labels=None, **spec):
-        name, room = f"{self.name}-{suffix}", {"cpu": cpu, "memory": "1Ti", "pods": 100}
+    def node(self, suffix="0", cpu=64, labels=None, gpus=0, **spec):
+        name, room = f"{self.name}-{suffix}", {"cpu": cpu, "memory": "1Ti", "pods": 100, GPU: gpus}
         labels = {"kubernetes.io/hostname": name, "pool": self.name, **(labels or {})}
         status = {"allocatable": room, "capacity": room, "conditions": [{"type": "Ready", "status": "True"}]}
         self.make("Node", spec, name, {"labels": labels}, status=status)
         return name
+
+    def set_node_status(self, name, **status):
+        path = f"{path_of(self.ref('Node', name))}/status"
+        self.cluster.request("PATCH", path, {"status": status}, "application/merge-patch+json")
 
     def flavor(self, **spec):
         self.make("ResourceFlavor", {"nodeLabels": {"pool": self.name}, **spec})
@@ -78,6 +93,13 @@ class Team:
         self.cluster_queue(**spec)
         self.local_queue()
 
+    def queues_with_a_node(self, quotas=None, **node):
+        name = self.node(**node)
+        self.flavor()
+        self.cluster_queue(**self.quota(quotas or {"cpu": 4}))
+        self.local_queue()
+        return name
+
     def check(self, active=True):
         """Makes an AdmissionCheck, and returns what a ClusterQueue needs to use it."""
         check = self.make("AdmissionCheck", {"controllerName": "example.com/budget"})
@@ -94,10 +116,15 @@ class Team:
         body = {"status": {"admissionChecks": [answered]}}
         self.cluster.request("PATCH", f"{path_of(workload)}/status", body, "application/merge-patch+json")
 
-    def job(self, name, cpu=1, count=1, labels=None, annotations=None, pod_annotations=None, **pod):
+    def manifest(self, name, cpu=1, count=1, labels=None, annotations=None, pod_annotations=None, **pod):
         template = {"metadata": {"annotations": pod_annotations or {}}, "spec": pod_spec(cpu, **pod)}
         spec = {"suspend": True, "parallelism": count, "template": template}
-        self.make("Job", spec, name, {"labels": QUEUE | (labels or {}), "annotations": annotations or {}})
+        return self.ref("Job", name, labels=QUEUE | (labels or {}), annotations=annotations or {}) | {
+            "spec": spec
+        }
+
+    def job(self, name, cpu=1, **options):
+        self.cluster.create(self.manifest(name, cpu, **options))
 
     def running_job(self, name, cpu=4, **options):
         self.job(name, cpu, **options)
@@ -105,7 +132,7 @@ class Team:
 
     def submit_again(self, name, **options):
         self.delete("Job", name)
-        eventually(lambda: not self.row(name), PATIENCE, 0.5)
+        eventually(lambda: not self.row(name), PATIENCE, 0.2)
         self.job(name, **options)
 
     def pod_group(self, name, members, size=2, **pod):
@@ -115,6 +142,14 @@ class Team:
         }
         for member in members:
             self.make("Pod", pod_spec(2, **pod), f"{name}-{member}", metadata)
+
+    def set_active(self, job, active):
+        self.patch("Workload", self.row(job)["name"], spec={"active": active})
+
+    def requeue(self, job):
+        self.set_active(job, False)
+        self.expect(job, code="deactivated", phase="pending")
+        self.set_active(job, True)
 
     def age_the_lease(self, seconds):
         """So that the scenario need not wait as long."""
@@ -129,7 +164,18 @@ class Team:
         result = self.cluster.kubectl(*command[1:])
         assert result.returncode == 0, result.stderr
 
+    def confirm(self, answer):
+        """Every command that only reads must work as it is given."""
+        for words in map(shlex.split, answer["commands"]):
+            if {"get", "describe"} & set(words):
+                result = self.cluster.kubectl(*words[1:])
+                assert result.returncode == 0, (words, result.stderr)
+        return answer
+
     # Asking the exporter.
+
+    def pods(self):
+        return self.cluster.request("GET", f"/api/v1/namespaces/{self.name}/pods")["items"]
 
     def row(self, job):
         rows = self.exporter.rows(namespace=self.name)
@@ -148,10 +194,12 @@ class Team:
             row = self.row(job)
             assert row, f"{job} has no Workload"
             assert {field: row[field] for field in fields} == fields, (row["code"], row["summary"])
-            assert advises in f"{row['summary']} {row['advice']}"
+            words = f"{row['summary']} {row['advice']}"
+            assert advises in words, words
             return row
 
-        return eventually(diagnosed, patience, 0.5)
+        row = eventually(diagnosed, patience, 0.2)
+        return self.confirm(row) if advises else row
 
     def incident(self, trouble):
         def found():
@@ -160,22 +208,25 @@ class Team:
             ]
             return next((each for each in listed if each["trouble"] == trouble), None)
 
-        return eventually(found, PATIENCE, 0.5)
+        return self.confirm(eventually(found, PATIENCE, 0.2))
 
-    def unqueued(self, detail, advises):
+    def unqueued(self, name, detail, advises):
         def found():
             listed = self.exporter.get("/api/v1/unqueued", params={"namespace": self.name}).json()["unqueued"]
-            return any(each["detail"] == detail and advises in each["advice"] for each in listed)
+            mine = next((each for each in listed if each["name"] == name), None)
+            assert mine, listed
+            assert (mine["detail"], advises in mine["advice"]) == (detail, True), mine
+            return mine
 
         # It is reported only after a minute.
-        eventually(found, 60 + PATIENCE, 1)
+        return self.confirm(eventually(found, 60 + PATIENCE, 1))
 
     def admitted(self, job):
         self.expect(job, code="admitted")
 
     def first_admitted(self, jobs):
         return eventually(
-            lambda: next((j for j in jobs if self.row(j)["code"] == "admitted"), None), PATIENCE, 0.5
+            lambda: next((j for j in jobs if self.row(j)["code"] == "admitted"), None), PATIENCE, 0.2
         )
 
     def runs(self, job):
@@ -185,4 +236,4 @@ class Team:
             conditions = self.workload(job)["status"]["conditions"]
             return any((each["type"], each["status"]) == ("PodsReady", "True") for each in conditions)
 
-        eventually(pods_are_ready, PATIENCE, 0.5)
+        eventually(pods_are_ready, PATIENCE, 0.2)

@@ -1,20 +1,22 @@
 """`check` against the real controller: each manifest is checked, and then submitted."""
 
 import json
-from collections import Counter
+import os
+from collections import Counter, defaultdict
 from contextlib import suppress
 from random import Random
 
 from click.testing import CliRunner
 
 from e2e.control_plane import GROUP, KUEUE_NAMESPACE
-from e2e.team import PATIENCE, Team, pod_spec
+from e2e.team import GPU, PATIENCE, Team, pod_spec
 from kueue_exporter.cli.main import main
 from tests.support.cluster import path_of
 from tests.support.programs import eventually
 
-ROUNDS = 24
-GPU = "example.com/gpu"
+# A round costs much the same for any number of queues, so several sites, which share nothing, play at once.
+SITES, ROUNDS = "abc", 8
+SEED = int(os.environ.get("CHECK_SEED", "15"))
 SPOT = {"key": "spot", "value": "true", "effect": "NoSchedule"}
 
 
@@ -29,16 +31,19 @@ def quota(flavors, **limits):
     return {"resourceGroups": [{"coveredResources": ["cpu", "memory", GPU], "flavors": listed}]}
 
 
-def build(plane, exporter):
+def add_pool(admin, name, cpu=4000, gpus=4000, **spec):
+    admin.make("ResourceFlavor", {"nodeLabels": {"check": name}, **spec}, name)
+    room = {"cpu": cpu, "memory": "10Ti", "pods": 5000, GPU: gpus}
+    status = {"allocatable": room, "capacity": room, "conditions": [{"type": "Ready", "status": "True"}]}
+    admin.make("Node", {}, f"check-{name}", {"labels": {"check": name}}, status=status)
+
+
+def build_site(admin, site):
     """A team for each way of setting up a ClusterQueue."""
-    admin = Team(plane, exporter, "check")
-    for name, spec in (("plain", {}), ("fast", {}), ("spot", {"nodeTaints": [SPOT]})):
-        admin.make("ResourceFlavor", {"nodeLabels": {"check": name}, **spec}, name)
-        room = {"cpu": 4000, "memory": "10Ti", "pods": 5000, GPU: 4000}
-        status = {"allocatable": room, "capacity": room, "conditions": [{"type": "Ready", "status": "True"}]}
-        admin.make("Node", {}, f"check-{name}", {"labels": {"check": name}}, status=status)
-    admin.make("Cohort", {"parent" if plane.is_v1beta1 else "parentName": "root"}, "branch")
-    admin.make("Cohort", quota({"plain": (8, 4)}), "root")
+    plane, root, branch, limited = admin.plane, f"root-{site}", f"branch-{site}", f"limited-{site}"
+    admin.make("Cohort", {"parent" if plane.is_v1beta1 else "parentName": root}, branch)
+    admin.make("Cohort", quota({"plain": (8, 4)}), root)
+    add_pool(admin, f"cramped-{site}", cpu=6, gpus=3)
     cohort = "cohort" if plane.is_v1beta1 else "cohortName"
     small = quota({"plain": (16, 8)})
     specs = {
@@ -48,12 +53,13 @@ def build(plane, exporter):
         "preempts": small | {"preemption": {"withinClusterQueue": "LowerPriority"}},
         "defaults": small,
         "selects": small | {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "other"}}},
-        "borrows": quota({"plain": (16, 4)}, borrowingLimit=3) | {cohort: "limited"},
-        "lends": quota({"plain": (16, 8)}, lendingLimit=5) | {cohort: "limited"},
-        "leaf": quota({"plain": (8, 2)}) | {cohort: "branch"},
-        "sibling": quota({"plain": (8, 4)}) | {cohort: "root", "queueingStrategy": "StrictFIFO"},
+        "borrows": quota({"plain": (16, 4)}, borrowingLimit=3) | {cohort: limited},
+        "lends": quota({"plain": (16, 8)}, lendingLimit=5) | {cohort: limited},
+        "leaf": quota({"plain": (8, 2)}) | {cohort: branch},
+        "sibling": quota({"plain": (8, 4)}) | {cohort: root, "queueingStrategy": "StrictFIFO"},
+        "cramped": quota({f"cramped-{site}": (64, 32)}),
     }
-    teams = [Team(plane, exporter, f"check-{name}") for name in specs]
+    teams = [Team(plane, admin.exporter, f"check-{site}-{name}") for name in specs]
     for team, spec in zip(teams, specs.values(), strict=True):
         team.make("ClusterQueue", {"namespaceSelector": {}, **spec})
         team.local_queue()
@@ -64,7 +70,7 @@ def build(plane, exporter):
 
 def generate(random, team, name):
     def template():
-        gpus = {GPU: random.choice([1, 1, 1, 2, 2, 4, 7])} if random.random() < 0.85 else {}
+        gpus = {GPU: random.choice([1, 1, 2, 2, 2, 3, 4, 7])} if random.random() < 0.85 else {}
         cpu = {"cpu": random.choice(["500m", 1, 2, 8])} if random.random() < 0.8 else {}
         more = {"ephemeral-storage": "1Gi"} if random.random() < 0.04 else {}
         by_limit = random.random() < 0.3
@@ -99,31 +105,39 @@ def generate(random, team, name):
     return team.ref(kind, name, labels=labels, annotations=partial) | {"spec": spec}
 
 
+def manifest_name(item):
+    return (item["metadata"].get("ownerReferences") or [item["metadata"]])[0]["name"]
+
+
+def admitted(workloads):
+    return {name for name, item in workloads.items() if item.get("status", {}).get("admission")}
+
+
 class Scene:
-    def __init__(self, plane, teams):
-        self.cluster, self.teams = plane.cluster, teams
+    def __init__(self, plane):
+        self.cluster = plane.cluster
         self._api = f"/apis/{plane.api_version('Workload')}"
 
     def workloads(self):
         """By the name of their manifest."""
         items = self.cluster.request("GET", f"{self._api}/workloads")["items"]
-        ours = (item for item in items if item["metadata"]["namespace"].startswith("check-"))
         return {
-            (item["metadata"].get("ownerReferences") or [item["metadata"]])[0]["name"]: item for item in ours
+            manifest_name(item): item for item in items if item["metadata"]["namespace"].startswith("check-")
         }
-
-    def admitted(self):
-        return {name for name, item in self.workloads().items() if item.get("status", {}).get("admission")}
 
     def settle(self):
         """Until the queues' status counts what the Workloads hold, and neither has changed for a moment."""
         looks = []
 
         def settled():
-            self._play_owners()
-            held = self.admitted()
+            workloads = self.workloads()
+            self._play_owners(workloads)
+            held = admitted(workloads)
             queues = self.cluster.request("GET", f"{self._api}/clusterqueues")["items"]
-            statuses = [queue["status"] for queue in queues if queue["metadata"]["name"].startswith("check-")]
+            statuses = [
+                queue.get("status", {}) for queue in queues if queue["metadata"]["name"].startswith("check-")
+            ]
+            assert all(statuses), "Kueue has yet to see a ClusterQueue"
             looks.append((held, statuses))
             counted = sum(status.get("reservingWorkloads", 0) for status in statuses)
             assert counted == len(held), (held, statuses)
@@ -131,9 +145,9 @@ class Scene:
 
         eventually(settled, PATIENCE, 0.4)
 
-    def _play_owners(self):
+    def _play_owners(self, workloads):
         """A bare Workload has no controller to give its quota back once it is evicted."""
-        for item in self.workloads().values():
+        for item in workloads.values():
             status = item.get("status", {})
             true = {each["type"] for each in status.get("conditions", ()) if each["status"] == "True"}
             if "Evicted" in true and "ownerReferences" not in item["metadata"]:
@@ -160,13 +174,49 @@ class Scene:
             return False
         return True
 
-    def expect_admission(self, job):
-        def is_admitted():
-            workload = self.workloads().get(job["name"], {})
-            assert workload.get("status", {}).get("admission"), (job, workload.get("status"))
+    def pods(self):
+        """By the name of their manifest."""
+        found = defaultdict(list)
+        for pod in self.cluster.request("GET", "/api/v1/pods")["items"]:
+            if pod["metadata"]["namespace"].startswith("check-"):
+                found[manifest_name(pod)].append(pod)
+        return found
+
+    def expect_admission(self, jobs):
+        def are_admitted():
+            workloads = self.workloads()
+            for job in jobs:
+                status = workloads.get(job["name"], {}).get("status", {})
+                assert status.get("admission"), (job, status)
             return True
 
-        eventually(is_admitted, PATIENCE, 0.2)
+        eventually(are_admitted, PATIENCE, 0.3)
+
+    def expect_scheduling(self, jobs):
+        """Of those that are admitted and have Pods: all are bound, unless no node was to fit."""
+
+        def are_tried():
+            workloads, pods = self.workloads(), self.pods()
+            for job in jobs:
+                admission = workloads.get(job["name"], {}).get("status", {}).get("admission")
+                if not admission or job["kind"] == "Workload":
+                    continue
+                mine = pods[job["name"]]
+                if job["outcome"] == "fits_now":
+                    bound = sum("nodeName" in pod["spec"] for pod in mine)
+                    assert bound == admission["podSetAssignments"][0]["count"], job
+                elif job["outcome"] == "no_node_fits":
+                    conditions = [each for pod in mine for each in pod["status"].get("conditions", ())]
+                    assert any(each.get("reason") == "Unschedulable" for each in conditions), job
+            return True
+
+        eventually(are_tried, PATIENCE, 0.5)
+
+    def clear(self, present, names):
+        for name in names:
+            self.remove(present.pop(name))
+        eventually(lambda: self.workloads().keys() | self.pods().keys() <= present.keys(), PATIENCE, 0.5)
+        self.settle()
 
     def remove(self, manifest):
         # It may be gone already, with its eviction.
@@ -174,42 +224,51 @@ class Scene:
             self.cluster.request("DELETE", f"{path_of(manifest)}?propagationPolicy=Background")
 
 
+def comes_second(manifest):
+    return manifest["metadata"]["namespace"].endswith(("lends", "sibling"))
+
+
+def goes(random, name, outcome):
+    """What can never start stays, for every chance, unless it would block a StrictFIFO queue for good."""
+    if outcome == "never":
+        return ("strict" in name or "sibling" in name) and random.random() < 0.7
+    # Kueue would soon evict one whose Pods find no node, in the middle of another round.
+    return ("cramped" in name and outcome != "fits_now") or random.random() < 0.2
+
+
 def test_what_fits_now_is_admitted_and_what_never_fits_is_not(plane, exporter):
-    scene, random = Scene(plane, build(plane, exporter)), Random(15)
+    admin, scene, random = Team(plane, exporter, "check"), Scene(plane), Random(SEED)
+    for name, spec in (("plain", {}), ("fast", {}), ("spot", {"nodeTaints": [SPOT]})):
+        add_pool(admin, name, **spec)
+    teams = [team for site in SITES for team in build_site(admin, site)]
     verdicts, present, ever_admitted, at_once = {}, {}, set(), set()
+    scene.settle()
     for number in range(ROUNDS):
-        scene.settle()
-        manifests = [generate(random, team, f"{team.name}-{number}") for team in scene.teams]
+        manifests = [generate(random, team, f"{team.name}-{number}") for team in teams]
         checked = scene.check(manifests)
         verdicts |= checked
-        for manifest in manifests:
-            name = manifest["metadata"]["name"]
-            if scene.submit(manifest):
-                present[name] = manifest
-            if checked[name]["outcome"] == "fits_now":
-                scene.expect_admission(checked[name])
-        scene.settle()
-        print(f"round {number}", flush=True)
-        ever_admitted |= (admitted := scene.admitted())
-        at_once |= admitted & checked.keys()
-        # What can never start would block a StrictFIFO queue for good. Elsewhere it stays, for every chance.
-        for name in list(present):
-            blocks = verdicts[name]["outcome"] == "never" and ("strict" in name or "sibling" in name)
-            stays = verdicts[name]["outcome"] == "never" and not blocks
-            if not stays and random.random() < (0.7 if blocks else 0.45):
-                scene.remove(present.pop(name))
-        eventually(lambda: scene.workloads().keys() <= present.keys(), PATIENCE, 0.4)
-    for name in [name for name in present if verdicts[name]["outcome"] != "never"]:
-        scene.remove(present.pop(name))
-    eventually(lambda: scene.workloads().keys() <= present.keys(), PATIENCE, 0.4)
-    scene.settle()
-    ever_admitted |= scene.admitted()
+        # The second of a cohort was judged with the first already in its queue.
+        for in_second_wave in (False, True):
+            wave = [each for each in manifests if comes_second(each) == in_second_wave]
+            present |= {each["metadata"]["name"]: each for each in wave if scene.submit(each)}
+            jobs = [checked[each["metadata"]["name"]] for each in wave]
+            scene.expect_admission([job for job in jobs if job["outcome"] == "fits_now"])
+            scene.settle()
+        scene.expect_scheduling(checked.values())
+        ever_admitted |= (now := admitted(scene.workloads()))
+        at_once |= now & checked.keys()
+        scene.clear(present, [name for name in present if goes(random, name, verdicts[name]["outcome"])])
+        ever_admitted |= admitted(scene.workloads())
+    scene.clear(present, [name for name in present if verdicts[name]["outcome"] != "never"])
+    ever_admitted |= admitted(scene.workloads())
+    scene.clear(present, list(present))
 
     outcomes = Counter(job["outcome"] for job in verdicts.values())
     early = [job for name, job in verdicts.items() if job["outcome"] == "waits" and name in at_once]
     print(dict(outcomes), f"{len(early)} that were to wait started at once", *early, sep="\n")
-    assert len(verdicts) >= 200
+    assert len(verdicts) == len(teams) * ROUNDS >= 200
     assert min(outcomes[outcome] for outcome in ("fits_now", "waits", "never")) >= 25
+    assert outcomes["no_node_fits"] >= 5
     assert [
         job for name, job in verdicts.items() if job["outcome"] == "never" and name in ever_admitted
     ] == []

@@ -3,20 +3,14 @@
 import pytest
 
 from e2e.control_plane import GROUP, PODS_READY_SECONDS
-from e2e.team import PATIENCE, URGENT, pod_spec
+from e2e.team import PATIENCE, PREEMPTING, URGENT, pod_spec
 from tests.support.programs import eventually
-
-PREEMPTING = {"preemption": {"withinClusterQueue": "LowerPriority"}}
-
-
-def set_active(team, job, active):
-    team.patch("Workload", team.row(job)["name"], spec={"active": active})
 
 
 def test_deactivated_by_a_person(team):
     team.queues()
     team.running_job("train")
-    set_active(team, "train", False)
+    team.set_active("train", False)
     team.run(team.expect("train", code="deactivated", phase="pending", attention="paused"), "patch")
     team.admitted("train")
 
@@ -26,7 +20,7 @@ def test_deactivated_at_the_retry_limit_and_then_reactivated(team):
     team.job("train", image="missing")
     patience = PATIENCE + PODS_READY_SECONDS
     team.expect("train", "does not requeue it", patience, code="deactivated_by_kueue", phase="pending")
-    set_active(team, "train", True)
+    team.set_active("train", True)
     row = team.expect("train", "delete the Workload", detail="not_requeued")
     # One that comes later is admitted, so Kueue has had its chance.
     team.running_job("later", cpu=1)
@@ -61,7 +55,7 @@ def test_a_deactivated_workload_with_no_owner_holds_no_quota(team):
     pod_sets = [{"name": "main", "count": 1, "template": {"spec": pod_spec(cpu=4)}}]
     team.make("Workload", {"queueName": "main", "podSets": pod_sets}, "bare")
     team.admitted("bare")
-    set_active(team, "bare", False)
+    team.set_active("bare", False)
     team.expect("bare", "Kueue has released its quota", phase="admitted", attention="paused", trouble=None)
     team.running_job("successor")
 
@@ -136,3 +130,37 @@ def test_an_admission_gate(team):
     team.expect("train", gate, code="admission_gated")
     team.patch("Job", "train", metadata={"annotations": {gate: None}})
     team.admitted("train")
+
+
+def test_past_its_maximum_execution_time(team):
+    team.queues()
+    team.job("train", labels={f"{GROUP}/max-exec-time-seconds": "3"})
+    row = team.expect("train", "does not requeue it", code="deactivated_by_kueue", phase="pending")
+    team.set_active("train", True)
+    team.running_job("later", cpu=1)
+    team.expect("train", detail="not_requeued")
+    team.patch("Job", "train", metadata={"labels": {f"{GROUP}/max-exec-time-seconds": "3600"}})
+    team.run(row, "delete")
+    team.runs("train")
+
+
+def test_deactivation_frees_the_quota_that_waits_for_a_slow_check(team):
+    team.queues(**team.check())
+    team.job("slow", cpu=4)
+    team.expect("slow", "controller of that check", code="checks_pending")
+    team.job("train")
+    team.set_active("slow", False)
+    team.answer_check("train", "Ready")
+    team.admitted("train")
+
+
+def test_a_preempted_workload_with_no_owner(team):
+    team.queues(**PREEMPTING)
+    pod_sets = [{"name": "main", "count": 1, "template": {"spec": pod_spec(cpu=4)}}]
+    team.make("Workload", {"queueName": "main", "podSets": pod_sets}, "bare")
+    team.admitted("bare")
+    team.job("urgent", labels=URGENT)
+    row = team.expect("bare", "delete the Workload", cause="eviction_not_finished", trouble="holding_quota")
+    team.expect("urgent", "eviction_not_finished", code="waiting_for_preemption")
+    team.run(row, "delete")
+    team.admitted("urgent")

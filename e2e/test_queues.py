@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.team import URGENT
+from e2e.team import QUEUE, URGENT
 
 
 def test_a_missing_local_queue(team):
@@ -102,6 +102,9 @@ def test_a_head_that_never_fits_overtakes_one_that_waits(team):
     team.delete("Job", "holder")
     team.run(team.incident("blocked"), "patch")
     team.admitted("was-head")
+    team.patch("ClusterQueue", spec=team.quota({"cpu": 101}))
+    team.set_active("giant", True)
+    team.admitted("giant")
 
 
 def test_kueue_is_down(team, plane):
@@ -115,7 +118,46 @@ def test_kueue_is_down(team, plane):
         team.expect("train", "Look at its Pods", detail="controller_down")
         team.incident("controller_down")
     finally:
-        plane.kueue.start()
-        plane.wait_for_kueue()
+        plane.restart_kueue()
     team.delete("Job", "holder")
+    team.admitted("train")
+
+
+def test_a_misspelt_queue_label(team):
+    team.queues()
+    team.job("train", labels=dict.fromkeys(QUEUE, "mian"))
+    team.expect("train", "Submit the job to a queue that exists", attention="action_needed")
+    team.patch("Job", "train", metadata={"labels": QUEUE})
+    team.admitted("train")
+
+
+def test_a_local_queue_that_names_the_wrong_cluster_queue(team):
+    team.flavor()
+    team.cluster_queue()
+    team.make("LocalQueue", {"clusterQueue": f"{team.name}-typo"}, "main")
+    team.job("train")
+    team.expect("train", trouble="broken")
+    team.delete("LocalQueue", "main")
+    team.local_queue()
+    team.admitted("train")
+
+
+def test_a_missing_flavor_that_is_taken_out(team):
+    spec = team.quota({"cpu": 4})
+    flavors = spec["resourceGroups"][0]["flavors"]
+    flavors.append(flavors[0] | {"name": "retired"})
+    team.queues(**spec)
+    team.job("train")
+    team.expect("train", "take it out of ClusterQueue", cause="queue_flavor_missing")
+    team.patch("ClusterQueue", spec=team.quota({"cpu": 4}))
+    team.admitted("train")
+
+
+def test_a_blocked_queue_that_gives_up_its_strict_order(team):
+    team.queues(queueingStrategy="StrictFIFO")
+    team.job("giant", cpu=100, labels=URGENT)
+    team.expect("giant", cause="request_exceeds_capacity")
+    team.job("train")
+    team.expect("train", "Fix, deactivate or delete", cause="behind_blocked_head")
+    team.patch("ClusterQueue", spec={"queueingStrategy": "BestEffortFIFO"})
     team.admitted("train")

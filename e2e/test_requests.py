@@ -10,15 +10,6 @@ from tests.support.programs import eventually
 ELASTIC = {f"{GROUP}/elastic-job": "true"}
 
 
-def test_quota_in_use(team):
-    team.queues()
-    team.running_job("holder")
-    team.job("train")
-    team.expect("train", attention="waiting", trouble=None)
-    team.delete("Job", "holder")
-    team.admitted("train")
-
-
 def test_too_large_until_the_quota_is_raised(team):
     team.queues()
     team.job("train", cpu=6)

@@ -42,3 +42,12 @@ def test_the_nodes_lack_the_rack_label(team):
     team.expect("train", RACK, detail="topology_labels_missing", attention="action_needed")
     team.patch("Node", node, metadata={"labels": {RACK: "r0"}})
     team.admitted("train")
+
+
+def test_a_rack_that_is_large_enough_only_with_its_cordoned_node(team):
+    team.node(cpu=4, labels={RACK: "r0"})
+    node = team.node("cordoned", cpu=4, labels={RACK: "r0"}, unschedulable=True)
+    team.job("train", cpu=4, count=2, **IN_ONE_RACK)
+    team.expect("train", "once those nodes are back", detail="topology_too_small")
+    team.patch("Node", node, spec={"unschedulable": False})
+    team.admitted("train")

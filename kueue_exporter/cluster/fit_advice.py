@@ -85,7 +85,8 @@ def _no_match(cluster: Cluster, fit: Fit, nodes: tuple[str, ...]) -> FitWords:
         why = f"no node has all of {placement.label_selector}" if placement.selector else "there is no node"
     advice = (
         "Correct the job's node selector or affinity and submit it again. "
-        "If the label comes from its flavor, an administrator must add such nodes or correct the flavor."
+        "If the label comes from its flavor, an administrator must add such nodes, "
+        "or correct the flavor before the job is submitted again."
     )
     return FitWords(why, advice, nodes + shell_command("kubectl get nodes --show-labels"))
 
@@ -126,11 +127,11 @@ def _tainted(fit: Fit) -> tuple[str, str]:
     named = listed(sorted(taints, key=lambda taint: (-taints[taint], taint)))
     what = f"the taint{'s' * (len(taints) > 1)} {named}, which it does not tolerate"
     if HOSTNAME in dict(fit.placement.selector):
-        advice = "Have the taint removed, or submit the job again so that it is given another node."
+        advice = "Have the taint removed, or submit the job again for another node."
         return f"it is pinned to {_nodes(fit.nodes)}, and that node has {what}", advice
     advice = (
         "If the job is meant for these nodes, add a toleration and submit it again. "
-        "An administrator can add it to the flavor's tolerations for every job."
+        "An administrator can add it to the flavor's tolerations, for every job admitted from then on."
     )
     return f"{_nodes(fit.nodes)} {'has' if len(fit.nodes) == 1 else 'have'} {what}", advice
 

@@ -79,7 +79,8 @@ class Hardware:
             selector = flavor.placement.label_selector if flavor else ""
             return Explanation(
                 f"Its quota promises more than the nodes have: {excess}. Admitted jobs cannot be scheduled.",
-                "Bring back or add nodes, or lower the flavor's nominalQuota to what the usable nodes offer.",
+                "Bring back or add nodes, or lower the flavor's nominalQuota to what the usable nodes offer. "
+                "That evicts nobody: deactivate and reactivate the Workloads that cannot run.",
                 shell_command("kubectl get nodes" + " -l {selector}" * bool(selector), selector=selector)
                 + shell_command("kubectl describe resourceflavor {name}", name=excess.flavor),
             )

@@ -20,6 +20,12 @@ def with_its_past(job: Job, key: GroupKey, explanation: Explanation, quoting: bo
             shell_command(describe, namespace=job.namespace, kind=job.owner_kind.lower(), name=job.owner_name)
             or commands(Code.UNRECOGNIZED, namespace=job.namespace, name=job.name),
         )
+    if diagnosis.evidence.reason == "OutOfSync" and "prebuilt" in (diagnosis.evidence.message or ""):
+        return Explanation(
+            "Kueue finished this prebuilt Workload because it does not match its job, which will not start.",
+            "Submit both again. The Workload needs an exact copy of the pod template, defaults included.",
+            commands(Code.UNRECOGNIZED, namespace=job.namespace, name=job.name),
+        )
     timeouts = dict(diagnosis.evictions).get("PodsReadyTimeout")
     ready = job.admission is not None and job.admission.ready
     if timeouts and key.code is Code.ADMITTED and not (key.cause or ready):

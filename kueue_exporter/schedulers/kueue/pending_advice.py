@@ -26,6 +26,8 @@ def refine(queues: Queues, job: Job, key: GroupKey, plain: Explanation, quoting:
         return finding.explanation._replace(summary=summary) if route.cycle else plain
     if key.cause is Cause.EVICTION_NOT_FINISHED and job.diagnosis.released:
         return _released(job, key, plain)
+    if key.cause is Cause.EVICTION_NOT_FINISHED and not job.owner_kind:
+        return _evicted_with_no_owner(job, plain)
     if key.cause:
         return plain
     if key.code in _DEACTIVATED_BY_KUEUE:
@@ -77,6 +79,14 @@ def _released(job: Job, key: GroupKey, plain: Explanation) -> Explanation:
         advice=f"That clears once its Pods have stopped and its {only_a_name(job.owner_kind)} is suspended."
         if job.owner_kind
         else "It has no owner to clear that. Delete it if it is no longer needed.",
+    )
+
+
+def _evicted_with_no_owner(job: Job, plain: Explanation) -> Explanation:
+    return plain._replace(
+        advice="It has no owner, so Kueue will not release its quota. "
+        "Unless the program that made it does so, stop what it stands for and delete the Workload.",
+        commands=(*plain.commands, *shell_command(_DELETE, namespace=job.namespace, name=job.name)),
     )
 
 

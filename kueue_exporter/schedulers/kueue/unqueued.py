@@ -24,6 +24,9 @@ _LIKELY_REASONS = (
     "managedJobsNamespaceSelector. If all that holds, its logs say why the Workload was refused."
 )
 
+# Kueue does not watch for what a job lacks. It tries again with controller-runtime's backoff.
+_RETRY = "Kueue can take 17 minutes to notice a new {kind}; any change to the job makes it look at once."
+
 
 class _Waiter(NamedTuple):
     """A Job, a Pod or a pod group, as far as they are alike."""
@@ -160,13 +163,18 @@ class UnqueuedJobs:
             return Detail.PRIORITY_CLASS_MISSING, explanation
         event = self._cluster.latest_event(waiter.links, (Topic.WORKLOAD_NOT_MADE,), waiter.since)
         summary, advice = f"Names the queue {waiter.queue}, but {_NO_WORKLOAD}", _LIKELY_REASONS
+        commands = _describe(waiter)
         if waiter.job and (prebuilt := waiter.job.settings.prebuilt_workload):
             summary = f"Names the prebuilt Workload {prebuilt}, which is missing or has not been given to it"
-            advice = "Create that Workload, or submit the job without the label that names it."
+            advice = (
+                "Create that Workload with an exact copy of the Job's pod template, defaults included, "
+                f"or submit the job without the label that names it. {_RETRY.format(kind='Workload')}"
+            )
+            commands += _touch(waiter)
         elif waiter.job and not waiter.job.settings.suspended:
             summary += ", so it runs outside any quota"
         summary += f". Kueue says: {event.message.rstrip('.')}." if event else "."
-        return Detail.WORKLOAD_MISSING, Explanation(summary, advice, _describe(waiter))
+        return Detail.WORKLOAD_MISSING, Explanation(summary, advice, commands)
 
     def _missing_priority_class(self, waiter: _Waiter) -> Explanation | None:
         kind, name, store = "WorkloadPriorityClass", waiter.workload_priority_class, self._priority_classes
@@ -188,8 +196,9 @@ class UnqueuedJobs:
             which = f"which probably does not exist (no {kind} could be seen)"
         return Explanation(
             f"{_NO_WORKLOAD}: it names the {kind} {name}, {which}.",
-            f"Have the {kind} created, or correct the name and submit the job again.",
-            shell_command(f"kubectl get {store.resource.plural}"),
+            f"Have the {kind} created, or correct the name and submit the job again. "
+            + _RETRY.format(kind="class"),
+            shell_command(f"kubectl get {store.resource.plural}") + _touch(waiter),
         )
 
     def _works_for_a_job(self, name: str) -> bool:
@@ -198,8 +207,16 @@ class UnqueuedJobs:
 
 
 def _describe(waiter: _Waiter) -> tuple[str, ...]:
+    return _about(waiter, "describe {kind} {name}")
+
+
+def _touch(waiter: _Waiter) -> tuple[str, ...]:
+    return _about(waiter, "annotate {kind} {name} retried=true")
+
+
+def _about(waiter: _Waiter, command: str) -> tuple[str, ...]:
     kind, name = ("pod", waiter.pods[0].name) if waiter.pods else ("job", waiter.subject.name)
-    template = "kubectl -n {namespace} describe {kind} {name}"
+    template = "kubectl -n {namespace} " + command
     return shell_command(template, namespace=waiter.subject.namespace or "", kind=kind, name=name)
 
 

@@ -426,3 +426,23 @@ def test_a_workload_may_have_its_own_pods_ready_timeouts(scene, reason, annotati
 def test_a_pod_set_that_may_be_empty_always_fits(scene, least, cause):
     item = workload("w", spec={"podSets": [pod_set({GPU: "8"}, count=2, minCount=least)]})
     assert scene(item).rows()["w"]["cause"] == cause
+
+
+@pytest.mark.parametrize(("owner", "deletes"), [({}, True), ({"metadata": owned_by("train")}, False)])
+def test_an_evicted_workload_is_to_be_deleted_only_if_it_has_no_owner(scene, owner, deletes):
+    evicted = workload("w", *admitted(), condition("Evicted", True, "Preempted"), **owner)
+    row = scene(evicted).rows()["w"]
+    assert row["cause"] == "eviction_not_finished"
+    assert ("has no owner" in row["advice"], " delete " in row["commands"][-1]) == (deletes, deletes)
+
+
+@pytest.mark.parametrize(
+    ("message", "advice"),
+    [
+        ("The prebuilt workload is out of sync with its user job", "Submit both again"),
+        ("The workload slice is out of sync with its parent job", "Nothing to do"),
+    ],
+)
+def test_a_prebuilt_workload_that_does_not_match_its_job_has_not_simply_finished(scene, message, advice):
+    finished = workload("w", condition("Finished", True, "OutOfSync", message))
+    assert scene(finished).rows()["w"]["advice"].startswith(advice)

@@ -140,6 +140,14 @@ def test_files_without_the_kind_only_suspect_a_class_that_works_for_no_other_job
     assert found(scene) == [("Job", "train", "workload_missing")]
 
 
+def test_a_job_whose_class_is_missing_gets_a_command_that_makes_kueue_look_again(monkeypatch):
+    scene = Scene(monkeypatch, [], 0, KINDS)
+    scene.put(0, URGENT)
+    scene.go_to(60)
+    [incident] = scene.exporter.incidents().worst
+    assert incident.commands[-1] == "kubectl -n ml annotate job train retried=true"
+
+
 def test_one_typo_is_one_incident_and_a_namespace_has_one_series(monkeypatch):
     scene = Scene(monkeypatch, [], 0, KINDS)
     typos = [batch_job(name, True, URGENT["metadata"]["labels"]) for name in "abc"]

@@ -97,7 +97,8 @@ def _with_overhead(kueue: CheckingKueue, spec: PodSpec, notes: list[str]) -> Pod
     if classes.lacks(name):
         names = (each.metadata.name for each in classes.records())
         raise never(
-            f"Its RuntimeClass {name} does not exist.", suggestion(name, names, "Remove runtimeClassName.")
+            f"Its RuntimeClass {name} does not exist. Kubernetes would refuse its Pods, even once admitted.",
+            suggestion(name, names, "Remove runtimeClassName."),
         )
     notes.append(f"Not judged: any overhead of runtimeClassName {name}, since RuntimeClasses cannot be seen.")
     return spec
