@@ -9,6 +9,8 @@ from e2e.team import Team
 from tests.support.daemon import Daemon
 
 _NUMBERS = itertools.count(1)
+# The servers are thrown away, so they may trade safety and memory for speed.
+os.environ |= {"ETCD_UNSAFE_NO_FSYNC": "true", "GOGC": "400"}
 
 
 @pytest.fixture(scope="session")

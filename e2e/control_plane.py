@@ -58,9 +58,8 @@ class ControlPlane:
                 stack.enter_context(Process([program(name), *common, *more], self.folder / f"{name}.log"))
             self.wait_for_kueue()
             self._register_webhooks()
-            stop = threading.Event()
-            stack.callback(stop.set)
-            threading.Thread(target=self._play_kubelet, args=[stop], daemon=True).start()
+            bound = "status.phase!=Failed,spec.nodeName!="
+            stack.enter_context(self.watching("/api/v1/pods", self._play_kubelet, fieldSelector=bound))
             yield self
 
     def wait_for_kueue(self):
@@ -169,21 +168,33 @@ class ControlPlane:
         probe = flavor | {"metadata": {"name": "probe"}}
         eventually(lambda: self.cluster.request("POST", path, probe)["metadata"].get("finalizers"), 120)
 
-    def _play_kubelet(self, stop):
-        """A bound Pod starts at once unless its image is `missing`, and stops only when it is killed."""
-        bound = "status.phase!=Failed,spec.nodeName!="
-        url = f"{self.cluster.url}/api/v1/pods?watch=true&fieldSelector={bound}"
-        while not stop.wait(0.1):
-            # A watch that starts again begins with every Pod.
-            with (
-                contextlib.suppress(requests.RequestException),
-                self.cluster.session.get(url, stream=True, timeout=60) as watch,
-            ):
-                for event in map(json.loads, watch.iter_lines(chunk_size=None)):
-                    if event["type"] in ("ADDED", "MODIFIED"):
-                        self._report(event["object"])
+    @contextlib.contextmanager
+    def watching(self, path, on_event, **query):
+        def follow():
+            while not stop.wait(0.1):
+                with (
+                    contextlib.suppress(requests.RequestException),
+                    self.cluster.session.get(
+                        self.cluster.url + path, params=query | {"watch": "true"}, stream=True
+                    ) as watch,
+                ):
+                    for event in map(json.loads, watch.iter_lines(chunk_size=None)):
+                        if stop.is_set():
+                            return
+                        if event["type"] != "ERROR":
+                            on_event(event["type"], event["object"])
 
-    def _report(self, pod):
+        stop = threading.Event()
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def _play_kubelet(self, change, pod):
+        """A bound Pod starts at once unless its image is `missing`, and stops only when it is killed."""
+        if change == "DELETED":
+            return
         status = _status_of(pod)
         if status["phase"] != pod["status"]["phase"] or "containerStatuses" not in pod["status"]:
             # It may be gone by now.

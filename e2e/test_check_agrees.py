@@ -3,9 +3,13 @@
 import json
 import os
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from itertools import compress
 from random import Random
 
+import pytest
 from click.testing import CliRunner
 
 from e2e.control_plane import GROUP, KUEUE_NAMESPACE
@@ -100,9 +104,14 @@ def generate(random, team, name):
         return team.ref(kind, name) | {"spec": {"queueName": queue, "podSets": sets}}
     if kind == "Pod":
         return team.ref(kind, name, labels=labels) | template()
-    partial = {f"{GROUP}/job-min-parallelism": "1"} if count > 1 and random.random() < 0.4 else {}
+    fewest = {f"{GROUP}/job-min-parallelism": "1"} if count > 1 and random.random() < 0.4 else {}
     spec = {"suspend": True, "parallelism": count, "template": template()}
-    return team.ref(kind, name, labels=labels, annotations=partial) | {"spec": spec}
+    return team.ref(kind, name, labels=labels, annotations=fewest) | {"spec": spec}
+
+
+def at_once(action, items):
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(action, items))
 
 
 def manifest_name(item):
@@ -117,13 +126,22 @@ class Scene:
     def __init__(self, plane):
         self.cluster = plane.cluster
         self._api = f"/apis/{plane.api_version('Workload')}"
+        self._workloads, self.ever_admitted = {}, set()
+        self.watching = plane.watching(f"{self._api}/workloads", self._note)
+
+    def _note(self, change, item):
+        if not item["metadata"]["namespace"].startswith("check-"):
+            return
+        name = manifest_name(item)
+        self.ever_admitted |= admitted({name: item})
+        if change == "DELETED":
+            self._workloads.pop(name, None)
+        else:
+            self._workloads[name] = item
 
     def workloads(self):
         """By the name of their manifest."""
-        items = self.cluster.request("GET", f"{self._api}/workloads")["items"]
-        return {
-            manifest_name(item): item for item in items if item["metadata"]["namespace"].startswith("check-")
-        }
+        return self._workloads.copy()
 
     def settle(self):
         """Until the queues' status counts what the Workloads hold, and neither has changed for a moment."""
@@ -143,7 +161,7 @@ class Scene:
             assert counted == len(held), (held, statuses)
             return looks[-3:] == [looks[-1]] * 3
 
-        eventually(settled, PATIENCE, 0.4)
+        eventually(settled, PATIENCE, 0.3)
 
     def _play_owners(self, workloads):
         """A bare Workload has no controller to give its quota back once it is evicted."""
@@ -213,8 +231,7 @@ class Scene:
         eventually(are_tried, PATIENCE, 0.5)
 
     def clear(self, present, names):
-        for name in names:
-            self.remove(present.pop(name))
+        at_once(self.remove, [present.pop(name) for name in names])
         eventually(lambda: self.workloads().keys() | self.pods().keys() <= present.keys(), PATIENCE, 0.5)
         self.settle()
 
@@ -232,16 +249,24 @@ def goes(random, name, outcome):
     """What can never start stays, for every chance, unless it would block a StrictFIFO queue for good."""
     if outcome == "never":
         return ("strict" in name or "sibling" in name) and random.random() < 0.7
-    # Kueue would soon evict one whose Pods find no node, in the middle of another round.
+    # Pods that wait for a node would take the room that the next round was promised.
     return ("cramped" in name and outcome != "fits_now") or random.random() < 0.2
 
 
-def test_what_fits_now_is_admitted_and_what_never_fits_is_not(plane, exporter):
-    admin, scene, random = Team(plane, exporter, "check"), Scene(plane), Random(SEED)
+@pytest.fixture
+def scene(plane):
+    """A bare Workload is never ready, and its eviction would free quota in the middle of a round."""
+    scene = Scene(plane)
+    with plane.waiting_for_pods_ready(timeout="1h"), scene.watching:
+        yield scene
+
+
+def test_what_fits_now_is_admitted_and_what_never_fits_is_not(plane, scene):
+    admin, random = Team(plane, None, "check"), Random(SEED)
     for name, spec in (("plain", {}), ("fast", {}), ("spot", {"nodeTaints": [SPOT]})):
         add_pool(admin, name, **spec)
-    teams = [team for site in SITES for team in build_site(admin, site)]
-    verdicts, present, ever_admitted, at_once = {}, {}, set(), set()
+    teams = [team for site in at_once(partial(build_site, admin), SITES) for team in site]
+    verdicts, present, started = {}, {}, set()
     scene.settle()
     for number in range(ROUNDS):
         manifests = [generate(random, team, f"{team.name}-{number}") for team in teams]
@@ -250,25 +275,24 @@ def test_what_fits_now_is_admitted_and_what_never_fits_is_not(plane, exporter):
         # The second of a cohort was judged with the first already in its queue.
         for in_second_wave in (False, True):
             wave = [each for each in manifests if comes_second(each) == in_second_wave]
-            present |= {each["metadata"]["name"]: each for each in wave if scene.submit(each)}
+            present |= {
+                each["metadata"]["name"]: each for each in compress(wave, at_once(scene.submit, wave))
+            }
             jobs = [checked[each["metadata"]["name"]] for each in wave]
             scene.expect_admission([job for job in jobs if job["outcome"] == "fits_now"])
             scene.settle()
         scene.expect_scheduling(checked.values())
-        ever_admitted |= (now := admitted(scene.workloads()))
-        at_once |= now & checked.keys()
+        started |= scene.ever_admitted & checked.keys()
         scene.clear(present, [name for name in present if goes(random, name, verdicts[name]["outcome"])])
-        ever_admitted |= admitted(scene.workloads())
     scene.clear(present, [name for name in present if verdicts[name]["outcome"] != "never"])
-    ever_admitted |= admitted(scene.workloads())
     scene.clear(present, list(present))
 
     outcomes = Counter(job["outcome"] for job in verdicts.values())
-    early = [job for name, job in verdicts.items() if job["outcome"] == "waits" and name in at_once]
+    early = [job for name, job in verdicts.items() if job["outcome"] == "waits" and name in started]
     print(dict(outcomes), f"{len(early)} that were to wait started at once", *early, sep="\n")
     assert len(verdicts) == len(teams) * ROUNDS >= 200
+    assert [
+        job for name, job in verdicts.items() if job["outcome"] == "never" and name in scene.ever_admitted
+    ] == []
     assert min(outcomes[outcome] for outcome in ("fits_now", "waits", "never")) >= 25
     assert outcomes["no_node_fits"] >= 5
-    assert [
-        job for name, job in verdicts.items() if job["outcome"] == "never" and name in ever_admitted
-    ] == []
