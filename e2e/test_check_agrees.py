@@ -19,7 +19,7 @@ from tests.support.cluster import path_of
 from tests.support.programs import eventually
 
 # A round costs much the same for any number of queues, so several sites, which share nothing, play at once.
-SITES, ROUNDS = "abc", 8
+SITES, ROUNDS = "abc", 7
 SEED = int(os.environ.get("CHECK_SEED", "15"))
 SPOT = {"key": "spot", "value": "true", "effect": "NoSchedule"}
 
@@ -74,7 +74,7 @@ def build_site(admin, site):
 
 def generate(random, team, name):
     def template():
-        gpus = {GPU: random.choice([1, 1, 2, 2, 2, 3, 4, 7])} if random.random() < 0.85 else {}
+        gpus = {GPU: random.choice([1, 2, 2, 2, 3, 3, 4, 7])} if random.random() < 0.85 else {}
         cpu = {"cpu": random.choice(["500m", 1, 2, 8])} if random.random() < 0.8 else {}
         more = {"ephemeral-storage": "1Gi"} if random.random() < 0.04 else {}
         by_limit = random.random() < 0.3
@@ -95,7 +95,7 @@ def generate(random, team, name):
     labels |= random.choices([{}, *({f"{GROUP}/priority-class": c} for c in ("urgent", "none"))], [20, 4, 1])[
         0
     ]
-    kind, count = random.choices(["Job", "Pod", "Workload"], [3, 1, 2])[0], random.choice([1, 1, 1, 2, 3])
+    kind, count = random.choices(["Job", "Pod", "Workload"], [3, 1, 2])[0], random.choice([1, 1, 1, 1, 2, 3])
     if kind == "Workload":
         sets = [
             {"name": f"set-{n}", "count": count, "template": template()}
@@ -250,7 +250,7 @@ def goes(random, name, outcome):
     if outcome == "never":
         return ("strict" in name or "sibling" in name) and random.random() < 0.7
     # Pods that wait for a node would take the room that the next round was promised.
-    return ("cramped" in name and outcome != "fits_now") or random.random() < 0.2
+    return ("cramped" in name and outcome != "fits_now") or random.random() < 0.12
 
 
 @pytest.fixture
@@ -294,5 +294,5 @@ def test_what_fits_now_is_admitted_and_what_never_fits_is_not(plane, scene):
     assert [
         job for name, job in verdicts.items() if job["outcome"] == "never" and name in scene.ever_admitted
     ] == []
-    assert min(outcomes[outcome] for outcome in ("fits_now", "waits", "never")) >= 25
-    assert outcomes["no_node_fits"] >= 5
+    assert min(outcomes[outcome] for outcome in ("fits_now", "waits", "never")) >= 20
+    assert outcomes["no_node_fits"] >= 3

@@ -1,5 +1,7 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -49,6 +51,9 @@ class _Commands(click.Group):
         return ["serve", *args]
 
     def invoke(self, ctx: click.Context) -> object:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # The locale's encoding may lack a character of a message from the cluster.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except ExporterError as error:

@@ -122,6 +122,8 @@ def _problem(error: yaml.MarkedYAMLError, text: str) -> FileProblem:
         return FileProblem(TOO_DEEP, line)
     if error.context and error.context_mark:
         problem += f" ({error.context}, from line {error.context_mark.line + 1})"
+    if line and "".join(text.split("\n", line)[line - 1 : line]).lstrip(" ").startswith("\t"):
+        problem += "; the line is indented with a tab, and YAML takes only spaces"
     if _NO_BREAK_SPACE in text:
         problem += f"; {_NOT_SPACES}"
     return FileProblem(problem, line)

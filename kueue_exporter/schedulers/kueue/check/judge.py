@@ -23,7 +23,7 @@ from kueue_exporter.schedulers.kueue.queues import quota
 from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
-from kueue_exporter.schedulers.kueue.queues.usage import waits_for_quota
+from kueue_exporter.schedulers.kueue.queues.usage import usage_of, waits_for_quota
 from kueue_exporter.schedulers.kueue.start.snapshot import Snapshots
 
 _SUBMITTED = Diagnosis(
@@ -127,6 +127,8 @@ class Judge:
         if shortage := quota.find_shortage(node, demand):
             words = f"Would wait for {quota_summary.wanted(shortage)}{place}. "
             words += quota_summary.who_has_it(view.usage, name, shortage)
+            if self._may_preempt(job, queue, shortage):
+                words += " Kueue may make room at once, by preempting Workloads of a lower priority."
             advice = quota_summary.quota_advice(queue, shortage)
         elif quota.assign_flavors(node, demand) is None:
             words = (
@@ -149,6 +151,13 @@ class Judge:
         why_not = view.why_no_estimate(name)
         outlook = Outlook(why_not=why_not) if why_not else self._snapshots.outlook(job, name)()
         return Verdict(Outcome.WAITS, f"{words} {outlook.sentence}", advice, outlook.start(self._now))
+
+    def _may_preempt(self, job: Job, queue: ClusterQueue, shortage: quota.Shortage) -> bool:
+        lower = (other for other in self._view.usage.holding(queue.name) if not _is_ahead(other, job))
+        freed = sum(
+            amount for other in lower for where, amount in usage_of(other, queue) if where == shortage.where
+        )
+        return queue.preempts_within != "Never" and 0 < shortage.asked - shortage.available <= freed
 
     def _start(self, job: Job, queue: ClusterQueue, node: QuotaNode, pod_sets: list[Pods]) -> Verdict:
         """Its quota is free. What remains is whatever comes after the reservation."""

@@ -1,5 +1,6 @@
 """From a job's manifest to the pod sets that Kueue would make of it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeVar
@@ -17,6 +18,7 @@ PREFIX = "kueue.x-k8s.io/"
 QUEUE_LABEL = f"{PREFIX}queue-name"
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 _MISPLACED = frozenset({"resource", "Resources", "requests", "limits"})
+_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 _Spec = TypeVar("_Spec")
 
 
@@ -286,10 +288,20 @@ def read_manifest(item: JsonObject) -> Manifest | None:
         known = ", ".join(name for _, name in KINDS)
         unknown = f"the kind {kind[1]} of {item.get('apiVersion')} is none of {known}"
         return replace(job, unknown=unknown) if job.local_queue or _has_containers(item.get("spec")) else None
+    _check_name(metadata)
     _check_containers(item.get("spec"))
     job = _READERS[kind](job, item)
     named = (each.template.spec.priority_class_name for each in job.pod_sets if job.priority is None)
     return replace(job, priority_class=job.priority_class or next(filter(None, named), ""))
+
+
+def _check_name(metadata: Metadata) -> None:
+    if not (metadata.name or metadata.generate_name):
+        raise BrokenManifest("metadata has neither a name nor a generateName")
+    if not _NAME.fullmatch(metadata.name or f"{metadata.generate_name}x"):
+        raise BrokenManifest(
+            "Kubernetes would refuse its name: use lowercase letters and digits, with - or . between them"
+        )
 
 
 def _check_containers(value: Any) -> None:

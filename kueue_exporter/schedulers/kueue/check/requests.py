@@ -109,6 +109,8 @@ def _validate(spec: PodSpec, each: Amounts, limits: Sequence[tuple[str, Limit]],
         requests = dict(parse_amounts(container.resources.requests))
         most = dict(parse_amounts(container.resources.limits))
         who = f"Container {container.name}"
+        # First, since a LimitRange's maximum is also its default limit, and no higher limit would be allowed.
+        _check_range(who, requests, most, [item for item in limits if item[1].type == "Container"])
         for resource, amount in requests.items():
             if amount > most.get(resource, amount):
                 raise never(
@@ -120,7 +122,6 @@ def _validate(spec: PodSpec, each: Amounts, limits: Sequence[tuple[str, Limit]],
                 notes.append(
                     f"Kubernetes refuses a Pod whose limit for {resource} does not equal its request."
                 )
-        _check_range(who, requests, most, [item for item in limits if item[1].type == "Container"])
     _check_range("Each Pod", dict(each), {}, [item for item in limits if item[1].type == "Pod"])
 
 

@@ -110,6 +110,9 @@ def test_a_manifest_as_people_save_it_reads_like_the_clean_one(tmp_path, saved):
         (CLEAN.replace("  parallelism", "\tparallelism"), "line "),
         (yaml.safe_dump(job(tolerations=[{"key": ["a"]}])), "tolerations[0].key"),
         (yaml.safe_dump(manifest("v1", "Service", {}, labels={})), "no job, only Service"),
+        (yaml.safe_dump(job(name="")), "neither a name nor a generateName"),
+        (yaml.safe_dump(job(name="My_Job")), "Kubernetes would refuse its name"),
+        ("kind: Job\nmetadata:\n\tname: train\n", "indented with a tab"),
     ],
 )
 def test_a_broken_manifest_gets_one_line_with_the_file_and_the_cause(tmp_path, text, cause):

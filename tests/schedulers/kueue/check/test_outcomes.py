@@ -86,6 +86,13 @@ OBSTACLES = {
         job(),
     ),
     "limit range": ([*CPU, limit_range(max={"cpu": 4})], cpu(5), "never", "sizes allows at most 4", cpu(4)),
+    "limit range, with the default that the API server adds": (
+        [*CPU, limit_range(max={"cpu": 4}, default={"cpu": 4})],
+        cpu(5),
+        "never",
+        "sizes allows at most 4",
+        cpu(4),
+    ),
     "default request": (
         [*CPU, limit_range(defaultRequest={"cpu": 3})],
         job(1, 3),
@@ -184,6 +191,16 @@ def test_a_job_that_would_wait_gets_its_position_and_a_start(tmp_path):
     _, [verdict], _ = check(tmp_path, state, job(4))
     assert verdict["summary"].startswith(f"Would wait for 4 {GPU}, 2nd in a.")
     assert wait_of(verdict) == pytest.approx(100 * 60, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("policy", "labels", "preempts"),
+    [("LowerPriority", URGENT, True), ("LowerPriority", QUEUE, False), ("Never", URGENT, False)],
+)
+def test_a_job_that_could_preempt_is_told_so(tmp_path, policy, labels, preempts):
+    state = [*team("a", 4, preemption={"withinClusterQueue": policy}), PRIORITY, running("x", "a", 4)]
+    _, [verdict], _ = check(tmp_path, state, job(4, labels=labels))
+    assert (verdict["outcome"], "by preempting" in verdict["summary"]) == ("waits", preempts)
 
 
 def test_each_job_of_a_file_counts_those_before_it(tmp_path):
