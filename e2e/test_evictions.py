@@ -135,10 +135,11 @@ def test_an_admission_gate(team):
 def test_past_its_maximum_execution_time(team):
     team.queues()
     team.job("train", labels={f"{GROUP}/max-exec-time-seconds": "3"})
-    row = team.expect("train", "does not requeue it", code="deactivated_by_kueue", phase="pending")
+    # Kueue v0.12 evicts it over and over, and so can take minutes to clear its admission.
+    row = team.expect("train", "does not requeue it", 4 * PATIENCE, code="deactivated_by_kueue", phase="pending")
     team.set_active("train", True)
     team.running_job("later", cpu=1)
-    team.expect("train", detail="not_requeued")
+    team.expect("train", "delete the Workload", phase="pending", attention="action_needed")
     team.patch("Job", "train", metadata={"labels": {f"{GROUP}/max-exec-time-seconds": "3600"}})
     team.run(row, "delete")
     team.runs("train")
