@@ -18,7 +18,6 @@ GROUP = "kueue.x-k8s.io"
 # Not the default, so that every run shows that the exporter finds the Lease.
 KUEUE_NAMESPACE = "openshift-kueue-operator"
 LEASE = "c1f6bfd2.kueue.x-k8s.io"
-PODS_READY_SECONDS = 45
 MAPPED_DEVICE_CLASS, MAPPED_DEVICES = "mapped.example.com", "example.com/device"
 # Kueue has no setting for this path.
 _METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
@@ -116,21 +115,15 @@ class ControlPlane:
 
     def _write_configuration(self, pods_ready):
         """Returns the ConfigMap that would hold the file."""
-        configuration = self._configuration()
-        configuration["waitForPodsReady"] |= pods_ready
-        text = yaml.safe_dump(configuration)
+        text = yaml.safe_dump(self._configuration(pods_ready))
         (self.folder / "kueue.yaml").write_text(text)
         metadata = {"name": "kueue-manager-config", "namespace": KUEUE_NAMESPACE}
         data = {"controller_manager_config.yaml": text}
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
-    def _configuration(self):
-        pods_ready = {
-            "timeout": f"{PODS_READY_SECONDS}s",
-            "recoveryTimeout": "10m",
-            "blockAdmission": False,
-            "requeuingStrategy": {"backoffLimitCount": 0},
-        }
+    def _configuration(self, pods_ready):
+        # In v0.12 the first PodsReady condition can race with the scheduler's verdict, which is then lost.
+        enable = {"enable": bool(pods_ready)} if self.is_v1beta1 else {}
         mapping = {"name": MAPPED_DEVICES, "deviceClassNames": [MAPPED_DEVICE_CLASS]}
         return {
             "apiVersion": f"config.{self.api_version('Workload')}",
@@ -150,7 +143,7 @@ class ControlPlane:
             "internalCertManagement": {"enable": False},
             "clientConnection": {"qps": 300, "burst": 500},
             "integrations": {"frameworks": ["batch/job", "pod"]},
-            "waitForPodsReady": pods_ready | ({"enable": True} if self.is_v1beta1 else {}),
+            "waitForPodsReady": {"timeout": "1h", "blockAdmission": False, **enable, **pods_ready},
             **({} if self.is_v1beta1 else {"resources": {"deviceClassMappings": [mapping]}}),
         }
 

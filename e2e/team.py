@@ -132,7 +132,7 @@ class Team:
 
     def submit_again(self, name, **options):
         self.delete("Job", name)
-        eventually(lambda: not self.row(name), PATIENCE, 0.2)
+        eventually(lambda: not self.row(name) and name not in map(_job_of, self.pods()), PATIENCE, 0.2)
         self.job(name, **options)
 
     def pod_group(self, name, members, size=2, **pod):
@@ -232,8 +232,19 @@ class Team:
     def runs(self, job):
         self.admitted(job)
 
-        def pods_are_ready():
-            conditions = self.workload(job)["status"]["conditions"]
-            return any((each["type"], each["status"]) == ("PodsReady", "True") for each in conditions)
+        def pods_run():
+            admission = self.workload(job)["status"].get("admission")
+            assert admission, self.row(job)
+            running = [pod for pod in self.pods() if _job_of(pod) == job and _is_running(pod)]
+            return len(running) == sum(each["count"] for each in admission["podSetAssignments"])
 
-        eventually(pods_are_ready, PATIENCE, 0.2)
+        eventually(pods_run, PATIENCE, 0.3)
+
+
+def _job_of(pod):
+    labels = pod["metadata"].get("labels", {})
+    return labels.get("job-name") or labels.get(f"{GROUP}/pod-group-name")
+
+
+def _is_running(pod):
+    return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]

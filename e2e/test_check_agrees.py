@@ -255,9 +255,8 @@ def goes(random, name, outcome):
 
 @pytest.fixture
 def scene(plane):
-    """A bare Workload is never ready, and its eviction would free quota in the middle of a round."""
     scene = Scene(plane)
-    with plane.waiting_for_pods_ready(timeout="1h"), scene.watching:
+    with scene.watching:
         yield scene
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.control_plane import GROUP, PODS_READY_SECONDS
+from e2e.control_plane import GROUP
 from e2e.team import PATIENCE, PREEMPTING, URGENT, pod_spec
 from tests.support.programs import eventually
 
@@ -12,20 +12,6 @@ def test_deactivated_by_a_person(team):
     team.running_job("train")
     team.set_active("train", False)
     team.run(team.expect("train", code="deactivated", phase="pending", attention="paused"), "patch")
-    team.admitted("train")
-
-
-def test_deactivated_at_the_retry_limit_and_then_reactivated(team):
-    team.queues()
-    team.job("train", image="missing")
-    patience = PATIENCE + PODS_READY_SECONDS
-    team.expect("train", "does not requeue it", patience, code="deactivated_by_kueue", phase="pending")
-    team.set_active("train", True)
-    row = team.expect("train", "delete the Workload", detail="not_requeued")
-    # One that comes later is admitted, so Kueue has had its chance.
-    team.running_job("later", cpu=1)
-    assert team.row("train")["detail"] == "not_requeued"
-    team.run(row, "delete")
     team.admitted("train")
 
 
@@ -136,7 +122,9 @@ def test_past_its_maximum_execution_time(team):
     team.queues()
     team.job("train", labels={f"{GROUP}/max-exec-time-seconds": "3"})
     # Kueue v0.12 evicts it over and over, and so can take minutes to clear its admission.
-    row = team.expect("train", "does not requeue it", 4 * PATIENCE, code="deactivated_by_kueue", phase="pending")
+    row = team.expect(
+        "train", "does not requeue it", 4 * PATIENCE, code="deactivated_by_kueue", phase="pending"
+    )
     team.set_active("train", True)
     team.running_job("later", cpu=1)
     team.expect("train", "delete the Workload", phase="pending", attention="action_needed")

@@ -5,7 +5,7 @@ import pytest
 from e2e.team import PATIENCE
 from tests.support.programs import eventually
 
-TIMEOUT_SECONDS = 15
+TIMEOUT_SECONDS = 20
 
 
 @pytest.mark.parametrize(("timestamp", "head"), [("Creation", "timed-out"), ("Eviction", "younger")])
@@ -30,3 +30,19 @@ def test_the_head_after_a_timeout_is_the_one_that_kueue_admits_next(team, plane,
         team.delete("Job", "holder")
         assert team.first_admitted([other, head]) == head
         team.delete("Job", "timed-out")
+
+
+def test_deactivated_at_the_retry_limit_and_then_reactivated(team, plane):
+    limit = {"backoffLimitCount": 0}
+    with plane.waiting_for_pods_ready(timeout=f"{TIMEOUT_SECONDS}s", requeuingStrategy=limit):
+        team.queues()
+        team.job("train", image="missing")
+        patience = PATIENCE + TIMEOUT_SECONDS
+        team.expect("train", "does not requeue it", patience, code="deactivated_by_kueue", phase="pending")
+        team.set_active("train", True)
+        row = team.expect("train", "delete the Workload", detail="not_requeued")
+        # One that comes later is admitted, so Kueue has had its chance.
+        team.running_job("later", cpu=1)
+        assert team.row("train")["detail"] == "not_requeued"
+        team.run(row, "delete")
+        team.admitted("train")
