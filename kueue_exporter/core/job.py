@@ -131,8 +131,8 @@ class Diagnosis(msgspec.Struct, gc=False):
     dead_end: Detail | None = None
     # It is deactivated, so its quota is free, though its status still shows a reservation.
     released: bool = False
-    # It takes the place of a smaller Workload of the same elastic job.
-    grows: bool = False
+    # The name of the smaller Workload of the same elastic job whose place it takes.
+    replaces: str = ""
     # Its reason was copied from an identical job, without the message.
     bypassed: bool = False
     # The worker clusters that it was offered to, and the one that took it.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from kueue_exporter.base.text import shorten, some_of
 from kueue_exporter.core.codes import PENDING, Cause, Code
-from kueue_exporter.core.job import GroupKey, Job
+from kueue_exporter.core.job import Ask, GroupKey, Job
 from kueue_exporter.core.scheduler import Explanation
 from kueue_exporter.kube.quantity import format_quantity
 from kueue_exporter.schedulers.kueue.advice import only_a_name
@@ -35,6 +35,7 @@ class Wait(NamedTuple):
     shortage: Shortage | None
     position: int | None
     preemptor: Job | None
+    ask: Ask
 
 
 def explain(wait: Wait, plain: Explanation) -> Explanation:
@@ -69,7 +70,7 @@ def explain(wait: Wait, plain: Explanation) -> Explanation:
 
 def _with_shortage(wait: Wait, shortage: Shortage, plain: str) -> str:
     key, name = wait.key, wait.key.cluster_queue
-    if wait.usage.shortage(name, wait.job.ask) is None:
+    if wait.usage.shortage(name, wait.ask) is None:
         turn = f"It is {ordinal(wait.position)}, and the" if wait.position else "The"
         return f"{plain} {turn} head waits for {wanted(shortage)}. {who_has_it(wait.usage, name, shortage)}"
     waits = (

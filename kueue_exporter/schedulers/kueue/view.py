@@ -3,7 +3,7 @@
 import heapq
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from kueue_exporter.cluster.nodes import NodeState
 from kueue_exporter.core.codes import (
+    HOLDING_QUOTA,
     QUEUE_FAULTS,
     Attention,
     Cause,
@@ -21,7 +22,7 @@ from kueue_exporter.core.codes import (
     attention_with,
 )
 from kueue_exporter.core.index import Group
-from kueue_exporter.core.job import WORKLOAD, FlavorResource, GroupKey, Holding, Job
+from kueue_exporter.core.job import WORKLOAD, Ask, FlavorResource, GroupKey, Holding, Job
 from kueue_exporter.core.limits import Labelled, T, fold_groups
 from kueue_exporter.core.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.core.scheduler import Explanation, Finding, Pods, Root, View
@@ -92,8 +93,15 @@ class WorkloadView(View):
 
     def _shortage(self, job: Job, key: GroupKey) -> Shortage | None:
         """Its own, or else that of the head that it waits behind."""
-        own, head = self.usage.shortage(key.cluster_queue, job.ask), self.head(key)
-        return own or (self.usage.shortage(key.cluster_queue, head.ask) if head else None)
+        own, head = self.usage.shortage(key.cluster_queue, self._ask_of(job)), self.head(key)
+        return own or (self.usage.shortage(key.cluster_queue, self._ask_of(head)) if head else None)
+
+    def _ask_of(self, job: Job) -> Ask:
+        """Of a job that grows, Kueue weighs only the increase."""
+        smaller = self.store.get(job.diagnosis.replaces, job.namespace) if job.diagnosis.replaces else None
+        if smaller is None or smaller.diagnosis.phase not in HOLDING_QUOTA:
+            return job.ask
+        return Ask((tuple((Counter(dict(job.requests)) - Counter(dict(smaller.requests))).items()),))
 
     def _with_head(self, key: GroupKey, job: Job) -> GroupKey:
         """The head changes with every admission, so its cause is given to whole groups, and only here."""
@@ -174,7 +182,14 @@ class WorkloadView(View):
     def _wait_of(self, job: Job, key: GroupKey) -> quota_summary.Wait:
         shortage = self._shortage(job, key) if waits_for_quota(key) else None
         return quota_summary.Wait(
-            job, key, self.queues, self.usage, shortage, shortage and self.position(job), self.preemptor(job)
+            job,
+            key,
+            self.queues,
+            self.usage,
+            shortage,
+            shortage and self.position(job),
+            self.preemptor(job),
+            self._ask_of(job),
         )
 
     def holders(self, job: Job) -> Sequence[Holding] | None:
@@ -197,6 +212,8 @@ class WorkloadView(View):
         key = self.key_of(job)
         if not waits_for_quota(key) or key.variant:
             return None
+        if job.diagnosis.replaces:
+            return partial(Outlook, why_not="it is the growth of a job that already runs")
         if why_not := self.why_no_estimate(key.cluster_queue):
             return partial(Outlook, why_not=why_not)
         if has_no_reason(key) and self._waits_for_ready_pods:

@@ -65,7 +65,7 @@ def cause_of(job: Job, route: Route, from_head: Cause | None = None) -> Cause | 
     if route.stopped:
         return Cause.QUEUE_STOPPED
     # Of a job that grows, Kueue weighs only the increase.
-    unsettled = code not in _KNOWN_TO_FIT or diagnosis.grows or diagnosis.stale
+    unsettled = code not in _KNOWN_TO_FIT or diagnosis.replaces or diagnosis.stale
     if route.ceilings and unsettled and find_excess(job.ask.minimums, route.ceilings):
         return Cause.REQUEST_EXCEEDS_CAPACITY
     if from_head:

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.core.codes import (
     ADMITTED,
@@ -53,7 +54,8 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
     diagnosis.variant = _is_variant(workload)
     diagnosis.concurrent_parent = metadata.labels.concurrent_parent in ("true", True)
     diagnosis.deleting = metadata.deletion_timestamp != ""
-    diagnosis.grows = metadata.annotations.replaces != ""
+    if replaces := metadata.annotations.replaces:
+        diagnosis.replaces = replaces.rpartition("/")[2][:MAX_NAME_LENGTH]
     diagnosis.was_admitted = history.was_admitted(workload, conditions)
     diagnosis.requeue_count = status.requeue_state.count
     diagnosis.workers, diagnosis.worker = status.nominated_cluster_names, status.cluster_name

@@ -140,6 +140,15 @@ def test_a_preemptor_is_found_once_it_has_come_and_no_longer_once_it_has_gone(mo
     assert seen.rows()["job"]["preempted_by"] is None
 
 
+@pytest.mark.parametrize(("replaces", "asks", "lacks"), [("a/small", 2, 1), ("a/gone", 6, 5), ("", 6, 5)])
+def test_a_job_that_grows_lacks_only_the_increase(replaces, asks, lacks):
+    annotations = {"kueue.x-k8s.io/workload-slice-replacement-for": replaces}
+    larger = waiting("larger", "a", 6, metadata={"annotations": annotations})
+    row = answers(*team("a", 8), running("small", "a", 4), running("other", "a", 3), larger)["larger"]
+    assert row["summary"].startswith(f"Waits for {asks} {GPU}")
+    assert f"it needs {lacks} more" in row["summary"]
+
+
 def test_without_cluster_queues_the_local_queues_own_condition_is_told():
     queue = local_queue(namespace="a")
     message = "Can't submit new workloads to clusterQueue"
