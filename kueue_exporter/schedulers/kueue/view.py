@@ -1,9 +1,8 @@
 """The Workloads at one moment, among their queues."""
 
 import heapq
-import math
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -21,7 +20,6 @@ from kueue_exporter.core.codes import (
     Trouble,
     attention_with,
 )
-from kueue_exporter.core.index import Group
 from kueue_exporter.core.job import WORKLOAD, Ask, FlavorResource, GroupKey, Holding, Job
 from kueue_exporter.core.limits import Labelled, T, fold_groups
 from kueue_exporter.core.queue_status import QueueStatus, QuotaStatus
@@ -36,6 +34,7 @@ from kueue_exporter.schedulers.kueue.queues import status
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
 from kueue_exporter.schedulers.kueue.queues.causes import cause_of
 from kueue_exporter.schedulers.kueue.queues.quota import Shortage
+from kueue_exporter.schedulers.kueue.queues.states import QueueStates
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import (
     STRICT_FIFO,
     Head,
@@ -63,7 +62,6 @@ class WorkloadView(View):
         self._controller = controller
         self._pods = pods
         self._orders: dict[str, list[Order]] = {}
-        self._queue_states: dict[tuple[object, ...], QueueState] = {}
         self.usage = QuotaUsage(backlog, pods.hardware.flavors.get)
         self._snapshots: dict[float, Snapshots] = {}
         self._kueue_is_down = controller.down_since() is not None
@@ -71,6 +69,7 @@ class WorkloadView(View):
             name: Head(jobs[0], backlog.group_of(jobs[0]).key, self.order_is_known(name))
             for name, jobs in backlog.strict_queues.items()
         }
+        self._states = QueueStates(backlog, self.heads, store.scope, controller.down_since())
 
     def present_key(self, key: GroupKey, job: Job) -> GroupKey:
         if key.strategy == STRICT_FIFO:
@@ -133,7 +132,7 @@ class WorkloadView(View):
             return self._backlog.strict_queues[name].bisect_left(job) + 1
         if name not in self._orders:
             self._orders[name] = sorted(
-                queue_order(each) for group in self._queued[name] for each in group.jobs
+                queue_order(each) for group in self._states.queued[name] for each in group.jobs
             )
         return bisect_left(self._orders[name], queue_order(job)) + 1
 
@@ -155,7 +154,7 @@ class WorkloadView(View):
             return placing.explanation._replace(commands=(*plain.commands, *placing.explanation.commands))
         if job.diagnosis.from_pods and key.detail is job.diagnosis.from_pods.detail:
             return self._with_pods(job, key, plain, quoting)
-        if key.code is Code.NO_DECISION and has_no_reason(key) and self._waits_for_ready_pods:
+        if key.code is Code.NO_DECISION and has_no_reason(key) and self._states.waits_for_ready_pods:
             plain = summary.explain(
                 self.queues, job, replace(key, code=Code.WAITING_FOR_PODS_READY), None, quoting
             )
@@ -174,7 +173,7 @@ class WorkloadView(View):
     def _with_pods(self, job: Job, key: GroupKey, plain: Explanation, quoting: bool) -> Explanation:
         explanation = self._pods.explain(job, key, plain, quoting)
         idle = key.cause is Cause.PODS_NOT_READY and key.attention is not Attention.WAITING
-        if idle and key.cluster_queue in self._with_a_backlog:
+        if idle and key.cluster_queue in self._states.with_a_backlog:
             others = f" Other jobs wait for quota in ClusterQueue {key.cluster_queue}."
             return explanation._replace(summary=explanation.summary + others)
         return explanation
@@ -216,7 +215,7 @@ class WorkloadView(View):
             return partial(Outlook, why_not="it is the growth of a job that already runs")
         if why_not := self.why_no_estimate(key.cluster_queue):
             return partial(Outlook, why_not=why_not)
-        if has_no_reason(key) and self._waits_for_ready_pods:
+        if has_no_reason(key) and self._states.waits_for_ready_pods:
             return partial(Outlook, why_not=self.why_nothing_is_admitted())
         if not (self._shortage(job, key) or self.head(key)) and now - job.queued_since > SECONDS_TO_DECIDE:
             return partial(Outlook, why_not="its quota looks free, so something else may hold it back")
@@ -228,24 +227,13 @@ class WorkloadView(View):
         return relatives(self._pods.cluster, job)
 
     def queued_in(self, cluster_queue: str) -> Iterator[Job]:
-        return (job for group in self._queued.get(cluster_queue, ()) for job in group.jobs)
+        return (job for group in self._states.queued.get(cluster_queue, ()) for job in group.jobs)
 
     def why_nothing_is_admitted(self) -> str:
         if self._kueue_is_down:
             return "Kueue's controller is down"
-        blocked = Code.WAITING_FOR_PODS_READY in self._codes
+        blocked = Code.WAITING_FOR_PODS_READY in self._states.codes
         return "Kueue admits nothing until the Pods of another Workload are ready" if blocked else ""
-
-    @cached_property
-    def _codes(self) -> set[Code]:
-        return {key.code for key in self.index.groups}
-
-    @cached_property
-    def _waits_for_ready_pods(self) -> bool:
-        """With blockAdmission, Kueue says so of one Workload, and evaluates no other in any queue."""
-        return Code.WAITING_FOR_PODS_READY in self._codes and any(
-            key.cause is Cause.PODS_NOT_READY for key in self.index.groups
-        )
 
     def why_no_estimate(self, cluster_queue: str) -> str:
         queue = self.queues.cluster.get(cluster_queue)
@@ -287,36 +275,7 @@ class WorkloadView(View):
         return None if down is None or down.premature else down
 
     def queue_state(self, key: GroupKey) -> QueueState:
-        alike = key.namespace, key.local_queue, key.cluster_queue, key.cause, key.detail
-        if alike not in self._queue_states:
-            self._queue_states[alike] = self._queue_state(key)
-        return self._queue_states[alike]
-
-    def _queue_state(self, key: GroupKey) -> QueueState:
-        local, cluster = (
-            self.queues.local.get(key.local_queue, key.namespace),
-            self.queues.cluster.get(key.cluster_queue),
-        )
-        activities = [queue.activity for queue in (local, cluster) if queue]
-        changes: list[float] = [activity.since or 0 for activity in activities]
-        if key.cause is Cause.BEHIND_BLOCKED_HEAD:
-            head = self.heads[key.cluster_queue].job
-            changes += [head.diagnosis.since or 0, head.queued_since, self._quota_edited(key.cluster_queue)]
-        elif key.detail is Detail.COHORT_CYCLE:
-            changes.append(self._cohort_edited)
-        elif key.cause in QUEUE_FAULTS and cluster:
-            changes.append(cluster.edited)
-        elif key.cause in QUEUE_FAULTS and local and local.activity.active is not False:
-            changes.append(math.inf)  # Nothing says when the ClusterQueue was deleted.
-        return self._of_the_cluster._replace(
-            draining=any(
-                queue.stopped or queue.activity.reason == "Stopped" for queue in (local, cluster) if queue
-            ),
-            backlog=key.cluster_queue in self._with_a_backlog
-            or self._has_unseen_backlog(key.cluster_queue)
-            or self._waits_for_ready_pods,
-            changed=max(changes, default=0),
-        )
+        return self._states.of(key)
 
     def sources(self, trouble: Trouble) -> tuple[AnyStore, ...]:
         cluster = self._pods.cluster
@@ -345,7 +304,7 @@ class WorkloadView(View):
         return named | super().queues_used_by(namespaces)
 
     def first_in_queue(self, queue: str, limit: int) -> list[Job]:
-        groups = self._queued.get(queue, ()) if self.order_is_known(queue) else ()
+        groups = self._states.queued.get(queue, ()) if self.order_is_known(queue) else ()
         return heapq.nsmallest(limit, (job for group in groups for job in group.jobs), key=queue_order)
 
     def fold(self, labelled: Labelled[T], limit: int) -> tuple[Labelled[T], int]:
@@ -370,51 +329,8 @@ class WorkloadView(View):
         return {quota.resource for queue in self.queues.cluster.records() for quota in queue.quotas}
 
     @cached_property
-    def _of_the_cluster(self) -> QueueState:
-        stores, checks = (self.queues.local, self.queues.cluster), self.queues.checks.records()
-        return QueueState(
-            known=all(store.up for store in stores),
-            stale=any(store.listed and not store.up for store in stores),
-            controller_down_since=self._controller.down_since(),
-            # MultiKueue's can stay Pending while the job runs in another cluster.
-            unhurried_checks=frozenset(check.name for check in checks if check.is_multikueue),
-        )
-
-    @cached_property
     def _controller_down(self) -> Finding | None:
         return self._controller.finding()
-
-    @cached_property
-    def _with_a_backlog(self) -> set[str]:
-        return {
-            key.cluster_queue
-            for key in self.index.groups
-            if key.code is Code.INSUFFICIENT_QUOTA or key.detail is Detail.TOPOLOGY_BUSY
-        }
-
-    def _has_unseen_backlog(self, name: str) -> bool:
-        queue, scope = self.queues.cluster.get(name), self.store.scope
-        if queue is None or not (scope.namespaces or scope.label_selector):
-            return False
-        return queue.pending is None or queue.pending > sum(len(g.jobs) for g in self._queued.get(name, ()))
-
-    @cached_property
-    def _queued(self) -> dict[str, list[Group]]:
-        groups = defaultdict(list)
-        for key, group in self.index.groups.items():
-            if key.strategy:
-                groups[key.cluster_queue].append(group)
-        return groups
-
-    @cached_property
-    def _cohort_edited(self) -> int:
-        members = (queue for queue in self.queues.cluster.records() if queue.cohort)
-        return max((each.edited for each in (*members, *self.queues.cohorts.records())), default=0)
-
-    def _quota_edited(self, name: str) -> int:
-        """When the most that a ClusterQueue can give may last have changed."""
-        queue = self.queues.cluster.get(name)
-        return queue.edited if queue and not queue.cohort else self._cohort_edited
 
     def order_is_known(self, name: str) -> bool:
         queue, scope = self.queues.cluster.get(name), self.store.scope
