@@ -16,12 +16,13 @@ _PATHS = ("/metrics", "/", "/queues", "/api/v1/workloads?limit=1000")
 
 
 def request_mebibytes(workloads: int, shape: Shape) -> float:
-    kibibytes = workloads * (2 + shape.message_bytes / 1024) + shape.pods + 5 * shape.nodes
-    return 100 + (kibibytes + shape.queues * QUEUE_RESOURCES * 0.8) / 1024
+    kibibytes = workloads * (1.8 + shape.message_bytes / 1024) + shape.pods + 3 * shape.nodes
+    return 110 + (kibibytes + 1.5 * shape.queues * QUEUE_RESOURCES) / 1024
 
 
 def limit_mebibytes(workloads: int, shape: Shape) -> float:
-    return 2 * request_mebibytes(workloads, shape)
+    """With room for a relist, and for the readers' connections and answers."""
+    return 1.25 * request_mebibytes(workloads, shape) + 64
 
 
 def check(folder: Path, most: int) -> Iterator[tuple[str, Figures, Figures]]:
