@@ -93,14 +93,8 @@ def one_job(feed: Feed) -> Iterator[bool]:
 
 
 def all_jobs(feed: Feed) -> Iterator[bool]:
-    for flags in (("-o", "json"), ()):
-        result = run(300, "explain", "-A", "--kubeconfig", feed.kubeconfig, *flags)
-        yield show(
-            " ".join(["explain -A", *flags]),
-            result,
-            not result.status,
-            f"{result.printed / MIB:,.0f} MiB printed",
-        )
+    result = run(300, "explain", "-A", "-o", "json", "--kubeconfig", feed.kubeconfig)
+    yield show("explain -A -o json", result, not result.status, f"{result.printed / MIB:,.0f} MiB printed")
 
 
 def _fill(path: Path, opening: str, items: Iterable[str], closing: str, size: int, values: int) -> Path:

@@ -4,8 +4,10 @@ import asyncio
 import base64
 import os
 import ssl
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from itertools import repeat
 from pathlib import Path
 from typing import Self
 
@@ -21,10 +23,10 @@ _LONGEST_MESSAGE = 300
 _QUERIES_AT_ONCE = 4
 
 
-class Series(msgspec.Struct):
+class Series(msgspec.Struct, gc=False):
     labels: dict[str, str] = msgspec.field(name="metric")
     # (time, value): `points` from a range query, and `point` from an instant one.
-    points: list[tuple[float, float]] = msgspec.field(name="values", default_factory=list)
+    points: tuple[tuple[float, float], ...] = msgspec.field(name="values", default=())
     point: tuple[float, float] = msgspec.field(name="value", default=(0, 0))
 
     @property
@@ -33,6 +35,9 @@ class Series(msgspec.Struct):
 
     def label(self, name: str) -> str:
         return self.labels.get(name, "")
+
+    def values_of(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(map(self.labels.get, names, repeat("")))
 
 
 class _Data(msgspec.Struct):

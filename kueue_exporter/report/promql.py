@@ -17,9 +17,10 @@ from kueue_exporter.base.metrics import PREFIX
 # that window is lost.
 WINDOW_SECONDS = 20 * 60
 
-_REPLICA = "(cluster, job, instance)"
+REPLICA_LABELS = ("cluster", "job", "instance")
+_REPLICA = f"({', '.join(REPLICA_LABELS)})"
 # Where the scrape has a namespace of its own, as on OpenShift, ours is exported_namespace.
-_OWNER = "cluster, namespace, exported_namespace, team, cluster_queue, resource"
+_OWNER = ("cluster", "namespace", "exported_namespace", "team", "cluster_queue", "resource")
 _JOB_SOURCES = 'resource=~"workloads.kueue.x-k8s.io|podgroups.scheduling.run.ai|pods"'
 
 
@@ -31,7 +32,7 @@ def equals(label: str, value: str) -> str:
 class Counter(NamedTuple):
     selector: str
     # All other labels come from the scrape, and tell replicas apart.
-    labels: str
+    labels: tuple[str, ...]
     # It rises at events, and not with time.
     jumps: bool = False
 
@@ -46,18 +47,18 @@ class Queries:
     resource: str = ""
 
     def seconds(self, *matchers: str) -> Counter:
-        return Counter(self._by_owner("resource_seconds_total", *matchers), f"{_OWNER}, state, reason")
+        return Counter(self._by_owner("resource_seconds_total", *matchers), (*_OWNER, "state", "reason"))
 
     def evicted_seconds(self) -> Counter:
-        return Counter(self._by_owner("evicted_resource_seconds_total"), f"{_OWNER}, reason", jumps=True)
+        return Counter(self._by_owner("evicted_resource_seconds_total"), (*_OWNER, "reason"), jumps=True)
 
     def admissions(self) -> Counter:
         buckets = self._series("admission_wait_seconds_bucket", self.queue)
-        return Counter(buckets, "cluster, team, cluster_queue, le", jumps=True)
+        return Counter(buckets, ("cluster", "team", "cluster_queue", "le"), jumps=True)
 
     def rise(self, counter: Counter, window: str) -> str:
         """The mean of the replicas that counted throughout the window, or else the one that counted most."""
-        now, labels, jumps = counter
+        now, labels, jumps = counter.selector, ", ".join(counter.labels), counter.jumps
         before, samples = f"{now} offset {window}", f"{now}[{window}]"
         was_blind = self._blind(f"min_over_time({self._source_up()}[{window}])")
         throughout = f"{now} - {before} >= 0 unless on {_REPLICA} {was_blind}"
@@ -66,13 +67,9 @@ class Queries:
             in_part = f"last_over_time({samples}) - ({before} or min_over_time({samples})) >= 0 or {in_part}"
         return f"(avg by ({labels}) ({throughout}) or max by ({labels}) ({in_part}))"
 
-    def steady_rise(self, counter: Counter, window: str) -> str:
-        """The same from the ends alone, if no replica came, went, restarted or went blind in it."""
-        now, labels, _ = counter
-        # A series that is new began at zero, if its replica is not new.
-        new = f"{now} and on {_REPLICA} {self._running()} offset {window}"
-        rise = f"({now} - {now} offset {window} >= 0 or {new}) unless on {_REPLICA} {self._blind()}"
-        return f"avg by ({labels}) ({rise})"
+    def reading(self, counter: Counter) -> str:
+        """Its series, of each replica that can see."""
+        return f"{counter.selector} unless on {_REPLICA} {self._blind()}"
 
     def counting_replicas(self) -> str:
         """For each replica that can see, a value that falls when it restarts."""

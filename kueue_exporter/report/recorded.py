@@ -1,15 +1,19 @@
 """What Prometheus has recorded of one period."""
 
 import asyncio
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from kueue_exporter.report.period import Period, Window, windows
 from kueue_exporter.report.prometheus import Prometheus, Series
-from kueue_exporter.report.promql import Counter, Queries
+from kueue_exporter.report.promql import REPLICA_LABELS, Counter, Queries
 
 # Every 20 minutes in a week.
 _QUOTA_SAMPLES = 504
+_Replica = tuple[str, ...]
+# A counter at one moment: by replica, and then by its own labels.
+_Reading = dict[_Replica, dict[tuple[str, ...], float]]
 
 
 class Rise(NamedTuple):
@@ -46,13 +50,25 @@ async def fetch(prometheus: Prometheus, queries: Queries, period: Period, part_c
     checks, parts = period.checks(), period.parts(part_count)
     replicas = await prometheus.query_range(queries.counting_replicas(), checks)
 
-    async def rise(counter: Counter, window: Window) -> Rise:
-        query = queries.steady_rise if window.steady else queries.rise
-        expression = query(counter, f"{window.end - window.start}s")
-        return Rise(window, await prometheus.query(expression, window.end))
+    async def read(counter: Counter, at: int) -> _Reading:
+        return _reading(counter, await prometheus.query(queries.reading(counter), at))
 
     async def rises(counter: Counter, within: list[Period]) -> list[Rise]:
-        return await asyncio.gather(*(rise(counter, window) for window in windows(within, checks, replicas)))
+        spans = list(windows(within, checks, replicas))
+        # One window ends where the next begins, so each moment is read once.
+        moments = sorted({at for window in spans if window.steady for at in (window.start, window.end)})
+        answers = await asyncio.gather(*(read(counter, at) for at in moments))
+        readings = dict(zip(moments, answers, strict=True))
+
+        async def rise(window: Window) -> Rise:
+            start, end, steady = window
+            if not steady:
+                return Rise(window, await prometheus.query(queries.rise(counter, f"{end - start}s"), end))
+            check = start - (start - checks.start) % checks.step
+            counting = {_replica(each) for each in replicas if any(at == check for at, _ in each.points)}
+            return Rise(window, _steady_rise(counter, readings[start], readings[end], counting))
+
+        return await asyncio.gather(*map(rise, spans))
 
     unused_quota, seconds, evicted_seconds, admissions = await asyncio.gather(
         prometheus.query_range(queries.unused_quota(), period.every(_QUOTA_SAMPLES)),
@@ -61,3 +77,31 @@ async def fetch(prometheus: Prometheus, queries: Queries, period: Period, part_c
         rises(queries.admissions(), [period]),
     )
     return Recorded(period, parts, replicas, seconds, evicted_seconds, admissions, unused_quota)
+
+
+def _steady_rise(
+    counter: Counter, before: _Reading, after: _Reading, replicas: set[_Replica]
+) -> list[Series]:
+    """The mean of the replicas, none of which came, went, restarted or went blind in between."""
+    rises = defaultdict(list)
+    for replica in sorted(replicas):
+        began = before.get(replica, {})
+        for labels, value in after.get(replica, {}).items():
+            # A series that is new, or was dropped and came back, began at zero.
+            rise = value - began.get(labels, 0)
+            rises[labels].append(rise if rise >= 0 else value)
+    return [
+        Series(dict(zip(counter.labels, labels, strict=True)), point=(0, sum(each) / len(each)))
+        for labels, each in rises.items()
+    ]
+
+
+def _reading(counter: Counter, answer: list[Series]) -> _Reading:
+    reading: _Reading = defaultdict(dict)
+    for series in answer:
+        reading[_replica(series)][series.values_of(counter.labels)] = series.value
+    return reading
+
+
+def _replica(series: Series) -> _Replica:
+    return series.values_of(REPLICA_LABELS)
