@@ -100,7 +100,7 @@ def all_jobs(feed: Feed) -> Iterator[bool]:
 def _fill(path: Path, opening: str, items: Iterable[str], closing: str, size: int, values: int) -> Path:
     """Up to the limit of size or that of values, whichever comes first."""
     marks = ",[{" if path.suffix == ".json" else (",", "[", "{", "- ", ":")
-    size, values = size - 1000, values - 1000
+    size, values = size - len(ends := (opening + closing).encode()), values - len(ends)
     with path.open("w") as file:
         file.write(opening)
         for item in items:
