@@ -45,7 +45,7 @@ class Checks:
         self._list_stores = list_stores
         self._turn = asyncio.Lock()
 
-    async def judge(self, body: bytes, namespaces: Collection[str]) -> object:
+    async def judge(self, body: bytes, namespaces: Collection[str]) -> tuple[object, set[str]]:
         try:
             asked = msgspec.json.decode(body, type=_Question)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -59,8 +59,9 @@ class Checks:
             await self._list_stores(lambda: stores)
             results = judge(asked.jobs, asked.default_namespace)
         unseen = ", ".join(store.resource.plural for store in stores if store.problem)
-        return {
+        checked = {
             "jobs": [each for each in results if isinstance(each, CheckedJob)],
             "unjudged": [each for each in results if isinstance(each, UnjudgedJob)],
             "notes": [f"The exporter cannot list {unseen}, so the answer leaves them out."] if unseen else [],
         }
+        return checked, {name for job in asked.jobs for name in (job.name, job.local_queue)}

@@ -40,6 +40,8 @@ class Answer(web.Response):
         super().__init__(status=status, content_type="text/html" if template else "application/json")
         self.data = data
         self.template = template
+        # Of objects that the reader means to submit. They are no stranger's, whoever else uses them.
+        self.own_names: Iterable[str] = ()
 
 
 def problem_page(status: int, problem: str) -> Answer:
@@ -107,7 +109,7 @@ class Answers:
             data |= msgspec.to_builtins(frame(self._exporter, request))
         if viewer.namespaces is not None:
             asked = (*request.query.values(), *request.match_info.values(), *_unknown_parameters(request))
-            data = hide_others(data, Others(self._exporter, viewer.namespaces), asked)
+            data = hide_others(data, Others(self._exporter, viewer.namespaces, answer.own_names), asked)
         if answer.template:
             answer.charset = "utf-8"
             page = self._templates.get_template(answer.template)

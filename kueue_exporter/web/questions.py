@@ -15,7 +15,8 @@ from kueue_exporter.web.query import LARGEST_PAGE, read_faults, read_unqueued, r
 from kueue_exporter.web.security.viewer import viewer_of
 
 # Judges a request's body, whose jobs must lie in these namespaces. Raises ValueError for a bad one.
-Checker = Callable[[bytes, Collection[str]], Awaitable[object]]
+# It also gives the names of those jobs and of their LocalQueues.
+Checker = Callable[[bytes, Collection[str]], Awaitable[tuple[object, Collection[str]]]]
 _MOST_NAMESPACES = 20
 
 
@@ -32,7 +33,7 @@ class Questions:
         ]
 
     def _route(
-        self, answer: Callable[[web.Request, list[str]], Awaitable[dict[str, object]]]
+        self, answer: Callable[[web.Request, list[str]], Awaitable[Answer]]
     ) -> Callable[[web.Request], Awaitable[Answer]]:
         async def handle(request: web.Request) -> Answer:
             await self._exporter.catch_up()
@@ -44,20 +45,19 @@ class Questions:
             try:
                 if len(namespaces) > _MOST_NAMESPACES:
                     raise ValueError(f"name at most {_MOST_NAMESPACES} namespaces")
-                data = await answer(request, list(map(check_namespace, namespaces)))
+                return await answer(request, list(map(check_namespace, namespaces)))
             except (ValueError, AmbiguousName) as error:
                 return _error(400, str(error))
-            return Answer(data | {"notes": self._notes()})
 
         return handle
 
-    async def _explain(self, request: web.Request, namespaces: list[str]) -> dict[str, object]:
+    async def _explain(self, request: web.Request, namespaces: list[str]) -> Answer:
         """Without a name there are no rows: the lists have them, page by page."""
         exporter, views = self._exporter, list(self._exporter.views())
         visible = viewer_of(request).among(namespaces or None)
         if "name" not in request.query:
             incidents = worst_incidents(read_faults(exporter, request, visible, views), LARGEST_PAGE)
-            return {"incidents": incidents, "unqueued": read_unqueued(exporter, visible)[:LARGEST_PAGE]}
+            return self._answer(incidents=incidents, unqueued=read_unqueued(exporter, visible)[:LARGEST_PAGE])
         target = Target.parse(request.query["name"])
         places = [None] if visible is None else sorted(visible)
         named = [lookup.look_up(exporter, target, namespace) for namespace in places]
@@ -68,33 +68,40 @@ class Questions:
         # All are prepared before the first is awaited, while their views are good.
         by_view = {view: [job for each, job in found if each is view] for view, _ in found}
         batches = [make_rows(view, batch, with_holders=True) for view, batch in by_view.items()]
-        return {
-            "incidents": incidents,
-            "unqueued": [row for each in named for row in each.unqueued],
-            "why_none": why,
-            "rows": [row for batch in batches for row in await batch],
-        }
+        return self._answer(
+            incidents=incidents,
+            unqueued=[row for each in named for row in each.unqueued],
+            why_none=why,
+            rows=[row for batch in batches for row in await batch],
+        )
 
-    async def _wait(self, request: web.Request, namespaces: list[str]) -> dict[str, object]:
+    async def _wait(self, request: web.Request, namespaces: list[str]) -> Answer:
         if len(namespaces) != 1 or "name" not in request.query:
             raise ValueError("give a name and one namespace")
         exporter, view, [namespace] = self._exporter, self._exporter.view(), namespaces
         if view.store.installed is False:
             raise ValueError("this cluster does not serve Kueue's Workloads")
         target = lookup.target_to_wait_for(request.query["name"])
-        data: dict[str, object] = {"problem": None if view.store.up else view.store.problem}
+        problem = None if view.store.up else view.store.problem
         job = lookup.job_to_wait_for(view, target, namespace)
         if job is None:
             unqueued = [row for row in exporter.unqueued(namespace) if target.names(row.kind, row.name)]
-            return data | {"unqueued": unqueued, "why_none": lookup.why_none(exporter, target, namespace)}
+            why = lookup.why_none(exporter, target, namespace)
+            return self._answer(problem=problem, unqueued=unqueued, why_none=why)
         facts = job.diagnosis.was_admitted, job.diagnosis.deleting, view.never_starts(job)
         [row] = await make_rows(view, [job])
-        return data | {"sighting": lookup.Sighting(row, *facts)}
+        return self._answer(problem=problem, sighting=lookup.Sighting(row, *facts))
 
-    async def _check(self, request: web.Request, namespaces: list[str]) -> dict[str, object]:
+    async def _check(self, request: web.Request, namespaces: list[str]) -> Answer:
         if self._checker is None or not namespaces:
             raise ValueError("give the jobs' namespaces" if self._checker else "this exporter checks nothing")
-        return {"checked": await self._checker(await request.read(), namespaces)}
+        checked, names = await self._checker(await request.read(), namespaces)
+        answer = self._answer(checked=checked)
+        answer.own_names = names
+        return answer
+
+    def _answer(self, **data: object) -> Answer:
+        return Answer(data | {"notes": self._notes()})
 
     def _notes(self) -> list[str]:
         exporter = self._exporter

@@ -59,7 +59,6 @@ _NO_NAME = re.compile(
 def hide_others(data: Any, others: Others, asked: Iterable[str] = ()) -> Any:
     """`data` is made of builtins, and is left as it is. `asked` is the text of the request."""
     others.look_up({word for text in _strings(data) for word in re.findall(NAME, text)})
-    others.add_own(_own_names(data, others.own_namespaces))
     guesses = {word for text in asked for word in re.findall(NAME, text.lower()) if not word.isdecimal()}
     return _Hider(others, guesses - _FILTER_VALUES).value(data)
 
@@ -70,13 +69,6 @@ def _strings(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list | tuple):
         for item in value.items() if isinstance(value, dict) else value:
             yield from _strings(item)
-
-
-def _own_names(data: Any, namespaces: frozenset[str]) -> Iterator[str]:
-    """A job that is being checked is the tenant's, though the cluster does not have it."""
-    for job in data.get("checked", ()) if isinstance(data, dict) else ():
-        if job["namespace"] in namespaces:
-            yield job["name"]
 
 
 class _Hider:

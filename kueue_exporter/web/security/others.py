@@ -15,11 +15,13 @@ _QUEUE_KINDS = ("ClusterQueue", "Queue", COHORT)
 class Others:
     """Knows only the words that `look_up` was given: one pass over the cache costs less than an index."""
 
-    def __init__(self, exporter: Exporter, own_namespaces: frozenset[str]) -> None:
+    def __init__(
+        self, exporter: Exporter, own_namespaces: frozenset[str], own_names: Iterable[str] = ()
+    ) -> None:
         self._exporter = exporter
         self._views = list(exporter.views())
         self.own_namespaces = own_namespaces
-        self._own = set(own_namespaces)
+        self._own = {*own_namespaces, *own_names}
         self._namespaces = exporter.namespaces() - own_namespaces
         self._queues: set[str] = set()
         self._names: set[str] = set()
@@ -63,9 +65,6 @@ class Others:
             (self._own if not namespace or namespace in self.own_namespaces else self._names).add(name)
         self._quoted = "\n".join(filter(None, messages))
         self._own_names = tuple(f"{name}-" for namespace, name in found if namespace in self.own_namespaces)
-
-    def add_own(self, names: Iterable[str]) -> None:
-        self._own.update(names)
 
     def is_quoted_and_unknown(self, word: str) -> bool:
         """A scheduler wrote it about one of the tenant's jobs, and it is named after nothing of theirs."""

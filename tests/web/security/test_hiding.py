@@ -1,6 +1,7 @@
 import pytest
 from aiohttp import web
 
+from kueue_exporter.cli.checking import Checks
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.memory import MemoryCluster
@@ -180,6 +181,22 @@ def test_what_another_team_calls_its_things_does_not_spoil_a_tenants_own_answer(
             "kubectl -n ml describe workload mine",
             """kubectl -n ml patch workload mine --type merge -p '{"spec":{"active":true}}'""",
         ],
-        "checked": [{"namespace": "ml", "name": "job-secret-1"}],
     }
     assert hide_others(answer, others) == answer
+
+
+@pytest.mark.parametrize("name", ["job-secret-1", "job-secret-2"])
+async def test_a_checked_job_keeps_its_names_whoever_else_uses_them(aiohttp_client, name):
+    async def list_nothing(stores):
+        MemoryCluster(stores, installed=[(each.resource.group, each.resource.kind) for each in stores()])
+
+    exporter = exporter_of(OBJECTS)
+    client = await aiohttp_client(as_tenant(make_app(exporter, None, Checks(exporter, list_nothing).judge)))
+    jobs = [{"kind": "Workload", "metadata": {"name": name}, "local_queue": name}]
+    response = await client.post(
+        "/api/v1/check?namespace=ml",
+        json={"jobs": jobs, "default_namespace": "ml"},
+        headers={"X-Namespace": "ml"},
+    )
+    [job] = (await response.json())["checked"]["jobs"]
+    assert (job["name"], job["summary"]) == (name, f"LocalQueue {name} does not exist in namespace ml.")
