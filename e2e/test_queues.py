@@ -75,7 +75,12 @@ def test_a_cycle_of_cohorts(team):
     team.job("train")
     team.expect("train", "remove or correct the parent", detail="cohort_cycle")
     team.patch("Cohort", west, spec={parent: None})
-    team.admitted("train")
+    try:
+        team.expect("train", patience=20, code="admitted")
+    except AssertionError:
+        # As advised. Kueue v0.19 now and then loops for ever on a cycle.
+        team.plane.restart_kueue()
+        team.admitted("train")
 
 
 def test_a_namespace_that_is_let_in(team):

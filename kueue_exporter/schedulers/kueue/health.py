@@ -96,7 +96,8 @@ def _cohort_cycle(queues: Queues, cycle: tuple[str, ...]) -> Finding:
     )
     explanation = Explanation(
         f"The parents of these Cohorts form a cycle, which stops all admission under it: {some_of(cycle)}.",
-        f"An administrator must remove or correct the parent of one of them. {newest.name} was edited last.",
+        f"An administrator must remove or correct the parent of one of them. {newest.name} was edited last. "
+        "A cycle can make Kueue hang: if it admits nothing afterwards, restart its controller.",
         ("kubectl get cohorts.kueue.x-k8s.io -o yaml",),
     )
     return Finding(Trouble.BROKEN, Subject("Cohort", None, cycle[0]), explanation, newest.edited or None)
