@@ -1,9 +1,12 @@
 """Jobs that ask for what their queue cannot give, now or ever."""
 
+import time
+
 import pytest
 
 from e2e.control_plane import GROUP, MAPPED_DEVICE_CLASS, MAPPED_DEVICES
 from e2e.team import URGENT
+from kueue_exporter.base.times import parse_time
 from tests.support.daemon import Daemon, run
 from tests.support.programs import eventually
 
@@ -95,6 +98,9 @@ def test_an_elastic_job_that_outgrows_its_queue_and_shrinks(team):
     team.running_job("elastic", cpu=1, count=6, annotations=ELASTIC)
     team.patch("Job", "elastic", spec={"parallelism": 10})
     team.expect("elastic", "Ask for less", cause="request_exceeds_capacity")
+    # Kueue orders by whole seconds, and in a tie the later job may go first.
+    grown = parse_time(team.workload("elastic")["metadata"]["creationTimestamp"])
+    eventually(lambda: time.time() > grown + 1)
     team.job("next")
     team.expect("next", cause="behind_blocked_head")
     team.patch("Job", "elastic", spec={"parallelism": 2})
