@@ -2,7 +2,8 @@
 
 import pytest
 
-from e2e.team import QUEUE, URGENT
+from e2e.team import PATIENCE, QUEUE, URGENT
+from tests.support.programs import eventually
 
 
 def test_a_missing_local_queue(team):
@@ -70,17 +71,15 @@ def test_a_cycle_of_cohorts(team):
     team.make("Cohort", {parent: west}, east)
     team.queues(**{"cohort" if team.plane.is_v1beta1 else "cohortName": east})
     team.running_job("before", cpu=1)
+    # Kueue v0.19 loops for ever if an admitted Workload changes under a cycle.
+    team.delete("Job", "before")
+    eventually(lambda: not team.row("before"), PATIENCE, 0.2)
     team.make("Cohort", {parent: east}, west)
     team.incident("broken")
     team.job("train")
     team.expect("train", "remove or correct the parent", detail="cohort_cycle")
     team.patch("Cohort", west, spec={parent: None})
-    try:
-        team.expect("train", patience=20, code="admitted")
-    except AssertionError:
-        # As advised. Kueue v0.19 now and then loops for ever on a cycle.
-        team.plane.restart_kueue()
-        team.admitted("train")
+    team.admitted("train")
 
 
 def test_a_namespace_that_is_let_in(team):
