@@ -108,7 +108,7 @@ class Answers:
         if answer.template:
             data |= msgspec.to_builtins(frame(self._exporter, request))
         if viewer.namespaces is not None:
-            asked = (*request.query.values(), *request.match_info.values(), *_unknown_parameters(request))
+            asked = (*request.query.values(), *_unknown_parameters(request))
             data = hide_others(data, Others(self._exporter, viewer.namespaces, answer.own_names), asked)
         if answer.template:
             answer.charset = "utf-8"

@@ -161,7 +161,7 @@ def test_the_commands_give_a_tenant_the_whole_answer_through_the_exporter(
         (["wait", tenant["blocked"], "--timeout=0", "--send-token"], 3, "behind_blocked_head"),
         (["check", manifest, "--send-token"], 0, "Would wait behind a job of another team"),
         (["explain", "-n", other.namespace, "--send-token"], 1, "may not list Workloads in that namespace"),
-        (["explain"], 1, "give --send-token or --token-file"),
+        (["explain"], 1, "give --send-token, --token-file"),
     ]:
         code, output = ask(*arguments)
         assert (code, words in output) == (status, True), output
