@@ -8,6 +8,7 @@ from kueue_exporter.core import folding
 from kueue_exporter.core.rows import make_row
 from kueue_exporter.demo.builders import NVIDIA
 from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
+from kueue_exporter.schedulers.kueue.queue_metrics import COHORT_NOMINAL
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
 from tests.support.replay import scrape_of
@@ -23,7 +24,8 @@ def test_it_shows_every_metric_and_stays_the_same_size():
         families = filter(None, exporter.collect())
         shown |= {family.metric for family in families if family.samples}
         sizes.add(len(list(exporter.view().store.records())))
-    assert shown | {folding.FOLDED} == {
+    # It is too small to be folded, and its Cohort has no quota of its own.
+    assert shown | {folding.FOLDED, COHORT_NOMINAL} == {
         *own.METRICS,
         *own.ACCOUNTING_METRICS,
         *(metric for each in exporter.schedulers for metric in each.metrics),

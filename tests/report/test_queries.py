@@ -9,6 +9,7 @@ from kueue_exporter.report.promql import Queries
 from tests.support.programs import program
 
 QUERIES = Queries()
+RISE, READING = QUERIES.rise(QUERIES.seconds(), "1h"), QUERIES.reading(QUERIES.seconds())
 WORKLOADS, POD_GROUPS = "workloads.kueue.x-k8s.io", "podgroups.scheduling.run.ai"
 
 
@@ -40,22 +41,22 @@ def assert_sum(tmp_path, inputs, query, value):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("rise", [QUERIES.rise, QUERIES.steady_rise])
+@pytest.mark.parametrize("query", [RISE, READING], ids=["rise", "reading"])
 @pytest.mark.parametrize("lost", [WORKLOADS, "pods"])
-def test_a_replica_that_has_lost_one_source_is_not_averaged_in(tmp_path, rise, lost):
+def test_a_replica_that_has_lost_one_source_is_not_averaged_in(tmp_path, query, lost):
     seeing = [gpus(8), *source(lost, 1), *source(POD_GROUPS, 1)]
-    blind = [gpus(0, instance="2"), *source(lost, 0, "2"), *source(POD_GROUPS, 1, "2")]
-    assert_sum(tmp_path, seeing + blind, rise(QUERIES.seconds(), "1h"), 8 * 3600)
+    blind = [gpus(1, instance="2"), *source(lost, 0, "2"), *source(POD_GROUPS, 1, "2")]
+    assert_sum(tmp_path, seeing + blind, query, 8 * 3600)
 
 
 def test_a_source_that_could_never_be_read_blinds_no_replica(tmp_path):
     inputs = [gpus(8), *source(WORKLOADS, 1), *source(POD_GROUPS, 0, lists=0)]
-    assert_sum(tmp_path, inputs, QUERIES.steady_rise(QUERIES.seconds(), "1h"), 8 * 3600)
+    assert_sum(tmp_path, inputs, READING, 8 * 3600)
 
 
 def test_namespaces_stay_apart_where_the_scrape_renames_their_label(tmp_path):
     inputs = [gpus(count, namespace="monitoring", exported_namespace=count) for count in (8, 2)]
-    assert_sum(tmp_path, inputs, QUERIES.steady_rise(QUERIES.seconds(), "1h"), 10 * 3600)
+    assert_sum(tmp_path, inputs, RISE, 10 * 3600)
 
 
 def test_unused_quota_includes_a_cohorts_own(tmp_path):

@@ -105,8 +105,9 @@ def test_a_scrape_shows_one_moment_whatever_happens_in_its_pauses(exporter, memo
         return [sample for sample in found.samples if sample.name.startswith("kueue_exporter_workload")]
 
     def change():
-        memory.apply("DELETED", left.pop())
-        memory.apply("ADDED", workload(f"new-{len(left)}", pending(SHORT), gpus=3))
+        if left:
+            memory.apply("DELETED", left.pop())
+            memory.apply("ADDED", workload(f"new-{len(left)}", pending(SHORT), gpus=3))
 
     left = list(OBJECTS)
     before = scrape_with(exporter, lambda: None)

@@ -101,6 +101,10 @@ _DISRUPTIONS = (Code.PREEMPTED, Code.PODS_READY_TIMEOUT, Code.EVICTED)
 
 def collect_workloads(view: WorkloadView, backlog: Backlog, settings: Settings) -> Collected:
     queues = view.queues.cluster
+    existing = {queue.name for queue in queues.records()}
+    covered = {quota.resource for queue in queues.records() for quota in queue.quotas}
+    covered = covered if queues.listed else COMMON_RESOURCES
+    transitions, disruptions = dict(backlog.transitions), dict(backlog.disruptions)
     variants: Counter[tuple[str, ...]] = Counter()
     tallies = []
     for key, tally in (yield from view.copy_groups(Group.tally)):
@@ -111,10 +115,6 @@ def collect_workloads(view: WorkloadView, backlog: Backlog, settings: Settings) 
             tally.detail = key.detail
             tallies.append((key, tally))
     yield VARIANTS.of(variants.items())
-    existing = {queue.name for queue in queues.records()}
-    covered = {quota.resource for queue in queues.records() for quota in queue.quotas}
-    covered = covered if queues.listed else COMMON_RESOURCES
-    transitions, disruptions = dict(backlog.transitions), dict(backlog.disruptions)
     yield PAUSE
     labelled = limits.label_groups(tallies)
     yield PAUSE
