@@ -90,7 +90,8 @@ class Fault:
     @property
     def namespace(self) -> str:
         """The one in which it lies, or else the only one that it harms. Empty for the cluster as a whole."""
-        return self.subject.namespace or (next(iter(self.victims)) if len(self.victims) == 1 else "")
+        subject = self.about.subject if isinstance(self.about, Finding | Root) else self.about[1]
+        return subject.namespace or (next(iter(self.victims)) if len(self.victims) == 1 else "")
 
     @property
     def stops_the_cluster(self) -> bool:
@@ -126,9 +127,13 @@ def find_faults(
         tracer.trace(view, namespaces)
 
     def concerns_us(fault: Fault) -> bool:
+        if namespaces is None:
+            return True
         subject = fault.subject
-        touched = (subject.namespace, *fault.victims)
-        return namespaces is None or any(each in namespaces for each in touched) or subject in of_the_cluster
+        return (
+            any(each in namespaces for each in (subject.namespace, *fault.victims))
+            or subject in of_the_cluster
+        )
 
     shared = list(filter(concerns_us, tracer.shared))
     subjects = {fault.subject for fault in shared}
@@ -202,8 +207,10 @@ class _Tracer:
             return
         by_trouble: defaultdict[Trouble, list[Job]] = defaultdict(list)
         for job in jobs:
-            if job.clocks and (trouble := _worst_that_lasted(job.clocks, self._now)):
-                by_trouble[trouble].append(job)
+            for trouble, began in (job.clocks or {}).items():
+                if self._now - began >= _SECONDS_UNTIL_AN_INCIDENT[trouble]:
+                    by_trouble[trouble].append(job)
+                    break
         for trouble, alike in by_trouble.items():
             order = _order(key, trouble)
             worst = min(alike, key=order)

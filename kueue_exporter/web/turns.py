@@ -11,8 +11,8 @@ T = TypeVar("T")
 
 # Half as long as a page waits for its refresh.
 LONGEST_WAIT_SECONDS = 5
-# Readers have half of the time, and can save up this much of it.
-_BURST_SECONDS = 1
+# Readers have half of the time, and can save up this much of it, so that one person never waits.
+_BURST_SECONDS = 10
 _LONGEST_REST_SECONDS = 2
 
 
