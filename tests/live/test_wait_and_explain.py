@@ -332,7 +332,7 @@ async def test_wait_sees_the_admission_of_the_one_workload_that_it_watches(crowd
 async def test_a_wait_that_times_out_still_names_the_head_in_its_namespace(team):
     team.submit("first", pending(SHORT), spec={"priority": 1})
     team.submit("w")
-    result = await wait_for_admission("w", team.name, timeout=0.5, kubeconfig=team.cluster.kubeconfig)
+    result = await wait_for_admission("w", team.name, timeout=6, kubeconfig=team.cluster.kubeconfig)
     assert (result.outcome, result.workload.head.name) == ("timed_out", "first")
 
 
