@@ -207,10 +207,8 @@ class _Tracer:
             return
         by_trouble: defaultdict[Trouble, list[Job]] = defaultdict(list)
         for job in jobs:
-            for trouble, began in (job.clocks or {}).items():
-                if self._now - began >= _SECONDS_UNTIL_AN_INCIDENT[trouble]:
-                    by_trouble[trouble].append(job)
-                    break
+            if job.clocks and (trouble := _worst_that_lasted(job.clocks, self._now)):
+                by_trouble[trouble].append(job)
         for trouble, alike in by_trouble.items():
             order = _order(key, trouble)
             worst = min(alike, key=order)

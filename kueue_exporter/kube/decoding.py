@@ -19,7 +19,7 @@ _DEEPEST = 64
 
 @final
 class Unreadable(NamedTuple):
-    """An object that does not have the ask of its kind."""
+    """An object that does not have the shape of its kind."""
 
     metadata: Meta
     problem: str
