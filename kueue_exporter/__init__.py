@@ -17,13 +17,15 @@ __all__ = [
 
 if TYPE_CHECKING:
     from kueue_exporter.base.errors import ExporterError
+    from kueue_exporter.core.referee import WaitResult
     from kueue_exporter.core.rows import Evidence, Owner, QueueHead, Row
-    from kueue_exporter.waiting import WaitResult, wait_for_admission
+    from kueue_exporter.waiting import wait_for_admission
 
 _HOMES = {
     "ExporterError": "base.errors",
     **dict.fromkeys(("Evidence", "Owner", "QueueHead", "Row"), "core.rows"),
-    **dict.fromkeys(("WaitResult", "wait_for_admission"), "waiting"),
+    "WaitResult": "core.referee",
+    "wait_for_admission": "waiting",
 }
 
 

@@ -5,16 +5,15 @@ import os
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_namespace
-from kueue_exporter.core.codes import FINISHED, Code
 from kueue_exporter.core.job import Job
 from kueue_exporter.core.lookup import Sighting, job_to_wait_for, target_to_wait_for
-from kueue_exporter.core.queries import AmbiguousName, Target
-from kueue_exporter.core.rows import Row, UnqueuedRow, make_row, make_unqueued_row
+from kueue_exporter.core.queries import AmbiguousName
+from kueue_exporter.core.referee import Referee, WaitResult
+from kueue_exporter.core.rows import make_row, make_unqueued_row
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
@@ -28,12 +27,6 @@ from kueue_exporter.kube.resource import Scope
 from kueue_exporter.schedulers.kueue.one_job import OneJob, twins_may_decide
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
 
-Outcome = Literal["admitted", "timed_out", "deleted", "finished", "action_needed"]
-
-# A queue that is created together with its job looks missing for a moment.
-_ACTION_NEEDED_SECONDS = 5
-# When a job's spec changes, Kueue deletes its Workload and makes another.
-_REPLACEMENT_SECONDS = 2
 # However short the timeout, the first look is allowed to finish.
 _FIRST_LOOK_SECONDS = 10
 # For a read that the wait can do without.
@@ -52,19 +45,6 @@ _HOPELESS = (
 )
 # Someone is waiting on this one watch, so it comes back sooner than the daemon's.
 _TIMING = Timing(watch=15, grace=3, first_backoff=0.2, longest_backoff=2, gather=0)
-
-
-@dataclass(frozen=True)
-class WaitResult:
-    outcome: Outcome
-    # One sentence that says what happened and why.
-    message: str
-    # As it was last seen. None if it never existed.
-    workload: Row | None
-
-    @property
-    def admitted(self) -> bool:
-        return self.outcome == "admitted"
 
 
 async def wait_for_admission(
@@ -91,14 +71,14 @@ def prepare_wait(
     fail_fast: bool,
     kubeconfig: str | os.PathLike[str] | None,
     context: str | None,
-) -> tuple["Referee", Coroutine[Any, Any, WaitResult]]:
+) -> tuple[Referee, Coroutine[Any, Any, WaitResult]]:
     """The wait, and its referee for whoever wants to look on."""
     target, credentials = target_to_wait_for(name), Credentials(kubeconfig, context)
     referee = Referee(target, check_namespace(namespace or credentials.profile.namespace), timeout, fail_fast)
     return referee, _wait(referee, credentials)
 
 
-async def _wait(referee: "Referee", credentials: Credentials) -> WaitResult:
+async def _wait(referee: Referee, credentials: Credentials) -> WaitResult:
     async with Client(credentials) as client:
         waiter = _Waiter(referee, await _find_lead(client, referee), PartReader(client))
         watching = asyncio.create_task(keep_current(client, waiter.stores, _TIMING, waiter.review))
@@ -113,7 +93,7 @@ async def _wait(referee: "Referee", credentials: Credentials) -> WaitResult:
             await asyncio.wait([watching])
 
 
-async def _find_lead(client: Client, referee: "Referee") -> Scope | None:
+async def _find_lead(client: Client, referee: Referee) -> Scope | None:
     """The selector that brings the job's Workload, if there is one. Failures are for the watch to report."""
     kueue, reader = Kueue(Settings(namespaces=(referee.namespace,), every_job=True)), PartReader(client)
     job = OneJob(kueue, reader.uids)
@@ -124,64 +104,6 @@ async def _find_lead(client: Client, referee: "Referee") -> Scope | None:
             job_to_wait_for(kueue.view(), referee.target, referee.namespace)
             return job.lead.scope() if job.lead else None
     return None
-
-
-class Referee:
-    """Tells from each look at a job whether the wait is over."""
-
-    def __init__(self, target: Target, namespace: str, timeout: float, fail_fast: bool) -> None:
-        self.last_seen: Row | None = None
-        self.current = True
-        self.target = target
-        self.namespace = namespace
-        self.timeout = timeout
-        self.fail_fast = fail_fast
-        self._started = time.monotonic()
-        self._gone_since: float | None = None
-        self._troubled_since: float | None = None
-
-    def see(self, sighting: Sighting | None, current: bool) -> WaitResult | None:
-        now, self.current = time.monotonic(), current
-        row = self.last_seen = sighting.row if sighting else self.last_seen
-        if row is None:
-            return None
-        label = f"Workload {row.namespace}/{row.name}"
-        if sighting and row.phase == FINISHED:
-            if sighting.was_admitted:
-                return WaitResult("admitted", f"{label} was admitted and has finished.", row)
-            return WaitResult("finished", f"{label} finished without being admitted.", row)
-        if sighting is None or sighting.deleting:
-            self._gone_since = self._gone_since or now
-            for_good = row.name == self.target.name or now - self._gone_since >= _REPLACEMENT_SECONDS
-            return WaitResult("deleted", f"{label} was deleted.", row) if for_good or self.overdue() else None
-        if row.code == Code.ADMITTED:
-            return WaitResult("admitted", f"{label} is admitted.", row)
-        self._gone_since = None
-        self._troubled_since = (self._troubled_since or now) if sighting.never_starts and current else None
-        if self.fail_fast and now - (self._troubled_since or now) >= _ACTION_NEEDED_SECONDS:
-            return WaitResult(
-                "action_needed", f"{label} will not be admitted as things stand. {row.summary}", row
-            )
-        return None
-
-    def see_unqueued(self, row: UnqueuedRow) -> WaitResult | None:
-        named = not self.target.job_kind and self.target.names(row.kind, row.name)
-        if not (named and self.fail_fast) or self.last_seen:
-            return None
-        message = f"{row.kind} {row.namespace}/{row.name} will not be admitted. {row.summary}"
-        return WaitResult("action_needed", message, None)
-
-    def overdue(self) -> bool:
-        return time.monotonic() - self._started >= self.timeout
-
-    def timed_out(self, why_none: str | None, problem: str | None) -> WaitResult:
-        why = f"There is no Workload for {self.target} in namespace {self.namespace}."
-        if row := self.last_seen:
-            why = f"{row.namespace}/{row.name} still waits ({row.cause or row.code}). {row.summary}"
-        elif why_none:
-            why += f" {why_none}"
-        stale = f" This may be out of date: {problem}" if problem else ""
-        return WaitResult("timed_out", f"Timed out after {self.timeout:g} s. {why}{stale}", row)
 
 
 class _Waiter:
@@ -228,7 +150,7 @@ class _Waiter:
             await self._check_patience()
 
     def _has_outgrown_the_lead(self) -> bool:
-        if not all(store.attempted for store in self.stores()) or not self.workloads.up:
+        if not (self._has_heard_from_every_source() and self.workloads.up):
             return False
         job, referee, now = self._job, self._referee, time.monotonic()
         # Its owner may have been made again, under another UID.
@@ -270,9 +192,8 @@ class _Waiter:
         pods = self._kueue.cluster.pods
         return self._lead_fell_short is not None and pods in self.stores() and not pods.attempted
 
-    def _still_looking_for_the_owner(self) -> bool:
-        no_workload = self._referee.last_seen is None and not self._target.job_kind
-        return no_workload and not all(store.attempted for store in self.stores())
+    def _has_heard_from_every_source(self) -> bool:
+        return all(store.attempted for store in self.stores())
 
     async def _check_patience(self) -> None:
         workloads, referee = self.workloads, self._referee
@@ -288,7 +209,7 @@ class _Waiter:
                 self._fail(workloads.problem or "the list of Workloads did not arrive in time")
         elif self._refused_for() >= min(_REFUSED_SECONDS, referee.timeout / 2) and workloads.problem:
             self._fail(workloads.problem)
-        elif referee.overdue() and (first_look_is_over or not self._still_looking_for_the_owner()):
+        elif referee.overdue() and (first_look_is_over or self._has_heard_from_every_source()):
             await self._time_out()
 
     async def _time_out(self) -> None:

@@ -13,8 +13,8 @@ from kueue_exporter.core.checks import CheckedJob, UnjudgedJob
 from kueue_exporter.core.incidents import Incidents
 from kueue_exporter.core.lookup import Sighting, nothing_for, target_to_wait_for
 from kueue_exporter.core.queries import NEEDS_A_LOOK, Target
+from kueue_exporter.core.referee import Referee, WaitResult
 from kueue_exporter.core.rows import Row, UnqueuedRow
-from kueue_exporter.waiting import Referee, WaitResult
 
 _LONGEST_PAUSE_SECONDS = 10
 _SECONDS_BETWEEN_LOOKS = 1

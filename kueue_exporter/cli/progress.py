@@ -13,6 +13,7 @@ from rich.text import Text
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import printable
 from kueue_exporter.cli import wiring
+from kueue_exporter.core.referee import Referee, WaitResult
 from kueue_exporter.core.rows import Row, make_rows
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
@@ -20,7 +21,6 @@ from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.informer.watch import keep_current
-from kueue_exporter.waiting import Referee, WaitResult
 
 # A job that is admitted at once should not cost the API server a list of its cohort.
 _SECONDS_BEFORE_LOOKING = 1

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from kueue_exporter import ExporterError, Owner, Row, wait_for_admission, waiting
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.cli.main import main
+from kueue_exporter.core import referee
 from kueue_exporter.core.queries import Target
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.informer import part_reader
@@ -129,7 +130,7 @@ async def test_deleted_meanwhile(team, name):
 
 async def test_deleted_right_after_the_first_list():
     waiter, item = (
-        waiting._Waiter(waiting.Referee(Target.parse("w"), "ml", 30, False), None, None),
+        waiting._Waiter(referee.Referee(Target.parse("w"), "ml", 30, False), None, None),
         workload("w"),
     )
     feed(waiter, [item]).apply("DELETED", item)
@@ -145,7 +146,7 @@ async def test_an_owner_outlives_a_workload_that_is_replaced(team):
 
 
 async def test_fail_fast_gives_up_only_when_asked(team, monkeypatch):
-    monkeypatch.setattr(waiting, "_ACTION_NEEDED_SECONDS", 0.3)
+    monkeypatch.setattr(referee, "_ACTION_NEEDED_SECONDS", 0.3)
     item = team.submit("giant", gpus=99)
     patient = await team.start_waiting("giant")
     hasty = await wait_for_admission("giant", team.name, fail_fast=True, kubeconfig=team.cluster.kubeconfig)
@@ -192,7 +193,7 @@ def test_explain_sees_a_head_in_another_namespace_and_a_tenant_is_told_what_is_h
 
 
 async def test_fail_fast_does_not_judge_from_a_dead_cache(cluster, team, monkeypatch):
-    monkeypatch.setattr(waiting, "_ACTION_NEEDED_SECONDS", 3)
+    monkeypatch.setattr(referee, "_ACTION_NEEDED_SECONDS", 3)
     team.submit("typo", queue="mian")
     task = await team.start_waiting("typo", fail_fast=True, timeout=4)
     cluster.apiserver.kill()
@@ -332,12 +333,12 @@ async def test_wait_sees_the_admission_of_the_one_workload_that_it_watches(crowd
 async def test_a_wait_that_times_out_still_names_the_head_in_its_namespace(team):
     team.submit("first", pending(SHORT), spec={"priority": 1})
     team.submit("w")
-    result = await wait_for_admission("w", team.name, timeout=6, kubeconfig=team.cluster.kubeconfig)
+    result = await wait_for_admission("w", team.name, timeout=0.01, kubeconfig=team.cluster.kubeconfig)
     assert (result.outcome, result.workload.head.name) == ("timed_out", "first")
 
 
 async def test_fail_fast_hears_what_kueue_said_of_an_identical_workload(team, monkeypatch):
-    monkeypatch.setattr(waiting, "_ACTION_NEEDED_SECONDS", 0.01)
+    monkeypatch.setattr(referee, "_ACTION_NEEDED_SECONDS", 0.01)
     monkeypatch.setattr(waiting, "_SECONDS_TO_LEAVE_A_LEAD", 0.1)
     team.cluster.create(cluster_queue("twins"))
     team.cluster.create(local_queue("twins", team.name, "twins"))
