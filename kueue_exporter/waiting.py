@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_namespace
@@ -93,23 +93,31 @@ async def _wait(referee: Referee, credentials: Credentials) -> WaitResult:
             await asyncio.wait([watching])
 
 
-async def _find_lead(client: Client, referee: Referee) -> Scope | None:
-    """The selector that brings the job's Workload, if there is one. Failures are for the watch to report."""
+class _Lead(NamedTuple):
+    # The selector that brings the job's Workload.
+    scope: Scope
+    # Its name, where only a Pod led to it. An eviction deletes the Pod, and not the Workload.
+    behind_a_pod: str
+
+
+async def _find_lead(client: Client, referee: Referee) -> _Lead | None:
+    """Failures are for the watch to report."""
     kueue, reader = Kueue(Settings(namespaces=(referee.namespace,), every_job=True)), PartReader(client)
     job = OneJob(kueue, reader.uids)
     with suppress(TimeoutError):
         async with asyncio.timeout(_ASIDE_SECONDS):
             await reader.follow(job.follow_leads(referee.target, referee.namespace))
             # An ambiguous name is an error, and the watch of a lead would not show it.
-            job_to_wait_for(kueue.view(), referee.target, referee.namespace)
-            return job.lead.scope() if job.lead else None
+            found = job_to_wait_for(kueue.view(), referee.target, referee.namespace)
+            behind_a_pod = found.name if found and not referee.target.matches(found) else ""
+            return _Lead(job.lead.scope(), behind_a_pod) if job.lead else None
     return None
 
 
 class _Waiter:
     """It watches the lead for as long as that is enough, and else the job's namespace."""
 
-    def __init__(self, referee: Referee, lead: Scope | None, reader: PartReader) -> None:
+    def __init__(self, referee: Referee, lead: _Lead | None, reader: PartReader) -> None:
         self.result: asyncio.Future[WaitResult] = asyncio.get_running_loop().create_future()
         self._referee = referee
         self._target, self._namespace = referee.target, referee.namespace
@@ -117,7 +125,8 @@ class _Waiter:
         self._job: Job | None = None
         self._refused_since: float | None = None
         self._lead_fell_short: float | None = None
-        self._watch(lead)
+        self._behind_a_pod = lead.behind_a_pod if lead else ""
+        self._watch(lead.scope if lead else None)
 
     def _watch(self, lead: Scope | None) -> None:
         # It looks at every change, since the next may undo an admission.
@@ -126,18 +135,14 @@ class _Waiter:
         self._named_directly = False
         if lead:
             self.workloads.scope = lead
-            pods = self._kueue.cluster.pods
-            pods.scope = Part(pods, name=self._target.name).scope()
 
     def stores(self) -> tuple[AnyStore, ...]:
         queues, cluster = self._kueue.queues, self._kueue.cluster
         needed: tuple[AnyStore, ...] = self.workloads, queues.local, queues.cluster, queues.cohorts
         if queues.select_namespaces:
             needed += (queues.namespace_labels,)
-        if self._named_directly or self._target.job_kind or not self.workloads.listed:
+        if self._lead or self._named_directly or self._target.job_kind or not self.workloads.listed:
             return needed
-        if self._lead:
-            return *needed, cluster.pods
         # These are worth it only for a job that has no Workload, or that is named by a Pod or a higher owner.
         return *needed, cluster.jobs, cluster.pods, cluster.priority_classes, self._kueue.priority_classes
 
@@ -170,10 +175,11 @@ class _Waiter:
             return
         view, sighting = self._kueue.view(), None
         try:
-            job = self._job = job_to_wait_for(view, self._target, self._namespace)
+            job = job_to_wait_for(view, self._target, self._namespace)
         except AmbiguousName as error:
             self._fail(str(error))
             return
+        job = self._job = job or self.workloads.get(self._behind_a_pod, self._namespace)
         if job:
             self._named_directly, found = self._target.matches(job), job.diagnosis
             sighting = Sighting(

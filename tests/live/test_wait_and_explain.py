@@ -349,3 +349,40 @@ async def test_fail_fast_hears_what_kueue_said_of_an_identical_workload(team, mo
         "skipped", team.name, fail_fast=True, kubeconfig=team.cluster.kubeconfig
     )
     assert (result.outcome, "identical Workload" in result.message) == ("action_needed", True), result.message
+
+
+async def once_it_has_seen_the_job(team, name, timeout=120):
+    judge, wait = waiting.prepare_wait(name, team.name, timeout, False, team.cluster.kubeconfig, None)
+    task = asyncio.create_task(wait)
+    await asyncio.to_thread(eventually, lambda: judge.last_seen)
+    return judge, task
+
+
+def submit_pods(team, job, count):
+    team.cluster.create(pods.core_object("ServiceAccount", "default", metadata={"namespace": team.name}))
+    items = [
+        pods.pod(f"{job}-{index}", pods.running(), job=job, metadata={"namespace": team.name})
+        for index in range(count)
+    ]
+    for item in items:
+        item["spec"]["containers"][0].pop("resources")
+    return [team.cluster.create(item) for item in items]
+
+
+async def test_wait_does_not_take_the_pod_that_it_was_given_for_all_of_them(team):
+    team.cluster.create(pods.admitted_job("gang", count=3, namespace=team.name))
+    submit_pods(team, "gang", 3)
+    result = await wait_for_admission("pod/gang-0", team.name, kubeconfig=team.cluster.kubeconfig)
+    assert result.admitted
+    assert result.workload.pods is None or result.workload.pods.running == 3
+
+
+async def test_a_workload_outlives_the_pod_that_named_it(team, monkeypatch):
+    monkeypatch.setattr(referee, "_REPLACEMENT_SECONDS", 0)
+    submit_job(team, "gang", *admitted(), EVICTED)
+    [pod] = submit_pods(team, "gang", 1)
+    judge, task = await once_it_has_seen_the_job(team, "pod/gang-0")
+    team.cluster.delete(pod)
+    await asyncio.to_thread(eventually, lambda: task.done() or judge.last_seen.pods is None)
+    judge.timeout = 0
+    assert (await task).outcome == "timed_out"
