@@ -167,7 +167,7 @@ class _Waiter:
         )
 
     def _workload_changed(self, job: Job | None) -> None:
-        if job is None or self._target.matches(job):
+        if job is None or self._target.matches(job) or (self._job and self._job.name == job.name):
             self._look()
 
     def _look(self) -> None:

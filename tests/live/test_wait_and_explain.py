@@ -386,3 +386,17 @@ async def test_a_workload_outlives_the_pod_that_named_it(team, monkeypatch):
     await asyncio.to_thread(eventually, lambda: task.done() or judge.last_seen.pods is None)
     judge.timeout = 0
     assert (await task).outcome == "timed_out"
+
+
+@pytest.mark.parametrize("name", ["pod/gang-0", "cronjob/nightly"])
+async def test_a_short_admission_is_seen_under_the_name_of_a_relative(team, name):
+    item = submit_job(team, "gang", pending(SHORT))
+    team.cluster.patch(
+        pods.batch_job("gang", metadata={"namespace": team.name}),
+        {"metadata": owned_by("nightly", "CronJob")},
+    )
+    submit_pods(team, "gang", 1)
+    _, task = await once_it_has_seen_the_job(team, name, timeout=20)
+    team.set(item, *admitted())
+    team.set(item, *admitted(), EVICTED)
+    assert (await task).admitted
