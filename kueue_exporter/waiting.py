@@ -155,7 +155,7 @@ class _Waiter:
             await self._check_patience()
 
     def _has_outgrown_the_lead(self) -> bool:
-        if not (self._has_heard_from_every_source() and self.workloads.up):
+        if not self.workloads.up:
             return False
         job, referee, now = self._job, self._referee, time.monotonic()
         # Its owner may have been made again, under another UID.
@@ -188,10 +188,16 @@ class _Waiter:
         elif self._awaits_the_pods():
             return
         result = self._referee.see(sighting, self.workloads.up)
+        if result and result.outcome == "deleted" and self._may_be_replaced_out_of_sight(result):
+            return
         for each in () if job or self._lead else self._kueue.unqueued():
             result = result or self._referee.see_unqueued(make_unqueued_row(each))
         if result:
             self.result.set_result(result)
+
+    def _may_be_replaced_out_of_sight(self, result: WaitResult) -> bool:
+        """Only the namespace can show that an owner has no new Workload."""
+        return bool(self._lead and result.workload and result.workload.name != self._target.name)
 
     def _awaits_the_pods(self) -> bool:
         """Just after the lead was left, a Workload that is named by its Pod is not yet found again."""

@@ -400,3 +400,12 @@ async def test_a_short_admission_is_seen_under_the_name_of_a_relative(team, name
     team.set(item, *admitted())
     team.set(item, *admitted(), EVICTED)
     assert (await task).admitted
+
+
+async def test_a_job_that_is_made_again_just_before_the_timeout_is_not_called_deleted(team):
+    item = submit_job(team, "again", pending(SHORT))
+    judge, task = await once_it_has_seen_the_job(team, "job/again")
+    team.cluster.delete(item)
+    team.submit("anew", *admitted(), metadata=owned_by("again"))
+    judge.timeout = 0
+    assert (await task).outcome == "admitted"
