@@ -19,7 +19,7 @@ from kueue_exporter.kube.informer.memory import key_of
 from tests.cli.test_names import STATE
 from tests.schedulers.kueue.test_blocked_admission import NEXT
 from tests.support import crds
-from tests.support.kueue import T0, condition, owned_by, workload
+from tests.support.kueue import SHORT, T0, condition, owned_by, pending, workload
 from tests.support.pods import batch_job
 from tests.support.programs import DATA
 from tests.support.replay import events, load_json, snapshot
@@ -167,9 +167,10 @@ async def test_higher_owners_missing_names_and_all_namespaces(monkeypatch):
     await compare(Lists(STATE), [(namespace, name) for name in names for namespace in ("ml", None)])
 
 
-async def test_admission_that_is_blocked_from_another_cohort_is_seen():
+@pytest.mark.parametrize("in_use", [[], [running("holder", "b", 4)]])
+async def test_admission_that_is_blocked_from_another_cohort_is_seen(in_use):
     slow = running("slow", "a", 1, -90, condition("PodsReady", False, "WaitForStart"))
-    objects = [*team("a", 4), *team("b", 4), slow, NEXT, waiting("job", "b", 1)]
+    objects = [*team("a", 4), *team("b", 4), slow, NEXT, *in_use, waiting("job", "b", 1)]
     await compare(Lists(objects), [("b", "job")] * 2)
 
 
@@ -191,7 +192,7 @@ def two_cohorts():
         *finished("a", 600, count=4),
         *finished("far", 600),
         running("borrower", "b", 8),
-        waiting("w", "a", 4, metadata=owned_by("train")),
+        waiting("w", "a", 4, -10, pending(SHORT), metadata=owned_by("train")),
     ]
 
 

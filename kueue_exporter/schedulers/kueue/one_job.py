@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from kueue_exporter.base.times import Clock
 from kueue_exporter.cluster import one_job
 from kueue_exporter.cluster.pods import Pod
 from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code
@@ -15,7 +14,6 @@ from kueue_exporter.schedulers.kueue.queues.outdated import NO_FLAVOR_FITS
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
 from kueue_exporter.schedulers.kueue.queues.usage import has_no_reason, waits_for_quota
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
-from kueue_exporter.schedulers.kueue.view import SECONDS_TO_DECIDE
 
 _OWNER_UID, _POD_GROUP_NAME = "kueue.x-k8s.io/job-uid", "kueue.x-k8s.io/pod-group-name"
 
@@ -141,8 +139,7 @@ class OneJob:
     def _is_skipped_for_no_known_reason(view: View, job: Job) -> bool:
         key = view.key_of(job)
         skipped = key.unevaluated and waits_for_quota(key) and not key.cause
-        overdue = Clock.now() - job.queued_since > SECONDS_TO_DECIDE
-        return has_no_reason(key) or (skipped and overdue and not view.queue_state(key).backlog)
+        return has_no_reason(key) or (skipped and not view.queue_state(key).backlog)
 
     def _depends_on_others(self, key: GroupKey) -> bool:
         return not self._queues.cluster.lacks(key.cluster_queue) or key.code is Code.INSUFFICIENT_QUOTA
