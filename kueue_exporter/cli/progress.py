@@ -14,7 +14,7 @@ from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import printable
 from kueue_exporter.cli import wiring
 from kueue_exporter.core.referee import Referee, WaitResult
-from kueue_exporter.core.rows import Row, make_rows
+from kueue_exporter.core.rows import Row
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
@@ -81,8 +81,8 @@ class _Progress:
             self._show(f"There is no Workload for {self._referee.target} yet.")
             return
         current = self._referee.current
-        if self._cohort and (job := (view := self._cohort.view()).store.get(row.name, row.namespace)):
-            [row], current = await make_rows(view, [job]), view.store.up
+        if self._cohort and (among_others := await self._cohort.row(row.name)):
+            row, current = among_others, self._cohort.workloads.up
         self._show(row.summary + ("" if current else " This may be out of date."))
 
     def _follow(self, row: Row | None) -> None:

@@ -16,6 +16,8 @@ from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.failures import RequestFailed
 from kueue_exporter.kube.informer import part_reader
 from kueue_exporter.kube.informer.memory import key_of
+from kueue_exporter.kube.informer.snapshot import list_once
+from kueue_exporter.schedulers.kueue.cohort_watch import CohortWatch
 from tests.cli.test_names import STATE
 from tests.schedulers.kueue.test_blocked_admission import NEXT
 from tests.support import crds
@@ -172,6 +174,14 @@ async def test_admission_that_is_blocked_from_another_cohort_is_seen(in_use):
     slow = running("slow", "a", 1, -90, condition("PodsReady", False, "WaitForStart"))
     objects = [*team("a", 4), *team("b", 4), slow, NEXT, *in_use, waiting("job", "b", 1)]
     await compare(Lists(objects), [("b", "job")] * 2)
+
+
+async def test_the_watch_of_a_cohort_promises_no_start_that_another_cohort_may_block():
+    slow = running("slow", "a", 1, -90, condition("PodsReady", False, "WaitForStart"))
+    objects = [*team("a", 4), *team("b", 4), *finished("b", 600), slow, NEXT, waiting("job", "b", 1)]
+    watch = CohortWatch(Settings(), "b", "b")
+    await list_once(Lists(objects), watch.stores)
+    assert (await watch.row("job")).start is None
 
 
 async def test_a_job_does_not_hide_another_owner_of_its_name(monkeypatch):
