@@ -24,7 +24,7 @@ from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.informer.timing import Timing
 from kueue_exporter.kube.informer.watch import NO_PERMISSION, keep_current
 from kueue_exporter.kube.resource import Scope
-from kueue_exporter.schedulers.kueue.one_job import OneJob, twins_may_decide
+from kueue_exporter.schedulers.kueue.one_job import OneJob, twins_may_decide, what_may_hide
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
 
 # However short the timeout, the first look is allowed to finish.
@@ -240,6 +240,7 @@ class _Waiter:
             self._look()
         if not self.result.done():
             why = self._kueue.why_no_job(self._target.owner_kind or "", self._target.name, self._namespace)
+            why = why or what_may_hide(self._kueue, self._target)
             self.result.set_result(self._referee.timed_out(why, problem))
 
     def _refused_for(self) -> float:

@@ -8,7 +8,7 @@ import click
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.times import Clock
-from kueue_exporter.cli import terminal
+from kueue_exporter.cli import terminal, wiring
 from kueue_exporter.cli.json_output import print_json_lists
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.incidents import Fault, Incident, Incidents, in_words, worst_incidents
@@ -26,7 +26,8 @@ def about_one(exporter: Exporter, target: Target, namespace: str | None, output:
     found, unqueued = look_up(exporter, target, namespace)
     if not (found or unqueued):
         unread = bool(exporter.view(target.job_kind or WORKLOAD).store.unreadable)
-        raise ExporterError(nothing_for(target, namespace, why_none(exporter, target, namespace), unread))
+        why = why_none(exporter, target, namespace) or wiring.what_may_hide(wiring.kueue_of(exporter), target)
+        raise ExporterError(nothing_for(target, namespace, why, unread))
     rows = [row for view, job in found for row in prepare_rows(view, [job], with_holders=True)()]
     wanted = found and output == "json"
     incidents = exporter.incidents(namespace, about=[job for _, job in found]).worst if wanted else []

@@ -17,6 +17,7 @@ from kueue_exporter.schedulers.kueue.check.manifests import Manifest as Manifest
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.cohort_watch import CohortWatch as CohortWatch
 from kueue_exporter.schedulers.kueue.one_job import OneJob as OneJob
+from kueue_exporter.schedulers.kueue.one_job import what_may_hide as what_may_hide
 from kueue_exporter.schedulers.kueue.scheduler import Kueue
 
 

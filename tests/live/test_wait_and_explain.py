@@ -409,3 +409,14 @@ async def test_a_job_that_is_made_again_just_before_the_timeout_is_not_called_de
     team.submit("anew", *admitted(), metadata=owned_by("again"))
     judge.timeout = 0
     assert (await task).outcome == "admitted"
+
+
+def test_a_pod_that_may_not_be_read_is_not_just_said_to_have_no_workload(cluster, team):
+    kubeconfig = cluster.write_kubeconfig("podless", {"token": cluster.create_account("podless")})
+    cluster.allow_reading("podless", ["workloads"], team.name)
+    submit_job(team, "gang", *admitted())
+    submit_pods(team, "gang", 1)
+    eventually(lambda: team.run("explain", "job/gang", kubeconfig=kubeconfig).returncode == 0)
+    for command, *flags in (["explain"], ["wait", "--timeout=0"]):
+        result = team.run(command, "pod/gang-0", *flags, kubeconfig=kubeconfig)
+        assert "Pods and Jobs could not be read" in result.stderr

@@ -170,6 +170,13 @@ def twins_may_decide(kueue: Kueue, job: Job, or_a_head: bool = False) -> bool:
     return bool(key.strategy) and (outdated or (skipped and key.attention is Attention.WAITING))
 
 
+def what_may_hide(kueue: Kueue, target: Target) -> str:
+    """For a name that led to no Workload: a sentence on the ways to one that could not be tried."""
+    stores = () if target.job_kind or target.owner_kind == "job" else (kueue.cluster.pods, kueue.cluster.jobs)
+    unread = " and ".join(f"{store.resource.kind}s" for store in stores if store.problem and not store.listed)
+    return unread and f"{unread} could not be read, so one that only they lead to would not be found."
+
+
 def trees_of(kueue: Kueue, cluster_queues: Collection[str]) -> set[str]:
     """These, and the ClusterQueues that they share quota with."""
     return {*cluster_queues, *(each.name for name in cluster_queues for each in kueue.queues.tree(name))}
