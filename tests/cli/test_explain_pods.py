@@ -34,3 +34,9 @@ def test_a_job_without_a_workload_is_explained_by_name():
     assert (unqueued.returncode, "priority_class_missing" in unqueued.stdout) == (0, True)
     ignored = explain("job/parked")
     assert "Kueue ignores it: it has no label kueue.x-k8s.io/queue-name" in ignored.stdout + ignored.stderr
+
+
+def test_a_job_without_a_workload_does_not_answer_for_a_workload_of_its_name():
+    result = explain("workload/bad-priority", "--at", "2026-12-25T19:00:00Z")
+    assert "priority_class_missing" not in result.stdout
+    assert "there is no Workload for bad-priority" in result.stderr
