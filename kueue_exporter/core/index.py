@@ -151,13 +151,17 @@ class JobIndex(ABC):
         if failures:
             raise failures[0]
 
+    def take(self, before: Job | None, job: Job, first_list: bool) -> None:
+        """Add a job that has just been read. `before` is the same object's last version."""
+        self.add(job)
+
     def replace(self, old: Job | None, new: Job | None, first_list: bool) -> None:
         try:
             if new:
                 before = old if old and old.uid == new.uid else None
                 new.clocks = before.clocks if before else None
                 self.meter.follow(before, new)
-                self.add(new)
+                self.take(before, new, first_list)
         finally:
             # It has no key if adding it failed, and the store is trying again.
             if old and old.key:

@@ -145,23 +145,23 @@ class Backlog(JobIndex):
             self._groups_by_ask -= group.key.ask is not None
         return group
 
-    def replace(self, old: Job | None, new: Job | None, first_list: bool) -> None:
-        if new and new.last_preempted and old and old.uid == new.uid:
-            _keep_time_of_preemption(old, new)
-        if new and not (old and old.uid == new.uid) and self.preemptors:
-            self.preemptors.pop(new.uid, None)
-        super().replace(old, new, first_list)
-        if new and new.reservation:
-            self.history.note(new)
-        if first_list or new is None or new.key is None or new.key.variant:
+    def take(self, before: Job | None, job: Job, first_list: bool) -> None:
+        if before is None:
+            self.preemptors.pop(job.uid, None)
+        elif job.last_preempted:
+            _keep_time_of_preemption(before, job)
+        key = self.add(job).key
+        if job.reservation:
+            self.history.note(job)
+        if first_list or key.variant:
             return
-        before, after = old.diagnosis if old and old.uid == new.uid else None, new.diagnosis
-        if before is None or before.code is not after.code:
-            self.transitions[new.key.cluster_queue, after.code] += 1
-        # Another time means that it ran in between, which a relist does not show.
-        earlier = before.disruption if before else None
-        if after.disruption and not (earlier and earlier.since == after.disruption.since):
-            self.disruptions[new.key.cluster_queue, after.disruption.code] += 1
+        if before is None or before.diagnosis.code is not key.code:
+            self.transitions[key.cluster_queue, key.code] += 1
+        if disruption := job.diagnosis.disruption:
+            # Another time means that it ran in between, which a relist does not show.
+            earlier = before.diagnosis.disruption if before else None
+            if not (earlier and earlier.since == disruption.since):
+                self.disruptions[key.cluster_queue, disruption.code] += 1
 
     def catch_up(self) -> Steps:
         # A change meanwhile waits for the next call, so that this ends in a storm of them.
