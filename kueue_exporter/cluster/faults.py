@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
 import msgspec
 
@@ -56,7 +55,7 @@ _MAY_SCALE_LATER = re.compile(r"max .* reached|backoff|limit|quota|fail|capacity
 _MOST_DEMANDS = 20
 
 
-class Expected(NamedTuple):
+class Expected(msgspec.Struct, frozen=True, gc=False):
     """What a scheduler expects of a job that it has let start."""
 
     links: Sequence[Link]
@@ -84,6 +83,8 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
 
 def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
     pods = cluster.pods_of(expected.links)
+    if not pods:
+        return _without_pods(cluster, expected)
     live = [pod for pod in pods if not (pod.ended or pod.deleted)]
     running = sum(pod.stage is Stage.RUNNING and not _on_a_lost_node(cluster, pod) for pod in live)
     # Any further Pods are not yet its due, as where an elastic job waits to grow.
@@ -104,6 +105,19 @@ def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
             Detail.PODS_MISSING, max([expected.since, *(pod.deleted or pod.since for pod in pods)]), last
         )
     return None
+
+
+def _without_pods(cluster: Cluster, expected: Expected) -> Fault | None:
+    """Every admission begins so."""
+    if not expected.pods:
+        return None
+    missing = None if expected.ready else _fault(Detail.PODS_MISSING, expected.since, None)
+    return _refusal(cluster, expected.links, expected.since) or missing
+
+
+def _refusal(cluster: Cluster, links: Sequence[Link], since: int) -> Fault | None:
+    event = cluster.latest_event(links, (Topic.POD_REFUSED,), since)
+    return _fault(Detail.PODS_REFUSED, since, None, event) if event else None
 
 
 def find_stopping(cluster: Cluster, links: Sequence[Link], since: int) -> Fault | None:
@@ -234,8 +248,8 @@ def _of_absent_pods(
     if len(live) < expected.pods:
         # These Events outlive the fault. One is past once a Pod has been made after it.
         newest = max([expected.since, *(pod.created for pod in pods)])
-        if event := cluster.latest_event(expected.links, (Topic.POD_REFUSED,), newest):
-            yield _fault(Detail.PODS_REFUSED, newest, None, event)
+        if refusal := _refusal(cluster, expected.links, newest):
+            yield refusal
 
 
 def _failed(pods: Collection[Pod], since: int) -> list[Pod]:

@@ -4,6 +4,8 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
+import msgspec
+
 from kueue_exporter.core.codes import ADMITTED, FINISHED, PENDING, Attention, Code, Detail
 from kueue_exporter.core.job import POD_GROUP, Amounts, Diagnosis, GroupKey, Job
 from kueue_exporter.kube.informer.store import AnyStore
@@ -16,7 +18,7 @@ _INACTIVE = frozenset({Code.DEACTIVATED, Code.DEACTIVATED_BY_KUEUE, Code.DEACTIV
 Usage = defaultdict[GroupKey, defaultdict[str, float]]
 
 
-class Event(NamedTuple):
+class Event(msgspec.Struct, frozen=True, gc=False):
     """An admission after waiting for so long, or an eviction after running for so long."""
 
     namespace: str

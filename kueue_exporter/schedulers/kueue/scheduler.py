@@ -171,10 +171,10 @@ class Kueue(Scheduler):
         return self.pods.refine(job, config.with_config(own, self.config, self._settings.timeouts))
 
     def _refine(self, job: Job) -> None:
-        if not (job.admission or job.diagnosis.disruption or self.pods.knows(job) or job.own_diagnosis):
-            return
-        job.diagnosis, job.own_diagnosis = self._refined(job), job.own_diagnosis or job.diagnosis
-        job.queued_since = config.queued_since(job, self.config)
+        if job.admission or job.own_diagnosis or self.pods.knows(job):
+            job.diagnosis, job.own_diagnosis = self._refined(job), job.own_diagnosis or job.diagnosis
+        if job.diagnosis.disruption:
+            job.queued_since = config.queued_since(job, self.config)
 
     def _judge_again(self, key: Key) -> None:
         job = self.workloads.get(key[1], key[0])

@@ -50,7 +50,6 @@ _DEACTIVATED = Fact(Code.DEACTIVATED, "spec", "active")
 def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTimeouts) -> Diagnosis:
     metadata, status, true = workload.metadata, workload.status, conditions.true
     diagnosis = _decide(workload, conditions)
-    diagnosis.since = diagnosis.evidence.since
     diagnosis.variant = _is_variant(workload)
     diagnosis.concurrent_parent = metadata.labels.concurrent_parent in ("true", True)
     diagnosis.deleting = metadata.deletion_timestamp != ""
@@ -59,8 +58,6 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
     diagnosis.was_admitted = history.was_admitted(workload, conditions)
     diagnosis.requeue_count = status.requeue_state.count
     diagnosis.workers, diagnosis.worker = status.nominated_cluster_names, status.cluster_name
-    # spec.active is the present truth, however old the condition that tells who set it.
-    diagnosis.stale = diagnosis.evidence.stale and (diagnosis.inactive is None or workload.spec.active)
     if diagnosis.phase is FINISHED:
         diagnosis.outcome = _OUTCOMES.get(diagnosis.evidence.reason or "")
     else:
@@ -98,10 +95,19 @@ def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
             blocker = _reserved_blocker(conditions) if phase is QUOTA_RESERVED else None
             standing_eviction = disruption if "Evicted" in true else None
             evidence = standing_eviction or blocker or _holding(phase, conditions)
-    diagnosis = Diagnosis(phase, evidence.code, ATTENTION_OF_CODE[evidence.code], evidence, None)
-    diagnosis.inactive, diagnosis.blocker = inactive, blocker
-    diagnosis.disruption, diagnosis.resource = disruption, resource
-    return diagnosis
+    return Diagnosis(
+        phase,
+        evidence.code,
+        ATTENTION_OF_CODE[evidence.code],
+        evidence,
+        evidence.since,
+        inactive=inactive,
+        blocker=blocker,
+        disruption=disruption,
+        # spec.active is the present truth, however old the condition that tells who set it.
+        stale=evidence.stale and (inactive is None or workload.spec.active),
+        resource=resource,
+    )
 
 
 def _add_retries(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> None:

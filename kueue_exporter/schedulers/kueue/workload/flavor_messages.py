@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import IntEnum, auto
-from typing import NamedTuple
+
+import msgspec
 
 from kueue_exporter.base.sharing import cached_if_short
 from kueue_exporter.core.codes import Code
@@ -25,7 +26,7 @@ class _Says(IntEnum):
     NOT_UNDERSTOOD = auto()
 
 
-class Reading(NamedTuple):
+class Reading(msgspec.Struct, frozen=True, gc=False):
     """A code, with what the deciding clause says."""
 
     code: Code
@@ -35,7 +36,7 @@ class Reading(NamedTuple):
     amount: str | None = None
 
 
-class _Clause(NamedTuple):
+class _Clause(msgspec.Struct, frozen=True, gc=False):
     says: _Says
     resource: str | None = None
     flavor: str | None = None
