@@ -335,9 +335,14 @@ groups:
             last_over_time(kueue_exporter_trouble_seconds{trouble=~"holding_quota|need_action|pods_not_ready|stalled|stuck"}[3m])
           ) > 0
 
+      # While no replica is current, as in a restart, it repeats its last value for up to 3 minutes.
       - record: kueue_exporter:group:workloads
         expr: |
           max by (cluster, namespace, local_queue, cluster_queue, phase, code, cause, attention) (
             kueue_exporter_workloads
             and on (cluster, instance, pod) kueue_exporter_source_up{resource="workloads.kueue.x-k8s.io"} == 1
+            or kueue_exporter:group:workloads and on (cluster) (
+              max_over_time(kueue_exporter_source_up{resource="workloads.kueue.x-k8s.io"}[3m]) == 1
+              unless on (cluster) kueue_exporter_source_up{resource="workloads.kueue.x-k8s.io"} == 1
+            )
           )

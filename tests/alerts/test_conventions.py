@@ -40,11 +40,12 @@ def test_no_runbook_is_left_over():
     assert {path.stem for path in (DOCS / "runbooks").iterdir()} == {rule["alert"] for rule in alerts()}
 
 
-def test_every_rule_is_short_and_reads_no_recorded_series():
+def test_every_rule_is_short_and_reads_no_series_that_another_records():
     promtool("check", "rules", "--lint-fatal", *RULE_FILES)
     for rule in rules():
         assert len(rule["expr"].splitlines()) <= 8, rule
-        assert not re.search("kueue_exporter:|ALERTS", f"{rule['expr']} {rule.get('annotations')}"), rule
+        read = re.findall(r"kueue_exporter:[\w:]+|ALERTS", f"{rule['expr']} {rule.get('annotations')}")
+        assert set(read) <= {rule.get("record")}, rule
 
 
 def test_the_rules_agree_with_the_exporters_table_of_troubles():

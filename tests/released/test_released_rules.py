@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from tests.alerts import states
 from tests.alerts.cases import CASE
 from tests.alerts.rule_files import RELEASED_RULE_FILES, RULE_FILES
 from tests.alerts.scrapes import clusters, firing
@@ -69,4 +70,26 @@ def test_the_recorded_series_that_users_query_have_the_same_labels_and_values(ru
         rules=rules,
         only=f'alertname="{case.alert}"',
         queries=[query for some in queries.values() for query in some],
+    )
+
+
+@pytest.mark.parametrize("rules", ["released", "today", "with a ruler's label"])
+def test_the_recorded_count_of_workloads_bridges_a_restart_but_not_an_outage(rules, tmp_path):
+    story = Story(10).workload(states.running, name="stays").workload(states.running, range(4), name="ends")
+    story.workload(states.running, range(3), namespace="ended-before")
+    count = 'sum by (namespace) (kueue_exporter:group:workloads{{cluster="{}"}})'.format
+    clusters(
+        restart=story.restarted(range(4, 6)),
+        outage=story.replica(during=range(4)),
+        lost=story.losing(range(4, 10)),
+    ).assert_fires(
+        tmp_path,
+        firing("KueueExporterAbsent", "critical", range(9, 10), cluster="outage"),
+        rules={"released": RELEASED_RULE_FILES, "today": RULE_FILES}.get(rules),
+        only='alertname="KueueExporterAbsent"',
+        queries=[
+            *((count(way), 5, [({"namespace": "ml"}, 2)]) for way in ("restart", "outage", "lost")),
+            (count("restart"), 6, [({"namespace": "ml"}, 1)]),
+            *((count(way), 6, []) for way in ("outage", "lost")),
+        ],
     )
