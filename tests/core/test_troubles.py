@@ -1,14 +1,17 @@
 """Which state is which trouble. Each stands beside the nearest state that is not."""
 
+from collections import defaultdict
+
 import pytest
 
 from kueue_exporter.core.codes import Trouble
-from kueue_exporter.core.troubles import TROUBLES
+from kueue_exporter.core.troubles import TROUBLES, goes_with_its_group, troubles_of
 from kueue_exporter.schedulers.kueue.api import LEADER_LEASE
 from tests.core.scene import Scene
 from tests.support.kueue import (
     FLAVORS,
     SHORT,
+    T0,
     TOO_BIG,
     admitted,
     at,
@@ -111,6 +114,18 @@ def test_a_state_and_its_troubles(monkeypatch, objects, expected):
     row = Scene(monkeypatch, [local_queue(), cluster_queue(), *objects], NOW).rows()["w"]
     assert list(row["troubles"]) == expected.split()
     assert row["trouble"] == next(iter(expected.split()), None)
+
+
+def test_jobs_that_go_with_their_group_have_the_same_troubles(monkeypatch):
+    found = defaultdict(dict)
+    for name, (objects, _) in CASES.items():
+        view = Scene(monkeypatch, [local_queue(), cluster_queue(), *objects], NOW).exporter.view()
+        if goes_with_its_group(each := view.store.get("w", objects[0]["metadata"]["namespace"])):
+            key = view.key_of(each)
+            queue = view.queue_state(key)
+            found[key, queue][name] = tuple(troubles_of(each, key, queue, T0 + NOW))
+    assert any(len(cases) > 1 for cases in found.values())
+    assert [cases for cases in found.values() if len(set(cases.values())) > 1] == []
 
 
 @pytest.mark.parametrize(("age", "trouble"), [(86399, None), (86400, "waiting_long")])
