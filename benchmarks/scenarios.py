@@ -32,9 +32,10 @@ PAGES = {
     "a search that finds every job, s": "/search?q=experiment",
     "a search that finds none, s": "/search?q=no-such-name",
 }
-# Each is ordered this many times. The machine's speed drifts, so the programs under test take turns.
-_TURNS = 10
-_ORDERS = {STORM: {"events": 20_000}, TRICKLE: {"events": 300, "rate": 200}}
+# A slow order lasts as long as the pause between two reviews, or chance would decide whether one counts.
+_ORDERS = {STORM: {"events": 20_000}, TRICKLE: {"events": 6000, "rate": 200}}
+# The machine's speed drifts, so the programs under test take turns.
+_TURNS = {STORM: 10, TRICKLE: 2}
 
 
 def side_by_side(folder: Path, count: int, with_informer: bool) -> tuple[Figures, Figures]:
@@ -52,8 +53,8 @@ def side_by_side(folder: Path, count: int, with_informer: bool) -> tuple[Figures
             theirs[READY] = informer.cpu_seconds()
             entrants.append((informer, its_feed, theirs))
         for name, order in _ORDERS.items():
-            for entrant, source, figures in entrants * _TURNS:
-                figures[name] = figures.get(name, 0) + _cost_of_each(entrant, source, **order) / _TURNS
+            for entrant, source, figures in entrants * _TURNS[name]:
+                figures[name] = figures.get(name, 0) + _cost_of_each(entrant, source, **order) / _TURNS[name]
         if with_informer:
             theirs[PEAK] = informer.mebibytes("VmHWM")
         return ours | _under_load(subject, feed, count), theirs
