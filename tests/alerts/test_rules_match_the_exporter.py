@@ -29,6 +29,7 @@ class Vocabulary:
         feed(everything, [*snapshot("kueue-v0.19.2"), *kaiwo.objects(10**9, 0), *kai.objects(10**9, 0)])
         metrics = [*exporter.METRICS, *(metric for each in everything.schedulers for metric in each.metrics)]
         self.labels = {PREFIX + metric.name: {*metric.labels, *TARGET_LABELS} for metric in metrics}
+        self.labels |= {rule["record"]: set() for rule in rules() if "record" in rule}
         self.any_label = set().union(*self.labels.values())
 
         self.values = defaultdict(set, trouble=set(Trouble), attention=set(Attention))
