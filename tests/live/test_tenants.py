@@ -261,6 +261,8 @@ def test_a_withdrawn_permission_or_token_stops_working_within_a_minute(cluster, 
         cluster.allow_reading(name, ["workloads"], tenants[0].namespace) for name in ("unbound", "deleted")
     )
     for token in tokens:
+        # Another test's flood of wrong tokens makes a new one wait its turn.
+        eventually(lambda token=token: get(exporter, "/api/v1/workloads", token).status_code != 429, 60)
         eventually(lambda token=token: get(exporter, "/api/v1/workloads", token).json()["workloads"], 60)
     cluster.delete(binding)
     cluster.request("DELETE", "/api/v1/namespaces/default/serviceaccounts/deleted")
