@@ -27,10 +27,9 @@ class Sighting:
 
 
 def look_up(exporter: Exporter, target: Target, namespace: str | None) -> Named:
-    unqueued = [] if target.job_kind else exporter.unqueued(namespace)
     return Named(
         [(view, job) for view in exporter.views() for job in find_target(view, target, namespace)],
-        [row for row in unqueued if target.names(row.kind, row.name)],
+        [row for row in exporter.unqueued(namespace) if target.names(row.kind, row.name)],
     )
 
 

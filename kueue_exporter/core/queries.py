@@ -125,13 +125,14 @@ class Target(NamedTuple):
 
     def names(self, kind: str, name: str) -> bool:
         """Whether it can mean this object, which is not itself a job."""
-        return name == self.name and self.owner_kind in (None, kind.lower(), f"{kind.lower()}s")
+        kinds = None, kind.lower(), f"{kind.lower()}s"
+        return name == self.name and not self.job_kind and self.owner_kind in kinds
 
     def is_name_of(self, job: Job) -> bool:
         return job.name == self.name and self.owner_kind is None and self.job_kind in (None, job.kind)
 
     def matches(self, job: Job) -> bool:
-        return self.is_name_of(job) or (not self.job_kind and any(self.names(*each) for each in _owners(job)))
+        return self.is_name_of(job) or any(self.names(*each) for each in _owners(job))
 
 
 def find_target(view: View, target: Target, namespace: str | None) -> list[Job]:

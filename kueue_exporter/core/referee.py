@@ -69,8 +69,7 @@ class Referee:
         return None
 
     def see_unqueued(self, row: UnqueuedRow) -> WaitResult | None:
-        named = not self.target.job_kind and self.target.names(row.kind, row.name)
-        if not (named and self.fail_fast) or self.last_seen:
+        if not (self.target.names(row.kind, row.name) and self.fail_fast) or self.last_seen:
             return None
         message = f"{row.kind} {row.namespace}/{row.name} will not be admitted. {row.summary}"
         return WaitResult("action_needed", message, None)
