@@ -83,8 +83,6 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
 
 def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
     pods = cluster.pods_of(expected.links)
-    if not pods:
-        return _without_pods(cluster, expected)
     live = [pod for pod in pods if not (pod.ended or pod.deleted)]
     running = sum(pod.stage is Stage.RUNNING and not _on_a_lost_node(cluster, pod) for pod in live)
     # Any further Pods are not yet its due, as where an elastic job waits to grow.
@@ -105,19 +103,6 @@ def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
             Detail.PODS_MISSING, max([expected.since, *(pod.deleted or pod.since for pod in pods)]), last
         )
     return None
-
-
-def _without_pods(cluster: Cluster, expected: Expected) -> Fault | None:
-    """Every admission begins so."""
-    if not expected.pods:
-        return None
-    missing = None if expected.ready else _fault(Detail.PODS_MISSING, expected.since, None)
-    return _refusal(cluster, expected.links, expected.since) or missing
-
-
-def _refusal(cluster: Cluster, links: Sequence[Link], since: int) -> Fault | None:
-    event = cluster.latest_event(links, (Topic.POD_REFUSED,), since)
-    return _fault(Detail.PODS_REFUSED, since, None, event) if event else None
 
 
 def find_stopping(cluster: Cluster, links: Sequence[Link], since: int) -> Fault | None:
@@ -248,8 +233,8 @@ def _of_absent_pods(
     if len(live) < expected.pods:
         # These Events outlive the fault. One is past once a Pod has been made after it.
         newest = max([expected.since, *(pod.created for pod in pods)])
-        if refusal := _refusal(cluster, expected.links, newest):
-            yield refusal
+        if event := cluster.latest_event(expected.links, (Topic.POD_REFUSED,), newest):
+            yield _fault(Detail.PODS_REFUSED, newest, None, event)
 
 
 def _failed(pods: Collection[Pod], since: int) -> list[Pod]:

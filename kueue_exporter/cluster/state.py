@@ -1,7 +1,6 @@
 """The stores of Kubernetes' own objects, with the indexes that join them to jobs."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from operator import attrgetter
 from typing import Protocol
 
 from kueue_exporter.cluster import api, events, jobs
@@ -16,7 +15,6 @@ from kueue_exporter.kube.informer.store import AnyStore, Changes, Need, Store
 from kueue_exporter.kube.meta import Object
 from kueue_exporter.kube.resource import Scope
 
-_LATEST = attrgetter("last_seen", "topic.value", "message")
 RESOURCES = (api.PODS, api.NODES, api.EVENTS, api.JOBS, api.PRIORITY_CLASSES, api.CONFIG_MAPS)
 # cluster-autoscaler keeps it wherever it runs, also where its own Pod is out of sight.
 AUTOSCALER_STATUS = Scope(("kube-system",), "cluster-autoscaler-status")
@@ -110,7 +108,7 @@ class Cluster:
             for event in self._events.get(each, ())
             if event.topic in topics and event.last_seen >= since and self.events.is_current(event.namespace)
         ]
-        return max(found, key=_LATEST) if found else None
+        return max(found, key=lambda event: (event.last_seen, event.topic.value, event.message), default=None)
 
     def latest_event_of(self, pod: Pod, topics: Collection[Topic]) -> Event | None:
         """An earlier one is about another Pod of that name."""

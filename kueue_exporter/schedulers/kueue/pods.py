@@ -152,8 +152,8 @@ class WorkloadPods:
         if fault and fault.detail is Detail.PODS_MISSING:
             # Nothing makes Pods for a bare Workload, or for a Job that has just ended or gone.
             ended = job.owner_kind == "Job" and self.cluster.jobs.lacks(job.owner_name, job.namespace)
-            unreadable = (namespace for namespace, _ in self.cluster.pods.unreadable)
-            if ended or not job.owner_kind or job.namespace in unreadable:
+            unreadable = any(namespace == job.namespace for namespace, _ in self.cluster.pods.unreadable)
+            if ended or unreadable or not job.owner_kind:
                 return None
         return fault
 

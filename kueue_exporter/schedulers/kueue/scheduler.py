@@ -173,8 +173,7 @@ class Kueue(Scheduler):
     def _refine(self, job: Job) -> None:
         if job.admission or job.own_diagnosis or self.pods.knows(job):
             job.diagnosis, job.own_diagnosis = self._refined(job), job.own_diagnosis or job.diagnosis
-        if job.diagnosis.disruption:
-            job.queued_since = config.queued_since(job, self.config)
+        job.queued_since = config.queued_since(job, self.config)
 
     def _judge_again(self, key: Key) -> None:
         job = self.workloads.get(key[1], key[0])
