@@ -332,8 +332,18 @@ groups:
             last_over_time(kueue_exporter_trouble_seconds{trouble=~"blocked|broken"}[3m])
           ) > 0
           or max by (cluster, trouble, namespace, cluster_queue) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble=~"holding_quota|need_action|pods_not_ready|stalled|stuck"}[3m])
+            last_over_time(kueue_exporter_trouble_seconds{trouble=~"holding_quota|need_action|pods_not_ready|stuck"}[3m])
           ) > 0
+
+      # A group's last age stands only while no replica reports on its queue, as in a restart.
+      - record: kueue_exporter:trouble:seconds
+        labels: {trouble: stalled}
+        expr: |
+          max by (cluster, namespace, local_queue, cluster_queue, phase, code, cause, attention) (
+            kueue_exporter_trouble_stalled_seconds
+            or last_over_time(kueue_exporter_trouble_stalled_seconds[3m])
+              unless on (cluster, namespace, cluster_queue) kueue_exporter_trouble_seconds{trouble="stalled"}
+          )
 
       # While no replica is current, as in a restart, it repeats its last value for up to 3 minutes.
       - record: kueue_exporter:group:workloads

@@ -39,7 +39,13 @@ OLDEST = Metric(
     "1 for the oldest of them. For descriptions only: --max-named-workloads limits it.",
     combine=None,
 )
-METRICS = (SECONDS, WORKLOADS, OLDEST)
+STALLED = Metric(
+    "trouble_stalled_seconds",
+    Labels._fields,
+    "`trouble_seconds` of `stalled`, for each group of `workloads`. Absent as soon as it clears.",
+    combine=max,
+)
+METRICS = (SECONDS, WORKLOADS, OLDEST, STALLED)
 
 # last_over_time ignores stale markers, so an alert resolves at once only on a 0.
 _ZERO_SECONDS = 300
@@ -53,6 +59,11 @@ _HELD_WITHOUT_QUEUES = NEED_THE_QUEUES | {Trouble.NEED_ACTION}
 
 def _is_current(store: AnyStore) -> bool:
     return store.up or store.installed is False
+
+
+def _age(since: float, now: float) -> int:
+    """Never 0, which means that the trouble has cleared."""
+    return max(int(now - since), 1)
 
 
 @dataclass(slots=True)
@@ -80,6 +91,7 @@ class Clocks:
         self._scheduler = scheduler
         self._settings = settings
         self._clocks: dict[Series, _Clock] = {}
+        self._stalled_groups: dict[Series, dict[Labels, float]] = {}
         # The sources that were current at the last review, and those among them that had not been before.
         self._current: set[AnyStore] = set()
         self._returned: set[AnyStore] = set()
@@ -96,7 +108,9 @@ class Clocks:
             if clock.cleared:
                 yield SECONDS, (series, 0)
             elif not self._is_unproven(series.trouble, clock, now):
-                yield SECONDS, (series, max(int(now - clock.since), 1))
+                yield SECONDS, (series, _age(clock.since, now))
+                for labels, since in self._stalled_groups.get(own, {}).items():
+                    yield STALLED, (labels, _age(since, now))
             if clock.count is not None and (clock.count or series.trouble not in ORDINARY):
                 yield WORKLOADS, (series, clock.count)
             if clock.info:
@@ -162,6 +176,7 @@ class Clocks:
             if key.attention is not Attention.NONE or key.detail or any(job.clocks for job in jobs)
         )
         labelled, _ = view.fold(label_groups(groups), self._settings.max_groups)
+        stalled: defaultdict[Series, dict[Labels, float]] = defaultdict(dict)
         done = 0
         for labels, key, jobs in _in_steps(labelled):
             queue = view.queue_state(key)
@@ -175,10 +190,13 @@ class Clocks:
                         clock = found[series] = _Clock(since, sources[trouble], count, job)
                     latest = now - counts_after(trouble)
                     clock.count = (clock.count or 0) + sum([start <= latest for start, _, _ in each])
+                    if trouble is Trouble.STALLED:
+                        stalled[series][labels] = min(since, stalled[series].get(labels, since))
             if (done := done + len(jobs)) >= OBJECTS_PER_STEP:
                 done = 0
                 yield
         view.index.reviewed = True
+        self._stalled_groups = stalled
         self._share_queue_clocks(found, gaps)
 
     def _share_queue_clocks(self, found: dict[Series, _Clock], gaps: Mapping[Trouble, Gap]) -> None:

@@ -202,6 +202,16 @@ def test_the_trouble_series_keep_to_the_cardinality_limits(start):
     assert set(scrape.by("trouble_oldest_info", "namespace")) == {"noisy", "ml"}
 
 
+def test_stalled_groups_past_the_limit_are_folded_and_keep_the_oldest_age(start):
+    scene = start(max_groups=2)
+    for n in range(5):
+        scene.cluster.apply("ADDED", local_queue(f"q{n}", "ml", "team"))
+        scene.cluster.apply("ADDED", workload(f"w{n}", queue=f"q{n}"))
+        scene.ages(100 + 10 * n)
+    assert scene.ages(200) == {"stalled": 100}
+    assert scene.scrape().by("trouble_stalled_seconds", "local_queue") == {"__other__": 100}
+
+
 def test_a_job_that_changes_during_a_review_keeps_its_clock(start, monkeypatch):
     monkeypatch.setattr(clocks, "OBJECTS_PER_STEP", 1)
     scene = start()

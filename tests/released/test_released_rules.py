@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tests.alerts import states
-from tests.alerts.cases import CASE
+from tests.alerts.cases import CASE, IN_ML
 from tests.alerts.rule_files import RELEASED_RULE_FILES, RULE_FILES
 from tests.alerts.scrapes import clusters, firing
 from tests.alerts.story import LEASES, Story
@@ -91,5 +91,36 @@ def test_the_recorded_count_of_workloads_bridges_a_restart_but_not_an_outage(rul
             *((count(way), 5, [({"namespace": "ml"}, 2)]) for way in ("restart", "outage", "lost")),
             (count("restart"), 6, [({"namespace": "ml"}, 1)]),
             *((count(way), 6, []) for way in ("outage", "lost")),
+        ],
+    )
+
+
+@pytest.mark.parametrize("rules", ["released", "today", "with a ruler's label"])
+def test_the_recorded_age_of_stalled_workloads_is_given_for_each_group(rules, tmp_path):
+    story = Story(20).workload(states.preempting, range(2, 18), name="first")
+    story.workload(states.quota_reserved, range(5, 12), name="second").workload(
+        states.running, name="healthy"
+    )
+    ages = (
+        "max by (namespace, local_queue, cluster_queue, phase, code, cause, attention)"
+        '(kueue_exporter:trouble:seconds{{trouble="stalled", cluster="{}"}})'
+    ).format
+    group = IN_ML | {"local_queue": "gpu", "attention": "waiting"}
+    first = group | {"phase": "pending", "code": "waiting_for_preemption"}
+    second = group | {"phase": "quota_reserved", "code": "quota_reserved"}
+    clusters(two=story.replica("a") + story.replica("b"), restart=story.restarted(range(8, 9))).assert_fires(
+        tmp_path,
+        *(
+            firing("KueueWorkloadsStalled", "warning", [17], **IN_ML, cluster=way)
+            for way in ("two", "restart")
+        ),
+        rules={"released": RELEASED_RULE_FILES, "today": RULE_FILES}.get(rules),
+        only='alertname="KueueWorkloadsStalled"',
+        queries=[
+            (ages("two"), 10, [(first, 8 * 60), (second, 5 * 60)]),
+            (ages("two"), 12, [(first, 10 * 60)]),
+            (ages("two"), 18, []),
+            (ages("restart"), 8, [(first, 5 * 60), (second, 2 * 60)]),
+            (ages("restart"), 11, [(first, 9 * 60), (second, 6 * 60)]),
         ],
     )
