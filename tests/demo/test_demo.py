@@ -14,11 +14,13 @@ from tests.support.programs import eventually
 from tests.support.replay import scrape_of
 
 
-def test_it_shows_every_metric_and_stays_the_same_size():
+def test_it_shows_every_metric_and_stays_the_same_size(monkeypatch):
     exporter = make_exporter(SETTINGS)
     demo = DemoCluster(exporter.stores)
-    sizes, shown = set(), set()
+    sizes, shown, began = set(), set(), time.time()
     for tick in range(1, 130):
+        # Ages from the first list are withheld for a minute.
+        monkeypatch.setattr(time, "time", lambda now=began + tick: now)
         demo.advance_to(tick)
         run_at_once(exporter.review())
         families = filter(None, exporter.collect())
