@@ -405,9 +405,16 @@ async def test_a_short_admission_is_seen_under_the_name_of_a_relative(team, name
 async def test_a_job_that_is_made_again_just_before_the_timeout_is_not_called_deleted(team):
     item = submit_job(team, "again", pending(SHORT))
     judge, task = await once_it_has_seen_the_job(team, "job/again")
+    see = judge.see
+
+    def run_out_of_time_at_the_deletion(sighting, current):
+        if sighting is None:
+            judge.timeout = 0
+        return see(sighting, current)
+
+    judge.see = run_out_of_time_at_the_deletion
     team.cluster.delete(item)
     team.submit("anew", *admitted(), metadata=owned_by("again"))
-    judge.timeout = 0
     assert (await task).outcome == "admitted"
 
 
