@@ -17,6 +17,10 @@ RELEASED = {
     if "alert" in rule
 }
 OF_THE_EXPORTER = {"KueueExporterAbsent", "KueueExporterSourceDown"}
+# Without files, assert_fires takes today's rules and adds a label to what they record.
+with_each_set_of_rules = pytest.mark.parametrize(
+    "rules", [RELEASED_RULE_FILES, RULE_FILES, None], ids=["released", "today", "with a ruler's label"]
+)
 
 
 @pytest.mark.parametrize("name", sorted(RELEASED - OF_THE_EXPORTER))
@@ -73,7 +77,7 @@ def test_the_recorded_series_that_users_query_have_the_same_labels_and_values(ru
     )
 
 
-@pytest.mark.parametrize("rules", ["released", "today", "with a ruler's label"])
+@with_each_set_of_rules
 def test_the_recorded_count_of_workloads_bridges_a_restart_but_not_an_outage(rules, tmp_path):
     story = Story(10).workload(states.running, name="stays").workload(states.running, range(4), name="ends")
     story.workload(states.running, range(3), namespace="ended-before")
@@ -85,7 +89,7 @@ def test_the_recorded_count_of_workloads_bridges_a_restart_but_not_an_outage(rul
     ).assert_fires(
         tmp_path,
         firing("KueueExporterAbsent", "critical", range(9, 10), cluster="outage"),
-        rules={"released": RELEASED_RULE_FILES, "today": RULE_FILES}.get(rules),
+        rules=rules,
         only='alertname="KueueExporterAbsent"',
         queries=[
             *((count(way), 5, [({"namespace": "ml"}, 2)]) for way in ("restart", "outage", "lost")),
@@ -95,7 +99,7 @@ def test_the_recorded_count_of_workloads_bridges_a_restart_but_not_an_outage(rul
     )
 
 
-@pytest.mark.parametrize("rules", ["released", "today", "with a ruler's label"])
+@with_each_set_of_rules
 def test_the_recorded_age_of_stalled_workloads_is_given_for_each_group(rules, tmp_path):
     story = Story(20).workload(states.preempting, range(2, 18), name="first")
     story.workload(states.quota_reserved, range(5, 12), name="second").workload(
@@ -114,7 +118,7 @@ def test_the_recorded_age_of_stalled_workloads_is_given_for_each_group(rules, tm
             firing("KueueWorkloadsStalled", "warning", [17], **IN_ML, cluster=way)
             for way in ("two", "restart")
         ),
-        rules={"released": RELEASED_RULE_FILES, "today": RULE_FILES}.get(rules),
+        rules=rules,
         only='alertname="KueueWorkloadsStalled"',
         queries=[
             (ages("two"), 10, [(first, 8 * 60), (second, 5 * 60)]),
