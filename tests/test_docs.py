@@ -68,10 +68,11 @@ def test_every_name_that_users_meet_is_documented(names, pages):
     assert set(names) - quoted_words(*pages) == set()
 
 
-def test_the_chart_and_the_install_guide_have_the_packages_version():
+def test_the_chart_the_install_guide_and_the_changelog_have_the_packages_version():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     tags = re.findall(r"\$IMAGE:([\d.]+)", (DOCS / "install.md").read_text())
-    assert {chart["version"], chart["appVersion"], *tags} == {kueue_exporter.__version__}
+    newest = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0]
+    assert {chart["version"], chart["appVersion"], newest, *tags} == {kueue_exporter.__version__}
 
 
 def test_pages_that_the_code_chart_and_rules_name_exist():
