@@ -76,6 +76,7 @@ class PodSpec(Wire, frozen=True):
     node_name: str = ""
     scheduler_name: str = ""
     priority_class_name: str = ""
+    priority: int | None = None
     scheduling_gates: tuple[Named, ...] = ()
     # Left as bytes: they matter only until the Pod is bound.
     node_selector: msgspec.Raw = _NULL

@@ -105,6 +105,7 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     report: Report = Report()
     unbound: Unbound | None = None
     queued: Queued | None = None
+    priority: int = 0
 
     @property
     def ended(self) -> bool:
@@ -135,6 +136,7 @@ def read_pod(pod: api.Pod) -> Pod:
         parse_time(since) or created,
         bool(labels.pod_set or labels.managed or annotations.workload or annotations.kai_group),
     )
+    record.priority = spec.priority or 0
     if report:
         record.report = shared(report)
     if metadata.deletion_timestamp:

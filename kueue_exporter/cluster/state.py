@@ -130,9 +130,13 @@ class Cluster:
         return self.pods.up and not self.pods.scope.namespaces and not self.pods.unreadable
 
     @property
+    def has_autoscaler(self) -> bool:
+        return self._autoscaler_signs > 0
+
+    @property
     def may_scale_up(self) -> bool:
         """There is a sign of an autoscaler, or the Events that would be one cannot be seen."""
-        return self._autoscaler_signs > 0 or not (self.events.up or self.events.installed is False)
+        return self.has_autoscaler or not (self.events.up or self.events.installed is False)
 
     def catch_up(self) -> None:
         if self.room.renew():

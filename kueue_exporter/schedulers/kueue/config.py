@@ -12,6 +12,7 @@ from kueue_exporter.core.job import Diagnosis, Job
 from kueue_exporter.core.settings import PodsReadyTimeouts
 from kueue_exporter.kube.decoding import without_nulls
 from kueue_exporter.kube.meta import Object, Wire
+from kueue_exporter.schedulers.kueue.api import LabelSelector
 
 CONFIG_MAP = "kueue-manager-config"
 _LARGEST_FILE = 100_000
@@ -62,6 +63,8 @@ class _Configuration(Wire, frozen=True):
     leader_election: _LeaderElection = _LeaderElection()
     integrations: _Integrations = _Integrations()
     resources: _Resources = _Resources()
+    managed_jobs_namespace_selector: LabelSelector | None = None
+    feature_gates: dict[str, bool] = msgspec.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,10 @@ class Config:
     excluded_resource_prefixes: tuple[str, ...] = ()
     transformed_resources: frozenset[str] = frozenset()
     ignores_undeclared_resources: bool = False
+    managed_namespaces: LabelSelector | None = None
+    feature_gates: tuple[tuple[str, bool], ...] = ()
+    # Where its ConfigMap is. Empty if none has been read.
+    namespace: str = ""
 
 
 def with_config(diagnosis: Diagnosis, config: Config, flags: PodsReadyTimeouts) -> Diagnosis:
@@ -125,6 +132,9 @@ def read_config(config_map: ConfigMap) -> Config:
         excluded_resource_prefixes=read.resources.exclude_resource_prefixes,
         transformed_resources=frozenset(each.input for each in read.resources.transformations),
         ignores_undeclared_resources=read.resources.quota_check_strategy == "IgnoreUndeclared",
+        managed_namespaces=read.managed_jobs_namespace_selector,
+        feature_gates=tuple(read.feature_gates.items()),
+        namespace=config_map.metadata.namespace,
     )
 
 
@@ -135,7 +145,7 @@ def _set_fields(document: object) -> object:
     return {
         key: without_nulls(document[key])
         for key in _Configuration.__struct_encode_fields__
-        if document.get(key)
+        if document.get(key) or document.get(key) == {}
     }
 
 
