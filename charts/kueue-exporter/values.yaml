@@ -23,6 +23,8 @@ namespaces: []
 selector: ""
 # The Namespace label that names a team, for accounting and for routing alerts. See docs/accounting.md.
 teamLabel: ""
+# Accelerators besides the well-known ones: [example.com/npu, example.com/slice-*=part]. See docs/accounting.md.
+accelerators: []
 # The resources to account for. Default: the accelerators.
 accountingResources: []
 # Requests a second to the API server, and how many may go at once.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import wraps
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import click
@@ -10,6 +11,7 @@ from click.core import ParameterSource
 
 from kueue_exporter.base.text import check_namespace, check_target
 from kueue_exporter.base.times import parse_duration, parse_time
+from kueue_exporter.core.accelerators import define_accelerators, parse_rules
 from kueue_exporter.web.address import parse_listen_address
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -81,6 +83,14 @@ reading_flags: Callable[[Any], Any] = together(
         "--pods/--no-pods",
         default=None,
         help="Read Pods, Nodes, Events and Jobs, for details. Default: each of them if permitted.",
+    ),
+    flag(
+        "--accelerator",
+        type=Parsed("name", parse_rules),
+        multiple=True,
+        expose_value=False,
+        callback=lambda _context, _option, given: define_accelerators(chain.from_iterable(given)),
+        help="A further accelerator resource. NAME=part is a part of one, NAME=none is none. Repeatable.",
     ),
 )
 server_flags: Callable[[Any], Any] = together(

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from kueue_exporter.cluster.nodes import Node
 from kueue_exporter.cluster.placement import Placement
+from kueue_exporter.core.accelerators import is_accelerator
 from kueue_exporter.core.codes import Detail
 from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.quantity import MILLI
@@ -95,4 +96,4 @@ def _short(requests: Amounts, rooms: Sequence[Mapping[str, int]]) -> tuple[str, 
 
 
 def _accelerators_first(resources: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(resources, key=lambda name: ("/" not in name, name)))
+    return tuple(sorted(resources, key=lambda name: (not is_accelerator(name), "/" not in name, name)))

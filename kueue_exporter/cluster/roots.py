@@ -7,8 +7,8 @@ from kueue_exporter.cluster.fit_advice import amount_of, listed
 from kueue_exporter.cluster.nodes import Node
 from kueue_exporter.cluster.pods import Pod
 from kueue_exporter.cluster.state import Cluster
+from kueue_exporter.core.accelerators import is_accelerator
 from kueue_exporter.core.codes import Detail, Trouble
-from kueue_exporter.core.job import is_accelerator
 from kueue_exporter.core.scheduler import Explanation, Root, Subject
 
 _FOR_WANT_OF_NODES = (Detail.NODES_UNAVAILABLE, Detail.NODES_FULL)

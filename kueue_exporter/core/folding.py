@@ -7,8 +7,8 @@ from itertools import repeat
 from typing import Any
 
 from kueue_exporter.base.metrics import OTHER, PAUSE, Collected, Family, Metric, Sample
+from kueue_exporter.core.accelerators import is_accelerator
 from kueue_exporter.core.codes import ATTENTION_RANK, Trouble
-from kueue_exporter.core.job import is_accelerator
 from kueue_exporter.core.limits import take_turns
 from kueue_exporter.core.settings import Settings
 

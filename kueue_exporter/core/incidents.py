@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kueue_exporter.base.times import Clock, format_time
+from kueue_exporter.core.accelerators import is_accelerator, whole_devices
 from kueue_exporter.core.codes import ATTENTION_RANK, HOLDING_QUOTA, PENDING, Attention, Cause, Code, Trouble
-from kueue_exporter.core.job import GroupKey, Job, is_accelerator
+from kueue_exporter.core.job import GroupKey, Job
 from kueue_exporter.core.job_clocks import current_troubles
 from kueue_exporter.core.scheduler import Finding, Root, Subject, View
 from kueue_exporter.core.troubles import TROUBLES, Severity
@@ -36,7 +37,7 @@ class Incident:
     since: str | None
     # The jobs that it holds up, the subject aside.
     affected: int
-    # Held by jobs that do not run.
+    # Whole devices held by jobs that do not run.
     idle_accelerators: float
     # Asked for by the pending jobs that it holds up.
     waiting_accelerators: float = 0
@@ -99,7 +100,10 @@ class Fault:
 
     @property
     def is_own(self) -> bool:
-        return not (self.idle or self.victims or isinstance(self.about, Finding))
+        if self.idle or self.victims or isinstance(self.about, Finding):
+            return False
+        # Parts of devices are not in `idle`, but others cannot use them either.
+        return isinstance(self.about, Root) or not _keeps_any_idle(self.about[2], self.about[1])
 
     def rank(self) -> tuple[object, ...]:
         policy = TROUBLES[self.trouble]
@@ -311,7 +315,11 @@ def _worst_that_lasted(clocks: dict[Trouble, float], now: float) -> Trouble | No
 def _idle(key: GroupKey, requests: Iterable[tuple[str, int]]) -> int:
     if key.phase not in HOLDING_QUOTA:
         return 0
-    return sum(amount for name, amount in requests if is_accelerator(name))
+    return whole_devices(requests)
+
+
+def _keeps_any_idle(key: GroupKey, job: Job) -> bool:
+    return key.phase in HOLDING_QUOTA and any(is_accelerator(name) for name, amount in job.requests if amount)
 
 
 def in_words(fault: Fault) -> Incident:
@@ -340,6 +348,4 @@ def in_words(fault: Fault) -> Incident:
 def _waiting(fault: Fault) -> int:
     pending = (jobs for jobs in fault.held_up if jobs[0].diagnosis.phase is PENDING)
     shapes = Counter(job.requests for jobs in pending for job in jobs)
-    return sum(
-        amount * count for shape, count in shapes.items() for name, amount in shape if is_accelerator(name)
-    )
+    return sum(whole_devices(shape) * count for shape, count in shapes.items())

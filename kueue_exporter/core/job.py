@@ -38,10 +38,6 @@ class Reservation(msgspec.Struct, frozen=True, gc=False):
     until: int | None = None
 
 
-def is_accelerator(resource: str) -> bool:
-    return "/" in resource and not resource.startswith(("kubernetes.io/", "hugepages-"))
-
-
 class Fact(msgspec.Struct, frozen=True, gc=False):
     """A code with the scheduler's own evidence for it."""
 

@@ -177,6 +177,11 @@ def test_config_maps_and_leases_are_granted_only_by_name():
     assert names("leases") == {"c1f6bfd2.kueue.x-k8s.io", "renamed"}
 
 
+def test_accelerators_are_passed_on():
+    args = container_of(render({"accelerators": ["example.com/npu", "example.com/slice-*=part"]}))["args"]
+    assert {"--accelerator=example.com/npu", "--accelerator=example.com/slice-*=part"} <= set(args)
+
+
 def test_a_team_label_is_passed_on_with_the_permission_that_it_needs():
     def reads_namespaces(objects):
         return any("namespaces" in rule["resources"] for rule in only(objects, "ClusterRole")["rules"])

@@ -50,6 +50,9 @@ spec:
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}
+            {{- range .Values.accelerators }}
+            - {{ printf "--accelerator=%s" . | quote }}
+            {{- end }}
             {{- range .Values.accountingResources }}
             - {{ printf "--accounting-resource=%s" . | quote }}
             {{- end }}

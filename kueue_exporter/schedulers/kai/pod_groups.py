@@ -9,6 +9,7 @@ from msgspec import structs
 
 from kueue_exporter.cluster.roots import root_of
 from kueue_exporter.cluster.state import Cluster
+from kueue_exporter.core.accelerators import is_accelerator
 from kueue_exporter.core.codes import PENDING, Attention, Cause, Code, Detail, Trouble
 from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
@@ -93,7 +94,7 @@ class PodGroupView(View):
         return root_of(self._pods.cluster, fault, trouble) if fault else None
 
     def is_accelerator(self, resource: str) -> bool:
-        return resource.endswith("/gpu") or resource.startswith("nvidia.com/mig-")
+        return is_accelerator(resource)
 
     def has_quota_for(self, resource: str) -> bool:
         return resource in ("nvidia.com/gpu", "amd.com/gpu")

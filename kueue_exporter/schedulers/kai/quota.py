@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from kueue_exporter.cluster.nodes import Node, NodeState
-from kueue_exporter.core.job import is_accelerator
+from kueue_exporter.core.accelerators import is_accelerator
 from kueue_exporter.core.queue_status import QuotaStatus
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.quantity import MILLI, Quantity, parse_quantity

@@ -14,6 +14,7 @@ from kueue_exporter.cluster.links import Link, link, links_of_owner
 from kueue_exporter.cluster.pods import Pod
 from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.cluster.watchlist import Watchlist
+from kueue_exporter.core.accelerators import is_accelerator
 from kueue_exporter.core.codes import Attention, Cause, Code, Detail, Trouble
 from kueue_exporter.core.job import Admission, Diagnosis, FromPods, GroupKey, Job
 from kueue_exporter.core.scheduler import Explanation, Root
@@ -168,7 +169,7 @@ class WorkloadPods:
         if fault.detail in _FOR_WANT_OF_NODES and not fault.node_coming:
             usage = job.reservation.usage if job.reservation else ()
             exceeded = filter(None, (self.hardware.exceeded.get(pool) for pool, _ in usage))
-            excess = min(exceeded, key=lambda each: "/" not in each.resource, default=None)
+            excess = min(exceeded, key=lambda each: not is_accelerator(each.resource), default=None)
         memory = self._last[key] = _Memory(job.uid, fault, excess, roots.pod_in_the_way(self.cluster, fault))
         return memory
 

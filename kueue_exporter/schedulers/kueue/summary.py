@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 
 from kueue_exporter.base.text import shorten, without_uids
+from kueue_exporter.core.accelerators import is_accelerator
 from kueue_exporter.core.codes import HOLDING_QUOTA, Cause, Code
-from kueue_exporter.core.job import GroupKey, Job, is_accelerator
+from kueue_exporter.core.job import GroupKey, Job
 from kueue_exporter.core.scheduler import Explanation
 from kueue_exporter.kube.quantity import format_quantity
 from kueue_exporter.schedulers.kueue.advice import PHRASES, commands, only_a_name
@@ -78,7 +79,9 @@ def _amount(resource: str, amount: int) -> str:
 
 def _amounts(amounts: Iterable[tuple[str, int]]) -> str:
     # Accelerators first: they are what others wait for.
-    named = sorted(amounts, key=lambda item: ("/" not in item[0], item[0]))[:_MOST_RESOURCES_NAMED]
+    named = sorted(amounts, key=lambda item: (not is_accelerator(item[0]), "/" not in item[0], item[0]))[
+        :_MOST_RESOURCES_NAMED
+    ]
     return ", ".join(_amount(*item) for item in named)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from kueue_exporter.cluster.nodes import NodeState
+from kueue_exporter.core.accelerators import is_accelerator
 from kueue_exporter.core.codes import (
     HOLDING_QUOTA,
     QUEUE_FAULTS,
@@ -311,7 +312,7 @@ class WorkloadView(View):
         return fold_groups(labelled, limit, self.queues.local.get, self.queues.cluster.get)
 
     def is_accelerator(self, resource: str) -> bool:
-        return "/" in resource and (resource in self._covered or not self.queues.cluster.listed)
+        return is_accelerator(resource) and (resource in self._covered or not self.queues.cluster.listed)
 
     def has_quota_for(self, resource: str) -> bool:
         return resource in self._covered

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kueue_exporter.base.times import parse_time
+from kueue_exporter.core.accelerators import is_accelerator
 from kueue_exporter.core.codes import Attention, Trouble
-from kueue_exporter.core.job import Job, is_accelerator
+from kueue_exporter.core.job import Job
 from kueue_exporter.core.rows import Row, make_row
 from kueue_exporter.core.scheduler import View
 from kueue_exporter.core.troubles import TIMEOUTS_IN_A_LOOP

@@ -7,10 +7,11 @@ from itertools import chain
 
 from aiohttp import web
 
+from kueue_exporter.core.accelerators import is_accelerator, whole_devices
 from kueue_exporter.core.codes import HOLDING_QUOTA, PENDING, Attention
 from kueue_exporter.core.exporter import Exporter
 from kueue_exporter.core.incidents import Fault, in_words
-from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job, is_accelerator
+from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.core.queries import first_jobs, matching_groups
 from kueue_exporter.core.queue_status import COHORT, QueueKey, QueueStatus, QuotaStatus
 from kueue_exporter.core.scheduler import Subject, View
@@ -79,7 +80,7 @@ def _concerns(fault: Fault, queue: QueueStatus) -> bool:
 
 def _size(job: Job) -> tuple[int, int]:
     requests = job.requests
-    return sum(amount for name, amount in requests if is_accelerator(name)), dict(requests).get("cpu", 0)
+    return whole_devices(requests), dict(requests).get("cpu", 0)
 
 
 def _bars(quotas: Iterable[QuotaStatus]) -> list[dict[str, object]]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from kueue_exporter.core.accelerators import whole_devices
 from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.core.job import is_accelerator
 from kueue_exporter.core.queue_status import COHORT, queues_of
 from kueue_exporter.kube.quantity import format_quantity
 
@@ -87,6 +87,6 @@ class Others:
         """As an amount, where it is a job that asks for accelerators."""
         jobs = (view.store.get(name, namespace) for view in self._views)
         job = next(filter(None, jobs), None)
-        total = sum(amount for resource, amount in job.requests if is_accelerator(resource)) if job else 0
+        total = whole_devices(job.requests) if job else 0
         gpus = f" ({format_quantity('', total)} GPU{'' if total == 1000 else 's'})" if total else ""
         return f"a job of another team{gpus}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kueue_exporter.base.text import counted
+from kueue_exporter.core.accelerators import whole_devices
 from kueue_exporter.core.job import Ask, Job
 from kueue_exporter.core.starts import Outlook
 from kueue_exporter.kube.quantity import MILLI
@@ -160,5 +161,5 @@ def _order(job: Job) -> tuple[int, int, str, str, str]:
 
 
 def _traits(usage: Iterable[tuple[tuple[str, str], int]], limit: int | None) -> Traits:
-    accelerators = sum(amount for (_, resource), amount in usage if "/" in resource)
+    accelerators = whole_devices((resource, amount) for (_, resource), amount in usage)
     return Traits((accelerators // MILLI).bit_length(), limit)
