@@ -28,7 +28,7 @@ def make_exporter(settings: Settings, kaiwo: bool = True, kai: bool = True) -> E
     if kaiwo:
         schedulers.append(Kaiwo(kueue.queues.cluster, kueue.queues.local, namespaces))
     if kai:
-        schedulers.append(Kai(settings, kueue.cluster))
+        schedulers.append(Kai(settings, kueue.cluster, kueue.workloads))
     return Exporter(settings, *schedulers, namespaces=namespaces)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kueue_exporter.base.text import counted, shell_command
 from kueue_exporter.base.times import Clock, format_time
+from kueue_exporter.cluster.events import Topic
 from kueue_exporter.cluster.faults import Fault
 from kueue_exporter.cluster.fit_advice import describe_fit
 from kueue_exporter.cluster.pods import ADMISSION_GATE, Pod, Stage
@@ -171,6 +172,8 @@ def _no_volume(fault: Fault, pod: Pod) -> Words:
     advice = f"{patience} the Events of the claim, and check its StorageClass, zone and access mode."
     if not pod.unbound:
         return Words(f"{_who(fault, pod)} cannot mount a volume on node {pod.node}", advice, commands, said)
+    if fault.node_due:
+        advice = "A node is being added for it. If this lasts, look at the autoscaler's Events."
     claims = pod.unbound.claims
     volume = f"PersistentVolumeClaim {' or '.join(claims[:3])}" if claims else "a volume"
     if len(claims) == 1:
@@ -261,6 +264,11 @@ def _unscheduled(cluster: Cluster, fault: Fault, pod: Pod) -> Words:
         if fault.pods > 1 and why.startswith("it "):
             why = "each" + why.removeprefix("it")
         clause, commands = f"{cannot}: {why}", more + commands
+        if fault.tied_by_volume:
+            clause += ". Its volume keeps it off the other nodes"
+            advice += (
+                " Only a node that can reach its volume will do: see the PersistentVolume's node affinity."
+            )
     else:
         clause = cannot
         advice = (
@@ -271,9 +279,14 @@ def _unscheduled(cluster: Cluster, fault: Fault, pod: Pod) -> Words:
     if pod.stage is Stage.FAILED:
         clause += ". Its Pods are killed for that" + (" again and again" if fault.pods > 1 else "")
         said = pod.report.message or said
-    if fault.node_coming:
+    if fault.node_due:
         clause += ". A node is being added for it"
         advice = "It should start once the node has joined. If this lasts, look at the autoscaler's Events."
+    elif fault.event and fault.event.topic is Topic.NODE_COMING:
+        promised = format_time(fault.event.last_seen)
+        clause += f". The autoscaler promised it a node at {promised}, but it has got none"
+        advice += " Look at the autoscaler's Events too."
+        return Words(clause, advice, commands, said)
     elif fault.event:
         clause += ". The autoscaler is adding no node for it"
     elif cluster.may_scale_up and fault.fit and fault.fit.detail:

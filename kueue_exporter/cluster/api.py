@@ -201,7 +201,11 @@ class JobSpec(Wire, frozen=True):
     template: _JobTemplate = _JobTemplate()
 
 
+class JobStatus(ConditionsStatus, frozen=True):
+    active: int = 0
+
+
 class Job(Object, frozen=True):
     metadata: MarkedMeta = MarkedMeta()
     spec: JobSpec = JobSpec()
-    status: ConditionsStatus = ConditionsStatus()
+    status: JobStatus = JobStatus()

@@ -12,9 +12,14 @@ from kueue_exporter.cluster.messages import kept
 
 
 class Topic(Enum):
+    """Of two Events in the same second, the later one here counts."""
+
     POD_REFUSED = auto()
+    ATTACH_FAILED = auto()
+    ATTACHED = auto()
     MOUNT_FAILED = auto()
     SANDBOX_FAILED = auto()
+    PULLING = auto()
     NODE_COMING = auto()
     NO_NODE_COMING = auto()
     SECOND_PASS_FAILED = auto()
@@ -28,9 +33,11 @@ _TOPIC_OF_REASON = {
     "FailedToCreateHeadPod": Topic.POD_REFUSED,  # KubeRay
     "FailedToCreateWorkerPod": Topic.POD_REFUSED,
     "FailedMount": Topic.MOUNT_FAILED,
-    "FailedAttachVolume": Topic.MOUNT_FAILED,
+    "FailedAttachVolume": Topic.ATTACH_FAILED,
+    "SuccessfulAttachVolume": Topic.ATTACHED,
     "FailedCreatePodSandBox": Topic.SANDBOX_FAILED,
     "FailedPrepareDynamicResources": Topic.SANDBOX_FAILED,
+    "Pulling": Topic.PULLING,
     "TriggeredScaleUp": Topic.NODE_COMING,
     "Nominated": Topic.NODE_COMING,  # Karpenter
     "NotTriggerScaleUp": Topic.NO_NODE_COMING,
@@ -44,7 +51,7 @@ _TOPIC_OF_REASON = {
 _ROUTINE = ("fewer runnable pods than expected", "cache: timed out waiting")
 # A field selector cannot list what we want, but it can spare us the bulk of what we do not.
 _COMMONEST = (
-    "Scheduled Pulling Pulled Created Started Killing BackOff Unhealthy SuccessfulCreate SuccessfulDelete "
+    "Scheduled Pulled Created Started Killing BackOff Unhealthy SuccessfulCreate SuccessfulDelete "
     "Completed Suspended Resumed Stopped Pending QuotaReserved Admitted CreatedWorkload FinishedWorkload"
 )
 FIELD_SELECTOR = ",".join(f"reason!={reason}" for reason in _COMMONEST.split())
@@ -79,7 +86,7 @@ def read_event(event: api.Event) -> Event | None:
         about.name,
         shared(links_of_event(namespace, about.kind, about.name)),
         topic,
-        kept(event.message),
+        "" if topic in (Topic.ATTACHED, Topic.PULLING) else kept(event.message),
         parse_time(seen or event.metadata.creation_timestamp) or 0,
         series.count or event.count or 1,
     )

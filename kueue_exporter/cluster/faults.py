@@ -1,12 +1,14 @@
-"""Why a job's Pods do not run. It reads the cluster's records, and no clock."""
+"""Why a job's Pods do not run. It reads the cluster's records."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import msgspec
 
+from kueue_exporter.base.times import Clock
 from kueue_exporter.cluster.events import Event, Topic
-from kueue_exporter.cluster.fit import Fit
+from kueue_exporter.cluster.fit import Fit, fit_where_full
 from kueue_exporter.cluster.links import Link
 from kueue_exporter.cluster.nodes import Node
 from kueue_exporter.cluster.pods import Pod, Stage, Unbound
@@ -45,12 +47,24 @@ _DETAIL_OF_STAGE = {
 _ABOUT_VOLUMES = re.compile(
     r"persistent ?volume|volume (zone|count|controller|node)|free storage|available disk", re.I
 )
+# Said node by node, of a claim that is bound.
+_VOLUME_ELSEWHERE = re.compile(
+    r"volume node affinity conflict|PersistentVolume's node affinity|available volume zone"
+)
+_NO_ROOM = re.compile(r"Insufficient |Too many pods")
+# The scheduler tests these after the volumes, so some node suits those.
+_PAST_THE_VOLUMES = re.compile(r"pod (anti-)?affinity|pods anti-affinity|topology spread")
 _MAY_STILL_BIND = re.compile(r"unbound immediate|waiting for ephemeral|max volume count|available disk")
 _CONFIG_VOLUME = re.compile(r'(secret|configmap) "[^"]*" not found|non-existent (secret|config) key')
 _MAY_STILL_MOUNT = re.compile(r"Multi-Attach|timed out|DeadlineExceeded|Waiting for detach")
 _TRIES_AT_A_MOUNT = 5
 # An autoscaler that is at a limit or backing off says nothing of the Pod itself.
 _MAY_SCALE_LATER = re.compile(r"max .* reached|backoff|limit|quota|fail|capacity", re.I)
+# By default Cluster Autoscaler and Karpenter both give up on a new node after this long.
+_SECONDS_FOR_A_NODE_TO_COME = 900
+_NOMINATED_NODE = re.compile(r"\bnode/([\w.-]+)")
+# A controller that is still refused writes its Event again within this time.
+_SECONDS_BETWEEN_REFUSALS = 1200
 # How many different requests among a job's unscheduled Pods are held against the nodes.
 _MOST_DEMANDS = 20
 
@@ -77,8 +91,10 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
     node: Node | None = None
     fit: Fit | None = None
     event: Event | None = None
-    # A node is being added for it.
-    node_coming: bool = False
+    # While a node is being added for it: when that should have joined.
+    node_due: int | None = None
+    # Its volume keeps it off some nodes, and `fit` is of the others.
+    tied_by_volume: bool = False
 
 
 def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
@@ -103,6 +119,16 @@ def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
             Detail.PODS_MISSING, max([expected.since, *(pod.deleted or pod.since for pod in pods)]), last
         )
     return None
+
+
+def find_refusal(cluster: Cluster, expected: Expected, active: int | None) -> Fault | None:
+    """What Events alone say, where Pods are not known. `active` is the owner's count of its Pods."""
+    if expected.ready or (active or 0) >= expected.pods:
+        return None
+    # These Events outlive the fault, so an old one counts only while there is known to be no Pod.
+    since = expected.since if active == 0 else max(expected.since, Clock.now() - _SECONDS_BETWEEN_REFUSALS)
+    event = cluster.latest_event(expected.links, (Topic.POD_REFUSED,), since)
+    return _fault(Detail.PODS_REFUSED, expected.since, None, event) if event else None
 
 
 def find_stopping(cluster: Cluster, links: Sequence[Link], since: int) -> Fault | None:
@@ -165,8 +191,18 @@ def _on_a_lost_node(cluster: Cluster, pod: Pod) -> Fault | None:
     return Fault(Detail.NODE_LOST, _UNKNOWN, max(node.not_ready_since, pod.created), pod, 1, node)
 
 
+def _last_setback(cluster: Cluster, pod: Pod) -> Event | None:
+    """Volumes are attached and mounted, then the sandbox is made, and only then is an image pulled."""
+    topics = [Topic.MOUNT_FAILED, Topic.SANDBOX_FAILED, Topic.PULLING]
+    attaching = cluster.latest_event_of(pod, (Topic.ATTACH_FAILED, Topic.ATTACHED))
+    if attaching and attaching.topic is Topic.ATTACH_FAILED:
+        topics.append(Topic.ATTACH_FAILED)
+    event = cluster.latest_event_of(pod, topics)
+    return None if event and event.topic is Topic.PULLING else event
+
+
 def _being_created(cluster: Cluster, pod: Pod) -> Fault:
-    event = cluster.latest_event_of(pod, (Topic.MOUNT_FAILED, Topic.SANDBOX_FAILED))
+    event = _last_setback(cluster, pod)
     if event is None or event.topic is Topic.SANDBOX_FAILED:
         return _fault(Detail.PODS_STARTING, pod.since, pod, event)
     if _CONFIG_VOLUME.search(event.message):
@@ -186,28 +222,55 @@ def _of_unscheduled_pods(cluster: Cluster, pods: list[Pod]) -> Iterator[Fault]:
 
 
 def _unscheduled(cluster: Cluster, pods: list[Pod], unbound: Unbound) -> Fault:
-    pod = pods[0]
+    pod, refusal = pods[0], unbound.refusal
+    tied = bool(_VOLUME_ELSEWHERE.search(refusal))
     # A node is refused for a volume only once it has passed every test that we could repeat.
-    if _ABOUT_VOLUMES.search(unbound.refusal):
-        attention = _WAITING if _MAY_STILL_BIND.search(unbound.refusal) else _ACTION
+    if _ABOUT_VOLUMES.search(_VOLUME_ELSEWHERE.sub("", refusal)):
+        attention = _WAITING if _MAY_STILL_BIND.search(refusal) else _ACTION
         return Fault(Detail.VOLUME_UNAVAILABLE, attention, pod.since, pod, len(pods))
     fit = None
     if cluster.sees_every_node:
         find = cluster.room.fit if cluster.sees_every_pod else cluster.room.when_empty
         fit = find(unbound.placement, pod.requests)
     detail = (fit and fit.detail) or Detail.UNSCHEDULABLE
+    if tied and detail is Detail.UNSCHEDULABLE and not _PAST_THE_VOLUMES.search(refusal):
+        detail, fit = _beside_its_volume(cluster, fit, refusal)
     # An autoscaler may write only to some of a job's Pods.
     said = filter(
         None, (cluster.latest_event_of(each, (Topic.NODE_COMING, Topic.NO_NODE_COMING)) for each in pods)
     )
     event = max(said, key=lambda event: (event.last_seen, event.topic is Topic.NODE_COMING), default=None)
-    coming = event.topic is Topic.NODE_COMING if event else unbound.provisioned
+    promised = event.topic is Topic.NODE_COMING if event else unbound.provisioned
+    due = _node_due(event, pod, fit) if promised else None
     attention = ATTENTION_OF_POD_DETAIL[detail]
-    if coming:
+    if due:
         attention = _WAITING
-    elif _MAY_SCALE_LATER.search(event.message) if event else cluster.may_scale_up:
+    elif promised or (_MAY_SCALE_LATER.search(event.message) if event else cluster.may_scale_up):
         attention = _UNKNOWN
-    return Fault(detail, attention, pod.since, pod, len(pods), fit=fit, event=event, node_coming=coming)
+    return Fault(
+        detail, attention, pod.since, pod, len(pods), fit=fit, event=event, node_due=due, tied_by_volume=tied
+    )
+
+
+def _beside_its_volume(cluster: Cluster, fit: Fit | None, refusal: str) -> tuple[Detail, Fit | None]:
+    """Its volume is at fault only if no node that is full or out of service may be the one that it needs."""
+    if _NO_ROOM.search(refusal):
+        if not (fit and cluster.sees_every_pod):
+            return Detail.UNSCHEDULABLE, fit
+        if (full := fit_where_full(fit, cluster.room.used_on)) and full.detail:
+            return full.detail, full
+    if fit and fit.unavailable:
+        return Detail.NODES_UNAVAILABLE, replace(fit, detail=Detail.NODES_UNAVAILABLE, nodes=fit.unavailable)
+    return Detail.VOLUME_UNAVAILABLE, None
+
+
+def _node_due(promise: Event | None, pod: Pod, fit: Fit | None) -> int | None:
+    """None once the node is overdue, or has joined and been taken by other Pods."""
+    named = _NOMINATED_NODE.search(promise.message) if promise else None
+    if named and fit and fit.detail in (Detail.NODES_FULL, Detail.NODES_FRAGMENTED) and named[1] in fit.names:
+        return None
+    due = (promise.last_seen if promise else pod.since) + _SECONDS_FOR_A_NODE_TO_COME
+    return due if Clock.now() < due else None
 
 
 def _of_absent_pods(
@@ -226,7 +289,7 @@ def _of_absent_pods(
     killed = [pod for pod in failed if pod.unbound and pod.unbound.refusal]
     if killed and all(pod.node for pod in live):
         yield from _of_unscheduled_pods(cluster, killed)
-    crashed = [pod for pod in failed if pod.node]
+    crashed = [pod for pod in failed if pod.node and not pod.disrupted]
     if _one_after_another(crashed, expected.pods):
         since = min(pod.since for pod in crashed)
         yield Fault(Detail.CONTAINER_CRASHING, _ACTION, since, max(crashed, key=_latest), len(crashed))

@@ -79,6 +79,12 @@ def fit_now(when_empty: Fit, used_on: UsedOn) -> Fit:
     return replace(when_empty, detail=Detail.NODES_FRAGMENTED, short=_short(requests, rooms))
 
 
+def fit_where_full(when_empty: Fit, used_on: UsedOn) -> Fit | None:
+    """The same for a Pod that something else keeps off the nodes that have room. None if all have room."""
+    full = [node for node in when_empty.nodes if fit_now(replace(when_empty, nodes=[node]), used_on).detail]
+    return fit_now(replace(when_empty, nodes=full), used_on) if full else None
+
+
 def free_on(node: Node, requests: Amounts, used_on: UsedOn) -> dict[str, int]:
     """A resource that the node does not list has no limit there, which only `pods` can be by now."""
     used, offered = used_on(node.name), node.allocatable

@@ -34,6 +34,8 @@ class BatchJob(msgspec.Struct, gc=False):
     settings: JobSettings
     # Kind and name of its controller, such as a CronJob.
     owner: tuple[str, str] | None = None
+    # How many of its Pods are pending or running.
+    active: int = 0
 
     @property
     def needs_workload(self) -> bool:
@@ -56,7 +58,9 @@ def read_job(job: api.Job) -> BatchJob:
     )
     created = parse_time(metadata.creation_timestamp) or 0
     owned_by = (shared(owner.kind), shared(owner.name)) if owner else None
-    return BatchJob(shared(metadata.namespace), metadata.name, created, shared(settings), owned_by)
+    return BatchJob(
+        shared(metadata.namespace), metadata.name, created, shared(settings), owned_by, job.status.active
+    )
 
 
 def read_queued_job(job: api.Job) -> BatchJob | None:

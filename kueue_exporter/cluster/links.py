@@ -39,7 +39,8 @@ def links_of_pod(metadata: MarkedMeta) -> tuple[Link, ...]:
     )
     # Before Kueue v0.14 a Pod does not name its Workload.
     found = (link(namespace, "Workload", workload),) if workload else _owners_of_pod(metadata)
-    return (*found, link(namespace, "PodGroup", annotations.kai_group)) if annotations.kai_group else found
+    group = link(namespace, "PodGroup", annotations.kai_group)
+    return (*found, group) if annotations.kai_group and group not in found else found
 
 
 def _owners_of_pod(metadata: MarkedMeta) -> tuple[Link, ...]:

@@ -31,6 +31,11 @@ _LONGEST_IMAGE = 500
 _NO_ERROR = frozenset({"", "ContainerCreating", "PodInitializing"})
 # One restart is bad luck.
 _RESTARTS_OF_A_LOOP = 2
+_KILLED = ("TerminatedByKueue", "DisruptionTarget")
+# A Pod's reason where its node shut down or was lost.
+_NODE_WENT = frozenset({"Terminated", "Shutdown", "NodeShutdown", "NodeLost"})
+# A Pod that the kubelet evicts sooner than this may well have caused the pressure itself.
+_SECONDS_OF_A_SOUND_RUN = 3600
 
 
 class Stage(Enum):
@@ -99,6 +104,10 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     since: int
     # It bears the mark of a queueing system.
     marked: bool
+    # That of Kueue.
+    has_workload: bool
+    # It failed through no fault of its own.
+    disrupted: bool = False
     # When it was told to stop, and when its grace period ends.
     deleted: int = 0
     grace_ends: int = 0
@@ -123,6 +132,7 @@ def read_pod(pod: api.Pod) -> Pod:
     conditions = {condition.type: condition for condition in pod.status.conditions}
     created = parse_time(metadata.creation_timestamp) or 0
     stage, since, report = _stage(pod, conditions)
+    has_workload = bool(labels.pod_set or labels.managed or annotations.workload)
     record = Pod(
         shared(metadata.namespace),
         metadata.name,
@@ -134,8 +144,11 @@ def read_pod(pod: api.Pod) -> Pod:
         stage,
         created,
         parse_time(since) or created,
-        bool(labels.pod_set or labels.managed or annotations.workload or annotations.kai_group),
+        has_workload or bool(annotations.kai_group),
+        has_workload,
     )
+    if stage is Stage.FAILED:
+        record.disrupted = _was_disrupted(pod.status.reason, conditions, record.since - created)
     record.priority = spec.priority or 0
     if report:
         record.report = shared(report)
@@ -224,13 +237,19 @@ def _container_fault(container: api.ContainerStatus) -> tuple[Stage, Report] | N
 
 
 def _failure(status: api.PodStatus, conditions: dict[str, Condition]) -> Report:
-    for kind in ("TerminatedByKueue", "DisruptionTarget"):
+    for kind in _KILLED:
         if (killed := conditions.get(kind, _ABSENT)).status == "True":
             return Report(killed.reason, kept(killed.message))
     for container in status.init_container_statuses + status.container_statuses:
         if (stopped := container.state.terminated) and stopped.exit_code and not status.reason:
             return Report(stopped.reason, container=container.name, ending=_ending(stopped))
     return Report(status.reason or "Failed", kept(status.message))
+
+
+def _was_disrupted(reason: str, conditions: dict[str, Condition], lived: int) -> bool:
+    if reason == "Evicted":
+        return lived >= _SECONDS_OF_A_SOUND_RUN
+    return reason in _NODE_WENT or any(conditions.get(kind, _ABSENT).status == "True" for kind in _KILLED)
 
 
 def _ending(stopped: api.Terminated | None) -> str:

@@ -32,7 +32,7 @@ def root_of(cluster: Cluster, fault: Fault, trouble: Trouble) -> Root | None:
         return Root(
             trouble, Subject("Image", pod.namespace, pod.report.image), lambda: _bad_image(cluster, fault)
         )
-    if fault.fit and fault.detail in _FOR_WANT_OF_NODES and not fault.node_coming:
+    if fault.fit and fault.detail in _FOR_WANT_OF_NODES and not fault.node_due:
         lost = [node for node in fault.fit.unavailable if node.lost]
         # One node that is down in a pool that is full anyway is not why this job waits.
         if lost and (fault.detail is Detail.NODES_UNAVAILABLE or trouble is Trouble.QUOTA_EXCEEDS_HARDWARE):

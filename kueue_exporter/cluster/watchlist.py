@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps
+from kueue_exporter.base.times import Clock
 from kueue_exporter.cluster.faults import Fault
 from kueue_exporter.cluster.links import Link
 from kueue_exporter.cluster.pods import Pod, Stage
@@ -64,7 +65,7 @@ class Watchlist:
                 yield
 
     def pods(self, job: Key, expected: int) -> Pods | None:
-        if job not in self._links:
+        if job not in self._links or not self._cluster.pods.listed:
             return None
         present = [pod for pod in self._cluster.pods_of(self._links[job]) if not pod.ended]
         states = [(pod, self._why_not_running(pod)) for pod in present]
@@ -87,6 +88,11 @@ class Watchlist:
         if self._all_stale:
             self._all_stale = False
             self._stale.update(self._links, self._candidates())
+        # Nothing changes when a node fails to come.
+        now = Clock.now()
+        self._stale.update(
+            job for job in self._without_nodes if (due := self.faults[job].node_due) and due <= now
+        )
         for job in list(self._stale):
             if job in self._stale:
                 self._stale.remove(job)

@@ -110,6 +110,8 @@ class Diagnosis(msgspec.Struct, gc=False):
     in_queue: bool = False
     concurrent_parent: bool = False
     variant: bool = False
+    # It is a PodGroup whose Pods also belong to a Workload, which is the one that is counted.
+    has_workload: bool = False
     deleting: bool = False
     # It has been evicted, and still holds quota.
     evicting: bool = False
@@ -155,6 +157,7 @@ class GroupKey(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     variant: bool = False
     # What each of them asks for, where that decides the detail. Only the index's own keys have it.
     ask: Ask | None = None
+    has_workload: bool = False
 
 
 class Job(msgspec.Struct, eq=False, gc=False):

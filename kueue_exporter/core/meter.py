@@ -38,7 +38,7 @@ class Reading(NamedTuple):
 
 def state_of(key: GroupKey) -> str | None:
     """None for jobs that are not counted. A variant stands for its parent, which is."""
-    if key.variant or key.phase is FINISHED:
+    if key.variant or key.has_workload or key.phase is FINISHED:
         return None
     if key.phase is PENDING:
         return None if key.attention is Attention.PAUSED or key.code in _INACTIVE else WAITING
@@ -106,14 +106,15 @@ class Meter:
             # Nobody saw it start, so take the earliest time at which it can have.
             job.running_since = admitted or diagnosis.since
         # Between two of its Pods, a PodGroup looks finished.
-        if current and not diagnosis.variant and (old is None or old.diagnosis.phase is not FINISHED):
+        counted = not (diagnosis.variant or (old or job).diagnosis.has_workload)
+        if current and counted and (old is None or old.diagnosis.phase is not FINISHED):
             queued = old.diagnosis.since if old and job.kind == POD_GROUP else job.requeued
             ended = admitted or time.time()
             waited = max(ended - (queued or job.created or ended), 0)
             self._admissions.append(Event(job.namespace, job.cluster_queue, job.requests, waited))
 
     def _evicted(self, old: Job, new: Job, ran: float) -> None:
-        if self._is_current() and not new.diagnosis.variant:
+        if self._is_current() and not (new.diagnosis.variant or old.diagnosis.has_workload):
             reason = _why_evicted(new.diagnosis)
             requests = old.requests or new.requests
             self._evictions.append(Event(old.namespace, old.cluster_queue, requests, max(ran, 0), reason))

@@ -121,11 +121,24 @@ class QueueState(NamedTuple):
     changed: float = 0
 
 
+_KNOWN_ONLY_OF_POD_GROUPS = frozenset(
+    {
+        Detail.QUEUE_NOT_LEAF,
+        Detail.QUEUE_WITHOUT_PARENT,
+        Detail.POD_GROUP_INCOMPLETE,
+        Detail.POD_GROUP_TOO_LARGE,
+        Detail.TOPOLOGY_TOO_SMALL,
+    }
+)
+
+
 def troubles_of(job: Job, key: GroupKey, queue: QueueState, now: float) -> list[Trouble]:
     """The job's troubles, however briefly it has had them."""
     if key.variant or (queue.stale and key.cause not in _OWN_CAUSES):
         return []
     if job.kind == POD_GROUP:
+        if key.has_workload and key.detail and key.detail not in _KNOWN_ONLY_OF_POD_GROUPS:
+            return []  # Its Workload has the same trouble.
         if key.attention in (Attention.ACTION_NEEDED, Attention.UNKNOWN):
             return [Trouble.KAI_POD_GROUPS_STUCK]
         return [Trouble.KAI_POD_GROUPS_WAITING_LONG] if key.attention is Attention.WAITING else []

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.kueue import GPU, admitted, condition, kueue_object, load, owned_by, rows_of, workload
+from kueue_exporter.base.times import Clock
+from tests.support.kueue import GPU, T0, admitted, condition, kueue_object, load, owned_by, rows_of, workload
 from tests.support.pods import (
     KINDS,
     SECRET,
@@ -360,7 +361,8 @@ SCALING = {
 
 
 @pytest.mark.parametrize(("signs", "attention"), SCALING.values(), ids=SCALING)
-def test_a_pool_that_may_scale_from_zero_is_not_called_hopeless(signs, attention):
+def test_a_pool_that_may_scale_from_zero_is_not_called_hopeless(signs, attention, monkeypatch):
+    monkeypatch.setattr(Clock, "stopped_at", T0 + 60)
     row = read(stuck(nodeSelector={"pool": "zero"}), *signs)
     assert (row["detail"], row["attention"]) == ("no_matching_node", attention)
     assert "never" not in row["summary"] + row["advice"]

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from kueue_exporter.cluster.api import QUEUE_LABEL
 from kueue_exporter.kube.meta import Meta, Object, OwnerReference, Wire
 from kueue_exporter.kube.quantity import Quantity
 from kueue_exporter.kube.resource import Resource
@@ -14,7 +15,14 @@ class Annotations(Wire, frozen=True):
     last_eviction: str = msgspec.field(default="", name="kai.scheduler/last-eviction-timestamp")
 
 
+class Labels(Wire, frozen=True):
+    """KAI copies them from the job."""
+
+    local_queue: str = msgspec.field(default="", name=QUEUE_LABEL)
+
+
 class PodGroupMeta(Meta, frozen=True):
+    labels: Labels = Labels()
     annotations: Annotations = Annotations()
     owner_references: tuple[OwnerReference, ...] = ()
 

@@ -53,7 +53,7 @@ def read_pod_group(group: PodGroup) -> Job:
         namespace=shared(metadata.namespace),
         name=metadata.name,
         uid=metadata.uid,
-        diagnosis=classify(group),
+        diagnosis=replace(classify(group), has_workload=bool(metadata.labels.local_queue)),
         created=created,
         cluster_queue=shared(shorten(group.spec.queue, MAX_NAME_LENGTH)),
         owner_kind=shared(owner.kind[:MAX_NAME_LENGTH]),

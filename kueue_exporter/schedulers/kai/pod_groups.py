@@ -15,7 +15,7 @@ from kueue_exporter.core.index import Group, JobIndex
 from kueue_exporter.core.job import POD_GROUP, GroupKey, Job
 from kueue_exporter.core.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.core.scheduler import Explanation, Finding, Pods, Root, View
-from kueue_exporter.kube.informer.store import Key, Store
+from kueue_exporter.kube.informer.store import AnyStore, Key, Store
 from kueue_exporter.schedulers.kai import advice
 from kueue_exporter.schedulers.kai.pods import PodGroupPods
 from kueue_exporter.schedulers.kai.queues import QUEUES, QueueTree
@@ -23,16 +23,24 @@ from kueue_exporter.schedulers.kai.quota import offered_by
 
 
 class PodGroupIndex(JobIndex):
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, workloads: AnyStore | None) -> None:
         super().__init__()
-        self.pods = PodGroupPods(cluster, self._every_key)
+        self.pods = PodGroupPods(cluster, self._every_key, workloads)
 
     def group_key(self, job: Job) -> GroupKey:
         found, pods = job.diagnosis, job.diagnosis.from_pods
         cause = Cause.PODS_NOT_READY if found.pods_not_ready else None
         attention, detail = (pods and pods.attention) or found.attention, pods.detail if pods else None
         return GroupKey(
-            job.namespace, "", job.cluster_queue, found.phase, found.code, cause, attention, detail
+            job.namespace,
+            "",
+            job.cluster_queue,
+            found.phase,
+            found.code,
+            cause,
+            attention,
+            detail,
+            has_workload=found.has_workload,
         )
 
     def add(self, job: Job) -> Group:

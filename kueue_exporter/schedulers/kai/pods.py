@@ -14,7 +14,7 @@ from kueue_exporter.cluster.watchlist import Watchlist
 from kueue_exporter.core.codes import ADMITTED, Attention, Code, Detail
 from kueue_exporter.core.job import Admission, Diagnosis, Fact, FromPods, Job
 from kueue_exporter.core.scheduler import Explanation
-from kueue_exporter.kube.informer.store import Key
+from kueue_exporter.kube.informer.store import AnyStore, Key
 from kueue_exporter.schedulers.kai import gangs
 
 # KAI's own reasons for these outweigh anything that the nodes can tell.
@@ -40,11 +40,24 @@ _ABOUT_FLAVORS = re.compile(r" [A-Z][^.]*\bflavor\b[^.]*\.")
 
 
 class PodGroupPods:
-    def __init__(self, cluster: Cluster, candidates: Callable[[], Iterable[Key]]) -> None:
+    def __init__(
+        self, cluster: Cluster, candidates: Callable[[], Iterable[Key]], workloads: AnyStore | None
+    ) -> None:
+        self._workloads = workloads
         self.cluster = cluster
         self.watchlist = Watchlist(cluster, candidates)
 
     def refined(self, job: Job) -> Diagnosis:
+        return replace(self._with_pods(job), has_workload=self._has_workload(job))
+
+    def _has_workload(self, job: Job) -> bool:
+        """Kueue's marks mean nothing in a cluster without Kueue."""
+        if self._workloads is None or self._workloads.installed is False:
+            return False
+        pods = self.cluster.pods_of([link(job.namespace, "PodGroup", job.name)])
+        return (job.own_diagnosis or job.diagnosis).has_workload or any(pod.has_workload for pod in pods)
+
+    def _with_pods(self, job: Job) -> Diagnosis:
         key, own = (job.namespace, job.name), job.own_diagnosis or job.diagnosis
         if not (job.admission and self.cluster.pods.is_current(job.namespace)):
             self.watchlist.forget(key)

@@ -80,10 +80,13 @@ class Kai(Scheduler):
     resources = (api.POD_GROUPS, QUEUES, CONFIGS, SHARDS, DEPLOYMENTS, WEBHOOK_CONFIGURATIONS)
     metrics = (POD_GROUPS, OLDEST, FOLDED, QUEUE_PROBLEMS, CONDITION, CONTROLLER, WEBHOOK_PROBLEMS, CA_EXPIRY)
 
-    def __init__(self, settings: Settings, cluster: Cluster | None = None) -> None:
+    def __init__(
+        self, settings: Settings, cluster: Cluster | None = None, workloads: AnyStore | None = None
+    ) -> None:
+        """`workloads` are Kueue's, which may queue a job before KAI schedules it."""
         self._max_groups = settings.max_groups
         self._cluster = cluster or Cluster(settings)
-        self._index = PodGroupIndex(self._cluster)
+        self._index = PodGroupIndex(self._cluster, workloads)
         scope = Scope(settings.namespaces)
         self._pod_groups = Store(api.POD_GROUPS, api.PodGroup, read_pod_group, scope, self._index.follow)
         self._queues = QueueTree()

@@ -9,7 +9,7 @@ from kueue_exporter.base.times import Clock, format_time
 from kueue_exporter.cluster import roots
 from kueue_exporter.cluster.advice import Words, describe
 from kueue_exporter.cluster.events import Topic
-from kueue_exporter.cluster.faults import Expected, Fault, find_fault, find_stopping
+from kueue_exporter.cluster.faults import Expected, Fault, find_fault, find_refusal, find_stopping
 from kueue_exporter.cluster.links import Link, link, links_of_owner
 from kueue_exporter.cluster.pods import Pod
 from kueue_exporter.cluster.state import Cluster
@@ -55,7 +55,7 @@ class WorkloadPods:
 
     def refine(self, job: Job, own: Diagnosis) -> Diagnosis:
         key, admission = (job.namespace, job.name), job.admission
-        if not self.cluster.pods.is_current(job.namespace):
+        if not (self.cluster.pods.is_current(job.namespace) or self._has_only_events):
             self.watchlist.forget(key)
             return own
         if key in self._last and self._last[key].uid != job.uid:
@@ -83,6 +83,11 @@ class WorkloadPods:
         if fault.detail is Detail.CONTAINER_CRASHING:
             since = self._start_of_loop(key, fault.since)
         return replace(own, pods_not_ready=True, since=since, from_pods=from_pods)
+
+    @property
+    def _has_only_events(self) -> bool:
+        """As in a file that was saved while no Pod could be made."""
+        return self.cluster.pods.installed is False and self.cluster.events.listed
 
     def knows(self, job: Job) -> bool:
         key = job.namespace, job.name
@@ -147,9 +152,11 @@ class WorkloadPods:
         return bool(owner and owner.settings.remote)
 
     def _find_fault(self, job: Job, own: Diagnosis, admission: Admission, links: list[Link]) -> Fault | None:
-        fault = find_fault(
-            self.cluster, Expected(links, admission.pods, own.evidence.since or 0, admission.ready)
-        )
+        expected = Expected(links, admission.pods, own.evidence.since or 0, admission.ready)
+        if self._has_only_events:
+            owner = self.cluster.batch_job(job.namespace, job.owner_name) if job.owner_kind == "Job" else None
+            return find_refusal(self.cluster, expected, owner.active if owner else None)
+        fault = find_fault(self.cluster, expected)
         if fault and fault.detail is Detail.PODS_MISSING:
             # Nothing makes Pods for a bare Workload, or for a Job that has just ended or gone.
             ended = job.owner_kind == "Job" and self.cluster.jobs.lacks(job.owner_name, job.namespace)
@@ -166,7 +173,7 @@ class WorkloadPods:
         if last and (fault.detail is Detail.PODS_MISSING or (untried and own.timed_out_since)):
             return last
         excess = None
-        if fault.detail in _FOR_WANT_OF_NODES and not fault.node_coming:
+        if fault.detail in _FOR_WANT_OF_NODES and not fault.node_due:
             usage = job.reservation.usage if job.reservation else ()
             exceeded = filter(None, (self.hardware.exceeded.get(pool) for pool, _ in usage))
             excess = min(exceeded, key=lambda each: not is_accelerator(each.resource), default=None)
