@@ -13,7 +13,7 @@ from kueue_exporter.cli.options import (
     output_flag,
 )
 
-_WOULD_NOT_START = 4
+_EXIT_WOULD_NOT_START = 4
 
 
 @click.command()
@@ -59,7 +59,7 @@ def check(
     from kueue_exporter.cli import asking, checking, looking, looking_live, terminal, wiring
     from kueue_exporter.cli.json_output import print_json
     from kueue_exporter.cli.remote import Remote
-    from kueue_exporter.core.checks import CheckedJob, Outcome, UnjudgedJob
+    from kueue_exporter.core.checks import WOULD_NOT_START, CheckedJob, UnjudgedJob
     from kueue_exporter.core.job import WORKLOAD
     from kueue_exporter.core.settings import Settings
     from kueue_exporter.kube.auth.credentials import Credentials
@@ -87,7 +87,7 @@ def check(
         else:
             exporter, notes = looking.at_files(filename, settings, at)
 
-        results = wiring.check_manifests(exporter, jobs, namespace)
+        results = wiring.check_manifests(exporter, jobs, namespace, from_files=bool(filename))
         checked = [each for each in results if isinstance(each, CheckedJob)]
         unjudged = [each for each in results if isinstance(each, UnjudgedJob)]
     if output == "json":
@@ -100,6 +100,6 @@ def check(
         click.echo(
             printable(f"Error: cannot judge {job.kind} {job.namespace}/{job.name}: {job.reason}"), err=True
         )
-    if any(job.outcome in (Outcome.NEVER, Outcome.NO_NODE_FITS) for job in checked):
-        raise SystemExit(_WOULD_NOT_START)
+    if any(job.outcome in WOULD_NOT_START for job in checked):
+        raise SystemExit(_EXIT_WOULD_NOT_START)
     raise SystemExit(1 if unjudged else 0)

@@ -12,8 +12,8 @@ from kueue_exporter.kube.namespaces import namespace_store
 from kueue_exporter.schedulers.kai.scheduler import Kai
 from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
 from kueue_exporter.schedulers.kueue.check.files import read_manifests as read_manifests
-from kueue_exporter.schedulers.kueue.check.judge import Judge
 from kueue_exporter.schedulers.kueue.check.manifests import Manifest as Manifest
+from kueue_exporter.schedulers.kueue.check.releases import check_jobs
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.cohort_watch import CohortWatch as CohortWatch
 from kueue_exporter.schedulers.kueue.one_job import OneJob as OneJob
@@ -38,11 +38,11 @@ def kueue_of(exporter: Exporter) -> Kueue:
 
 
 def check_manifests(
-    exporter: Exporter, manifests: Sequence[Manifest], namespace: str
+    exporter: Exporter, manifests: Sequence[Manifest], namespace: str, from_files: bool
 ) -> list[CheckedJob | UnjudgedJob]:
     """The exporter must have been made with `Settings.checking`."""
     [kueue] = (each for each in exporter.schedulers if isinstance(each, CheckingKueue))
-    return list(Judge(kueue, Clock.now()).check(manifests, namespace))
+    return check_jobs(kueue, manifests, namespace, Clock.now(), from_files)
 
 
 def prepare_check(
@@ -50,4 +50,4 @@ def prepare_check(
 ) -> tuple[Sequence[AnyStore], Callable[[Sequence[Manifest], str], list[CheckedJob | UnjudgedJob]]]:
     """For an exporter that is serving: the stores to list first, and then the check."""
     kueue = CheckingKueue.beside(kueue_of(exporter), namespaces)
-    return kueue.own_stores, lambda jobs, namespace: list(Judge(kueue, Clock.now()).check(jobs, namespace))
+    return kueue.own_stores, lambda jobs, namespace: check_jobs(kueue, jobs, namespace, Clock.now(), False)

@@ -14,6 +14,9 @@ class Outcome(StrEnum):
     NEVER = auto()
 
 
+WOULD_NOT_START = (Outcome.NO_NODE_FITS, Outcome.NEVER)
+
+
 @dataclass(frozen=True)
 class CheckedJob:
     namespace: str

@@ -1,22 +1,21 @@
-"""Whether a job could ever fit in a ClusterQueue, and on the nodes of its flavors."""
+"""Whether a job could ever fit in a ClusterQueue."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice, product
 
 from kueue_exporter.base.text import some_of
-from kueue_exporter.cluster.fit import Fit, free_on
-from kueue_exporter.cluster.fit_advice import amount_of, describe_fit
-from kueue_exporter.core.checks import Outcome
-from kueue_exporter.core.job import FlavorResource, Usage
-from kueue_exporter.kube.quantity import MILLI, format_quantity
+from kueue_exporter.cluster.fit_advice import amount_of
+from kueue_exporter.cluster.requests import COMMON_RESOURCES
+from kueue_exporter.core.job import FlavorResource
+from kueue_exporter.kube.quantity import format_quantity
 from kueue_exporter.schedulers.kueue.check.requests import Pods
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
-from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, Verdict, never
+from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, never
 from kueue_exporter.schedulers.kueue.queues.flavors import why_not_eligible
 from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, demand_of
 
-_MOST_ASSIGNMENTS = 10_000
+MOST_ASSIGNMENTS = 10_000
 
 
 def check_coverage(kueue: CheckingKueue, node: QuotaNode, pod_sets: Sequence[Pods]) -> None:
@@ -27,10 +26,22 @@ def check_coverage(kueue: CheckingKueue, node: QuotaNode, pod_sets: Sequence[Pod
             f"Kueue's resources.transformations turn {some_of(transformed)} into other resources"
         )
     if (uncovered := asked - covered) and not config.ignores_undeclared_resources:
+        words = f"{some_of(uncovered)}, which ClusterQueue {node.name} does not cover"
+        if not config.namespace and uncovered.isdisjoint(_needing_quota(kueue)):
+            raise CannotJudge(
+                f"it asks for {words}. Kueue's ConfigMap, which may exclude that from quota, cannot be seen"
+            )
         raise never(
-            f"Asks for {some_of(uncovered)}, which ClusterQueue {node.name} does not cover.",
+            f"Asks for {words}.",
             f"Ask only for {some_of(covered) or 'nothing'}, or have an administrator add quota for the rest.",
         )
+
+
+def _needing_quota(kueue: CheckingKueue) -> set[str]:
+    """Without Kueue's configuration: what has quota somewhere, or usually does and is not used without."""
+    with_quota = {quota.resource for queue in kueue.queues.cluster.records() for quota in queue.quotas}
+    admitted = (pod for pod in kueue.cluster.pods.records() if pod.marked and pod.node)
+    return with_quota | (COMMON_RESOURCES - {resource for pod in admitted for resource, _ in pod.requests})
 
 
 def demand_for(kueue: CheckingKueue, node: QuotaNode, pods: Pods, count: int) -> Demand:
@@ -42,6 +53,8 @@ def demand_for(kueue: CheckingKueue, node: QuotaNode, pods: Pods, count: int) ->
     for flavor in flavors:
         if pods.topology and not flavor.topology:
             refusals[flavor.name] = f"has no Topology, and it sets {pods.topology}"
+        elif (levels := kueue.topologies.store.get(flavor.topology)) and (lacks := pods.levels - set(levels)):
+            refusals[flavor.name] = f"has Topology {flavor.topology}, which has no level {some_of(lacks)}"
         elif flavor.topology and not (pods.topology or only_topologies):
             refusals[flavor.name] = "takes only pod sets that ask for a topology"
         elif why := why_not_eligible(flavor, pods.placement):
@@ -62,7 +75,7 @@ def demand_for(kueue: CheckingKueue, node: QuotaNode, pods: Pods, count: int) ->
 def check_size(node: QuotaNode, demand: Demand) -> None:
     """Which flavors Kueue tries depends on what is in use, so any assignment that fits is a chance."""
     excesses = []
-    for assignment in islice(product(*demand), _MOST_ASSIGNMENTS):
+    for assignment in islice(product(*demand), MOST_ASSIGNMENTS):
         asked: Counter[FlavorResource] = Counter()
         for where, amount in (part for usage in assignment for part in usage):
             asked[where] += amount
@@ -74,45 +87,12 @@ def check_size(node: QuotaNode, demand: Demand) -> None:
         if not excess:
             return
         excesses.append(min(excess))
-    if len(excesses) == _MOST_ASSIGNMENTS:
-        raise CannotJudge(f"its pod sets can be given flavors in over {_MOST_ASSIGNMENTS:,} ways")
+    if len(excesses) == MOST_ASSIGNMENTS:
+        raise CannotJudge(f"its pod sets can be given flavors in over {MOST_ASSIGNMENTS:,} ways")
     _, where, amount = max(excesses)
     most = format_quantity(where.resource, node.most(where))
     raise never(
         f"Asks for {amount_of(where.resource, amount)}, and ClusterQueue {node.name} can never give "
         f"more than {most} of flavor {where.flavor}{', even by borrowing' if node.parent else ''}.",
         f"Ask for at most {amount_of(where.resource, node.most(where))} in all, or use a larger queue.",
-    )
-
-
-def check_nodes(
-    kueue: CheckingKueue, pods: Pods, count: int, choices: Iterable[Sequence[Usage]], now: bool
-) -> None:
-    """`choices` are the flavors that it may be given. With `now`, the Pods that run are in its way."""
-    cluster, verdicts = kueue.cluster, []
-    for usages in islice(choices, _MOST_ASSIGNMENTS):
-        placement = pods.placement
-        for flavor in filter(None, (kueue.flavors.get(usage[0][0].flavor) for usage in usages)):
-            placement = placement.narrowed(flavor.placement.selector, flavor.placement.tolerations)
-        fit = (cluster.room.fit if now else cluster.room.when_empty)(placement, pods.each)
-        if fit.detail:
-            why, advice, _ = describe_fit(cluster, fit)
-        elif (room := _room_for(kueue, fit, now)) < count:
-            why = f"the nodes that it can use have room for {room:,} of its {count:,} Pods"
-            advice = "Ask for fewer or smaller Pods, or add nodes."
-        else:
-            return
-        verdicts.append(Verdict(Outcome.NO_NODE_FITS, f"No node fits pod set {pods.name}: {why}.", advice))
-    raise verdicts[0]
-
-
-def _room_for(kueue: CheckingKueue, fit: Fit, now: bool) -> int:
-    requests = (*fit.requests, ("pods", MILLI))
-    rooms = (
-        free_on(node, requests, kueue.cluster.room.used_on if now else lambda _: {}) for node in fit.nodes
-    )
-    # A node that lists no `pods` has no limit on them.
-    return sum(
-        min((room[name] // amount for name, amount in requests if name in node.allocatable), default=2**31)
-        for node, room in zip(fit.nodes, rooms, strict=True)
     )

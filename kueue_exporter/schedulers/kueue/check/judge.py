@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, product
+from itertools import chain, islice, product
 
 from msgspec.structs import replace
 
@@ -14,18 +14,20 @@ from kueue_exporter.core.codes import PENDING, Attention, Cause, Code
 from kueue_exporter.core.job import WORKLOAD, Ask, Diagnosis, Fact, Job, Reservation, Usage
 from kueue_exporter.core.starts import Outlook
 from kueue_exporter.schedulers.kueue import quota_summary, summary
-from kueue_exporter.schedulers.kueue.check import capacity, route
+from kueue_exporter.schedulers.kueue.check import capacity, nodes, route, webhook
 from kueue_exporter.schedulers.kueue.check.manifests import PREFIX, Manifest
 from kueue_exporter.schedulers.kueue.check.requests import Pods, pods_of
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, Verdict, never
 from kueue_exporter.schedulers.kueue.queues import quota
+from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
 from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode
 from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
 from kueue_exporter.schedulers.kueue.queues.usage import usage_of, waits_for_quota
 from kueue_exporter.schedulers.kueue.start.snapshot import Snapshots
 
+_PROVISIONING = "kueue.x-k8s.io/provisioning-request"
 _SUBMITTED = Diagnosis(
     PENDING,
     Code.NO_DECISION,
@@ -38,7 +40,9 @@ _SUBMITTED = Diagnosis(
 
 
 class Judge:
-    def __init__(self, kueue: CheckingKueue, now: float) -> None:
+    def __init__(self, kueue: CheckingKueue, now: float, since_0_20: bool) -> None:
+        self._since_0_20 = since_0_20
+        self._adds_tolerations = nodes.is_managed(kueue.cluster)
         self._kueue = kueue
         self._now = now
         self._view = view = kueue.view()
@@ -72,7 +76,9 @@ class Judge:
         if manifest.unknown:
             raise CannotJudge(manifest.unknown)
         local = route.local_queue_of(kueue, manifest, namespace)
-        priority = route.priority_of(kueue, manifest, self._notes)
+        route.check_managed(kueue, manifest, namespace)
+        webhook.validate(kueue.config, manifest, self._notes)
+        priority = route.priority_of(kueue, manifest, self._since_0_20, self._notes)
         queue = route.cluster_queue_of(kueue, local)
         # The name puts it behind the others of its second, and keeps the order of the file.
         job = Job(WORKLOAD, namespace, manifest.name, f"~{index:09}", _SUBMITTED, None, local.name)
@@ -83,7 +89,8 @@ class Judge:
             return never(said.summary, said.advice)
         has_run = any(each.namespace == namespace for each in usage.holding(queue.name))
         route.check_namespace_selector(kueue, queue, namespace, has_run)
-        pod_sets, node = pods_of(kueue, manifest, namespace, self._notes), usage.node(queue.name)
+        pod_sets = pods_of(kueue, manifest, namespace, self._since_0_20, self._adds_tolerations, self._notes)
+        node = usage.node(queue.name)
         if node is None:
             raise CannotJudge(f"not all of cohort {queue.cohort} can be seen")
         minimums = tuple(pods.total(pods.fewest) for pods in pod_sets)
@@ -95,6 +102,8 @@ class Judge:
         except Verdict:
             self._waiting[queue.name][job] = False
             raise
+        if kueue.flavors.installed is not False and not kueue.flavors.listed:
+            raise CannotJudge("the ResourceFlavors, which decide what quota it can use, cannot be seen")
         self._check_empty_nodes(queue, pod_sets, demands)
         if not manifest.active:
             return never("It is deactivated: spec.active is false.", "Set spec.active to true.")
@@ -172,11 +181,7 @@ class Judge:
         self._started[node.root] += 1
         self._snapshots.add(replace(job, reservation=Reservation(taken, int(self._now))), queue.name)
         flavors = {where.flavor for where, _ in taken}
-        if checks := [
-            rule.name
-            for rule in queue.admission_checks
-            if not rule.on_flavors or flavors & set(rule.on_flavors)
-        ]:
+        if checks := _admission_checks(queue, flavors):
             words = f"Would get quota now, and then wait for admission check {some_of(checks)}."
             return Verdict(Outcome.WAITS, words, "How long that takes is up to the check's controller.")
         if why := self._view.why_nothing_is_admitted():
@@ -185,16 +190,28 @@ class Judge:
                 f"Its quota is free, but {why}.",
                 "`kueue-exporter explain -A` shows the cause.",
             )
-        by_topology = any(flavor.topology for name in flavors if (flavor := kueue.flavors.get(name)))
+        topologies = {flavor.topology for name in flavors if (flavor := kueue.flavors.get(name))} - {""}
+        if why := nodes.why_room_is_unknown(kueue.cluster):
+            raise CannotJudge(f"its quota is free, but {why}, so it is not known whether a node has room")
         if self._sees_nodes(queue):
-            for pods, count, usages in zip(pod_sets, counts, given, strict=True):
-                self._check_nodes(pods, count, [usages], now=True)
-        elif by_topology:
+            obstacles = [
+                obstacle
+                for pods, count, usages in zip(pod_sets, counts, given, strict=True)
+                if (obstacle := nodes.obstacle_on_nodes(kueue, pods, count, self._flavors(usages), now=True))
+            ]
+            if obstacles:
+                raise min(obstacles, key=_worst_first)
+        elif topologies:
             raise CannotJudge(
                 "its quota is free, but its flavor has a topologyName and the Nodes cannot be seen"
             )
         else:
             self._notes.append("Nodes were not checked.")
+        unseen = {name for name in topologies if kueue.topologies.store.get(name) is None}
+        if unseen and any(pods.levels for pods in pod_sets):
+            raise CannotJudge(
+                f"its quota is free, but the levels of Topology {some_of(unseen)} cannot be seen"
+            )
         # Where a domain is only preferred, any nodes with room will do.
         if asked := next((pods.topology for pods in pod_sets if "required" in pods.topology.lower()), ""):
             raise CannotJudge(
@@ -228,15 +245,21 @@ class Judge:
 
     def _check_empty_nodes(self, queue: ClusterQueue, pod_sets: list[Pods], demands: list[Demand]) -> None:
         for pods, demand in zip(pod_sets, demands, strict=True) if self._sees_nodes(queue) else ():
-            self._check_nodes(pods, pods.fewest, product(*demand), now=False)
+            choices = [
+                self._flavors(usages) for usages in islice(product(*demand), capacity.MOST_ASSIGNMENTS)
+            ]
+            if not any(self._may_provision(queue, flavors) for flavors in choices):
+                nodes.check_empty_nodes(self._kueue, pods, choices)
 
-    def _check_nodes(self, pods: Pods, count: int, choices: Iterable[Sequence[Usage]], now: bool) -> None:
-        try:
-            capacity.check_nodes(self._kueue, pods, count, choices, now)
-        except Verdict as verdict:
-            if self._kueue.cluster.may_scale_up:
-                verdict.summary += " An autoscaler may add a node that fits."
-            raise
+    def _flavors(self, usages: Sequence[Usage]) -> list[Flavor]:
+        return [
+            flavor for usage in usages if usage and (flavor := self._kueue.flavors.get(usage[0][0].flavor))
+        ]
+
+    def _may_provision(self, queue: ClusterQueue, flavors: Sequence[Flavor]) -> bool:
+        """An admission check brings its nodes, or one that cannot be seen may."""
+        checks = map(self._kueue.queues.checks.get, _admission_checks(queue, {each.name for each in flavors}))
+        return any(check is None or check.controller == _PROVISIONING for check in checks)
 
     def _admit_what_fits(self) -> None:
         """Quota that was freed a moment ago goes to those that already wait."""
@@ -273,6 +296,15 @@ class Judge:
             if not fits:
                 return waiting
         return None
+
+
+def _admission_checks(queue: ClusterQueue, flavors: set[str]) -> list[str]:
+    rules = queue.admission_checks
+    return [rule.name for rule in rules if not rule.on_flavors or flavors & set(rule.on_flavors)]
+
+
+def _worst_first(obstacle: Verdict | CannotJudge) -> int:
+    return 1 if isinstance(obstacle, CannotJudge) else 2 if obstacle.outcome is Outcome.WAITS else 0
 
 
 def _is_ahead(other: Job, job: Job) -> bool:

@@ -16,6 +16,7 @@ from kueue_exporter.kube.quantity import Quantity, parse_quantity
 
 PREFIX = "kueue.x-k8s.io/"
 QUEUE_LABEL = f"{PREFIX}queue-name"
+MIN_PARALLELISM = f"{PREFIX}job-min-parallelism"
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 _MISPLACED = frozenset({"resource", "Resources", "requests", "limits"})
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
@@ -94,6 +95,8 @@ class Manifest:
     priority_class: str = ""
     priority: int | None = None
     active: bool = True
+    keeps_ray_cluster: bool = False
+    autoscales: bool = False
     # Why we can say nothing of it.
     unknown: str = ""
 
@@ -167,6 +170,7 @@ class _RayJobSpec(Wire, frozen=True):
     cluster_selector: dict[str, str] = msgspec.field(default_factory=dict)
     submission_mode: str = "K8sJobMode"
     submitter_pod_template: Template | None = None
+    shutdown_after_job_finishes: bool = False
 
 
 class _WorkloadSpec(Wire, frozen=True):
@@ -187,10 +191,15 @@ def _field(item: JsonObject, name: str, form: type[_Spec]) -> _Spec:
         raise BrokenManifest(f"{name}{path.rstrip('`')}: {problem}") from None
 
 
+def positive_number(text: str) -> int | None:
+    """Of a label or an annotation, which Kueue reads as a 64-bit integer."""
+    return int(text) or None if re.fullmatch(r"\+?[0-9]{1,18}", text) else None
+
+
 def _job(job: Manifest, item: JsonObject) -> Manifest:
     spec = _field(item, "spec", _JobSpec)
-    fewest = job.metadata.annotations.get(f"{PREFIX}job-min-parallelism", "")
-    min_count = int(fewest) if fewest.isdecimal() else None
+    fewest = positive_number(job.metadata.annotations.get(MIN_PARALLELISM, ""))
+    min_count = fewest and min(fewest, spec.count)
     return replace(job, pod_sets=(PodSet(spec.template, count=spec.count, min_count=min_count),))
 
 
@@ -233,7 +242,8 @@ def _ray_pod_sets(spec: _RayClusterSpec, *sidecars: Container) -> Iterator[PodSe
 
 
 def _ray_cluster(job: Manifest, item: JsonObject) -> Manifest:
-    return replace(job, pod_sets=tuple(_ray_pod_sets(_field(item, "spec", _RayClusterSpec))))
+    spec = _field(item, "spec", _RayClusterSpec)
+    return replace(job, pod_sets=tuple(_ray_pod_sets(spec)), autoscales=spec.enable_in_tree_autoscaling)
 
 
 def _ray_job(job: Manifest, item: JsonObject) -> Manifest:
@@ -250,7 +260,12 @@ def _ray_job(job: Manifest, item: JsonObject) -> Manifest:
         pod_sets.append(
             PodSet(spec.submitter_pod_template or Template(PodSpec((_RAY_SUBMITTER,))), "submitter")
         )
-    return replace(job, pod_sets=tuple(pod_sets))
+    return replace(
+        job,
+        pod_sets=tuple(pod_sets),
+        keeps_ray_cluster=not spec.shutdown_after_job_finishes,
+        autoscales=spec.ray_cluster_spec.enable_in_tree_autoscaling,
+    )
 
 
 def _workload(job: Manifest, item: JsonObject) -> Manifest:

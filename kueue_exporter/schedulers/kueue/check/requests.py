@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kueue_exporter.cluster import api
 from kueue_exporter.cluster.fit_advice import amount_of
-from kueue_exporter.cluster.placement import Placement, placement_of
+from kueue_exporter.cluster.placement import Placement, Toleration, placement_of
 from kueue_exporter.cluster.requests import parse_amounts, pod_request
 from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.quantity import MILLI, parse_quantity
@@ -20,13 +20,20 @@ from kueue_exporter.schedulers.kueue.check.manifests import (
     PodSpec,
     Requirements,
 )
-from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue, Limit
+from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue, Limit, RuntimeClass
 from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, never, suggestion
 
-_TOPOLOGY_FIELDS = ("required", "podSetSliceRequiredTopology", "preferred", "unconstrained")
-_TOPOLOGY_ANNOTATIONS = tuple(
-    f"{PREFIX}podset-{kind}-topology" for kind in ("required", "slice-required", "preferred", "unconstrained")
-)
+# Each field of a Workload's topologyRequest, and the annotation that Kueue fills it from.
+_TOPOLOGY_LEVELS = {
+    "required": f"{PREFIX}podset-required-topology",
+    "podSetSliceRequiredTopology": f"{PREFIX}podset-slice-required-topology",
+    "preferred": f"{PREFIX}podset-preferred-topology",
+}
+_TOPOLOGY_REQUESTS = {
+    "podsetSliceRequiredTopologyConstraints": f"{PREFIX}podset-slice-required-topology-constraints",
+    **_TOPOLOGY_LEVELS,
+    "unconstrained": f"{PREFIX}podset-unconstrained-topology",
+}
 
 
 class Pods(NamedTuple):
@@ -39,46 +46,97 @@ class Pods(NamedTuple):
     placement: Placement
     # The annotation or the field with which it asks for a topology.
     topology: str
+    levels: frozenset[str]
+    # As the scheduler sees a Pod, which the API server has filled in in its own way.
+    on_node: Amounts
+    scheduled: Placement
+    # Its Pods' priority. None if they preempt nobody.
+    preempts_below: int | None
+    unseen_runtime_class: bool
 
     def total(self, count: int) -> Amounts:
         return (*((resource, amount * count) for resource, amount in self.each), ("pods", count * MILLI))
 
 
-def pods_of(kueue: CheckingKueue, job: Manifest, namespace: str, notes: list[str]) -> list[Pods]:
+def _is_extended(resource: str) -> bool:
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
+def extended_resource_tolerations(request: Amounts) -> list[Toleration]:
+    return [Toleration(name, "Exists", effect="NoSchedule") for name, _ in request if _is_extended(name)]
+
+
+def pods_of(
+    kueue: CheckingKueue,
+    job: Manifest,
+    namespace: str,
+    since_0_20: bool,
+    adds_tolerations: bool,
+    notes: list[str],
+) -> list[Pods]:
+    """`adds_tolerations` says that the API server runs the plugin ExtendedResourceToleration."""
     ranges = [each for each in kueue.limit_ranges.records() if each.metadata.namespace == namespace]
     limits = [(each.metadata.name, limit) for each in ranges for limit in each.spec.limits]
     found = []
     for pod_set in job.pod_sets:
-        spec = _with_overhead(kueue, _with_defaults(pod_set.template.spec, limits, job.kind == "Pod"), notes)
+        spec = pod_set.template.spec
         if spec.resource_claims:
             raise CannotJudge(
                 "resourceClaims: what a claim counts as depends on its DeviceClass and its driver"
             )
-        wire = msgspec.json.decode(msgspec.json.encode(spec), type=api.PodSpec)
-        excluded = kueue.config.excluded_resource_prefixes
-        each = tuple(item for item in pod_request(wire) if item[1] and not item[0].startswith(excluded))
-        _validate(spec, each, limits, notes)
+        runtime = _runtime_class(kueue, spec.runtime_class_name, notes)
+        if runtime and not spec.overhead:
+            spec = replace(spec, overhead=runtime.overhead.pod_fixed)
+        pod = _with_defaults(spec, limits, limits_first=True)
+        # Kueue sees a Pod as the API server left it, and fills in a template itself.
+        queued = pod if job.kind == "Pod" else _with_pod_request(_with_defaults(spec, limits, since_0_20))
+        _validate(queued, _request(queued), limits, notes)
+        scheduled = placement = placement_of(_as_read(spec))
+        if runtime:
+            added = runtime.scheduling
+            scheduled = placement.narrowed(added.node_selector.items(), added.tolerations)
+        if adds_tolerations:
+            scheduled = scheduled.narrowed((), extended_resource_tolerations(_request(pod)))
         if pod_set.count:
-            fewest = min(pod_set.min_count or pod_set.count, pod_set.count)
-            topology = _topology(pod_set)
-            found.append(Pods(pod_set.name, pod_set.count, fewest, each, placement_of(wire), topology))
+            pods = Pods(
+                pod_set.name,
+                pod_set.count,
+                min(pod_set.min_count or pod_set.count, pod_set.count),
+                _request(queued, kueue.config.excluded_resource_prefixes),
+                scheduled if job.kind == "Pod" else placement,
+                *_topology(pod_set),
+                on_node=_request(pod, kueue.config.excluded_resource_prefixes),
+                scheduled=scheduled,
+                preempts_below=_preempts_below(kueue, spec.priority_class_name),
+                unseen_runtime_class=bool(spec.runtime_class_name) and runtime is None,
+            )
+            found.append(pods)
     return found
 
 
-def _topology(pod_set: PodSet) -> str:
-    fields = (
-        f"topologyRequest.{name}" for name in _TOPOLOGY_FIELDS if name in (pod_set.topology_request or {})
-    )
-    annotations = (name for name in _TOPOLOGY_ANNOTATIONS if name in pod_set.template.metadata.annotations)
-    return next(fields, "") or next(annotations, "")
+def _as_read(spec: PodSpec) -> api.PodSpec:
+    return msgspec.json.decode(msgspec.json.encode(spec), type=api.PodSpec)
 
 
-def _with_defaults(spec: PodSpec, limits: Sequence[tuple[str, Limit]], is_pod: bool) -> PodSpec:
-    """For a Pod, but not for a template, the API server first makes each limit a request."""
+def _request(spec: PodSpec, excluded: tuple[str, ...] = ()) -> Amounts:
+    return tuple(item for item in pod_request(_as_read(spec)) if item[1] and not item[0].startswith(excluded))
+
+
+def _topology(pod_set: PodSet) -> tuple[str, frozenset[str]]:
+    """How it asks for a topology, and the levels that it names."""
+    fields, annotations = pod_set.topology_request or {}, pod_set.template.metadata.annotations
+    ways = [f"topologyRequest.{name}" for name in _TOPOLOGY_REQUESTS if name in fields]
+    ways += [name for name in _TOPOLOGY_REQUESTS.values() if name in annotations]
+    levels = (fields.get(field) or annotations.get(name) for field, name in _TOPOLOGY_LEVELS.items())
+    return next(iter(ways), ""), frozenset(str(level) for level in levels if level)
+
+
+def _with_defaults(spec: PodSpec, limits: Sequence[tuple[str, Limit]], limits_first: bool) -> PodSpec:
+    """With `limits_first` a lone limit becomes the request before a LimitRange's defaults apply."""
 
     def filled(container: Container) -> Container:
         written = container.resources
-        requests, most = (written.limits if is_pod else {}) | written.requests, written.limits
+        requests, most = (written.limits if limits_first else {}) | written.requests, written.limits
         for _, limit in limits:
             if limit.type == "Container":
                 requests, most = limit.default_request | requests, limit.default | most
@@ -88,12 +146,18 @@ def _with_defaults(spec: PodSpec, limits: Sequence[tuple[str, Limit]], is_pod: b
     return replace(spec, containers=containers, init_containers=before)
 
 
-def _with_overhead(kueue: CheckingKueue, spec: PodSpec, notes: list[str]) -> PodSpec:
-    name, classes = spec.runtime_class_name, kueue.runtime_classes
-    if not name or spec.overhead:
-        return spec
+def _with_pod_request(spec: PodSpec) -> PodSpec:
+    """Unlike the API server, Kueue takes a lone pod-level limit whatever the containers request."""
+    own = spec.resources
+    return replace(spec, resources=Requirements(own.limits | own.requests, own.limits)) if own else spec
+
+
+def _runtime_class(kueue: CheckingKueue, name: str, notes: list[str]) -> RuntimeClass | None:
+    classes = kueue.runtime_classes
+    if not name:
+        return None
     if found := classes.get(name):
-        return replace(spec, overhead=found.overhead.pod_fixed)
+        return found
     if classes.lacks(name):
         names = (each.metadata.name for each in classes.records())
         raise never(
@@ -101,7 +165,14 @@ def _with_overhead(kueue: CheckingKueue, spec: PodSpec, notes: list[str]) -> Pod
             suggestion(name, names, "Remove runtimeClassName."),
         )
     notes.append(f"Not judged: any overhead of runtimeClassName {name}, since RuntimeClasses cannot be seen.")
-    return spec
+    return None
+
+
+def _preempts_below(kueue: CheckingKueue, name: str) -> int | None:
+    classes = kueue.pod_priorities
+    defaults = (each for each in classes.records() if each.global_default)
+    found = classes.get(name) if name else min(defaults, key=lambda each: each.value, default=None)
+    return 0 if found is None else None if found.preemption_policy == "Never" else found.value
 
 
 def _validate(spec: PodSpec, each: Amounts, limits: Sequence[tuple[str, Limit]], notes: list[str]) -> None:
@@ -118,11 +189,31 @@ def _validate(spec: PodSpec, each: Amounts, limits: Sequence[tuple[str, Limit]],
                     f"{amount_of(resource, most[resource])}.",
                     "Set a limit that is at least the request. Without one, a LimitRange's default counts.",
                 )
-            if "/" in resource and "kubernetes.io/" not in resource and amount != most.get(resource):
+            if _is_extended(resource) and amount != most.get(resource):
                 notes.append(
                     f"Kubernetes refuses a Pod whose limit for {resource} does not equal its request."
                 )
+    _validate_pod_level(spec)
     _check_range("Each Pod", dict(each), {}, [item for item in limits if item[1].type == "Pod"])
+
+
+def _validate_pod_level(spec: PodSpec) -> None:
+    if spec.resources is None:
+        return
+    requests, most = dict(parse_amounts(spec.resources.requests)), dict(parse_amounts(spec.resources.limits))
+    containers = dict(_request(replace(spec, resources=None, overhead=None)))
+    for who, amounts, what, bounds in (
+        ("Its Pods request", requests, "their pod-level limit of", most),
+        ("Its containers request", containers, "the pod-level amount of", most | requests),
+    ):
+        for resource, amount in amounts.items():
+            if amount > bounds.get(resource, amount):
+                raise never(
+                    f"{who} {amount_of(resource, amount)}, "
+                    f"above {what} {amount_of(resource, bounds[resource])}.",
+                    "In the Pod's own `resources`, request at least what its containers do, "
+                    "and set no lower limit.",
+                )
 
 
 def _check_range(

@@ -6,7 +6,9 @@ from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, Verdict, never, suggestion
 from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue, LocalQueue
 
+DEFAULT_PRIORITY_CLASS = "default"
 _DEFAULT_QUEUE = "default"
+_NAME_LABEL = "kubernetes.io/metadata.name"
 _FRAMEWORKS = {
     "Job": "batch/job",
     "Pod": "pod",
@@ -59,6 +61,34 @@ def _check_integration(kueue: CheckingKueue, kind: str) -> None:
         )
 
 
+def check_managed(kueue: CheckingKueue, job: Manifest, namespace: str) -> None:
+    """Kueue makes Workloads only in the namespaces that it manages, and admits those of any."""
+    config, selector = kueue.config, kueue.config.managed_namespaces
+    if job.kind == "Workload" or not config.namespace:
+        return
+    if selector is None:
+        managed = namespace not in ("kube-system", config.namespace)
+    else:
+        found = kueue.namespaces.get(namespace)
+        keys = {*selector.match_labels, *(each.key for each in selector.match_expressions)}
+        if found is None and keys - {_NAME_LABEL}:
+            raise CannotJudge(
+                f"Kueue has a managedJobsNamespaceSelector, and Namespace {namespace} cannot be seen"
+            )
+        managed = selector.matches((found.metadata.labels if found else {}) | {_NAME_LABEL: namespace})
+    # Before v0.15, which brought v1beta2, a job with a queue name was managed anywhere unless it was a Pod.
+    respected = dict(config.feature_gates).get("ManagedJobsNamespaceSelectorAlwaysRespected")
+    if managed or (respected is False and job.kind != "Pod"):
+        return
+    mismatch = f"Namespace {namespace} does not match Kueue's managedJobsNamespaceSelector"
+    if not (respected or job.kind == "Pod" or "v1beta2" in kueue.queues.local.served):
+        raise CannotJudge(f"{mismatch}, so Kueue ignores it from v0.15 on, and this one may be older")
+    raise never(
+        f"{mismatch}, so Kueue would make no Workload for it.",
+        "Use another namespace, or ask an administrator to have Kueue manage this one.",
+    )
+
+
 def cluster_queue_of(kueue: CheckingKueue, local: LocalQueue) -> ClusterQueue:
     store, name = kueue.queues.cluster, local.cluster_queue
     if queue := store.get(name):
@@ -92,17 +122,20 @@ def check_namespace_selector(
         raise CannotJudge(
             f"ClusterQueue {queue.name} has a namespaceSelector, and Namespace {namespace} cannot be seen"
         )
-    elif found is not None and not selector.matches(found | {"kubernetes.io/metadata.name": namespace}):
+    elif found is not None and not selector.matches(found | {_NAME_LABEL: namespace}):
         raise never(
             f"Namespace {namespace} does not match the namespaceSelector of ClusterQueue {queue.name}.",
             "Use another queue, or ask an administrator to label the namespace.",
         )
 
 
-def priority_of(kueue: CheckingKueue, job: Manifest, notes: list[str]) -> int:
+def priority_of(kueue: CheckingKueue, job: Manifest, since_0_20: bool, notes: list[str]) -> int:
     if job.priority is not None:
         return job.priority
     name, store = job.workload_priority_class, kueue.workload_priorities
+    defaulting = dict(kueue.config.feature_gates).get("WorkloadPriorityClassDefaulting", since_0_20)
+    if not name and defaulting and store.get(DEFAULT_PRIORITY_CLASS):
+        name = DEFAULT_PRIORITY_CLASS
     if not name:
         name, store = job.priority_class, kueue.pod_priorities
     if not name:

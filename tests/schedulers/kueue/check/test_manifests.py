@@ -14,6 +14,7 @@ RAY = {
     "headGroupSpec": {"template": template(1)},
     "workerGroupSpecs": [{"groupName": "w", "replicas": 3, "numOfHosts": 2, "template": template(2)}],
 }
+RAY_JOB = {"rayClusterSpec": RAY, "shutdownAfterJobFinishes": True}
 WORKERS = {"replicas": 3, "template": template(2)}
 REPLICATED = {"name": "w", "replicas": 3, "template": {"spec": {"parallelism": 2, "template": template(4)}}}
 CLEAN = yaml.safe_dump(job(2, 3))
@@ -31,7 +32,7 @@ def group_member(name):
         ("v1", "Pod", template(2, initContainers=template(3)["spec"]["containers"])["spec"], 3),
         ("jobset.x-k8s.io/v1alpha2", "JobSet", {"replicatedJobs": [REPLICATED]}, 24),
         ("ray.io/v1", "RayCluster", RAY, 13),
-        ("ray.io/v1", "RayJob", {"rayClusterSpec": RAY}, 13),
+        ("ray.io/v1", "RayJob", RAY_JOB, 13),
         (
             "kubeflow.org/v1",
             "PyTorchJob",
@@ -60,7 +61,7 @@ def test_each_kind_asks_for_what_kueue_would_count(tmp_path, api_version, kind, 
 
 @pytest.mark.parametrize(("mode", "outcome"), [("K8sJobMode", "never"), ("HTTPMode", "fits_now")])
 def test_a_ray_jobs_submitter_needs_quota_too(tmp_path, mode, outcome):
-    ray_job = manifest("ray.io/v1", "RayJob", {"rayClusterSpec": RAY, "submissionMode": mode})
+    ray_job = manifest("ray.io/v1", "RayJob", RAY_JOB | {"submissionMode": mode})
     assert check(tmp_path, team("a", 100), ray_job)[1][0]["outcome"] == outcome
 
 

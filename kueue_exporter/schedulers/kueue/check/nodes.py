@@ -1,0 +1,124 @@
+"""Whether the Pods of a pod set would find nodes, once Kueue has admitted them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+from kueue_exporter.cluster.fit import PODS, Fit, UsedOn, fit_now, free_on
+from kueue_exporter.cluster.fit_advice import describe_fit
+from kueue_exporter.cluster.placement import HOSTNAME, Placement, Toleration
+from kueue_exporter.cluster.state import Cluster
+from kueue_exporter.core.checks import Outcome
+from kueue_exporter.core.codes import Detail
+from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.schedulers.kueue.check.requests import Pods, extended_resource_tolerations
+from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
+from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, Verdict
+from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
+
+# Node labels of GKE, EKS and AKS, which all run the admission plugin ExtendedResourceToleration.
+_MANAGED_CLUSTERS = ("cloud.google.com/gke-", "eks.amazonaws.com/", "kubernetes.azure.com/")
+
+
+def is_managed(cluster: Cluster) -> bool:
+    return any(key.startswith(_MANAGED_CLUSTERS) for node in cluster.nodes.records() for key in node.labels)
+
+
+def why_room_is_unknown(cluster: Cluster) -> str:
+    """Empty also for files that hold no Node or no Pod, which are taken as they are."""
+    if not cluster.is_read:
+        return "the exporter reads no Pods or Nodes"
+    if cluster.nodes.installed is not False and not cluster.sees_every_node:
+        return "not every Node can be seen"
+    if cluster.pods.installed is not False and (cluster.pods.scope.namespaces or not cluster.pods.up):
+        return "not every namespace's Pods can be seen"
+    return ""
+
+
+def check_empty_nodes(kueue: CheckingKueue, pods: Pods, choices: Iterable[Sequence[Flavor]]) -> None:
+    """Raises only if none of the ways to give it flavors leaves it a chance."""
+    obstacles: list[Verdict | CannotJudge] = []
+    for flavors in choices:
+        obstacle = obstacle_on_nodes(kueue, pods, pods.fewest, flavors, now=False)
+        if obstacle is None or (isinstance(obstacle, Verdict) and obstacle.outcome is Outcome.WAITS):
+            return
+        obstacles.append(obstacle)
+    raise min(obstacles, key=lambda each: isinstance(each, Verdict))
+
+
+def obstacle_on_nodes(
+    kueue: CheckingKueue, pods: Pods, count: int, flavors: Sequence[Flavor], now: bool
+) -> Verdict | CannotJudge | None:
+    """With `now`, the Pods that run are in its way."""
+    cluster, placement = kueue.cluster, pods.scheduled
+    # Kueue places these itself, before the API server adds to a Pod, and before a scheduler sees one.
+    topologies = [kueue.topologies.store.get(flavor.topology) for flavor in flavors if flavor.topology]
+    by_node = any(levels is None or levels[-1:] == (HOSTNAME,) for levels in topologies)
+    if by_node:
+        placement = Placement(placement.selector, placement.terms, pods.placement.tolerations)
+    for flavor in flavors:
+        placement = placement.narrowed(flavor.placement.selector, flavor.placement.tolerations)
+
+    def fits(placement: Placement, used_on: UsedOn) -> bool:
+        fit = cluster.room.when_empty(placement, pods.on_node)
+        return not fit.detail and _room_for(fit, used_on) >= count
+
+    used_on: UsedOn = cluster.room.used_on if now else lambda _: {}
+    if fits(placement, used_on):
+        return None
+    priority = pods.preempts_below if now and not topologies else None
+    if priority is not None and fits(placement, partial(_used_from_priority, cluster, priority)):
+        return Verdict(
+            Outcome.WAITS,
+            "Would be admitted now, and start once the scheduler has preempted Pods of a lower priority.",
+            "That takes as long as they take to stop.",
+        )
+    empty = cluster.room.when_empty(placement, pods.on_node)
+    fit = fit_now(empty, used_on) if now else empty
+    if fit.detail:
+        why, advice, _ = describe_fit(cluster, fit)
+    else:
+        why = f"the nodes that it can use have room for {_room_for(fit, used_on):,} of its {count:,} Pods"
+        advice = "Ask for fewer or smaller Pods, or add nodes."
+    words = f"fits pod set {pods.name}: {why}"
+    if not by_node and fits(placement.narrowed((), extended_resource_tolerations(pods.on_node)), used_on):
+        return CannotJudge(
+            f"no node {words}, unless the API server runs the plugin ExtendedResourceToleration. {advice}"
+        )
+    if pods.unseen_runtime_class and fits(placement.narrowed((), [Toleration(operator="Exists")]), used_on):
+        return CannotJudge(f"no node {words}, unless its RuntimeClass, which cannot be seen, tolerates that")
+    if topologies or not cluster.may_scale_up:
+        return Verdict(Outcome.NO_NODE_FITS, f"No node {words}.", advice)
+    if cluster.has_autoscaler and _more_of_its_pool_would_do(empty, pods, flavors):
+        return Verdict(
+            Outcome.WAITS,
+            f"Would be admitted, and then wait for the autoscaler to add a node. No node yet {words}.",
+            "It starts only if the autoscaler can add such nodes.",
+        )
+    return CannotJudge(f"no node {words}. Whether an autoscaler would add one that does cannot be seen")
+
+
+def _more_of_its_pool_would_do(empty: Fit, pods: Pods, flavors: Sequence[Flavor]) -> bool:
+    """It fits nodes like those that exist, or its flavor has none and it asks for no label of its own."""
+    if empty.detail is Detail.NO_MATCHING_NODE:
+        of_flavors = {label for flavor in flavors for label in flavor.placement.selector}
+        return not pods.scheduled.terms and set(pods.scheduled.selector) <= of_flavors
+    return empty.detail in (None, Detail.NODES_UNAVAILABLE)
+
+
+def _used_from_priority(cluster: Cluster, priority: int, node: str) -> Mapping[str, int]:
+    used: Counter[str] = Counter()
+    for pod in cluster.room.pods_on(node):
+        if pod.priority >= priority:
+            used.update(dict(pod.requests) | {PODS: MILLI})
+    return used
+
+
+def _room_for(fit: Fit, used_on: UsedOn) -> int:
+    requests = (*fit.requests, (PODS, MILLI))
+    rooms = (free_on(node, requests, used_on) for node in fit.nodes)
+    # A node that lists no `pods` has no limit on them.
+    return sum(
+        min((room[name] // amount for name, amount in requests if name in node.allocatable), default=2**31)
+        for node, room in zip(fit.nodes, rooms, strict=True)
+    )
