@@ -18,13 +18,17 @@ route:
       repeat_interval: 4h
     - matchers: [severity = info]
       receiver: nobody
+    # Under enforcedNamespaceLabel even these have a `namespace`: the exporter's.
+    - matchers:
+        - alertname =~ "Kueue(LeaseNotFound|QuotaExceedsHardware|Exporter.*)|Kaiwo.*|Kai(Queue|Webhook).*"
+      receiver: platform
     # With --team-label.
     - matchers: [team =~ ".+"]
       receiver: team
       group_by: [cluster, team, alertname]
     - matchers: [namespace =~ ".+"]
       receiver: namespace
-      group_by: [cluster, namespace, alertname]
+      group_by: [cluster, namespace, exported_namespace, alertname]
 
 inhibit_rules:
   # Nothing moves without Kueue, and Kaiwo fails on its webhook.
@@ -63,7 +67,7 @@ inhibit_rules:
   # Pods that never become ready are why a Workload is evicted again and again.
   - source_matchers: [alertname = KueuePodsNotReady]
     target_matchers: [alertname = KueueWorkloadsEvictionLoop]
-    equal: [cluster, namespace, cluster_queue]
+    equal: [cluster, namespace, exported_namespace, cluster_queue]
 
   - source_matchers: [alertname = KaiSchedulerDown]
     target_matchers: [alertname = KaiPodGroupsWaitingLong]
@@ -94,5 +98,5 @@ receivers:
   - name: namespace
     slack_configs:
       - <<: *slack
-        channel: "#{{ .GroupLabels.namespace }}-alerts"
+        channel: "#{{ or .GroupLabels.exported_namespace .GroupLabels.namespace }}-alerts"
   - name: nobody

@@ -20,8 +20,10 @@ groups:
           description: >-
             Prometheus cannot scrape any replica of kueue-exporter.
             No other alert on Workloads or queues can fire until it can.
-            If the runbook does not load either, start with: kubectl get pods -A -l app.kubernetes.io/name=kueue-exporter
-          runbook_url: http://localhost:8080/runbooks/KueueExporterAbsent.md
+
+            First steps: Run `kubectl get pods -A -l app.kubernetes.io/name=kueue-exporter`. If a Pod is OOMKilled, raise its memory limit; if it exits, read its log.
+            If it runs, Prometheus's /targets page has the error of the last scrape.
+          # runbook_url: $page/runbooks/KueueExporterAbsent.md
 
       # Workloads and their queues are of use only where one replica reads all three. While no replica
       # answers, the last answer stands for 15 minutes, which outlasts a crash loop's back-off.
@@ -46,7 +48,10 @@ groups:
             {{- if $i }}, {{ end }}{{ $down.Labels.resource }}{{ end }}.
             Their metrics are out of date, and the alerts that need them are off. The exporter's log says why.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueExporterSourceDown.md
+
+            First steps: Find its Pod with `kubectl get pods -A -l app.kubernetes.io/name=kueue-exporter`, and read the log.
+            After `forbidden`, grant get, list and watch on the resource. Otherwise check the API server and Kueue's webhook. It needs no restart.
+          # runbook_url: $page/runbooks/KueueExporterSourceDown.md
 
       # Any other resource, unless the rule above pages. The last answer stands through a restart.
       - alert: KueueExporterSourceDown
@@ -64,7 +69,7 @@ groups:
         annotations:
           summary: kueue-exporter cannot read a resource.
           description: *source-down
-          runbook_url: http://localhost:8080/runbooks/KueueExporterSourceDown.md
+          # runbook_url: $page/runbooks/KueueExporterSourceDown.md
 
       # A healthy cluster has no trouble series, so this reads the time at which the exporter last looked for any.
       - alert: KueueExporterTroublesMissing
@@ -78,4 +83,7 @@ groups:
           description: >-
             kueue-exporter answers, but no replica reports troubles, so no alert on Workloads or queues can fire.
             Most likely it is older than these rules: upgrade it.
-          runbook_url: http://localhost:8080/runbooks/KueueExporterTroublesMissing.md
+
+            First steps: Find its Pod with `kubectl get pods -A -l app.kubernetes.io/name=kueue-exporter`, and check its image and its log.
+            Check that no relabeling drops its series.
+          # runbook_url: $page/runbooks/KueueExporterTroublesMissing.md

@@ -1,4 +1,5 @@
 # Alerts on the KAI Scheduler. docs/alerts.md explains them, how to change a duration, and how to set $page.
+# Where Prometheus enforces `namespace`, as on OpenShift, the job's own is in `exported_namespace`.
 groups:
   - name: kueue-exporter.kai
     rules:
@@ -14,7 +15,10 @@ groups:
             {{ $page := "" -}}
             The scheduler of KAI's SchedulingShard {{ $labels.name }} has no available replica, or hangs on a cycle of Queues. No PodGroup starts on its nodes until it is back.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiSchedulerDown.md
+
+            First steps: Run `kubectl -n kai-scheduler describe pods -l app=kai-scheduler-{{ $labels.name }}`, and undo the last change to kai-config or the SchedulingShard.
+            If the Pod is Ready, break the cycle in the Queues' spec.parentQueue, and then delete the Pod.
+          # runbook_url: $page/runbooks/KaiSchedulerDown.md
 
       - alert: KaiQueueControllerDown
         expr: |
@@ -28,7 +32,10 @@ groups:
             {{ $page := "" -}}
             KAI's queue-controller Deployment is not available. Queues cannot be created or edited, and their status is going stale.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiQueueControllerDown.md
+
+            First steps: Run `kubectl -n kai-scheduler describe deployment queue-controller`, and read its log.
+            Undo a bad change in kai-config, since KAI's operator owns the Deployment.
+          # runbook_url: $page/runbooks/KaiQueueControllerDown.md
 
       - alert: KaiWebhookBroken
         expr: |
@@ -45,7 +52,10 @@ groups:
             {{- range printf "max by (problem) (last_over_time(kueue_exporter_kai_webhook_problems%s[3m])) > 0" $here | query | sortByLabel "problem" }}
             Problem: {{ .Labels.problem }}.{{ end }}
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiWebhookBroken.md
+
+            First steps: KAI's operator writes the webhook, so read `kubectl -n kai-scheduler logs deployment/kai-operator --tail=100`, and restart it.
+            If the problem comes back, look for a tool that prunes or overwrites the webhook.
+          # runbook_url: $page/runbooks/KaiWebhookBroken.md
 
       - alert: KaiQueueOrphaned
         expr: |
@@ -62,43 +72,54 @@ groups:
             {{- range printf "max by (problem) (last_over_time(kueue_exporter_kai_queue_problems%s[3m])) > 0" $here | query | sortByLabel "problem" }}
             Problem: {{ .Labels.problem }}.{{ end }}
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiQueueOrphaned.md
+
+            First steps: Run `kubectl get queues.scheduling.run.ai -o custom-columns=NAME:.metadata.name,PARENT:.spec.parentQueue`.
+            Create the missing parent, or correct spec.parentQueue.
+          # runbook_url: $page/runbooks/KaiQueueOrphaned.md
 
       - alert: KaiPodGroupsStuck
         expr: |
-          max by (cluster, namespace, queue, team) (
+          max by (cluster, namespace, exported_namespace, queue, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="kai_pod_groups_stuck"}[3m]) >= 1800 # duration
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: KAI PodGroups in {{ $labels.namespace }} look stuck.
+          summary: KAI PodGroups in {{ or $labels.exported_namespace $labels.namespace }} look stuck.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='kai_pod_groups_stuck', cluster=%q, namespace=%q, queue=%q}" $labels.cluster $labels.namespace $labels.queue -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='kai_pod_groups_stuck', cluster=%q, namespace=%q, exported_namespace=%q, queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.queue -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
-            PodGroup(s) of Queue {{ $labels.queue }} in {{ $labels.namespace }} are not scheduled, for a reason that may never clear.
+            PodGroup(s) of Queue {{ $labels.queue }} in {{ $namespace }} are not scheduled, for a reason that may never clear.
             This has lasted {{ $value | humanizeDuration }}.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/podgroups/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiPodGroupsStuck.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/podgroups/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: `kubectl -n {{ $namespace }} describe podgroups.scheduling.run.ai` has KAI's reason.
+            Check that the Queue exists, that its limit holds the job, and that some node suits the Pods.
+          # runbook_url: $page/runbooks/KaiPodGroupsStuck.md
 
       - alert: KaiPodGroupsWaitingLong
         expr: |
-          max by (cluster, namespace, queue, team) (
+          max by (cluster, namespace, exported_namespace, queue, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="kai_pod_groups_waiting_long"}[3m]) >= 86400 # duration
           ) > 0
         labels: {severity: info}
         annotations:
-          summary: KAI PodGroups in {{ $labels.namespace }} have waited a long time.
+          summary: KAI PodGroups in {{ or $labels.exported_namespace $labels.namespace }} have waited a long time.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='kai_pod_groups_waiting_long', cluster=%q, namespace=%q, queue=%q}" $labels.cluster $labels.namespace $labels.queue -}}
-            A PodGroup of Queue {{ $labels.queue }} in {{ $labels.namespace }} has waited for {{ $value | humanizeDuration }}.
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='kai_pod_groups_waiting_long', cluster=%q, namespace=%q, exported_namespace=%q, queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.queue -}}
+            A PodGroup of Queue {{ $labels.queue }} in {{ $namespace }} has waited for {{ $value | humanizeDuration }}.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/podgroups/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiPodGroupsWaitingLong.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/podgroups/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: Run `kubectl describe queues.scheduling.run.ai {{ $labels.queue }}`.
+            Raise its quota or limit, or submit the job again with a higher priority.
+          # runbook_url: $page/runbooks/KaiPodGroupsWaitingLong.md
 
       - alert: KaiWebhookCertificateExpiring
         expr: |
@@ -117,7 +138,10 @@ groups:
             {{ if gt $value 0.0 }}expires in {{ $value | humanizeDuration }}{{ else }}has expired{{ end }}.
             KAI does not renew it, and without it every edit to a Queue is refused.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiWebhookCertificateExpiring.md
+
+            First steps: Unless you supply the certificate yourself, run `kubectl -n kai-scheduler delete secret queue-webhook-tls-secret`.
+            Once the operator has made it again, run `kubectl -n kai-scheduler rollout restart deployment/queue-controller`.
+          # runbook_url: $page/runbooks/KaiWebhookCertificateExpiring.md
 
       # For your own queries. No alert reads these.
 

@@ -20,7 +20,10 @@ groups:
             Missing: {{ .Value }} {{ .Labels.kind }}.{{ end }}
             The error is in the Kaiwo operator's log.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiwoQueueConfigFailed.md
+
+            First steps: Run `kubectl -n kaiwo-system logs -l control-plane=kaiwo-controller-manager --tail=200`, and correct the entry that it names.
+            Do not delete the config: Kaiwo then makes a default one, and deletes every queue that this does not list.
+          # runbook_url: $page/runbooks/KaiwoQueueConfigFailed.md
 
       - alert: KaiwoQueueConfigFlapping
         expr: |
@@ -36,7 +39,10 @@ groups:
             KaiwoQueueConfig {{ $labels.name }} became FAILED at least 3 times in 30 minutes.
             Look for something else that edits or deletes the queues that Kaiwo manages.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiwoQueueConfigFlapping.md
+
+            First steps: Run `kubectl -n kaiwo-system logs -l control-plane=kaiwo-controller-manager --tail=200`.
+            After webhook errors, check whether Kueue restarts.
+          # runbook_url: $page/runbooks/KaiwoQueueConfigFlapping.md
 
       - alert: KaiwoQueueConfigDrift
         expr: |
@@ -54,4 +60,7 @@ groups:
             Missing: {{ .Value }} {{ .Labels.kind }}.{{ end }}
             Check that the Kaiwo operator runs, and make it reconcile.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KaiwoQueueConfigDrift.md
+
+            First steps: Run `kubectl -n kaiwo-system get pods`.
+            Any change makes it reconcile: `kubectl annotate --overwrite kaiwoqueueconfig {{ $labels.name }} reconcile-at=$(date +%s)`.
+          # runbook_url: $page/runbooks/KaiwoQueueConfigDrift.md

@@ -1,4 +1,5 @@
 # Alerts on Kueue and its Workloads. docs/alerts.md explains them, how to change a duration, and how to set $page.
+# Where Prometheus enforces `namespace`, as on OpenShift, the job's own is in `exported_namespace`.
 groups:
   - name: kueue-exporter.kueue
     rules:
@@ -15,7 +16,10 @@ groups:
             Kueue has not renewed its leader Lease for at least {{ $value | humanizeDuration }}.
             No job is admitted, evicted or given a Workload until it is back.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueControllerDown.md
+
+            First steps: Find Kueue's Pod with `kubectl get pods -A | grep kueue`, and read its log with --previous.
+            If it is OOMKilled, raise its memory limit. If it crashes at start, undo the last change to its ConfigMap or image.
+          # runbook_url: $page/runbooks/KueueControllerDown.md
 
       - alert: KueueLeaseNotFound
         expr: |
@@ -30,7 +34,10 @@ groups:
             Kueue is installed, and for at least {{ $value | humanizeDuration }} the exporter has found no leader Lease.
             KueueControllerDown cannot fire until it does.
             {{- if $page }} {{ $page }}/{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueLeaseNotFound.md
+
+            First steps: Run `kubectl get leases -A | grep kueue`.
+            If the Lease exists, set the exporter's --kueue-namespace to its namespace. If not, check that Kueue runs, with leader election.
+          # runbook_url: $page/runbooks/KueueLeaseNotFound.md
 
       - alert: KueueQueueBlocked
         expr: |
@@ -49,9 +56,13 @@ groups:
             {{- $head := printf "kueue_exporter_cluster_queue_head_info{cluster=%q, cluster_queue=%q}" $labels.cluster $labels.cluster_queue }}
             {{- $blocked := printf "kueue_exporter_trouble_workloads%s" $these }}
             {{- with printf "%[1]s and on (instance, pod) %[2]s or last_over_time(%[1]s[3m]) and on (instance, pod) last_over_time(%[2]s[3m])" $head $blocked | query }}{{ with (first .).Labels }}
-            The head is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}: {{ or .cause .code }}.
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueQueueBlocked.md
+            The head is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}: {{ or .cause .code }}.
+            To deactivate it: `kubectl -n {{ or .exported_namespace .namespace }} patch workloads.kueue.x-k8s.io {{ .workload }} --type=merge -p '{"spec":{"active":false}}'`
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: `kubectl describe clusterqueue {{ $labels.cluster_queue }}` shows the quota that the head must fit.
+            Setting spec.active to false on the head's Workload lets the others pass, and deletes nothing. Then tell its owner.
+          # runbook_url: $page/runbooks/KueueQueueBlocked.md
 
       - alert: KueueQuotaHeldByStuckWorkload
         expr: |
@@ -67,10 +78,13 @@ groups:
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
             evicted or deleted Workload(s) still hold quota in ClusterQueue {{ $labels.cluster_queue }}, the longest for {{ $value | humanizeDuration }}.
             Find out why its pods do not stop, or which finalizer keeps it.
-            {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueQuotaHeldByStuckWorkload.md
+            {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace, exported_namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: Run `kubectl get pods -A -o wide | grep Terminating`, and check the nodes of that job's Pods. If they still run, read the log of the job's controller.
+            Remove the Workload's finalizers only once its Pods are gone, or the same quota is handed out twice.
+          # runbook_url: $page/runbooks/KueueQuotaHeldByStuckWorkload.md
 
       - alert: KueuePodsStuckTerminating
         expr: |
@@ -86,10 +100,13 @@ groups:
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
             admitted Workload(s) in ClusterQueue {{ $labels.cluster_queue }} cannot be scheduled: their accelerators are held by Pods
             that should have stopped {{ $value | humanizeDuration }} ago. Check those Pods' nodes.
-            {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueuePodsStuckTerminating.md
+            {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace, exported_namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: Run `kubectl get pods -A -o wide | grep Terminating`. Bring back a node that is not Ready, or delete the Node if it is gone for good.
+            Force a Pod's deletion only once you know that its processes have stopped.
+          # runbook_url: $page/runbooks/KueuePodsStuckTerminating.md
 
       - alert: KueueClusterQueueBroken
         expr: |
@@ -106,104 +123,127 @@ groups:
             Workload(s) are held up by ClusterQueue {{ $labels.cluster_queue }}, which has been broken or deleted for {{ $value | humanizeDuration }}.
             Restore the ClusterQueue, or the flavor or check that it lacks.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            One of them is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueClusterQueueBroken.md
+            One of them is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: The Active condition in `kubectl describe clusterqueue {{ $labels.cluster_queue }}` names what is wrong.
+            Where Kaiwo manages the queues, make the change in the KaiwoQueueConfig. The Workloads need no resubmitting.
+          # runbook_url: $page/runbooks/KueueClusterQueueBroken.md
 
       - alert: KueueWorkloadsNeedAction
         expr: |
-          max by (cluster, namespace, cluster_queue, team) (
+          max by (cluster, namespace, exported_namespace, cluster_queue, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="need_action"}[3m]) >= 300 # duration
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: Workloads in {{ $labels.namespace }} will not start until someone acts.
+          summary: Workloads in {{ or $labels.exported_namespace $labels.namespace }} will not start until someone acts.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='need_action', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='need_action', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
-            Workload(s) in {{ $labels.namespace }} will not start until someone acts. This has lasted {{ $value | humanizeDuration }}.
-            Run `kueue-exporter explain -n {{ $labels.namespace }}` to see what to do.
+            Workload(s) in {{ $namespace }} will not start until someone acts. This has lasted {{ $value | humanizeDuration }}.
+            Run `kueue-exporter explain -n {{ $namespace }}` to see what to do.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsNeedAction.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: `kubectl -n {{ $namespace }} describe workloads.kueue.x-k8s.io` has Kueue's reason under Conditions.
+            Correct the job and submit it again, or have its queue changed.
+          # runbook_url: $page/runbooks/KueueWorkloadsNeedAction.md
 
       - alert: KueueWorkloadsStuck
         expr: |
-          max by (cluster, namespace, cluster_queue, team) (
+          max by (cluster, namespace, exported_namespace, cluster_queue, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="stuck"}[3m]) >= 1800 # duration
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: Workloads in {{ $labels.namespace }} look stuck.
+          summary: Workloads in {{ or $labels.exported_namespace $labels.namespace }} look stuck.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='stuck', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='stuck', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
-            Workload(s) in {{ $labels.namespace }} are not admitted, for a reason that may never clear. This has lasted {{ $value | humanizeDuration }}.
-            Run `kueue-exporter explain -n {{ $labels.namespace }}` to see what to do.
+            Workload(s) in {{ $namespace }} are not admitted, for a reason that may never clear. This has lasted {{ $value | humanizeDuration }}.
+            Run `kueue-exporter explain -n {{ $namespace }}` to see what to do.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsStuck.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: `kubectl -n {{ $namespace }} describe workloads.kueue.x-k8s.io` has Kueue's reason under Conditions.
+            Compare the job's requests, selectors and tolerations with the queue's quota and flavors.
+          # runbook_url: $page/runbooks/KueueWorkloadsStuck.md
 
       - alert: KueueWorkloadsStalled
         expr: |
-          max by (cluster, namespace, cluster_queue, team) (
+          max by (cluster, namespace, exported_namespace, cluster_queue, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="stalled"}[3m]) >= 900 # duration
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: Workloads in {{ $labels.namespace }} have stalled in a state that should pass in seconds.
+          summary: Workloads in {{ or $labels.exported_namespace $labels.namespace }} have stalled in a state that should pass in seconds.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='stalled', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='stalled', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
-            Workload(s) in {{ $labels.namespace }} are in a state that should pass in seconds, the longest for {{ $value | humanizeDuration }}.
-            Run `kueue-exporter explain -n {{ $labels.namespace }}` to see what to do.
+            Workload(s) in {{ $namespace }} are in a state that should pass in seconds, the longest for {{ $value | humanizeDuration }}.
+            Run `kueue-exporter explain -n {{ $namespace }}` to see what to do.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsStalled.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: `kubectl -n {{ $namespace }} describe workloads.kueue.x-k8s.io` shows the last change under Conditions.
+            Have an administrator look for the Workload's name in Kueue's log, and for a preempted Workload that still holds quota.
+          # runbook_url: $page/runbooks/KueueWorkloadsStalled.md
 
       - alert: KueueAdmissionCheckSlow
         expr: |
-          max by (cluster, namespace, admission_check, team) (
+          max by (cluster, namespace, exported_namespace, admission_check, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="admission_check_slow"}[3m]) >= 3600 # duration
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: AdmissionCheck {{ $labels.admission_check }} keeps Workloads in {{ $labels.namespace }} waiting.
+          summary: AdmissionCheck {{ $labels.admission_check }} keeps Workloads in {{ or $labels.exported_namespace $labels.namespace }} waiting.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='admission_check_slow', cluster=%q, namespace=%q, admission_check=%q}" $labels.cluster $labels.namespace $labels.admission_check -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='admission_check_slow', cluster=%q, namespace=%q, exported_namespace=%q, admission_check=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.admission_check -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
-            Workload(s) in {{ $labels.namespace }} wait for AdmissionCheck {{ $labels.admission_check }}, the longest for {{ $value | humanizeDuration }}.
+            Workload(s) in {{ $namespace }} wait for AdmissionCheck {{ $labels.admission_check }}, the longest for {{ $value | humanizeDuration }}.
             Look at the check's message on the Workload, and at its controller.
             {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (cluster_queue) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueAdmissionCheckSlow.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: `kubectl -n {{ $namespace }} describe workloads.kueue.x-k8s.io` has the check's message.
+            If there is none, check the controller that `kubectl describe admissioncheck {{ $labels.admission_check }}` names.
+          # runbook_url: $page/runbooks/KueueAdmissionCheckSlow.md
 
       - alert: KueuePodsNotReady
         expr: |
-          max by (cluster, namespace, cluster_queue, team) (
+          max by (cluster, namespace, exported_namespace, cluster_queue, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="pods_not_ready"}[3m]) >= 900 # duration
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: Admitted Workloads in {{ $labels.namespace }} hold quota, but their pods are not ready.
+          summary: Admitted Workloads in {{ or $labels.exported_namespace $labels.namespace }} hold quota, but their pods are not ready.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='pods_not_ready', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='pods_not_ready', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
-            Workload(s) in {{ $labels.namespace }} have pods that do not become ready, the longest for {{ $value | humanizeDuration }}.
+            Workload(s) in {{ $namespace }} have pods that do not become ready, the longest for {{ $value | humanizeDuration }}.
             Look at the pods' events.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueuePodsNotReady.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: Run `kubectl -n {{ $namespace }} get pods -o wide`
+            and `kubectl -n {{ $namespace }} get events --field-selector type=Warning`.
+          # runbook_url: $page/runbooks/KueuePodsNotReady.md
 
       - alert: KueueQuotaExceedsHardware
         expr: |
@@ -219,110 +259,131 @@ groups:
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
             admitted Workload(s) in ClusterQueue {{ $labels.cluster_queue }} cannot be scheduled, the longest for {{ $value | humanizeDuration }}:
             more of their flavor is reserved than its usable nodes offer. Bring back or add nodes, or lower the quota.
-            {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueQuotaExceedsHardware.md
+            {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace, exported_namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: Compare `kubectl describe clusterqueue {{ $labels.cluster_queue }}` with `kubectl get nodes`.
+            Look for nodes that are cordoned or not Ready, or whose device plugin has failed. Lowering a quota evicts nobody.
+          # runbook_url: $page/runbooks/KueueQuotaExceedsHardware.md
 
       - alert: KueueJobsWithoutWorkload
         expr: |
-          max by (cluster, namespace, team) (
+          max by (cluster, namespace, exported_namespace, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="jobs_without_workload"}[3m]) >= 600 # duration
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: Jobs in {{ $labels.namespace }} name a queue, but have no Workload.
+          summary: Jobs in {{ or $labels.exported_namespace $labels.namespace }} name a queue, but have no Workload.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='jobs_without_workload', cluster=%q, namespace=%q}" $labels.cluster $labels.namespace -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='jobs_without_workload', cluster=%q, namespace=%q, exported_namespace=%q}" $labels.cluster $labels.namespace $labels.exported_namespace -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
-            job(s) in {{ $labels.namespace }} have no Workload, so Kueue will not start them. This has lasted {{ $value | humanizeDuration }}.
-            Run `kueue-exporter explain -n {{ $labels.namespace }}` to see what to do.
+            job(s) in {{ $namespace }} have no Workload, so Kueue will not start them. This has lasted {{ $value | humanizeDuration }}.
+            Run `kueue-exporter explain -n {{ $namespace }}` to see what to do.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .owner_kind }} {{ .namespace }}/{{ .owner_name }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/?namespace={{ .namespace }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueJobsWithoutWorkload.md
+            The oldest is {{ .owner_kind }} {{ or .exported_namespace .namespace }}/{{ .owner_name }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/?namespace={{ or .exported_namespace .namespace }}{{ end }}{{ end }}{{ end }}
+
+            First steps: Run `kubectl -n {{ $namespace }} describe jobs`.
+            Check that the priority class exists, that a pod group has all its Pods, and that Kueue manages this kind and namespace.
+          # runbook_url: $page/runbooks/KueueJobsWithoutWorkload.md
 
       - alert: KueueWorkloadsEvictionLoop
         expr: |
-          max by (cluster, namespace, cluster_queue, team) (
+          max by (cluster, namespace, exported_namespace, cluster_queue, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="eviction_loop"}[3m]) > 0
           )
         for: 0m
         labels: {severity: warning}
         annotations:
-          summary: A Workload in {{ $labels.namespace }} is evicted again and again because its pods do not become ready.
+          summary: A Workload in {{ or $labels.exported_namespace $labels.namespace }} is evicted again and again because its pods do not become ready.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='eviction_loop', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='eviction_loop', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
-            Workload(s) in {{ $labels.namespace }} are evicted again and again because their pods do not become ready in time.
-            {{- range printf "max(last_over_time(kueue_exporter_workloads_max_evictions{reason='PodsReadyTimeout', cluster=%q, namespace=%q, cluster_queue=%q}[3m]))" $labels.cluster $labels.namespace $labels.cluster_queue | query }}
+            Workload(s) in {{ $namespace }} are evicted again and again because their pods do not become ready in time.
+            {{- range printf "max(last_over_time(kueue_exporter_workloads_max_evictions{reason='PodsReadyTimeout', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}[3m]))" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue | query }}
             One has been evicted {{ .Value }} times.{{ end }} Look at the pods' events.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsEvictionLoop.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: Run `kubectl -n {{ $namespace }} get events --field-selector type=Warning`.
+            If the Pods are only slow to start, have waitForPodsReady.timeout raised in Kueue's configuration.
+          # runbook_url: $page/runbooks/KueueWorkloadsEvictionLoop.md
 
       - alert: KueueWorkloadsPreemptionLoop
         expr: |
-          max by (cluster, namespace, cluster_queue, team) (
+          max by (cluster, namespace, exported_namespace, cluster_queue, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="preemption_loop"}[3m]) > 0
           )
         for: 0m
         labels: {severity: warning}
         annotations:
-          summary: A Workload in {{ $labels.namespace }} is preempted again and again.
+          summary: A Workload in {{ or $labels.exported_namespace $labels.namespace }} is preempted again and again.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='preemption_loop', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='preemption_loop', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
-            Workload(s) in {{ $labels.namespace }} are preempted again and again, and may never finish.
-            {{- range printf "max(last_over_time(kueue_exporter_workloads_max_evictions{reason='Preempted', cluster=%q, namespace=%q, cluster_queue=%q}[3m]))" $labels.cluster $labels.namespace $labels.cluster_queue | query }}
+            Workload(s) in {{ $namespace }} are preempted again and again, and may never finish.
+            {{- range printf "max(last_over_time(kueue_exporter_workloads_max_evictions{reason='Preempted', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}[3m]))" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue | query }}
             One has been preempted {{ .Value }} times.{{ end }} Raise its priority, or keep it within nominal quota.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsPreemptionLoop.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: `kubectl -n {{ $namespace }} get events --field-selector reason=Preempted` says whether it lost to a higher priority or ran on borrowed quota.
+          # runbook_url: $page/runbooks/KueueWorkloadsPreemptionLoop.md
 
       - alert: KueueWorkloadsDeactivated
         expr: |
-          max by (cluster, namespace, cluster_queue, team) (
+          max by (cluster, namespace, exported_namespace, cluster_queue, team) (
             last_over_time(kueue_exporter_trouble_workloads{trouble="deactivated"}[3m]) > 0
           )
         for: 0m
         labels: {severity: info}
         annotations:
-          summary: Kueue has deactivated Workloads in {{ $labels.namespace }}.
+          summary: Kueue has deactivated Workloads in {{ or $labels.exported_namespace $labels.namespace }}.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='deactivated', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
-            Kueue has deactivated {{ $value }} Workload(s) in {{ $labels.namespace }}.
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='deactivated', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue -}}
+            Kueue has deactivated {{ $value }} Workload(s) in {{ $namespace }}.
             Fix the cause and submit the job again. Setting spec.active to true does not requeue it.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsDeactivated.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: `kubectl -n {{ $namespace }} describe workloads.kueue.x-k8s.io` has Kueue's reason under Conditions.
+          # runbook_url: $page/runbooks/KueueWorkloadsDeactivated.md
 
       # trouble_oldest_info names a Workload only after a day, so $since stands in under a shorter duration.
       - alert: KueueWorkloadsWaitingLong
         expr: |
-          max by (cluster, namespace, cluster_queue, team) (
+          max by (cluster, namespace, exported_namespace, cluster_queue, team) (
             last_over_time(kueue_exporter_trouble_seconds{trouble="waiting_long"}[3m]) >= 86400 # duration
           ) > 0
         labels: {severity: info}
         annotations:
-          summary: Workloads in {{ $labels.namespace }} have waited a long time.
+          summary: Workloads in {{ or $labels.exported_namespace $labels.namespace }} have waited a long time.
           description: >-
             {{ $page := "" -}}
-            {{ $these := printf "{trouble='waiting_long', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue -}}
-            A Workload in {{ $labels.namespace }} has waited for {{ $value | humanizeDuration }}.
-            Run `kueue-exporter explain -n {{ $labels.namespace }}` to see what to do.
-            {{- $since := printf "kueue_exporter_workload_since_timestamp_seconds{attention='waiting', cluster=%q, namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.cluster_queue }}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='waiting_long', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue -}}
+            A Workload in {{ $namespace }} has waited for {{ $value | humanizeDuration }}.
+            Run `kueue-exporter explain -n {{ $namespace }}` to see what to do.
+            {{- $since := printf "kueue_exporter_workload_since_timestamp_seconds{attention='waiting', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue }}
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m]) or bottomk(1, %[2]s and on (instance, pod) kueue_exporter_trouble_seconds%[1]s)" $these $since | query }}{{ with (first .).Labels }}
-            The oldest is {{ .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ or .reason .cause .code }}{{ with .summary }}: {{ . }}{{ else }}.{{ end }}
-            {{- if $page }} {{ $page }}/workloads/{{ .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
-          runbook_url: http://localhost:8080/runbooks/KueueWorkloadsWaitingLong.md
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ or .reason .cause .code }}{{ with .summary }}: {{ . }}{{ else }}.{{ end }}
+            {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: Run `kubectl describe clusterqueue {{ $labels.cluster_queue }}`.
+            If the queue is always full, add quota or let it borrow. If smaller jobs keep passing this one, raise its priority.
+          # runbook_url: $page/runbooks/KueueWorkloadsWaitingLong.md
 
       # For your own queries. No alert reads these.
 

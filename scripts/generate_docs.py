@@ -82,7 +82,7 @@ def _alerts() -> str:
         if trouble is Trouble.KAI_CERTIFICATE_EXPIRING:
             after += " before"
         kept = re.findall(r"\w+", re.search(r"by \((.*?)\)", rule["expr"])[1])
-        labels = ", ".join(label for label in kept if label not in ("cluster", "team"))
+        labels = ", ".join(label for label in kept if label not in ("cluster", "team", "exported_namespace"))
         return f"[{name}](runbooks/{name}.md)", f"`{trouble}`" if trouble else "", after, labels
 
     files = sorted((DOCS.parent / "alerts").glob("*.rules.yaml"), reverse=True)

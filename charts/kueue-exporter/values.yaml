@@ -170,8 +170,8 @@ rulesConfigMap:
 alerts:
   # Where people reach the exporter's status page. Descriptions and runbook links lead there once this is set.
   pageUrl: ""
-  # Where you publish your own copy of docs/runbooks. Default: the exporter serves them, under pageUrl or else
-  # at its Service's address.
+  # Where you publish your own copy of docs/runbooks. Default: the exporter serves them under pageUrl.
+  # With neither, alerts have their first steps and no link.
   runbookUrl: ""
   # Labels for every alert.
   labels: {}

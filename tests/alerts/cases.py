@@ -174,7 +174,9 @@ CASES = [
         "ClusterQueue gpu is blocked by the Workload at its head.",
         "3 Workload(s) in StrictFIFO ClusterQueue gpu have stood for 10m 0s behind a head that cannot be "
         "admitted. Deactivate, fix or delete the head. "
-        "The head is speech/job-giant (Job giant): request_exceeds_capacity.",
+        "The head is speech/job-giant (Job giant): request_exceeds_capacity. "
+        "To deactivate it: `kubectl -n speech patch workloads.kueue.x-k8s.io job-giant --type=merge "
+        """-p '{"spec":{"active":false}}'`""",
         page="/workloads/speech/job-giant",
     ),
     Case(

@@ -12,7 +12,6 @@ ALERTS = ROOT / "alerts"
 RULE_FILES = tuple(sorted(ALERTS.glob("*.rules.yaml")))
 RELEASED_RULE_FILES = tuple(sorted((ROOT / "tests/released/rules").glob("*.rules.yaml")))
 THRESHOLD = re.compile(r"[0-9]+ # duration$", re.MULTILINE)
-RUNBOOKS = "http://localhost:8080/runbooks/"
 PAGE = "https://queues.example.com"
 
 
@@ -27,6 +26,14 @@ def rules():
 
 def alerts():
     return [rule for rule in rules() if "alert" in rule]
+
+
+def first_steps(name, labels):
+    """The last line of that alert's description, for an alert with these labels."""
+    description = next(rule for rule in alerts() if rule["alert"] == name)["annotations"]["description"]
+    namespace = labels.get("exported_namespace") or labels.get("namespace", "")
+    line = description.splitlines()[-1].replace("{{ $namespace }}", namespace)
+    return re.sub(r"{{ \$labels.(\w+) }}", lambda found: labels[found[1]], line)
 
 
 def with_duration(rule, seconds):

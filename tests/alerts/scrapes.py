@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import yaml
 
-from tests.alerts.rule_files import RUNBOOKS, write_changed
+from tests.alerts.rule_files import first_steps, write_changed
 from tests.support.programs import program
 
 # promtool's clock at the scrape of minute 0.
@@ -22,7 +22,7 @@ class Firing(NamedTuple):
 
     labels: dict
     minutes: range | list
-    # Its summary and description in the first of them.
+    # Its summary, and its description up to the first steps, in the first of them.
     text: tuple[str, str] | None = None
 
 
@@ -78,7 +78,9 @@ class Scrapes:
             series[key] = series.get(key, {}) | samples
         return Scrapes(max(self.length, other.length), series)
 
-    def assert_fires(self, folder, *expected, rules=None, only="", stale_markers=True, queries=()):
+    def assert_fires(
+        self, folder, *expected, rules=None, only="", stale_markers=True, queries=(), runbooks=""
+    ):
         """Exactly these alerts ever fire, of those that match `only`.
 
         Each of `queries` is an expression, a minute, and the (labels, value) pairs that it gives then.
@@ -101,7 +103,7 @@ class Scrapes:
         test = {
             "interval": f"{FIRST_SCRAPE}s",
             "input_series": list(self._input_series(stale_markers)),
-            "alert_rule_test": _text_checks([alert for alert in expected if alert.text]),
+            "alert_rule_test": _text_checks([alert for alert in expected if alert.text], runbooks),
             "promql_expr_test": [_query_check(*check) for check in (*checks, *queries)],
         }
         rule_files = list(map(str, rules or [write_changed(folder)]))
@@ -131,11 +133,13 @@ def _query_check(expression, minute, results):
     return {"expr": expression, "eval_time": f"{minute + 1}m", "exp_samples": samples}
 
 
-def _text_checks(alerts):
+def _text_checks(alerts, runbooks):
     checks = {}
     for labels, minutes, (summary, description) in alerts:
         name = labels["alertname"]
-        annotations = {"summary": summary, "description": description, "runbook_url": f"{RUNBOOKS}{name}.md"}
+        annotations = {"summary": summary, "description": f"{description}\n{first_steps(name, labels)}"}
+        if runbooks:
+            annotations["runbook_url"] = f"{runbooks}/{name}.md"
         others = {label: value for label, value in labels.items() if value and label != "alertname"}
         checks.setdefault((name, min(minutes)), []).append(
             {"exp_labels": others, "exp_annotations": annotations}

@@ -12,7 +12,6 @@ from tests.alerts.cases import CASE
 from tests.alerts.rule_files import (
     ALERTS,
     RULE_FILES,
-    RUNBOOKS,
     THRESHOLD,
     alerts,
     rules,
@@ -27,10 +26,13 @@ MANUAL = (DOCS / "alerts.md").read_text()
 
 
 @pytest.mark.parametrize("rule", alerts(), ids=lambda rule: rule["alert"])
-def test_an_alert_has_one_duration_a_runbook_and_a_line_in_the_manual(rule):
+def test_an_alert_has_one_duration_first_steps_a_runbook_and_a_line_in_the_manual(rule):
     name = rule["alert"]
     assert ("for" in rule) != bool(THRESHOLD.search(rule["expr"]))
-    assert rule["annotations"]["runbook_url"] == f"{RUNBOOKS}{name}.md"
+    assert re.search(r"\nFirst steps: .*`kubectl [^`]+`.*\Z", rule["annotations"]["description"])
+    # No address is known to work for the reader until someone sets one.
+    assert "runbook_url" not in rule["annotations"]
+    assert "://" not in str(rule["annotations"])
     headings = re.findall(r"^#+ (.*)", (DOCS / "runbooks" / f"{name}.md").read_text(), re.MULTILINE)
     assert headings == [name, "Meaning", "Confirm", "Fix"]
     assert f"[{name}](runbooks/{name}.md)" in MANUAL

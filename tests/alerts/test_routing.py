@@ -92,6 +92,35 @@ def test_the_example_as_written_routes_by_severity_team_and_namespace(labels, re
     assert amtool("config", "routes", "test", f"--config.file={EXAMPLE}", *pairs).split() == [receiver]
 
 
+@pytest.mark.parametrize("rule", alerts(), ids=lambda rule: rule["alert"])
+def test_an_enforced_namespace_changes_no_alerts_receiver(rule):
+    def receiver(**labels):
+        pairs = [f"{label}={value}" for label, value in (rule["labels"] | labels).items()]
+        name = f"alertname={rule['alert']}"
+        return amtool("config", "routes", "test", f"--config.file={EXAMPLE}", name, *pairs)
+
+    if "namespace" in rule["expr"]:
+        assert receiver(namespace="ops", exported_namespace="ml") == receiver(namespace="ml")
+    else:
+        assert receiver(namespace="ops") == receiver()
+
+
+def test_under_an_enforced_namespace_each_namespace_hears_of_its_own_jobs(tmp_path):
+    sent = [
+        labels | {"namespace": "ops", "exported_namespace": name}
+        for labels, name in [(NOT_READY, "ml"), (NOT_READY, "speech"), (LOOP, "ml"), (LOOP, "vision")]
+    ]
+    with Alertmanager(tmp_path) as alertmanager:
+        assert requests.post(f"{alertmanager.api}/alerts", json=[{"labels": x} for x in sent], timeout=30).ok
+
+        def heard():
+            groups = (each["groupLabels"] for each in alertmanager.notifications("namespace"))
+            return {(group["alertname"], group.get("exported_namespace")) for group in groups}
+
+        expected = {(each["alertname"], each["exported_namespace"]) for each in sent if each is not sent[2]}
+        eventually(lambda: heard() == expected)
+
+
 def test_a_cause_holds_back_its_effects_and_nothing_else(tmp_path):
     """Each incident is in a cluster of its own, so none may touch another."""
     heard, held_back = (

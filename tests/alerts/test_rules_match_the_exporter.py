@@ -17,7 +17,7 @@ from tests.support.prometheus import Prometheus, scrape_job
 from tests.support.replay import feed, scrape_of, snapshot
 from tests.support.scrape import PREFIX
 
-TARGET_LABELS = {"cluster", "instance", "pod", "job"}
+TARGET_LABELS = {"cluster", "instance", "pod", "job", "exported_namespace"}
 SELECTOR = re.compile(r"(kueue_exporter[_:][\w:]+)(?:\{([^}]*)\})?")
 MATCHER = re.compile(r"""(\w+)(=~|!~|!=|=)(?:["']([^"']*)["']|%q)""")
 LABEL_LIST = re.compile(r"\b(?:by|on|ignoring) \(([^)]*)\)|\.[lL]abels\.(\w+)|\$labels\.(\w+)| \.([a-z]\w+)")

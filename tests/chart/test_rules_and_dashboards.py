@@ -8,18 +8,14 @@ import tarfile
 import pytest
 import yaml
 
+from tests.alerts import rule_files
 from tests.alerts.cases import CASE
-from tests.alerts.rule_files import PAGE, RUNBOOKS, with_page_and_runbook
+from tests.alerts.rule_files import PAGE, with_page_and_runbook
 from tests.support.chart import CHART, EVERY_OPTION, helm, of_kind, only, refusal, render
 from tests.support.programs import ROOT, program
 
 RULES_ON = {"prometheusRule": {"enabled": True}, "rulesConfigMap": {"enabled": True}}
-SERVICE = "http://kueue-exporter.monitoring.svc:8080"
-GROUPS = [
-    group
-    for path in sorted(ROOT.glob("alerts/*.rules.yaml"))
-    for group in yaml.safe_load(path.read_text().replace(RUNBOOKS, f"{SERVICE}/runbooks/"))["groups"]
-]
+GROUPS = rule_files.groups()
 
 
 def rules_of(groups, kind="alert"):
@@ -79,25 +75,17 @@ def test_every_alert_takes_another_duration(rendered):
 def test_a_changed_duration_decides_when_the_alert_fires_and_it_links_to_the_page(rendered, tmp_path):
     case = CASE["KueueWorkloadsNeedAction"]
     overrides = {case.alert: {"duration": "8m"}}
-    rendered(alerts={"pageUrl": "https://ops.example/$1/", "runbookUrl": RUNBOOKS, "overrides": overrides})
+    rendered(alerts={"pageUrl": "https://ops.example/$1/", "overrides": overrides})
     description = f"{case.whole_description().replace('5m 0s', '8m 0s')} https://ops.example/$1{case.page}"
     expected = case.firing(range(case.fires + 3, case.fixed), description)
-    case.scrapes.assert_fires(tmp_path, expected, rules=[tmp_path / "rules.yaml"])
+    runbooks = "https://ops.example/$1/runbooks"
+    case.scrapes.assert_fires(tmp_path, expected, rules=[tmp_path / "rules.yaml"], runbooks=runbooks)
 
 
 def test_the_pages_address_reaches_every_alert_and_must_be_one_that_a_path_can_follow(rendered):
     assert rules_of(rendered(alerts={"pageUrl": PAGE})) == list(map(with_page_and_runbook, rules_of(GROUPS)))
     for mistaken in ("queues.example.com", f"{PAGE}/?namespace=ml"):
         assert "pageUrl" in refusal(RULES_ON | {"alerts": {"pageUrl": mistaken}})
-
-
-def test_runbook_links_follow_the_services_name_port_and_scheme():
-    values = RULES_ON | {"service": {"port": 8443}, "webConfig": {"secret": "web", "tls": True}}
-    objects = render(values, release="gpu", namespace="ops")
-    service = only(objects, "Service")["metadata"]["name"]
-    for rule in rules_of(only(objects, "PrometheusRule")["spec"]["groups"]):
-        expected = f"https://{service}.ops.svc:8443/runbooks/{rule['alert']}.md"
-        assert rule["annotations"]["runbook_url"] == expected
 
 
 def test_labels_and_runbook_links_are_changed_on_alerts_only(rendered):

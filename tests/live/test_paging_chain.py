@@ -94,7 +94,7 @@ def test_lasting_faults_page_once_and_resolve_and_blips_do_not(cluster, chain):
     }
     assert blocked["annotations"]["description"].startswith("2 Workload(s) in StrictFIFO ClusterQueue team")
     assert "The head is speech/job-giant-1 (Job giant)" in blocked["annotations"]["description"]
-    path = blocked["annotations"]["description"].partition(PAGE)[2]
+    path = blocked["annotations"]["description"].partition(PAGE)[2].split()[0]
     assert path == "/workloads/speech/job-giant-1"
     assert requests.get(f"http://{replicas[0].address}{path}", timeout=30).ok
 

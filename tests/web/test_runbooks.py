@@ -6,7 +6,7 @@ from yarl import URL
 from kueue_exporter.cli.wiring import make_exporter
 from kueue_exporter.core.settings import Settings
 from kueue_exporter.web.app import make_app
-from tests.alerts.rule_files import alerts
+from tests.alerts.rule_files import alerts, with_page_and_runbook
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ async def page(client, path, status=200):
 async def test_every_alerts_link_and_every_link_from_there_works_without_a_token(client):
     assert (await client.get("/")).status == 401
     for rule in alerts():
-        url = URL(rule["annotations"]["runbook_url"])
+        url = URL(with_page_and_runbook(rule)["annotations"]["runbook_url"])
         html = await page(client, url.path)
         assert f">{rule['alert']}</h1>" in html
         for link in set(re.findall(r'(?:href|src)="([^"]+)"', html)) - {"../"}:

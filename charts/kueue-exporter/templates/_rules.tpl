@@ -7,11 +7,13 @@
 {{- $total -}}
 {{- end -}}
 
-{{/* Where the runbooks are: as the values say, else under the status page, else at the exporter's Service. */}}
+{{/* Where the runbooks are: as the values say, else under the status page. No other address reaches a pager's reader. */}}
 {{- define "kueue-exporter.runbooks" -}}
-{{- $host := printf "%s.%s.svc:%v" (include "kueue-exporter.fullname" .) .Release.Namespace .Values.service.port -}}
-{{- $page := default (printf "%s://%s" (include "kueue-exporter.scheme" .) $host) .Values.alerts.pageUrl -}}
-{{- default (print (trimSuffix "/" $page) "/runbooks") .Values.alerts.runbookUrl | trimSuffix "/" -}}
+{{- if .Values.alerts.runbookUrl -}}
+  {{- trimSuffix "/" .Values.alerts.runbookUrl -}}
+{{- else if .Values.alerts.pageUrl -}}
+  {{- trimSuffix "/" .Values.alerts.pageUrl }}/runbooks
+{{- end -}}
 {{- end -}}
 
 {{/* Changes an alerting rule in place. Takes rule, override, alerts and runbooks. docs/alerts.md says where a duration stands. */}}
@@ -29,7 +31,9 @@
   {{- end -}}
 {{- end -}}
 {{- $_ := set $rule "labels" (mergeOverwrite $rule.labels (default dict .alerts.labels) (default dict .override.labels)) -}}
-{{- $_ := set $rule.annotations "runbook_url" (print .runbooks "/" (base $rule.annotations.runbook_url)) -}}
+{{- with .runbooks -}}
+  {{- $_ := set $rule.annotations "runbook_url" (print . "/" $rule.alert ".md") -}}
+{{- end -}}
 {{- with .alerts.pageUrl -}}
   {{- $page := print "$page := " (trimSuffix "/" . | quote) -}}
   {{- $_ := set $rule.annotations "description" (replace `$page := ""` $page $rule.annotations.description) -}}

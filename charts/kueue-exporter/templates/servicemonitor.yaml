@@ -12,7 +12,8 @@ spec:
     - port: metrics
       path: /metrics
       scheme: {{ include "kueue-exporter.scheme" . }}
-      honorLabels: true
+      # If true, enforcedNamespaceLabel would overwrite a job's namespace, and not move it to exported_namespace.
+      honorLabels: false
       {{- range $field := list "interval" "scrapeTimeout" "tlsConfig" "basicAuth" "authorization" "metricRelabelings" }}
       {{- with get $monitor $field }}
       {{ $field }}: {{- toYaml . | nindent 8 }}
