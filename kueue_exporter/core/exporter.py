@@ -147,7 +147,8 @@ class Exporter:
                 pause = max(_REVIEW_SECONDS, self._review_cost / _SHARE_OF_CPU_FOR_REVIEWS)
                 self._next_review = time.monotonic() + min(pause, _LONGEST_PAUSE_SECONDS)
         for scheduler in self.schedulers:
-            await run_steps(scheduler.catch_up())
+            with self._isolated(scheduler, "catching up"):
+                await run_steps(scheduler.catch_up())
 
     def review(self) -> Steps:
         """Advance the accounting, and start and stop the clocks of the troubles."""

@@ -141,15 +141,9 @@ class JobIndex(ABC):
         return self.groups[job.key]
 
     def follow(self, changes: Changes[Job], first_list: bool) -> None:
-        """A store's `on_changes`. A bug that one job meets does not cost the others of its batch."""
-        failures = []
+        """A store's `on_changes`."""
         for old, new in changes:
-            try:
-                self.replace(old, new, first_list)
-            except Exception as error:
-                failures.append(error)
-        if failures:
-            raise failures[0]
+            self.replace(old, new, first_list)
 
     def take(self, before: Job | None, job: Job, first_list: bool) -> None:
         """Add a job that has just been read. `before` is the same object's last version."""
@@ -163,6 +157,6 @@ class JobIndex(ABC):
                 self.meter.follow(before, new)
                 self.take(before, new, first_list)
         finally:
-            # It has no key if adding it failed, and the store is trying again.
+            # It has no key if adding it failed, and the store is leaving it out.
             if old and old.key:
                 self.remove(old)

@@ -61,7 +61,9 @@ def current_troubles(view: View, job: Job, key: GroupKey, now: float) -> dict[Tr
     clocks = job.clocks
     if view.store.up or clocks is None:
         gaps = {} if view.index.reviewed else _BEFORE_ANY_REVIEW
-        clocks = clocks_of(job, key, view.queue_state(key), now, gaps)
+        clocks = clocks or {}
+        with view.describing(job):
+            clocks = clocks_of(job, key, view.queue_state(key), now, gaps)
     counted = (trouble for trouble, since in clocks.items() if now - since >= counts_after(trouble))
     return {trouble: clocks[trouble] for trouble in sorted(counted, key=TROUBLE_RANK.__getitem__)}
 
@@ -101,7 +103,8 @@ def set_clocks(
         if usual is None and not gaps and goes_with_its_group(job):
             usual = set(troubles_of(job, key, queue, now))
         if kept.keys() != usual or not goes_with_its_group(job):
-            clocks = clocks_of(job, key, queue, now, gaps)
+            with view.describing(job):
+                clocks = clocks_of(job, key, queue, now, gaps)
             if clocks != kept:
                 _keep(view, job, clocks, unseen)
         for trouble, since in clocks.items():

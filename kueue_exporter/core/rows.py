@@ -174,18 +174,21 @@ def prepare_rows(view: View, jobs: Sequence[Job], with_holders: bool = False) ->
     """Rows with their start. The function does the long work, and may run in another thread."""
     now = Clock.now()
     rows = [make_row(view, job) for job in jobs]
-    outlooks = [view.outlook(job, now) for job in jobs]
-    for index, job in enumerate(jobs if with_holders else ()):
-        if (holders := view.holders(job)) is not None:
-            rows[index] = replace(rows[index], holders=tuple(map(_holder, holders)))
+    outlooks = {}
+    for index, job in enumerate(jobs):
+        with view.describing(job):
+            outlooks[index] = view.outlook(job, now)
+            if with_holders and (holders := view.holders(job)) is not None:
+                rows[index] = replace(rows[index], holders=tuple(map(_holder, holders)))
 
     def finish() -> list[Row]:
-        for index, work in enumerate(outlooks):
+        for index, work in outlooks.items():
             if work:
-                outlook, row = work(), rows[index]
-                rows[index] = replace(
-                    row, start=outlook.start(now), summary=f"{row.summary} {outlook.sentence}"
-                )
+                with view.describing(jobs[index]):
+                    outlook, row = work(), rows[index]
+                    rows[index] = replace(
+                        row, start=outlook.start(now), summary=f"{row.summary} {outlook.sentence}"
+                    )
         return rows
 
     return finish

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -35,6 +36,11 @@ class Explanation(NamedTuple):
     advice: str
     # Shell commands that confirm or fix it, from `shell_command`.
     commands: tuple[str, ...] = ()
+
+
+UNEXPLAINED = Explanation(
+    "Cannot be explained, because of a bug in kueue-exporter.", "Read its conditions, and report the bug."
+)
 
 
 class Series(NamedTuple):
@@ -145,9 +151,17 @@ class View(ABC):
         """The key of that job's group, with what holds only at this moment."""
         return key
 
-    @abstractmethod
     def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:
         """Without `quoting` the summary holds no message from the cluster, and is fit for a label."""
+        with self.describing(job):
+            return self._explain(job, key, quoting)
+        return UNEXPLAINED
+
+    @abstractmethod
+    def _explain(self, job: Job, key: GroupKey, quoting: bool) -> Explanation: ...
+
+    def describing(self, job: Job) -> AbstractContextManager[None]:
+        return self.store.describing(job.name, job.namespace)
 
     def root(self, key: GroupKey) -> Finding | None:
         """The fault that holds up these jobs, unless it is their own."""

@@ -21,7 +21,12 @@ LAST_CONTACT = Metric(
 )
 EVENTS = Metric("source_events_total", _RESOURCE, "Watch events received.", "counter")
 LISTS = Metric("source_lists_total", _RESOURCE, "Complete lists received.", "counter")
-SKIPPED = Metric("source_objects_skipped_total", _RESOURCE, "Objects that could not be read.", "counter")
+SKIPPED = Metric(
+    "source_objects_skipped_total",
+    _RESOURCE,
+    "Objects that could not be read, judged or described. The log names each once.",
+    "counter",
+)
 ERRORS = Metric("source_errors_total", ("resource", "reason"), "Failed requests and watches.", "counter")
 METRICS = (INSTALLED, UP, LAST_CONTACT, EVENTS, LISTS, SKIPPED, ERRORS)
 

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count, islice
@@ -92,6 +93,10 @@ def _ignore(*_: object) -> None:
     pass
 
 
+def _problem(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
 def _version(metadata: Meta) -> int:
     """The uid guards against a restored etcd, which reuses resourceVersions."""
     return hash((metadata.resource_version, metadata.uid)) if metadata.resource_version else 0
@@ -100,7 +105,8 @@ def _version(metadata: Meta) -> int:
 class Store(Generic[W, R]):
     """`read` turns an object into its record, once for each change. None drops the object.
 
-    `on_changes(changes, first_list)` follows up to `at_once` changes, all of which the store already shows.
+    `on_changes(changes, first_list)` follows each change, which the store already shows. If it raises, the
+    object is left out as unreadable, and it is told of that as of a deletion.
     `on_health()` follows each change of what `knows`, `lacks` and `installed` answer.
     """
 
@@ -112,7 +118,6 @@ class Store(Generic[W, R]):
         scope: Scope = EVERYTHING,
         on_changes: Callable[[Changes[R], bool], None] = _ignore,
         on_health: Callable[[], None] = _ignore,
-        at_once: int = 1,
         need: Need = Need.ESSENTIAL,
     ) -> None:
         self.resource = resource
@@ -126,11 +131,12 @@ class Store(Generic[W, R]):
         self.health = {namespace: Health() for namespace in scope.namespaces or (ALL_NAMESPACES,)}
         self._read = read
         self._on_changes = on_changes
-        self._at_once = at_once
         self._on_health = on_health
         self._entries: dict[Key, _Entry[R]] = {}
         # Why each object without a record could not be read.
         self.unreadable: dict[Key, str] = {}
+        # The objects whose problem has been logged.
+        self._reported: set[Key] = set()
 
     # What a scheduler asks.
 
@@ -201,6 +207,30 @@ class Store(Generic[W, R]):
 
     def _health_of(self, namespace: str) -> Health | None:
         return self.health.get(ALL_NAMESPACES) or self.health.get(namespace)
+
+    # Work on one object, where a bug must not cost the others.
+
+    @contextmanager
+    def judging(self, name: str, namespace: str = "") -> Iterator[None]:
+        """If the block raises, the object is left out until it changes or is listed again."""
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:
+            self._leave_out((namespace, name), error)
+
+    @contextmanager
+    def describing(self, name: str, namespace: str = "") -> Iterator[None]:
+        """For a block that changes nothing. If it raises, the object stays, and the caller does without."""
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:
+            # Every answer meets it again, which is no news.
+            self.counts.skipped += (namespace, name) not in self._reported
+            self._report((namespace, name), "could not describe an object", _problem(error), error)
 
     # What a watch, a file or the demo tells it.
 
@@ -294,54 +324,58 @@ class Store(Generic[W, R]):
         except MemoryError:
             raise
         except Exception as error:  # One unforeseen object must not cost the others.
-            return key, version, Unreadable(metadata, f"{type(error).__name__}: {error}")
-
-    def _skip(self, key: Key, problem: str) -> None:
-        self.counts.skipped += 1
-        if key not in self.unreadable:
-            log.warning(
-                "skipped an object that cannot be read",
-                resource=self.resource.name,
-                namespace=key[0],
-                name=key[1],
-                problem=problem,
-            )
-        self.unreadable[key] = problem
+            return key, version, Unreadable(metadata, _problem(error))
 
     def _update(self, updates: list[_Update[R]], first_list: bool) -> None:
-        for start in range(0, len(updates), self._at_once):
-            batch = updates[start : start + self._at_once]
-            unreadable, skipped = len(self.unreadable), self.counts.skipped
-            try:
-                if changes := self._swap(batch):
-                    self._on_changes(changes, first_list)
-            except Exception:
-                # With no version, the next list offers a change again rather than take it as done.
-                for entry in filter(None, [self._entries.get(key) for key, _, _ in batch]):
-                    entry.version = 0
-                raise
-            if len(self.unreadable) != unreadable or self.counts.skipped != skipped:
-                self._on_health()
-
-    def _swap(self, updates: list[_Update[R]]) -> Changes[R]:
-        changes: Changes[R] = []
         for key, version, record in updates:
             entry = self._entries.get(key)
             if entry is None:
                 entry = self._entries[key] = _Entry(0, None)
-            old, new = entry.record, None
+            old, new, was_unreadable = entry.record, None, self.unreadable.pop(key, None) is not None
             if type(record) is Unreadable:
                 self._skip(key, record.problem)
             else:
                 new = record
-                if self.unreadable:
-                    self.unreadable.pop(key, None)
             entry.version, entry.record = version, new
             if record is None:
                 del self._entries[key]
-            if old is not None or new is not None:
-                changes.append((old, new))
-        return changes
+            try:
+                if old is not None or new is not None:
+                    self._on_changes([(old, new)], first_list)
+            except MemoryError:
+                raise
+            except Exception as error:
+                self._leave_out(key, error)
+            if record is None:
+                self._reported.discard(key)
+            if was_unreadable or type(record) is Unreadable:
+                self._on_health()
+
+    def _leave_out(self, key: Key, error: Exception) -> None:
+        entry = self._entries.get(key)
+        if entry is None:
+            self.counts.skipped += 1
+            self._report(key, "could not finish with a deleted object", _problem(error), error)
+            return
+        # With no version, the next list tries it again.
+        record, entry.record, entry.version = entry.record, None, 0
+        self._skip(key, _problem(error), error)
+        if record is not None:
+            # It may have been taken only in part, so that forgetting it fails too.
+            with suppress(Exception):
+                self._on_changes([(record, None)], False)
+        self._on_health()
+
+    def _skip(self, key: Key, problem: str, error: Exception | None = None) -> None:
+        self.counts.skipped += 1
+        self.unreadable[key] = problem
+        self._report(key, "skipped an object that cannot be read", problem, error)
+
+    def _report(self, key: Key, message: str, problem: str, error: Exception | None) -> None:
+        if key not in self._reported:
+            self._reported.add(key)
+            where = {"resource": self.resource.name, "namespace": key[0], "name": key[1]}
+            log.warning(message, **where, problem=problem, exc_info=error)
 
 
 AnyStore = Store[Any, Any]

@@ -85,7 +85,7 @@ class PodGroupView(View):
             return structs.replace(key, detail=Detail.CONTROLLER_DOWN)
         return key
 
-    def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:
+    def _explain(self, job: Job, key: GroupKey, quoting: bool) -> Explanation:
         if key.detail in advice.DETAILS:
             return advice.explain_detail(job, key, self._queues.children(key.cluster_queue))
         return self._pods.explain(job, advice.explain(job, key, quoting), quoting)

@@ -111,8 +111,12 @@ class Kai(Scheduler):
         return PodGroupView(self._pod_groups, self._index, self._queues, self._outages())
 
     def catch_up(self) -> Steps:
-        get = self._pod_groups.get
-        return self._index.pods.watchlist.catch_up(lambda key: self._index.judge_again(get(key[1], key[0])))
+        return self._index.pods.watchlist.catch_up(self._judge_again)
+
+    def _judge_again(self, key: tuple[str, str]) -> None:
+        namespace, name = key
+        with self._pod_groups.judging(name, namespace):
+            self._index.judge_again(self._pod_groups.get(name, namespace))
 
     def collect(self) -> Iterator[Family]:
         if self._pod_groups.listed:

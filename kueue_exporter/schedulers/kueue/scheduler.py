@@ -1,11 +1,12 @@
 """Kueue as a scheduler that the exporter serves."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import ClassVar
 
 from kueue_exporter.base.metrics import Collected
-from kueue_exporter.base.steps import OBJECTS_PER_STEP, Steps, run_at_once
+from kueue_exporter.base.steps import Steps, run_at_once
 from kueue_exporter.base.times import Clock
 from kueue_exporter.cluster.api import CONFIG_MAPS
 from kueue_exporter.cluster.fit_advice import listed
@@ -22,6 +23,7 @@ from kueue_exporter.schedulers.kueue import api, config, health, pod_metrics, qu
 from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
+from kueue_exporter.schedulers.kueue.queues.twins import Placing
 from kueue_exporter.schedulers.kueue.topology import Topologies
 from kueue_exporter.schedulers.kueue.unqueued import UnqueuedJobs
 from kueue_exporter.schedulers.kueue.view import WorkloadView
@@ -29,7 +31,7 @@ from kueue_exporter.schedulers.kueue.workload.read import read_workload
 
 
 class Kueue(Scheduler):
-    """With `on_workload`, Workloads change one at a time, and it gets each. It gets None for a whole list."""
+    """`on_workload` gets each Workload that changes, and None for a whole list."""
 
     title = "Kueue"
     resources: ClassVar[tuple[Resource, ...]] = (
@@ -55,7 +57,7 @@ class Kueue(Scheduler):
     ) -> None:
         self._settings = settings
         self._on_workload = on_workload
-        self.backlog = Backlog(settings.namespaces, self._refine)
+        self.backlog = Backlog(settings.namespaces, self._refine, self._judging)
         self.queues = self.backlog.queues
         self.controller = Controller(settings.kueue_namespace, self._kueue_found_in)
         self.workloads = Store(
@@ -65,7 +67,6 @@ class Kueue(Scheduler):
             Scope(settings.namespaces, label_selector=settings.selector),
             self._workloads_changed,
             lambda: on_workload and on_workload(None),
-            1 if on_workload else OBJECTS_PER_STEP,
         )
         self.cluster = cluster or Cluster(settings)
         self.pods = WorkloadPods(self.cluster, self.queues, self._with_pods)
@@ -76,7 +77,7 @@ class Kueue(Scheduler):
         self.config = config.Config()
         self.config_maps = self._config_map_in(settings.kueue_namespace)
         self.topologies = Topologies(self.cluster, self.pods.hardware, self.queues)
-        self.backlog.twins.place = self.topologies.place
+        self.backlog.twins.place = self._place
 
     def stores(self) -> Iterator[AnyStore]:
         queues = self.queues
@@ -178,8 +179,18 @@ class Kueue(Scheduler):
     def _judge_again(self, key: Key) -> None:
         job = self.workloads.get(key[1], key[0])
         # Most changes of a Pod leave its Workload where it is.
-        if job and job.key and self._refined(job) != job.diagnosis:
-            self.backlog.place_again(job)
+        if job and job.key:
+            with self._judging(job):
+                if self._refined(job) != job.diagnosis:
+                    self.backlog.place_again(job)
+
+    def _place(self, job: Job, cluster_queue: str) -> Placing | None:
+        with self._judging(job):
+            return self.topologies.place(job, cluster_queue)
+        return None
+
+    def _judging(self, job: Job) -> AbstractContextManager[None]:
+        return self.workloads.judging(job.name, job.namespace)
 
     def _with_pods(self) -> Iterator[Key]:
         """The Workloads that have Pods, or whose last Pods are remembered."""
@@ -221,15 +232,14 @@ class Kueue(Scheduler):
             self.controller.watch(namespace, lease.name)
 
     def _workloads_changed(self, changes: Changes[Job], first_list: bool) -> None:
-        if self.cluster.is_read:
-            for old, new in changes:
-                self.unqueued_jobs.replace(old, new)
+        [(old, new)] = changes
         try:
-            self.backlog.follow(changes, first_list)
+            if self.cluster.is_read:
+                self.unqueued_jobs.replace(old, new)
         finally:
-            for old, new in changes:
-                if old and not new and not self.workloads.get(old.name, old.namespace):
-                    self.pods.forget((old.namespace, old.name))
+            # Whatever happens, the old version must not stay in the index.
+            self.backlog.replace(old, new, first_list)
+        if old and not new:
+            self.pods.forget((old.namespace, old.name))
         if self._on_workload and not first_list:
-            [(old, new)] = changes
             self._on_workload(new or old)

@@ -13,7 +13,7 @@ from kueue_exporter.cluster.pods import Pod
 from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core.codes import Attention, Detail, Trouble
 from kueue_exporter.core.job import Job
-from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject, Unqueued
+from kueue_exporter.core.scheduler import UNEXPLAINED, Explanation, Finding, Series, Subject, Unqueued
 from kueue_exporter.kube.informer.store import AnyStore, Store
 
 # Kueue needs a moment, and a pod group's Pods come one by one.
@@ -82,7 +82,10 @@ class UnqueuedJobs:
             if waiter and waiter.subject.namespace not in unreadable:
                 since = max(waiter.since, lost)
                 if now - since >= _PATIENCE_SECONDS:
-                    detail, explanation = self._judge(waiter)
+                    detail, explanation = Detail.WORKLOAD_MISSING, UNEXPLAINED
+                    source = self._cluster.jobs if waiter.job else self._cluster.pods
+                    with source.describing(waiter.subject.name, waiter.subject.namespace or ""):
+                        detail, explanation = self._judge(waiter)
                     running = waiter.job and not waiter.job.settings.suspended
                     attention = Attention.UNKNOWN if running else Attention.ACTION_NEEDED
                     yield Unqueued(waiter.subject, detail, attention, since, explanation)

@@ -137,7 +137,7 @@ class WorkloadView(View):
             )
         return bisect_left(self._orders[name], queue_order(job)) + 1
 
-    def explain(self, job: Job, key: GroupKey, quoting: bool = True) -> Explanation:
+    def _explain(self, job: Job, key: GroupKey, quoting: bool) -> Explanation:
         if key.detail is Detail.CONTROLLER_DOWN and self._controller_down:
             return self._controller_down.explanation
         twins = self._backlog.twins

@@ -1,5 +1,3 @@
-import pytest
-
 from kueue_exporter.base.steps import run_at_once
 from kueue_exporter.kube.decoding import Event
 from kueue_exporter.kube.informer.store import Listing, Store
@@ -58,15 +56,25 @@ def test_one_namespaces_list_says_nothing_of_another():
     assert store.up and store.get("x", "a")
 
 
-def test_a_change_that_met_a_bug_is_offered_again():
-    def on_changes(changes, first_list):
-        offered.append(changes)
-        if len(offered) == 1:
-            raise RuntimeError("a bug")
+def test_an_object_that_meets_a_bug_is_left_out_reported_once_and_tried_again(caplog):
+    caplog.set_level("WARNING", "kueue_exporter")
 
-    offered = []
+    def on_changes(changes, first_list):
+        for old, new in changes:
+            if (new or old).metadata.name in odd:
+                raise RuntimeError("a bug")
+
+    odd = {"x"}
     store = Store(THINGS, Object, lambda item: item, on_changes=on_changes)
-    with pytest.raises(RuntimeError):
-        store.apply([Event("ADDED", thing("x"))])
+    store.apply([Event("ADDED", thing(name)) for name in "xy"])
+    relist(store, thing("x"), thing("y"))
+    assert [item.metadata.name for item in store.records()] == ["y"]
+    assert list(store.unreadable.values()) == ["RuntimeError: a bug"]
+    assert store.up and not store.complete
+    assert (store.counts.skipped, len(caplog.records)) == (2, 1)
+
+    odd = {"y"}
     relist(store, thing("x"))
-    assert len(offered) == 2
+    assert [item.metadata.name for item in store.records()] == ["x"]
+    assert store.up and store.complete
+    assert (store.counts.skipped, len(caplog.records)) == (3, 2)

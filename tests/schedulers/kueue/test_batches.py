@@ -46,19 +46,17 @@ def test_any_events_in_one_read_are_the_same_as_event_by_event(changes):
     assert outcome(START, [changes]) == outcome(START, [[change] for change in changes])
 
 
-@pytest.mark.parametrize(("step", "codes"), [("add", {}), ("remove", {"no_decision": 1})])
-def test_a_bug_that_one_workload_meets_does_not_cost_the_rest_of_its_batch(monkeypatch, step, codes):
+def test_a_bug_that_one_workload_meets_does_not_cost_the_rest_of_its_batch(monkeypatch):
     kueue, _ = load([*START, *(workload(name, namespace="a") for name in "abc")])
     newer = {"namespace": "a", "metadata": {"resourceVersion": "2"}}
     changed = [workload(name, *admitted(), **newer) for name in "abc"]
-    sound = getattr(kueue.backlog, step)
-    monkeypatch.setattr(kueue.backlog, step, lambda record: 1 / 0 if record.name == "b" else sound(record))
-    with pytest.raises(ZeroDivisionError):
-        apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item} for item in changed])
+    sound = kueue.backlog.add
+    monkeypatch.setattr(kueue.backlog, "add", lambda record: 1 / 0 if record.name == "b" else sound(record))
+    apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item} for item in changed])
     monkeypatch.undo()
-    assert scrape_of(kueue).value("workload_transitions_total", code="admitted") >= 2
+    assert scrape_of(kueue).by("workloads", "code") == {"admitted": 2}
     feed(kueue, [*START, *changed], KINDS).relist(kueue.workloads)
-    assert scrape_of(kueue).by("workloads", "code") == {"admitted": 3, **codes}
+    assert scrape_of(kueue).by("workloads", "code") == {"admitted": 3}
 
 
 def test_a_workload_can_follow_itself_in_a_strict_fifo_queue():

@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -36,10 +37,19 @@ class CheckKey(NamedTuple):
 
 
 class Backlog(JobIndex):
-    def __init__(self, namespaces: tuple[str, ...], refine: Callable[[Job], None]) -> None:
-        """`refine` brings a Workload up to date with other objects, just before it is placed."""
+    def __init__(
+        self,
+        namespaces: tuple[str, ...],
+        refine: Callable[[Job], None],
+        judging: Callable[[Job], AbstractContextManager[None]],
+    ) -> None:
+        """`refine` brings a Workload up to date with other objects, just before it is placed.
+
+        `judging` leaves it out if the block raises.
+        """
         super().__init__()
         self._refine = refine
+        self._judging = judging
         self.queues = Queues(namespaces, self._note_queues_changed)
         self.twins = Twins(self._own_key, self.queues.edited)
         # By ClusterQueue. Only these are kept in order, since only their heads matter to a scrape.
@@ -174,9 +184,10 @@ class Backlog(JobIndex):
         yield from self._settle()
 
     def _judge_by_new_quota(self, job: Job) -> None:
-        key = self.group_key(job)
-        if key != job.key or (key.unevaluated and key.code in REFUSALS):
-            self.place_again(job)
+        with self._judging(job):
+            key = self.group_key(job)
+            if key != job.key or (key.unevaluated and key.code in REFUSALS):
+                self.place_again(job)
 
     def _settle(self) -> Steps:
         """Place again the Workloads whose route has changed. Events may arrive between the steps."""
@@ -185,11 +196,12 @@ class Backlog(JobIndex):
             if self._groups_to_check:
                 self._check(self._groups_to_check.pop())
             elif self._misplaced:
-                self.place_again(self._misplaced.pop())
-            elif self._twins_to_check:
-                job = self._twins_to_check.pop()
-                if job.key and job.key != self.group_key(job):
+                with self._judging(job := self._misplaced.pop()):
                     self.place_again(job)
+            elif self._twins_to_check:
+                with self._judging(job := self._twins_to_check.pop()):
+                    if job.key and job.key != self.group_key(job):
+                        self.place_again(job)
             elif self.twins.unsettled:
                 self._twins_to_check = self.twins.settle_a_queue(self.groups.values())
                 yield
