@@ -26,6 +26,7 @@ LABEL org.opencontainers.image.title="kueue-exporter" \
       org.opencontainers.image.description="Prometheus exporter that says why a Kueue Workload is not running" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=environment /opt/kueue-exporter /opt/kueue-exporter
+# On this address `serve` starts only with authentication, or with --web.auth=none.
 ENV PATH=/opt/kueue-exporter/bin:$PATH \
     PYTHONDONTWRITEBYTECODE=1 \
     KUEUE_EXPORTER_WEB_LISTEN_ADDRESS=:8080

@@ -62,17 +62,26 @@ kai:
   # The Deployment of each SchedulingShard, for KaiSchedulerDown: kai-scheduler-<shard>.
   schedulerDeployments: [kai-scheduler-default]
 
-# TLS and authentication. See docs/security.md.
+# Who may read the exporter. See docs/security.md.
+#   kubernetes: each request needs a token, and sees only the namespaces in which that may list Workloads.
+#   none: no token is needed, and the chart makes no certificate.
+# Default: kubernetes. With webConfig.secret: the passwords or client certificates in that file.
+webAuth: ""
+tls:
+  # An existing Secret with tls.crt, tls.key and ca.crt, for the name <service>.<namespace>.svc.
+  # Default: the chart makes a certificate, and keeps it across upgrades.
+  secret: ""
+  # Take tokens over plain HTTP, Prometheus's too, since a proxy or a service mesh ends TLS.
+  behindProxy: false
+# A web config file of your own, for passwords, client certificates or other TLS settings. It replaces tls.secret.
 webConfig:
-  # An existing Secret that holds the web config file, and perhaps the files that it names.
+  # An existing Secret that holds the file, and perhaps the files that it names.
   secret: ""
   key: web-config.yaml
   # More Secrets to mount in the same folder, such as one that cert-manager renews.
   extraSecrets: []
   # Whether the file switches TLS on. The probes and the ServiceMonitor then use HTTPS.
   tls: false
-# kubernetes: each request needs a token, and sees only the namespaces in which that may list Workloads.
-webAuth: none
 
 rbac:
   create: true
@@ -149,11 +158,12 @@ serviceMonitor:
   # What your Prometheus selects ServiceMonitors by, such as release: kube-prometheus-stack.
   labels: {}
   interval: 30s
-  scrapeTimeout: 20s
-  # As in an endpoint of a ServiceMonitor.
+  # Default: two thirds of the interval, and at most 20s.
+  scrapeTimeout: ""
+  # As in an endpoint of a ServiceMonitor. Default: trust the CA of the chart's certificate, or of tls.secret.
   tlsConfig: {}
   basicAuth: {}
-  # With webAuth: kubernetes. Default: a token that the chart makes, and that may only get /metrics.
+  # Default: a token that the chart makes, and that may only get /metrics.
   authorization: {}
   relabelings: []
   metricRelabelings: []

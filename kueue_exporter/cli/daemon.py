@@ -17,12 +17,14 @@ from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.cli.checking import Checks
 from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.kube.auth.credentials import Credentials
+from kueue_exporter.kube.auth.credentials import Credentials, may_authenticate
+from kueue_exporter.kube.auth.kubeconfig import Profile
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.kube.informer.snapshot import list_once
 from kueue_exporter.kube.informer.store import WantedStores
 from kueue_exporter.web.app import make_app
+from kueue_exporter.web.security.access import Access
 from kueue_exporter.web.security.reviews import Reviews
 from kueue_exporter.web.server import serving
 
@@ -38,8 +40,8 @@ def run_daemon(
     feed: Feed,
     address: str,
     config_file: str | None,
+    access: Access,
     credentials: Credentials | None = None,
-    needs_tokens: bool = False,
 ) -> None:
     """`feed` keeps the exporter's stores current until it is cancelled. The demo has no credentials."""
     # The cache holds no cycles. Searching it for some, as often as the default asks, would only cost time.
@@ -48,9 +50,7 @@ def run_daemon(
     # While a thread estimates start times, the event loop waits this long after each system call.
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     config = Path(config_file) if config_file else None
-    if needs_tokens:
-        _refuse_passwords(config)
-    asyncio.run(_serve(exporter, feed, address, config, credentials, needs_tokens))
+    asyncio.run(_serve(exporter, feed, address, config, access, credentials))
 
 
 async def _serve(
@@ -58,8 +58,8 @@ async def _serve(
     feed: Feed,
     address: str,
     config_file: Path | None,
+    access: Access,
     credentials: Credentials | None,
-    needs_tokens: bool,
 ) -> NoReturn:
     async with AsyncExitStack() as stack:
         reviews, checks = None, Checks(exporter, _list_nothing)
@@ -67,11 +67,12 @@ async def _serve(
             # Clients of their own, so that no watch waits behind a reader, and no review behind a check.
             listing = await stack.enter_async_context(Client(credentials, pooled=True))
             checks = Checks(exporter, partial(list_once, listing))
-        if credentials and needs_tokens:
+        if credentials and access.needs_tokens:
+            _refuse_unencrypted_reviews(credentials.profile)
             client = Client(credentials, _REVIEWS_A_SECOND, _REVIEWS_IN_A_BURST, pooled=True)
             reviews = Reviews(await stack.enter_async_context(client))
         app = make_app(exporter, reviews, checks.judge)
-        url = await stack.enter_async_context(serving(app, address, config_file))
+        url = await stack.enter_async_context(serving(app, address, config_file, access))
         log.info("serving", url=url, version=__version__)
         feeding = asyncio.create_task(feed())
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -86,13 +87,11 @@ async def _serve(
     os._exit(0)
 
 
-def _refuse_passwords(config_file: Path | None) -> None:
-    from kueue_exporter.web.security.policy import PolicyFile
-
-    if config_file and PolicyFile(config_file).current().users:
+def _refuse_unencrypted_reviews(profile: Profile) -> None:
+    if not may_authenticate(profile):
         raise ExporterError(
-            f"--web.auth kubernetes cannot be used with basic_auth_users in {config_file}: "
-            "a request has only one Authorization header"
+            f"--web.auth kubernetes would send callers' tokens to {profile.server} unencrypted: "
+            "use the API server's https:// address"
         )
 
 

@@ -48,10 +48,12 @@ class Remote:
     def __init__(self, flags: ServerFlags, kubeconfig: str | None, context: str | None) -> None:
         self._url = url = _parse(flags.url)
         self._shown = str(url.with_user(None))
-        ways = [flags.send_token, flags.token_file, url.user]
+        ways = [flags.send_token, flags.token_file, url.user or url.password]
         if sum(map(bool, ways)) > 1:
             raise ExporterError("give only one of --send-token, --token-file and a password in --server")
-        if any(ways) and url.scheme != "https" and not _is_loopback(url.host or ""):
+        local = _is_loopback(url.host or "")
+        self._proxy = None if local else proxy_from_environment(url)
+        if any(ways) and url.scheme != "https" and not local:
             raise ExporterError(
                 f"will not send a credential to {self._shown}: use https, or a loopback address"
             )
@@ -105,7 +107,7 @@ class Remote:
                 json=body,
                 headers={"Authorization": f"Bearer {token}"} if token else {},
                 ssl=self._tls,
-                proxy=proxy_from_environment(self._url),
+                proxy=self._proxy,
                 # A credential goes only where it was told to go.
                 allow_redirects=False,
             ) as response:

@@ -33,9 +33,10 @@ def _rate(text: str) -> float:
 @flag(
     "--web.auth",
     type=click.Choice(["none", "kubernetes"], case_sensitive=False),
-    default="none",
-    help="kubernetes: ask for a token, and show only the namespaces in which it may list Workloads.",
+    help="kubernetes: ask for a token, and show only the namespaces in which it may list Workloads. "
+    "none: ask for no token. Needed beyond loopback, unless the web config file authenticates.",
 )
+@flag("--web.behind-tls-proxy", is_flag=True, help="Take tokens over plain HTTP, since a proxy ends TLS.")
 @cluster_flags
 @flag(
     "--namespace",
@@ -70,7 +71,8 @@ def serve(
     *,
     web_listen_address: str,
     web_config_file: str | None,
-    web_auth: str,
+    web_auth: str | None,
+    web_behind_tls_proxy: bool,
     log_level: str,
     log_format: str,
     kubeconfig: str | None,
@@ -100,6 +102,7 @@ def serve(
     from kueue_exporter.kube.auth.credentials import Credentials
     from kueue_exporter.kube.client import Client
     from kueue_exporter.kube.informer.watch import keep_current
+    from kueue_exporter.web.security.access import Access
 
     configure_logs(log_level, log_format, queued=True)
     credentials = Credentials(kubeconfig, context)
@@ -128,6 +131,6 @@ def serve(
         watch,
         web_listen_address,
         web_config_file,
+        Access(web_auth, web_behind_tls_proxy),
         credentials,
-        web_auth == "kubernetes",
     )

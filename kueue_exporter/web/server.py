@@ -1,13 +1,15 @@
 """Serving an application on an address, behind whatever the web config file asks for."""
 
 import asyncio
+import ipaddress
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator
+import ssl
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aiohttp import hdrs, web
 from aiohttp.http import RawRequestMessage
@@ -15,7 +17,11 @@ from aiohttp.http_exceptions import HttpProcessingError
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.web.address import parse_listen_address
-from kueue_exporter.web.connections import Connections, TlsSource
+from kueue_exporter.web.connections import Connections
+from kueue_exporter.web.security.access import Access
+
+if TYPE_CHECKING:
+    from kueue_exporter.web.security.policy import Policy
 
 # aiohttp waits this long for open requests, and as long again after cancelling them.
 _SHUTDOWN_SECONDS = 0.05
@@ -36,14 +42,19 @@ _http_log.addFilter(_is_our_fault)
 
 @asynccontextmanager
 async def serving(
-    app: web.Application, listen_address: str, config_file: Path | None = None
+    app: web.Application, listen_address: str, config_file: Path | None = None, access: Access | None = None
 ) -> AsyncIterator[str]:
     """Serve `app`, which must not have been started, and yield its URL."""
     try:
         host, port = parse_listen_address(listen_address)
     except ValueError as error:
         raise ExporterError(f"cannot listen: {error}") from None
-    tls = _protect(app, config_file)
+    policy = _protect(app, config_file)
+
+    def tls() -> ssl.SSLContext | None:
+        current = policy()
+        return current.context if current else None
+
     connections = Connections(tls)
     app.middlewares.insert(0, connections.middleware)
     runner = web.AppRunner(
@@ -58,7 +69,14 @@ async def serving(
     )
     async with AsyncExitStack() as stack:
         try:
-            listener = stack.enter_context(await asyncio.to_thread(_listen, host, port))
+            family, address = await asyncio.to_thread(_resolve, host, port)
+            if access:
+                access.check(listen_address, ipaddress.ip_address(address[0]).is_loopback, policy())
+            listener = stack.enter_context(
+                socket.create_server(
+                    address, family=family, backlog=_BACKLOG, dualstack_ipv6=_is_dual_stack(host)
+                )
+            )
         except (OSError, UnicodeError) as error:
             raise ExporterError(f"cannot listen on {listen_address}: {_reason(error)}") from None
         await runner.setup()
@@ -73,16 +91,16 @@ async def serving(
         yield f"{'https' if tls() else 'http'}://{shown}:{listener.getsockname()[1]}"
 
 
-def _protect(app: web.Application, config_file: Path | None) -> TlsSource:
+def _protect(app: web.Application, config_file: Path | None) -> Callable[[], "Policy | None"]:
     if config_file is None:
         return lambda: None
-    # Imported here because bcrypt and YAML cost memory that most installations need not pay.
+    # Imported here because bcrypt and YAML cost memory that is not always needed.
     from kueue_exporter.web.security.guard import Guard
 
     guard = Guard(config_file)
     app.middlewares.insert(0, guard.middleware)
     app.on_response_prepare.append(guard.add_headers)
-    return guard.tls_context
+    return guard.policy
 
 
 def _ignore_unused_parts(server: web.Server) -> None:
@@ -101,13 +119,17 @@ def _ignore_unused_parts(server: web.Server) -> None:
     server.request_factory = without_them
 
 
-def _listen(host: str | None, port: int) -> socket.socket:
-    if host in (None, "::") and socket.has_dualstack_ipv6():
-        return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=_BACKLOG)
+def _is_dual_stack(host: str | None) -> bool:
+    return host in (None, "::") and socket.has_dualstack_ipv6()
+
+
+def _resolve(host: str | None, port: int) -> tuple[socket.AddressFamily, tuple[Any, ...]]:
+    if _is_dual_stack(host):
+        return socket.AF_INET6, ("::", port)
     found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
     # IPv4 first, as Go's exporters choose for a name that has both.
     family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-    return socket.create_server(address, family=family, backlog=_BACKLOG)
+    return family, address
 
 
 def _reason(error: OSError | UnicodeError) -> str:

@@ -2,6 +2,9 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from urllib.parse import quote
 
 from aiohttp import hdrs, web
@@ -14,6 +17,7 @@ from kueue_exporter.kube.failures import Reason, RequestFailed
 from kueue_exporter.web import runbooks
 from kueue_exporter.web.query import read_values
 from kueue_exporter.web.security.reviews import METRICS_PATH, Reviews, TooManyWrongTokens, User
+from kueue_exporter.web.security.scrapers import Scrapers
 from kueue_exporter.web.security.viewer import VIEWER, Viewer
 from kueue_exporter.web.templating import make_templates, root_of
 
@@ -38,6 +42,7 @@ class SignIn:
     def __init__(self, exporter: Exporter, reviews: Reviews) -> None:
         self._exporter = exporter
         self._reviews = reviews
+        self._scrapers = Scrapers()
         self._form = make_templates().get_template("sign_in.html")
         self._next_log = 0.0
         self._known_namespaces: set[str] = set()
@@ -56,32 +61,32 @@ class SignIn:
         route = resource.canonical if resource else ""
         if route in _PUBLIC:
             return await handler(request)
+        scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+        token = token if scheme.lower() == "bearer" else request.cookies.get(COOKIE, "")
         try:
-            request[VIEWER] = await self._viewer(request, route)
+            with self._refusing_unchecked():
+                if route == METRICS_PATH:
+                    viewer = await self._scrapers.admit(token, partial(self._scraper, request, token))
+                else:
+                    viewer = await self._reader(request, token)
         except _Refused as refusal:
             return self._refusal(request, refusal, request.rel_url.raw_path_qs)
+        request[VIEWER] = viewer
         return await handler(request)
 
-    async def _viewer(self, request: web.Request, route: str) -> Viewer:
-        scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
-        user = await self._user(
-            request, token if scheme.lower() == "bearer" else request.cookies.get(COOKIE, "")
-        )
-        try:
-            if await self._reviews.may_read_everything(user):
-                return Viewer(user.username)
-            if route == METRICS_PATH:
-                if await self._reviews.allowed(user, [METRICS_PATH]):
-                    return Viewer(user.username)
-                raise _Refused(
-                    403, "This needs permission to list Workloads in every namespace, or to get /metrics."
-                )
-            named = {request.match_info.get("namespace", ""), *read_values(request, "namespace")}
-            named = set(filter(NAMESPACE_NAME.fullmatch, named))
-            allowed = await self._reviews.allowed(user, self._namespaces(), named)
-        except RequestFailed as failure:
-            raise self._cannot_check(failure) from None
-        return Viewer(user.username, frozenset(allowed))
+    async def _scraper(self, request: web.Request, token: str) -> Viewer:
+        user = await self._user(request, token)
+        if await self._reviews.may_read_everything(user) or await self._reviews.allowed(user, [METRICS_PATH]):
+            return Viewer(user.username)
+        raise _Refused(403, "This needs permission to list Workloads in every namespace, or to get /metrics.")
+
+    async def _reader(self, request: web.Request, token: str) -> Viewer:
+        user = await self._user(request, token)
+        if await self._reviews.may_read_everything(user):
+            return Viewer(user.username)
+        named = {request.match_info.get("namespace", ""), *read_values(request, "namespace")}
+        named = set(filter(NAMESPACE_NAME.fullmatch, named))
+        return Viewer(user.username, frozenset(await self._reviews.allowed(user, self._namespaces(), named)))
 
     def _namespaces(self) -> set[str]:
         """Finding them takes a pass over the cache, which a crowd would ask for before it waits its turn."""
@@ -99,21 +104,23 @@ class SignIn:
             user = await self._reviews.user_of(token, request.remote) if _TOKEN.fullmatch(token) else None
         except TooManyWrongTokens:
             raise _Refused(429, "Too many wrong tokens have been tried. Try again in a moment.") from None
-        except RequestFailed as failure:
-            raise self._cannot_check(failure) from None
         if user is None:
             raise _Refused(401, "The token is wrong, or has expired.")
         return user
 
-    def _cannot_check(self, failure: RequestFailed) -> _Refused:
-        # Only the reason: a proxy's error page may quote the token.
-        problem = f"The exporter cannot check tokens at the API server ({failure.reason})."
-        if failure.reason is Reason.FORBIDDEN:
-            problem += " It needs create on tokenreviews and subjectaccessreviews."
-        if time.monotonic() >= self._next_log:
-            self._next_log = time.monotonic() + _LOG_EVERY_SECONDS
-            log.error("refusing requests", problem=problem)
-        return _Refused(503, problem)
+    @contextmanager
+    def _refusing_unchecked(self) -> Iterator[None]:
+        try:
+            yield
+        except RequestFailed as failure:
+            # Only the reason: a proxy's error page may quote the token.
+            problem = f"The exporter cannot check tokens at the API server ({failure.reason})."
+            if failure.reason is Reason.FORBIDDEN:
+                problem += " It needs create on tokenreviews and subjectaccessreviews."
+            if time.monotonic() >= self._next_log:
+                self._next_log = time.monotonic() + _LOG_EVERY_SECONDS
+                log.error("refusing requests", problem=problem)
+            raise _Refused(503, problem) from None
 
     async def _show_form(self, request: web.Request) -> web.Response:
         return self._page(request, 200, "", "")
@@ -130,7 +137,8 @@ class SignIn:
         try:
             if len(token) > _LONGEST_COOKIE_TOKEN:
                 raise _Refused(400, "The token is too long for a cookie. Sign in through a proxy instead.")
-            await self._user(request, token)
+            with self._refusing_unchecked():
+                await self._user(request, token)
         except _Refused as refusal:
             return self._refusal(request, refusal, wanted)
         # Whatever follows ./ stays on this site.

@@ -11,7 +11,7 @@ import yaml
 from tests.alerts import rule_files
 from tests.alerts.cases import CASE
 from tests.alerts.rule_files import PAGE, with_page_and_runbook
-from tests.support.chart import CHART, EVERY_OPTION, helm, of_kind, only, refusal, render
+from tests.support.chart import CHART, EVERY_OPTION, helm, named, of_kind, only, refusal, render
 from tests.support.programs import ROOT, program
 
 RULES_ON = {"prometheusRule": {"enabled": True}, "rulesConfigMap": {"enabled": True}}
@@ -32,7 +32,7 @@ def rendered(tmp_path):
 
     def groups(**values):
         objects = render(RULES_ON | values)
-        (text,) = only(objects, "ConfigMap")["data"].values()
+        (text,) = named(objects, "ConfigMap", "kueue-exporter-rules")["data"].values()
         assert yaml.safe_load(text) == only(objects, "PrometheusRule")["spec"]
         (tmp_path / "rules.yaml").write_text(text)
         subprocess.run([program("promtool"), "check", "rules", tmp_path / "rules.yaml"], check=True)
@@ -116,7 +116,8 @@ def test_a_mistaken_override_is_refused(overrides, cause):
 
 
 def test_each_dashboard_has_a_config_map_for_the_sidecar():
-    maps = of_kind(render({"dashboards": {"enabled": True, "namespace": "grafana"}}), "ConfigMap")
+    objects = render({"dashboards": {"enabled": True, "namespace": "grafana"}})
+    maps = [one for one in of_kind(objects, "ConfigMap") if one["metadata"]["namespace"] == "grafana"]
     files = {f"kueue-exporter-{path.name}": path.read_text() for path in ROOT.glob("grafana/*.json")}
     assert files
     assert {name: text for one in maps for name, text in one["data"].items()} == files
@@ -130,7 +131,9 @@ def test_each_dashboard_has_a_config_map_for_the_sidecar():
 def test_the_packaged_chart_renders_the_same_without_the_repository(tmp_path):
     assert helm("package", CHART, f"--destination={tmp_path}").returncode == 0
     (package,) = tmp_path.glob("*.tgz")
-    assert render(EVERY_OPTION, chart=package) == render(EVERY_OPTION)
+    # The chart's own certificate differs each time.
+    values = EVERY_OPTION | {"tls": {"secret": "mine"}}
+    assert render(values, chart=package) == render(values)
     with tarfile.open(package) as archive:
         assert all(member.isfile() for member in archive)
         assert not [name for name in archive.getnames() if "generator" in name or "/tests/" in name]

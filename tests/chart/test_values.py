@@ -11,6 +11,7 @@ from tests.support.chart import (
     EVERY_OPTION,
     container_of,
     helm,
+    named,
     of_kind,
     only,
     pod_of,
@@ -19,6 +20,10 @@ from tests.support.chart import (
 )
 
 PROBES = {"startupProbe": "/readyz", "readinessProbe": "/readyz", "livenessProbe": "/healthz"}
+
+
+def reading_role(objects):
+    return named(objects, "ClusterRole", "monitoring:kueue-exporter")
 
 
 @pytest.mark.parametrize(
@@ -31,8 +36,7 @@ def test_helm_lint_passes(values):
 
 def test_the_defaults_need_no_operator_and_run_this_version():
     objects = render()
-    kinds = ["ClusterRole", "ClusterRoleBinding", "Deployment", "Service", "ServiceAccount"]
-    assert sorted(item["kind"] for item in objects) == kinds
+    assert {item["apiVersion"] for item in objects} == {"v1", "apps/v1", "rbac.authorization.k8s.io/v1"}
     container = container_of(objects)
     assert container["image"] == f"kueue-exporter:{__version__}"
     assert {"--qps=50", "--burst=100", "--web.listen-address=:8080"} <= set(container["args"])
@@ -60,6 +64,10 @@ def test_the_schema_and_the_defaults_name_the_same_values():
         ({"namespaces": ["Team A"]}, "namespaces"),
         ({"kueue": {"podsReadyTimeout": "soon"}}, "podsReadyTimeout"),
         ({"webConfig": {"tls": True}}, "need webConfig.secret"),
+        ({"webConfig": {"secret": "web"}, "tls": {"secret": "mine"}}, "only one of tls.secret"),
+        ({"webConfig": {"secret": "web"}, "webAuth": "kubernetes"}, "tokens would travel unencrypted"),
+        ({"serviceMonitor": {"enabled": True, "basicAuth": {"username": {}}}}, "asks for tokens"),
+        ({"serviceMonitor": {"enabled": True, "interval": "15s", "scrapeTimeout": "20s"}}, "at least"),
         ({"serviceAccount": {"create": False}}, "serviceAccount.name is required"),
     ],
 )
@@ -128,6 +136,50 @@ def test_probes_and_scrapes_follow_the_web_config(tls, scheme):
     assert (client | {"scheme": scheme}).items() <= endpoint.items()
 
 
+@pytest.mark.parametrize(
+    ("values", "flags", "scheme"),
+    [
+        ({}, {"--web.auth=kubernetes"}, "https"),
+        pytest.param({"tls": None}, {"--web.auth=kubernetes"}, "https", id="values-of-an-older-release"),
+        ({"webAuth": "none"}, {"--web.auth=none"}, "http"),
+        ({"webAuth": "none", "tls": {"secret": "mine"}}, {"--web.auth=none"}, "https"),
+        ({"tls": {"behindProxy": True}}, {"--web.auth=kubernetes", "--web.behind-tls-proxy"}, "http"),
+        pytest.param({"webConfig": {"secret": "web"}}, set(), "http", id="passwords"),
+        pytest.param({"webConfig": {"secret": "web", "tls": True}}, set(), "https", id="client-certificates"),
+        (
+            {"webConfig": {"secret": "web", "tls": True}, "webAuth": "kubernetes"},
+            {"--web.auth=kubernetes"},
+            "https",
+        ),
+    ],
+)
+def test_only_a_value_that_says_so_switches_tokens_or_tls_off(values, flags, scheme):
+    objects = render(values | {"serviceMonitor": {"enabled": True}})
+    container = container_of(objects)
+    (endpoint,) = only(objects, "ServiceMonitor")["spec"]["endpoints"]
+    assert {each for each in container["args"] if each.startswith(("--web.auth", "--web.behind"))} == flags
+    assert {endpoint["scheme"], *(container[each]["httpGet"]["scheme"].lower() for each in PROBES)} == {
+        scheme
+    }
+    assert ("authorization" in endpoint) == ("--web.auth=kubernetes" in flags)
+
+
+@pytest.mark.parametrize(
+    ("monitor", "timeout"),
+    [
+        ({}, "20s"),
+        ({"interval": "15s"}, "10s"),
+        ({"interval": "1s"}, "1s"),
+        ({"interval": "1m"}, "20s"),
+        ({"interval": "1m", "scrapeTimeout": "60s"}, "60s"),
+        ({"interval": None}, None),
+    ],
+)
+def test_the_scrape_timeout_fits_in_the_interval(monitor, timeout):
+    spec = only(render({"serviceMonitor": {"enabled": True, **monitor}}), "ServiceMonitor")["spec"]
+    assert spec["endpoints"][0].get("scrapeTimeout") == timeout
+
+
 def test_a_network_policy_without_peers_admits_only_its_own_namespace():
     policy = only(render({"networkPolicy": {"enabled": True}}), "NetworkPolicy")["spec"]
     assert policy["policyTypes"] == ["Ingress"]
@@ -139,14 +191,16 @@ def test_a_network_policy_without_peers_admits_only_its_own_namespace():
 
 
 def test_rights_can_be_left_to_the_administrator():
-    objects = render({"rbac": {"create": False}, "serviceAccount": {"create": False, "name": "reader"}})
+    by_hand = {"rbac": {"create": False}, "serviceAccount": {"create": False, "name": "reader"}}
+    assert not [item for item in render(by_hand) if "Role" in item["kind"]]
+    objects = render(by_hand | {"webAuth": "none"})
     assert {item["kind"] for item in objects} == {"Deployment", "Service"}
     assert pod_of(objects)["spec"]["serviceAccountName"] == "reader"
 
 
 def test_a_named_kai_namespace_keeps_deployments_out_of_the_cluster_role():
     objects = render({"kai": {"namespace": "kai"}, "namespaces": ["kai", "007"]})
-    assert "deployments" not in json.dumps(only(objects, "ClusterRole"))
+    assert "deployments" not in json.dumps(reading_role(objects))
     roles = {(role["metadata"]["namespace"], role["metadata"]["name"]) for role in of_kind(objects, "Role")}
     assert sorted(namespace for namespace, _ in roles) == ["007", "kai", "kai"]
 
@@ -168,7 +222,7 @@ def test_pods_are_insisted_on_only_where_the_chart_grants_them(values, flags):
 
 
 def test_config_maps_and_leases_are_granted_only_by_name():
-    rules = only(render({"kueue": {"leaseName": "renamed"}}), "ClusterRole")["rules"]
+    rules = reading_role(render({"kueue": {"leaseName": "renamed"}}))["rules"]
 
     def names(resource):
         return {name for rule in rules if resource in rule["resources"] for name in rule["resourceNames"]}
@@ -184,7 +238,7 @@ def test_accelerators_are_passed_on():
 
 def test_a_team_label_is_passed_on_with_the_permission_that_it_needs():
     def reads_namespaces(objects):
-        return any("namespaces" in rule["resources"] for rule in only(objects, "ClusterRole")["rules"])
+        return any("namespaces" in rule["resources"] for rule in reading_role(objects)["rules"])
 
     values = {"teamLabel": "example.com/team", "accountingResources": ["cpu"], "kaiwo": {"enabled": False}}
     objects = render(values)

@@ -163,6 +163,7 @@ def test_a_credential_is_refused_without_tls_or_loopback(host):
     for flags in (
         ServerFlags(f"http://{host}", False, "token", None),
         ServerFlags(f"http://me:secret@{host}", False, None, None),
+        ServerFlags(f"http://:secret@{host}", False, None, None),
     ):
         with pytest.raises(ExporterError, match=f"will not send a credential to http://{host}:"):
             Remote(flags, None, None)

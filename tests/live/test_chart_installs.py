@@ -8,7 +8,8 @@ import yaml
 
 from kueue_exporter.kube.failures import Reason
 from tests.support import crds
-from tests.support.chart import CHART, EVERY_OPTION, container_of, helm, pod_of
+from tests.support.chart import CHART, EVERY_OPTION, arguments_with_mounts, helm, pod_of
+from tests.support.cluster import ADMIN_TOKEN
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
 
@@ -23,6 +24,12 @@ KAI = {"podgroups.scheduling.run.ai", "queues.scheduling.run.ai", "configs.kai.s
 KAI |= {"validatingwebhookconfigurations.admissionregistration.k8s.io"}
 # Granted with KAI, but a source only where the test cluster has its CRD.
 SHARDS = "schedulingshards.kai.scheduler"
+# For checking callers' tokens, and for answering their `check`.
+FOR_CALLERS = {("create", "tokenreviews.authentication.k8s.io")}
+FOR_CALLERS |= {("create", "subjectaccessreviews.authorization.k8s.io"), ("list", "limitranges")}
+FOR_CALLERS |= {("list", "runtimeclasses.node.k8s.io"), ("list", "priorityclasses.scheduling.k8s.io")}
+FOR_CALLERS |= {("list", f"{each}.kueue.x-k8s.io") for each in ["resourceflavors", "workloadpriorityclasses"]}
+AS_ADMIN = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
 TENANTS = ["team-a", "team-b", "team-c"]
 OFF = {"enabled": False}
 NUMBERS = itertools.count()
@@ -87,7 +94,8 @@ class Release:
     def run(self, folder):
         kubeconfig = self.cluster.write_kubeconfig(self.namespace, {"token": self.token})
         # Daemon's own listen address comes last, and wins.
-        return Daemon(folder, *container_of(self.objects)["args"], KUBECONFIG=str(kubeconfig))
+        arguments = arguments_with_mounts(self.objects, folder)
+        return Daemon(folder, *arguments, ca=folder / "ca.crt", KUBECONFIG=str(kubeconfig))
 
     def request(self, method, path, body=None):
         return requests.request(
@@ -164,17 +172,17 @@ def test_every_object_is_accepted_and_the_pod_is_restricted(cluster):
 )
 def test_the_account_may_read_every_source_and_nothing_else(cluster, tmp_path, values, sources):
     release = Release(cluster, values)
-    granted = sources | ({SHARDS} if sources >= KAI else set())
-    eventually(lambda: release.rights("team-a") | release.rights("kai-scheduler") == reading(granted))
+    granted = reading(sources | ({SHARDS} if sources >= KAI else set())) | FOR_CALLERS
+    eventually(lambda: release.rights("team-a") | release.rights("kai-scheduler") == granted)
     with release.run(tmp_path) as daemon:
 
         def every_source_is_up():
-            up = daemon.scrape().by("source_up", "resource")
+            up = daemon.scrape(headers=AS_ADMIN).by("source_up", "resource")
             assert (up.pop(SHARDS, 1), up) == (1, dict.fromkeys(sources, 1)), daemon.log
             return True
 
         eventually(every_source_is_up)
-        scrape = daemon.scrape()
+        scrape = daemon.scrape(headers=AS_ADMIN)
     assert scrape.total("source_errors_total", reason=Reason.FORBIDDEN) == 0
     assert scrape.by("workloads", "namespace") == dict.fromkeys(values.get("namespaces", TENANTS), 1)
 

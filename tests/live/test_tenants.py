@@ -31,7 +31,8 @@ from tests.support.tenants import names_in, paths_to_try, populate
 
 # The first test starts the servers and fills the cluster.
 pytestmark = pytest.mark.timeout(600)
-VALUES = {"webAuth": "kubernetes", "serviceMonitor": {"enabled": True}}
+# test_default_install.py has TLS.
+VALUES = {"tls": {"behindProxy": True}, "serviceMonitor": {"enabled": True}}
 GRANTS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Secret")
 
 
@@ -203,7 +204,10 @@ def test_metrics_need_cluster_wide_permission_which_the_service_monitor_has(
 
 
 def test_the_chart_grants_reviews_only_when_they_are_needed(chart):
-    assert ["tokenreviews" in json.dumps(each) for each in (chart, render())] == [True, False]
+    assert ["tokenreviews" in json.dumps(each) for each in (chart, render({"webAuth": "none"}))] == [
+        True,
+        False,
+    ]
 
 
 def test_a_browser_signs_in_comes_to_the_page_that_it_asked_for_and_signs_out(exporter, tenants):

@@ -1,5 +1,6 @@
 """The Helm chart, through the real helm."""
 
+import base64
 import json
 import subprocess
 
@@ -54,3 +55,25 @@ def pod_of(objects):
 def container_of(objects):
     (container,) = pod_of(objects)["spec"]["containers"]
     return container
+
+
+def files_of(item):
+    """A Secret or a ConfigMap, as a Pod sees it."""
+    decode = base64.b64decode if item["kind"] == "Secret" else str.encode
+    return {name: decode(content) for name, content in item.get("data", {}).items()}
+
+
+def named(objects, kind, name):
+    (item,) = [item for item in of_kind(objects, kind) if item["metadata"]["name"] == name]
+    return item
+
+
+def arguments_with_mounts(objects, folder):
+    """The container's arguments, with its volume written to `folder` as the kubelet would write it."""
+    container = container_of(objects)
+    (mount,), (volume,) = container["volumeMounts"], pod_of(objects)["spec"]["volumes"]
+    for source in volume["projected"]["sources"]:
+        ((kind, reference),) = source.items()
+        for name, content in files_of(named(objects, kind[0].upper() + kind[1:], reference["name"])).items():
+            (folder / name).write_bytes(content)
+    return [argument.replace(mount["mountPath"], str(folder)) for argument in container["args"]]

@@ -34,10 +34,11 @@ def run(*arguments, stdin=None, **environment):
 class Daemon(Process):
     """`serve` or `demo` on a free loopback port. The constructor waits until it is ready, if `wait`."""
 
-    def __init__(self, folder, *arguments, wait=True, port=None, **environment):
+    def __init__(self, folder, *arguments, wait=True, port=None, ca=None, **environment):
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
-        self.url = f"http://{self.address}"
+        self.url = f"{'https' if ca else 'http'}://{self.address}"
+        self.ca = ca
         super().__init__(
             [COMMAND, *arguments, f"--web.listen-address={self.address}"],
             Path(folder) / f"exporter-{self.port}.log",
@@ -47,10 +48,10 @@ class Daemon(Process):
             self.wait_until(lambda: self.get("/readyz").ok)
 
     def get(self, path, **options):
-        return requests.get(self.url + path, timeout=30, **options)
+        return requests.get(self.url + path, timeout=30, verify=self.ca or True, **options)
 
-    def scrape(self):
-        response = self.get("/metrics")
+    def scrape(self, **options):
+        response = self.get("/metrics", **options)
         assert response.ok, response.text
         return Scrape(response.text)
 

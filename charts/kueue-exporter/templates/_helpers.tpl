@@ -57,7 +57,3 @@ metadata:
 {{ .Values.image.repository }}:{{ default .Chart.AppVersion .Values.image.tag }}
 {{- end -}}
 {{- end -}}
-
-{{- define "kueue-exporter.scheme" -}}
-{{- ternary "https" "http" .Values.webConfig.tls -}}
-{{- end -}}

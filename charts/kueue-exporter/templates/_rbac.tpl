@@ -54,8 +54,7 @@
 
 {{/* The name of the ServiceAccount and Secret with which Prometheus signs in. Empty where the chart makes none. */}}
 {{- define "kueue-exporter.scraper" -}}
-{{- $monitor := .Values.serviceMonitor }}
-{{- if and (eq (toString .Values.webAuth) "kubernetes") $monitor.enabled (not $monitor.authorization) }}
+{{- if and (include "kueue-exporter.needsTokens" .) (not .Values.serviceMonitor.authorization) }}
 {{- include "kueue-exporter.fullname" . }}-scraper
 {{- end }}
 {{- end -}}

@@ -1,7 +1,6 @@
 {{- $web := .Values.webConfig }}
-{{- if and (or $web.tls $web.extraSecrets) (not $web.secret) }}
-{{- fail "webConfig.tls and webConfig.extraSecrets need webConfig.secret, the Secret that holds the web config file" }}
-{{- end }}
+{{- $tlsSecret := include "kueue-exporter.tlsSecret" . }}
+{{- include "kueue-exporter.checkWebValues" . }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "kueue-exporter.metadata" (dict "root" .) }}
@@ -43,9 +42,14 @@ spec:
             {{- end }}
             {{- if $web.secret }}
             - --web.config.file=/etc/kueue-exporter/{{ $web.key }}
+            {{- else if $tlsSecret }}
+            - --web.config.file=/etc/kueue-exporter/web-config.yaml
             {{- end }}
-            {{- if eq (toString .Values.webAuth) "kubernetes" }}
-            - --web.auth=kubernetes
+            {{- with include "kueue-exporter.webAuth" . }}
+            - --web.auth={{ . }}
+            {{- end }}
+            {{- if include "kueue-exporter.behindProxy" . }}
+            - --web.behind-tls-proxy
             {{- end }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
@@ -98,7 +102,7 @@ spec:
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
-      {{- if $web.secret }}
+      {{- if or $web.secret $tlsSecret }}
           volumeMounts:
             - name: web-config
               mountPath: /etc/kueue-exporter
@@ -107,7 +111,11 @@ spec:
         - name: web-config
           projected:
             sources:
-              {{- range prepend (default list $web.extraSecrets) $web.secret }}
+              {{- if $tlsSecret }}
+              - configMap:
+                  name: {{ include "kueue-exporter.fullname" . }}-web-config
+              {{- end }}
+              {{- range prepend (default list $web.extraSecrets) (or $web.secret $tlsSecret) }}
               - secret:
                   name: {{ quote . }}
               {{- end }}

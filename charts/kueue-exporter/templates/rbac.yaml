@@ -1,6 +1,6 @@
 {{- if .Values.rbac.create }}
 {{- include "kueue-exporter.grant" (dict "root" . "rules" "kueue-exporter.clusterRules") }}
-{{- if eq (toString .Values.webAuth) "kubernetes" }}
+{{- if include "kueue-exporter.needsTokens" . }}
 {{- include "kueue-exporter.grant" (dict "root" . "rules" "kueue-exporter.reviewRules" "suffix" ":reviews") }}
 {{- end }}
 {{- with include "kueue-exporter.scraper" . }}

@@ -14,10 +14,23 @@ spec:
       scheme: {{ include "kueue-exporter.scheme" . }}
       # If true, enforcedNamespaceLabel would overwrite a job's namespace, and not move it to exported_namespace.
       honorLabels: false
-      {{- range $field := list "interval" "scrapeTimeout" "tlsConfig" "basicAuth" "authorization" "metricRelabelings" }}
+      {{- range $field := list "interval" "tlsConfig" "basicAuth" "authorization" "metricRelabelings" }}
       {{- with get $monitor $field }}
       {{ $field }}: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- end }}
+      {{- with include "kueue-exporter.scrapeTimeout" $monitor }}
+      scrapeTimeout: {{ . }}
+      {{- end }}
+      {{- if and (include "kueue-exporter.tlsSecret" .) (not $monitor.tlsConfig) }}
+      tlsConfig:
+        serverName: {{ include "kueue-exporter.serviceHost" . }}
+        ca:
+          {{- if include "kueue-exporter.makesCertificate" . }}
+          configMap: {name: {{ include "kueue-exporter.fullname" . }}-ca, key: ca.crt}
+          {{- else }}
+          secret: {name: {{ quote .Values.tls.secret }}, key: ca.crt}
+          {{- end }}
       {{- end }}
       {{- with include "kueue-exporter.scraper" . }}
       authorization:

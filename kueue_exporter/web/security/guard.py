@@ -19,8 +19,8 @@ class Guard:
         self._file = PolicyFile(config_file)
         self._passwords = Passwords()
 
-    def tls_context(self) -> ssl.SSLContext | None:
-        return self._file.current().context
+    def policy(self) -> Policy:
+        return self._file.current()
 
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
