@@ -1,7 +1,7 @@
 """Quota as Kueue counts it: nominal quota, borrowing and lending limits, and trees of cohorts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from kueue_exporter.core.job import FlavorResource, Usage
@@ -29,6 +29,7 @@ class QuotaNode:
 
     def __init__(self, name: str, quotas: Iterable[Quota] = ()) -> None:
         self.name = name
+        # The nearest cohort above that has limits, or else the root. Those between change no answer.
         self.parent: QuotaNode | None = None
         self.quotas = {FlavorResource(quota.flavor, quota.resource): quota for quota in quotas}
         # A cohort's usage is what its members use beyond the part that they never lend.
@@ -36,10 +37,14 @@ class QuotaNode:
         # Its nominal quota, and all that its members lend.
         self._total: defaultdict[FlavorResource, int] = defaultdict(int)
         self._never_lent: defaultdict[FlavorResource, int] = defaultdict(int)
+        self._most: dict[FlavorResource, int] = {}
 
     @property
     def root(self) -> "QuotaNode":
-        return self.parent.root if self.parent else self
+        node = self
+        while node.parent:
+            node = node.parent
+        return node
 
     def nominal(self, where: FlavorResource) -> int:
         quota = self.quotas.get(where)
@@ -47,18 +52,18 @@ class QuotaNode:
 
     def available(self, where: FlavorResource) -> int:
         """Below zero where quota was taken away from running Workloads."""
-        own = self._total[where] - self.usage[where]
-        if self.parent is None:
-            return own
-        unlent = max(self._never_lent[where] - self.usage[where], 0)
-        return self._within_borrowing_limit(where, own, unlent + self.parent.available(where))
+        below, node = [], self
+        while node.parent:
+            below.append(node)
+            node = node.parent
+        amount = node._total[where] - node.usage[where]
+        for node in reversed(below):
+            amount = node._share_of(where, amount, node.usage[where])
+        return amount
 
     def most(self, where: FlavorResource) -> int:
-        """What would be available if nothing ran."""
-        own = self._total[where]
-        if self.parent is None:
-            return own
-        return self._within_borrowing_limit(where, own, self._never_lent[where] + self.parent.most(where))
+        """Its ceiling: what would be available if nothing ran."""
+        return self._most.get(where, 0)
 
     def borrowed(self, where: FlavorResource) -> int:
         """Outside a cohort, use above the nominal quota means that the quota has been lowered."""
@@ -76,47 +81,68 @@ class QuotaNode:
         for where, amount in usage:
             self._use(where, -amount)
 
-    def add_quota(self, where: FlavorResource, amount: int) -> None:
-        lent_before = self._total[where] - self._never_lent[where]
-        self._total[where] += amount
-        quota = self.quotas.get(where)
-        if quota and quota.lending_limit is not None:
-            self._never_lent[where] = max(self._total[where] - quota.lending_limit, 0)
-        if self.parent:
-            self.parent.add_quota(where, self._total[where] - self._never_lent[where] - lent_before)
-
     def _use(self, where: FlavorResource, amount: int) -> None:
-        before = self.usage[where]
-        self.usage[where] = before + amount
-        if self.parent:
-            kept = self._never_lent[where]
-            self.parent._use(where, max(before + amount - kept, 0) - max(before - kept, 0))
+        node: QuotaNode | None = self
+        while node and amount:
+            before, kept = node.usage[where], node._never_lent[where]
+            node.usage[where] = before + amount
+            node, amount = node.parent, max(before + amount - kept, 0) - max(before - kept, 0)
 
-    def _within_borrowing_limit(self, where: FlavorResource, own: int, amount: int) -> int:
+    def _share_of(self, where: FlavorResource, in_parent: int, used: int) -> int:
+        """What it can have while its parent has that much available."""
+        amount = max(self._never_lent[where] - used, 0) + in_parent
         quota = self.quotas.get(where)
         if quota is None or quota.borrowing_limit is None:
             return amount
-        return min(amount, own + quota.borrowing_limit)
+        return min(amount, self._total[where] - used + quota.borrowing_limit)
+
+    def _add_up_quota(self) -> None:
+        """After its members."""
+        for where, quota in self.quotas.items():
+            self._total[where] += quota.nominal
+            if quota.lending_limit is not None:
+                self._never_lent[where] = max(self._total[where] - quota.lending_limit, 0)
+        if self.parent:
+            for where, total in self._total.items():
+                self.parent._total[where] += total - self._never_lent[where]
+
+    def _find_ceilings(self) -> None:
+        """After its parent."""
+        parent = self.parent
+        for where, total in self._total.items():
+            self._most[where] = self._share_of(where, parent.most(where), 0) if parent else total
+        if parent and parent.parent and not any(map(_has_limit, parent.quotas.values())):
+            self.parent = parent.parent
 
 
-def quota_nodes(
-    queues: Iterable[ClusterQueue], find_cohort: Callable[[str], Cohort | None]
-) -> dict[str, QuotaNode]:
-    """By ClusterQueue, with nothing in use. Their cohorts must not form a cycle."""
+def _has_limit(quota: Quota) -> bool:
+    return quota.borrowing_limit is not None or quota.lending_limit is not None
+
+
+def quota_nodes(queues: Iterable[ClusterQueue], cohorts: Iterable[Cohort]) -> dict[str, QuotaNode]:
+    """By ClusterQueue, with nothing in use. `cohorts` are all of their tree, and must not form a cycle."""
+    by_name = {cohort.name: cohort for cohort in cohorts}
+    nodes = {queue.name: (QuotaNode(queue.name, queue.quotas), queue.cohort) for queue in queues}
     cohort_nodes: dict[str, QuotaNode] = {}
-    nodes = {}
-    for queue in queues:
-        nodes[queue.name] = child = QuotaNode(queue.name, queue.quotas)
-        name = queue.cohort
-        while name:
+    parents_first: list[QuotaNode] = []
+    # A Cohort lends its own quota even with no ClusterQueue under it.
+    for member, above in (*nodes.values(), *((None, name) for name in by_name)):
+        path, name = [member] if member else [], above
+        while name and name not in cohort_nodes:
             # A cohort need not have a Cohort object.
-            cohort = find_cohort(name)
-            child.parent = cohort_nodes.setdefault(name, QuotaNode(name, cohort.quotas if cohort else ()))
-            child, name = child.parent, cohort.parent if cohort else ""
-    for node in (*nodes.values(), *cohort_nodes.values()):
-        for where, quota in node.quotas.items():
-            node.add_quota(where, quota.nominal)
-    return nodes
+            cohort = by_name.get(name)
+            cohort_nodes[name] = QuotaNode(name, cohort.quotas if cohort else ())
+            path.append(cohort_nodes[name])
+            name = cohort.parent if cohort else ""
+        parent = cohort_nodes.get(name)
+        for node in reversed(path):
+            node.parent, parent = parent, node
+            parents_first.append(node)
+    for node in reversed(parents_first):
+        node._add_up_quota()
+    for node in parents_first:
+        node._find_ceilings()
+    return {name: node for name, (node, _) in nodes.items()}
 
 
 def demand_of(

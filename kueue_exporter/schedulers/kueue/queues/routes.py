@@ -9,9 +9,10 @@ from kueue_exporter.kube.namespaces import NAMESPACES, NamespaceObject
 from kueue_exporter.kube.resource import Scope
 from kueue_exporter.schedulers.kueue import api
 from kueue_exporter.schedulers.kueue.queues import model
-from kueue_exporter.schedulers.kueue.queues.capacity import Ceilings, CohortTrees
+from kueue_exporter.schedulers.kueue.queues.capacity import ceilings_of
 from kueue_exporter.schedulers.kueue.queues.causes import Route
-from kueue_exporter.schedulers.kueue.queues.quota import quota_nodes
+from kueue_exporter.schedulers.kueue.queues.cohorts import CohortTrees
+from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode, quota_nodes
 
 _UNKNOWN, _NO_LOCAL_QUEUE = Route(), Route(local_queue_gone=True)
 _EVERY_NAMESPACE = api.LabelSelector()
@@ -42,8 +43,7 @@ class Queues:
         self._last_quota: dict[str, object] = {}
         # Caches, emptied at each change.
         self._routes: dict[Key, Route] = {}
-        self._ceilings: dict[str, Ceilings] = {}
-        self._most: dict[str, dict[tuple[str, str], int]] = {}
+        self._idle_nodes: dict[str, QuotaNode] = {}
         self._trees: CohortTrees | None = None
 
     @property
@@ -68,7 +68,13 @@ class Queues:
             return Route(local.cluster_queue, cluster_queue_gone=gone, stopped=local.stopped)
         local_active = local.activity.active is not False and not local.deleting
         cycle = bool(self.cycle_above(cluster))
-        quota = self._ceilings_of(cluster), self._most_of(cluster)
+        node = self._idle_node(cluster.name)
+        most: dict[tuple[str, str], int] = (
+            {where: node.most(where) for where in node.quotas}
+            if node
+            else {(each.flavor, each.resource): each.nominal for each in cluster.quotas}
+        )
+        quota = ceilings_of(cluster, node), most
         if self._last_quota.get(cluster.name, quota) != quota:
             self.quota_changed.add(cluster.name)
         self._last_quota[cluster.name] = quota
@@ -95,6 +101,11 @@ class Queues:
         queue = self.cluster.get(name) if self.cluster.knows() else None
         return list(filter(None, map(self.cluster.get, self._cohort_trees().members(queue)))) if queue else []
 
+    def quota_nodes(self, name: str) -> dict[str, QuotaNode]:
+        """New ones for the ClusterQueues of its `tree`, with nothing in use."""
+        tree = self.tree(name)
+        return quota_nodes(tree, self._cohort_trees().cohorts(tree[0])) if tree else {}
+
     def cycle_above(self, queue: model.ClusterQueue) -> tuple[str, ...]:
         """Kueue admits nothing under a cycle of Cohorts, and before v0.20 leaves the ClusterQueue Active."""
         return self._cohort_trees().cycle_above(queue.cohort) if queue.cohort and self.cohorts.knows() else ()
@@ -103,18 +114,10 @@ class Queues:
         queue = self.cluster.get(name)
         return queue.edited if queue else 0
 
-    def _most_of(self, queue: model.ClusterQueue) -> dict[tuple[str, str], int]:
-        if queue.name not in self._most:
-            for name, node in quota_nodes(self.tree(queue.name), self.cohorts.get).items():
-                self._most[name] = {where: node.most(where) for where in node.quotas}
-        return self._most.get(queue.name) or {
-            (each.flavor, each.resource): each.nominal for each in queue.quotas
-        }
-
-    def _ceilings_of(self, queue: model.ClusterQueue) -> Ceilings:
-        if queue.name not in self._ceilings:
-            self._ceilings[queue.name] = self._cohort_trees().ceilings(queue)
-        return self._ceilings[queue.name]
+    def _idle_node(self, name: str) -> QuotaNode | None:
+        if name not in self._idle_nodes:
+            self._idle_nodes |= self.quota_nodes(name)
+        return self._idle_nodes.get(name)
 
     def _cohort_trees(self) -> CohortTrees:
         if self._trees is None:
@@ -131,5 +134,5 @@ class Queues:
             self._forget()
 
     def _forget(self) -> None:
-        self._routes, self._ceilings, self._most, self._trees = {}, {}, {}, None
+        self._routes, self._idle_nodes, self._trees = {}, {}, None
         self._on_change()

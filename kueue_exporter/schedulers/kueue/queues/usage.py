@@ -60,7 +60,7 @@ class QuotaUsage:
     def node(self, name: str) -> QuotaNode | None:
         if name not in self._nodes:
             tree = self._queues.tree(name)
-            nodes = quota.quota_nodes(tree, self._queues.cohorts.get)
+            nodes = self._queues.quota_nodes(name)
             for queue in tree:
                 nodes[queue.name].take(self._in_use(queue))
             self._nodes |= {name: None, **nodes}

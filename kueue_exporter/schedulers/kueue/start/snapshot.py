@@ -60,7 +60,7 @@ class Snapshots:
 
     def _copy(self, cluster_queue: str) -> TreeOutlook:
         tree, backlog = self._backlog.queues.tree(cluster_queue), self._backlog
-        nodes = quota.quota_nodes(tree, backlog.queues.cohorts.get)
+        nodes = backlog.queues.quota_nodes(cluster_queue)
         jobs = {queue.name: self._jobs_of(queue, nodes[queue.name]) for queue in tree}
         return TreeOutlook(jobs, self._steps_per_tree, self._now)
 
