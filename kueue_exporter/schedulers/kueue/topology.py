@@ -12,6 +12,7 @@ from kueue_exporter.base.text import counted, shell_command, some_of
 from kueue_exporter.cluster.api import PodSpec
 from kueue_exporter.cluster.nodes import Node, NodeState
 from kueue_exporter.cluster.placement import HOSTNAME, Placement, placement_of
+from kueue_exporter.cluster.requests import pod_request
 from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core.codes import Attention, Detail
 from kueue_exporter.core.job import Amounts, Job
@@ -33,6 +34,8 @@ _REFRESH_SECONDS = 60
 # In a large cluster the domains are measured again only this fast: some 2% of a core.
 _NODES_PER_SECOND, _NODES_AT_ANY_TIME = 2000, 1000
 _BEST_FIRST = (Attention.WAITING, Attention.UNKNOWN, Attention.ACTION_NEEDED)
+# Where a template has no request for these, the totals show the one that a limit or a LimitRange gave it.
+_DEFAULTED = ("cpu", "memory", "ephemeral-storage")
 # A domain is the values of its levels, from the widest.
 _Domain = tuple[str, ...]
 
@@ -41,7 +44,10 @@ class _Gang(NamedTuple):
     """Pods that must be placed together."""
 
     size: int
+    # What one of them takes up on a node.
     pod: Amounts
+    # What they need quota for, which decides their flavor. Transformations and DRA give that other names.
+    quota_resources: frozenset[str]
     placement: Placement
     request: api.TopologyRequest
 
@@ -105,7 +111,7 @@ class Topologies:
         return None if worst and elsewhere and worst.detail is not Detail.TOPOLOGY_BUSY else worst
 
     def _flavors_for(self, gang: _Gang, cluster_queue: str) -> Iterator[tuple[Flavor, tuple[str, ...]]]:
-        queue, asked = self._queues.cluster.get(cluster_queue), dict(gang.pod)
+        queue, asked = self._queues.cluster.get(cluster_queue), gang.quota_resources
         names = sorted({each.flavor for each in queue.quotas if each.resource in asked}) if queue else []
         for flavor in filter(None, map(self._flavors.get, names)):
             levels, request = self.store.get(flavor.topology), gang.request
@@ -189,13 +195,17 @@ def _gangs(job: Job) -> list[_Gang]:
         return []
     gangs = []
     for minimum, (request, pod) in zip(job.ask.minimums, job.constraints, strict=True):
-        size = dict(minimum)["pods"] // MILLI
-        each = tuple((name, amount // size) for name, amount in minimum if amount >= size)
         try:
-            wishes = decode_leniently(request, _REQUEST)
-            gangs.append(_Gang(size, each, placement_of(decode_leniently(pod, _POD)), wishes))
+            wishes, spec = decode_leniently(request, _REQUEST), decode_leniently(pod, _POD)
+            placement = placement_of(spec)
         except UNDECODABLE:
             return []
+        quota = dict(minimum)
+        size = quota["pods"] // MILLI
+        defaults = {name: quota[name] // size for name in _DEFAULTED if name in quota}
+        each = defaults | dict(pod_request(spec)) | {"pods": MILLI}
+        taken = tuple(item for item in each.items() if item[1])
+        gangs.append(_Gang(size, taken, frozenset(name for name in quota if quota[name]), placement, wishes))
     return gangs
 
 

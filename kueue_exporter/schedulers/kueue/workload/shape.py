@@ -60,10 +60,28 @@ def shape_of(workload: Workload, pods: list[_PodSpec]) -> int:
 def constraints(workload: Workload, pods: list[_PodSpec]) -> tuple[tuple[bytes, bytes], ...]:
     """Of the pod sets that need at least one Pod."""
     return tuple(
-        (bytes(each.topology_request), _encode(replace(pod, containers=(), init_containers=())))
+        (bytes(each.topology_request), _encode(_with_sure_requests(pod)))
         for each, pod in zip(workload.spec.pod_sets, pods, strict=True)
         if each.count and each.min_count != 0
     )
+
+
+def _with_sure_requests(pod: _PodSpec) -> _PodSpec:
+    def sure(container: _Container) -> _Container:
+        limits, requests = container.resources.limits or {}, container.resources.requests or {}
+        extended = {name: amount for name, amount in limits.items() if _is_extended(name)}
+        return replace(container, resources=_Resources(extended | requests))
+
+    return replace(
+        pod,
+        containers=tuple(map(sure, pod.containers)),
+        init_containers=tuple(map(sure, pod.init_containers)),
+    )
+
+
+def _is_extended(resource: str) -> bool:
+    """Its request must equal its limit. For any other, a LimitRange may give a lower request."""
+    return "/" in resource
 
 
 def placements(workload: Workload, pods: list[_PodSpec]) -> tuple[Placement, ...]:
@@ -83,13 +101,14 @@ def placements(workload: Workload, pods: list[_PodSpec]) -> tuple[Placement, ...
 
 
 def proven(minimums: tuple[Amounts, ...], pods: list[_PodSpec]) -> tuple[Amounts, ...]:
-    """Without what rests on a limit alone, since a LimitRange may give a lower request."""
-    unsure: list[str] = []
+    """Without what rests on a limit alone."""
+    unsure: set[str] = set()
     for pod in pods:
         for container in pod.containers + pod.init_containers:
             limits, requests = container.resources.limits, container.resources.requests or {}
-            # The request for an extended resource must equal its limit.
-            unsure += [name for name in limits or () if name not in requests and "/" not in name]
+            unsure.update(name for name in limits or () if name not in requests and not _is_extended(name))
+    # Kueue counts Pods itself, whatever a container says.
+    unsure.discard("pods")
     if not unsure:
         return minimums
     return tuple(tuple(item for item in amounts if item[0] not in unsure) for amounts in minimums)
