@@ -44,7 +44,9 @@ kueue:
   namespace: kueue-system
   # If Kueue's configuration sets another leaderElection.resourceName: that name, for the permission to read it.
   leaseName: ""
-  # Override the waitForPodsReady timeouts, such as 5m. Default: those of the ConfigMap kueue-manager-config.
+  # If Kueue's ConfigMap is not kueue-manager-config: let the exporter list those of Kueue's namespace, to find it.
+  configMapRenamed: false
+  # Override the waitForPodsReady timeouts, such as 5m. Default: those of Kueue's ConfigMap.
   podsReadyTimeout: ""
   podsReadyRecoveryTimeout: ""
 # Read Pods, Nodes, Events and Jobs, to say why an admitted job does not run and to find jobs without a Workload.

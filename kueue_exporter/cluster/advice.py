@@ -354,7 +354,7 @@ def _miscounted(namespace: str, fault: Fault) -> Words:
         advice = (
             "Kueue will evict it at the PodsReady deadline. "
             "Keep every Pod of the group running until the others "
-            "end, or have Kueue's waitForPodsReady timeouts raised."
+            "end, or have Kueue's waitForPodsReady timeouts raised. Kueue v0.20 counts such a Pod as ready."
         )
     else:
         clause = "its Pods all run, yet its PodsReady condition is False"

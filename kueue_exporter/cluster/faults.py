@@ -231,7 +231,7 @@ def _unscheduled(cluster: Cluster, pods: list[Pod], unbound: Unbound) -> Fault:
     fit = None
     if cluster.sees_every_node:
         find = cluster.room.fit if cluster.sees_every_pod else cluster.room.when_empty
-        fit = find(unbound.placement, pod.requests)
+        fit = find(unbound.placement, cluster.room.limited_by_nodes(pod.requests))
     detail = (fit and fit.detail) or Detail.UNSCHEDULABLE
     if tied and detail is Detail.UNSCHEDULABLE and not _PAST_THE_VOLUMES.search(refusal):
         detail, fit = _beside_its_volume(cluster, fit, refusal)

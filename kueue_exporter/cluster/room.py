@@ -43,6 +43,15 @@ class Room:
     def used_on(self, node: str) -> Mapping[str, int]:
         return self._used.get(node) or {}
 
+    def limited_by_nodes(self, requests: Amounts) -> Amounts:
+        """Without what no Node lists and bound Pods have all the same, as with HAMi's GPU memory."""
+        return tuple(
+            (name, amount)
+            for name, amount in requests
+            if any(name in node.allocatable for node in self._nodes())
+            or not any(self.used_on(node.name).get(name) for node in self._nodes())
+        )
+
     def when_empty(self, placement: Placement, requests: Amounts) -> Fit:
         if (fit := self._when_empty.get((placement, requests))) is None:
             nodes = self.candidates(placement)

@@ -118,6 +118,8 @@ class Diagnosis(msgspec.Struct, gc=False):
     pods_not_ready: bool = False
     # They were ready, and the scheduler waits for them to be so again.
     recovering: bool = False
+    # The scheduler waits for them to be bound to nodes, which has a timeout of its own.
+    unscheduled: bool = False
     # Its last eviction was for Pods that did not become ready, and they have not been ready since this time.
     timed_out_since: int | None = None
     was_admitted: bool = False
@@ -188,10 +190,11 @@ class Job(msgspec.Struct, eq=False, gc=False):
     reservation: Reservation | None = None
     # The seconds for which it may still run, counted from its admission.
     time_limit: int | None = None
-    preemptor_uid: str = ""
+    # The UID of the job that last preempted it, or its NAMESPACE/NAME where the scheduler gives no UID.
+    preemptor: str = ""
     # Equal for pending jobs that the scheduler cannot tell apart.
     shape: int = 0
-    # For each pod set, its topology request and what limits its nodes, as JSON. Only where it found no place.
+    # For each pod set, its topology request and what its Pods ask of a node, as JSON. Only if unplaced.
     constraints: tuple[tuple[bytes, bytes], ...] = ()
     admission: Admission | None = None
 

@@ -245,3 +245,9 @@ def test_a_team_label_is_passed_on_with_the_permission_that_it_needs():
     flags = {"--team-label=example.com/team", "--accounting-resource=cpu", "--scrape-interval=30s"}
     assert flags <= set(container_of(objects)["args"])
     assert reads_namespaces(objects)
+
+
+def test_a_renamed_config_map_is_looked_for_only_in_the_namespace_of_kueue():
+    role = only(render({"kueue": {"configMapRenamed": True, "namespace": "batch"}}), "Role")
+    assert role["metadata"]["namespace"] == "batch"
+    assert role["rules"] == [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}]

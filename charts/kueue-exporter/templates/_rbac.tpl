@@ -24,6 +24,10 @@
 {{- end }}
 {{- end -}}
 
+{{- define "kueue-exporter.configMapRules" -}}
+{{- include "kueue-exporter.read" (dict "group" "" "resources" (list "configmaps")) }}
+{{- end -}}
+
 {{- define "kueue-exporter.kaiControllerRules" -}}
 {{- include "kueue-exporter.read" (dict "group" "apps" "resources" (list "deployments") "name" "queue-controller") }}
 {{- range .Values.kai.schedulerDeployments }}

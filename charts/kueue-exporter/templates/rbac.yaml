@@ -9,6 +9,9 @@
 {{- range .Values.namespaces }}
 {{- include "kueue-exporter.grant" (dict "root" $ "rules" "kueue-exporter.tenantRules" "namespace" .) }}
 {{- end }}
+{{- if .Values.kueue.configMapRenamed }}
+{{- include "kueue-exporter.grant" (dict "root" . "rules" "kueue-exporter.configMapRules" "namespace" .Values.kueue.namespace "suffix" ":kueue") }}
+{{- end }}
 {{- if and .Values.kai.enabled .Values.kai.namespace }}
 {{- include "kueue-exporter.grant" (dict "root" . "rules" "kueue-exporter.kaiControllerRules" "namespace" .Values.kai.namespace "suffix" ":kai") }}
 {{- end }}

@@ -218,7 +218,13 @@ class QuotaStatus(ConditionsStatus, frozen=True):
     effective_quotas: EffectiveQuotas | None = None
 
 
+class FairSharingStatus(Wire, frozen=True):
+    pass
+
+
 class ClusterQueueStatus(QuotaStatus, frozen=True):
+    # Kueue writes it only while fair sharing is on.
+    fair_sharing: FairSharingStatus | None = None
     pending_workloads: int | None = None
     flavors_reservation: tuple[FlavorUsage, ...] = ()
     reserving_workloads: int = 0

@@ -1,5 +1,6 @@
 """Kueue's own configuration, from its ConfigMap."""
 
+import math
 from dataclasses import dataclass
 
 import msgspec
@@ -34,6 +35,7 @@ class _WaitForPodsReady(Wire, frozen=True):
     enable: bool = False  # v1beta1
     timeout: str = ""
     recovery_timeout: str = ""
+    unscheduled_timeout: str = ""
     requeuing_strategy: _RequeuingStrategy = _RequeuingStrategy()
 
 
@@ -49,11 +51,21 @@ class _Integrations(Wire, frozen=True):
 
 class _Transformation(Wire, frozen=True):
     input: str = ""
+    outputs: dict[str, object] = msgspec.field(default_factory=dict)
+
+
+class _DeviceClassMapping(Wire, frozen=True):
+    name: str = ""
+
+
+class _FairSharing(Wire, frozen=True):
+    enable: bool = False  # v1beta1
 
 
 class _Resources(Wire, frozen=True):
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[_Transformation, ...] = ()
+    device_class_mappings: tuple[_DeviceClassMapping, ...] = ()
     quota_check_strategy: str = ""
 
 
@@ -63,6 +75,7 @@ class _Configuration(Wire, frozen=True):
     leader_election: _LeaderElection = _LeaderElection()
     integrations: _Integrations = _Integrations()
     resources: _Resources = _Resources()
+    fair_sharing: _FairSharing | None = None
     managed_jobs_namespace_selector: LabelSelector | None = None
     feature_gates: dict[str, bool] = msgspec.field(default_factory=dict)
 
@@ -81,6 +94,10 @@ class Config:
     excluded_resource_prefixes: tuple[str, ...] = ()
     transformed_resources: frozenset[str] = frozenset()
     ignores_undeclared_resources: bool = False
+    # Quota that Kueue works out from other resources, or from device classes.
+    derived_resources: frozenset[str] = frozenset()
+    unscheduled_timeout: float | None = None
+    fair_sharing: bool = False
     managed_namespaces: LabelSelector | None = None
     feature_gates: tuple[tuple[str, bool], ...] = ()
     # Where its ConfigMap is. Empty if none has been read.
@@ -94,9 +111,14 @@ def with_config(diagnosis: Diagnosis, config: Config, flags: PodsReadyTimeouts) 
     flag, timeout = flags.start, config.timeouts.start
     if diagnosis.recovering:
         flag, timeout = flags.recovery, config.timeouts.recovery
-    if diagnosis.deadline or flag is not None or not timeout:
-        return diagnosis
-    return msgspec.structs.replace(diagnosis, deadline=diagnosis.since + timeout)
+    deadline = diagnosis.deadline
+    if not deadline and flag is None and timeout:
+        deadline = diagnosis.since + timeout
+    if diagnosis.unscheduled and config.unscheduled_timeout:
+        deadline = min(diagnosis.since + config.unscheduled_timeout, deadline or math.inf)
+    return (
+        diagnosis if deadline == diagnosis.deadline else msgspec.structs.replace(diagnosis, deadline=deadline)
+    )
 
 
 def queued_since(job: Job, config: Config) -> int:
@@ -132,10 +154,21 @@ def read_config(config_map: ConfigMap) -> Config:
         excluded_resource_prefixes=read.resources.exclude_resource_prefixes,
         transformed_resources=frozenset(each.input for each in read.resources.transformations),
         ignores_undeclared_resources=read.resources.quota_check_strategy == "IgnoreUndeclared",
+        derived_resources=frozenset(
+            [name for each in read.resources.transformations for name in each.outputs]
+            + [each.name for each in read.resources.device_class_mappings]
+        ),
+        unscheduled_timeout=parse_duration(wait.unscheduled_timeout or "0") or None,
+        fair_sharing=read.fair_sharing is not None and (read.fair_sharing.enable or not older),
         managed_namespaces=read.managed_jobs_namespace_selector,
         feature_gates=tuple(read.feature_gates.items()),
         namespace=config_map.metadata.namespace,
     )
+
+
+def read_if_of_kueue(config_map: ConfigMap) -> Config | None:
+    """Other controllers use the same file name."""
+    return read_config(config_map) if "config.kueue.x-k8s.io/" in config_map.data.file else None
 
 
 def _set_fields(document: object) -> object:
@@ -145,7 +178,7 @@ def _set_fields(document: object) -> object:
     return {
         key: without_nulls(document[key])
         for key in _Configuration.__struct_encode_fields__
-        if document.get(key) or document.get(key) == {}
+        if document.get(key) or document.get(key) == {} or document.get(key) == {}
     }
 
 

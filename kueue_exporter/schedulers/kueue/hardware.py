@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from kueue_exporter.base.text import shell_command
 from kueue_exporter.cluster.fit_advice import amount_of
 from kueue_exporter.cluster.nodes import NodeState
+from kueue_exporter.cluster.requests import COMMON_RESOURCES
 from kueue_exporter.cluster.state import Cluster
 from kueue_exporter.core.codes import Trouble
 from kueue_exporter.core.scheduler import Explanation, Root, Subject
@@ -36,6 +37,8 @@ class Hardware:
         self.flavors = Store(api.RESOURCE_FLAVORS, ResourceFlavor, read_flavor, need=Need.IF_PERMITTED)
         # As of the last `catch_up`.
         self.exceeded: dict[Pool, Excess] = {}
+        # The resources that Kueue's configuration makes out of others, or out of device classes.
+        self.derived: frozenset[str] = frozenset()
         self._cluster = cluster
         self._queues = queues
         self._offered: dict[Flavor, Counter[tuple[str, NodeState]]] = {}
@@ -47,19 +50,19 @@ class Hardware:
         return self._cluster.sees_every_node and self.flavors.up and self._queues.up
 
     def offered(self) -> dict[tuple[str, str, NodeState], int]:
-        """For each flavor and resource that some ClusterQueue has quota for."""
+        """For each flavor and resource that some ClusterQueue has quota for, and that nodes can offer."""
         pools = {(quota.flavor, quota.resource) for queue in self._queues.records() for quota in queue.quotas}
         return {
             (name, resource, state): self._offered_by(flavor)[resource, state]
             for name, resource in pools
-            if self.known and (flavor := self.flavors.get(name))
+            if self.known and (flavor := self.flavors.get(name)) and not self._is_only_quota(flavor, resource)
             for state in NodeState
         }
 
     def catch_up(self) -> bool:
         """True if other pools are exceeded than were."""
         changes = [(store.counts.events, store.counts.lists) for store in (self.flavors, self._queues)]
-        if (seen := (changes, self._cluster.room.generation, self.known)) == self._seen:
+        if (seen := (changes, self._cluster.room.generation, self.known, self.derived)) == self._seen:
             return False
         self._seen, before, self.exceeded = seen, self.exceeded.keys(), {}
         reserved: Counter[Pool] = Counter()
@@ -67,7 +70,7 @@ class Hardware:
             for held in queue.reservations:
                 reserved[held.flavor, held.resource] += held.total
         for (name, resource), total in reserved.items():
-            if total and (flavor := self.flavors.get(name)):
+            if total and (flavor := self.flavors.get(name)) and not self._is_only_quota(flavor, resource):
                 usable = self._offered_by(flavor)[resource, NodeState.USABLE]
                 if usable < total:
                     self.exceeded[name, resource] = Excess(name, resource, total, usable)
@@ -86,6 +89,14 @@ class Hardware:
             )
 
         return Root(Trouble.QUOTA_EXCEEDS_HARDWARE, Subject("ResourceFlavor", None, excess.flavor), explain)
+
+    def _is_only_quota(self, flavor: Flavor, resource: str) -> bool:
+        """As credits are. A device whose plugin has failed stays listed, with an amount of 0."""
+        if resource in self.derived:
+            return True
+        if resource in COMMON_RESOURCES or not (offered := self._offered_by(flavor)):
+            return False
+        return not any((resource, state) in offered for state in NodeState)
 
     def _offered_by(self, flavor: Flavor) -> Counter[tuple[str, NodeState]]:
         room = self._cluster.room

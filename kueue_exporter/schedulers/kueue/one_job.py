@@ -78,7 +78,7 @@ class OneJob:
         yield from self.configuration()
         view = self._kueue.view()
         keys = [view.key_of(job) for job in jobs]
-        if any(job.preemptor_uid and not self._queues.tree(view.key_of(job).cluster_queue) for job in jobs):
+        if any(job.preemptor and not self._queues.tree(view.key_of(job).cluster_queue) for job in jobs):
             yield [Part(self._workloads)]
         names = {key.cluster_queue for key in keys if with_incidents or self._depends_on_others(key)} - {""}
         yield from self._neighbours(names)
@@ -132,8 +132,8 @@ class OneJob:
         key = self._kueue.view().key_of(job)
         no_queue = key.code is Code.LOCAL_QUEUE_MISSING or key.cause is Cause.LOCAL_QUEUE_DELETED
         if no_queue and self._queues.local.lacks(job.local_queue, job.namespace):
-            return not job.diagnosis.disruption and not job.preemptor_uid
-        return key.attention is Attention.NONE and not (key.cause or key.detail or job.preemptor_uid)
+            return not job.diagnosis.disruption and not job.preemptor
+        return key.attention is Attention.NONE and not (key.cause or key.detail or job.preemptor)
 
     @staticmethod
     def _is_skipped_for_no_known_reason(view: View, job: Job) -> bool:

@@ -17,7 +17,10 @@ def refine(queues: Queues, job: Job, key: GroupKey, plain: Explanation, quoting:
     """`plain` is what its code and cause say."""
     route = queues.route(job.namespace, job.local_queue)
     if key.detail is Detail.NOT_REQUEUED:
-        summary = "Was reactivated after Kueue deactivated it, but Kueue will never queue it again."
+        summary = (
+            "Was reactivated after Kueue deactivated it, and has not been requeued. "
+            "Kueue does that within seconds from v0.20, and older releases do not."
+        )
         return _start_again(job, plain._replace(summary=summary))
     if key.detail is Detail.NEEDS_REPLACEMENT_PODS:
         return _replace_pods(job)
@@ -56,7 +59,7 @@ def in_a_preemption_loop(job: Job, plain: Explanation) -> Explanation:
 
 
 def _start_again(job: Job, plain: Explanation) -> Explanation:
-    """spec.active: true would leave its Requeued condition False for good."""
+    """This works in every release, and nothing that we read says which one runs."""
     delete = shell_command(_DELETE, namespace=job.namespace, name=job.name)
     # Kueue names the Workloads that it makes after their owner. Any other was built beforehand.
     if job.owner_kind not in ("", "Pod") and job.name.startswith(f"{job.owner_kind.lower()}-"):
@@ -68,7 +71,10 @@ def _start_again(job: Job, plain: Explanation) -> Explanation:
         then, commands = "delete the Workload, which deletes any Pods left, and create the Pods again", delete
     else:
         then, commands = "submit it again as a new Workload: nothing would replace this one", ()
-    advice = f"Fix what it was deactivated for, then {then}. Setting spec.active to true does not requeue it."
+    advice = (
+        f"Fix what it was deactivated for, then {then}. "
+        "Setting spec.active to true is enough from Kueue v0.20, but before that does not requeue it."
+    )
     return Explanation(plain.summary, advice, (*plain.commands, *commands))
 
 

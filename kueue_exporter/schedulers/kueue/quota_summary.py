@@ -42,7 +42,7 @@ def explain(wait: Wait, plain: Explanation) -> Explanation:
     """`plain` is what its code and cause say."""
     job, key, name = wait.job, wait.key, wait.key.cluster_queue
     summary, advice, queue = plain.summary, plain.advice, wait.queues.cluster.get(name)
-    preempted = key.code is Code.PREEMPTED or (job.preemptor_uid and key.phase is PENDING)
+    preempted = key.code is Code.PREEMPTED or (job.preemptor and key.phase is PENDING)
     if key.code is Code.PREEMPTED and not key.cause:
         summary = ""
     if wait.shortage and queue:

@@ -1,5 +1,6 @@
 """Kueue as a scheduler that the exporter serves."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
@@ -8,7 +9,6 @@ from typing import ClassVar
 from kueue_exporter.base.metrics import Collected
 from kueue_exporter.base.steps import Steps, run_at_once
 from kueue_exporter.base.times import Clock
-from kueue_exporter.cluster.api import CONFIG_MAPS
 from kueue_exporter.cluster.fit_advice import listed
 from kueue_exporter.cluster.state import RESOURCES, Cluster, exists
 from kueue_exporter.core.codes import ADMITTED, Cause, Code
@@ -20,6 +20,7 @@ from kueue_exporter.kube.meta import Object
 from kueue_exporter.kube.namespaces import NAMESPACES
 from kueue_exporter.kube.resource import Resource, Scope
 from kueue_exporter.schedulers.kueue import api, config, health, pod_metrics, queue_metrics, workload_metrics
+from kueue_exporter.schedulers.kueue.config_maps import ConfigMaps
 from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
@@ -28,6 +29,8 @@ from kueue_exporter.schedulers.kueue.topology import Topologies
 from kueue_exporter.schedulers.kueue.unqueued import UnqueuedJobs
 from kueue_exporter.schedulers.kueue.view import WorkloadView
 from kueue_exporter.schedulers.kueue.workload.read import read_workload
+
+log = logging.getLogger(__name__)
 
 
 class Kueue(Scheduler):
@@ -75,15 +78,20 @@ class Kueue(Scheduler):
             self.cluster, self.workloads, self.queues.local, self.priority_classes
         )
         self.config = config.Config()
-        self.config_maps = self._config_map_in(settings.kueue_namespace)
+        self._config_maps = ConfigMaps(settings.kueue_namespace, self._config_changed)
+        self._logged_of_config: str | None = None
         self.topologies = Topologies(self.cluster, self.pods.hardware, self.queues)
         self.backlog.twins.place = self._place
+
+    @property
+    def config_maps(self) -> Store[config.ConfigMap, config.Config]:
+        return self._config_maps.holder
 
     def stores(self) -> Iterator[AnyStore]:
         queues = self.queues
         yield from (self.workloads, queues.local, queues.cluster, queues.cohorts, queues.checks)
         if self.workloads.installed:
-            yield from (*self.controller.stores(), self.config_maps)
+            yield from (*self.controller.stores(), *self._config_maps.stores())
         if queues.select_namespaces:
             yield queues.namespace_labels
         # Files may hold a Job and its queue, and no Workload at all.
@@ -96,7 +104,7 @@ class Kueue(Scheduler):
 
     def view(self) -> WorkloadView:
         run_at_once(self.catch_up())
-        return WorkloadView(self.workloads, self.backlog, self.controller, self.pods)
+        return WorkloadView(self.workloads, self.backlog, self.controller, self.pods, self.config)
 
     def catch_up(self) -> Steps:
         if self.pods.hardware.catch_up():
@@ -108,6 +116,9 @@ class Kueue(Scheduler):
 
     def review(self) -> None:
         self.controller.review()
+        if (problem := self._why_no_config()) and problem != self._logged_of_config:
+            log.warning(problem)
+        self._logged_of_config = problem
         self.backlog.end_preemption_loops(Clock.now())
         # A ClusterQueue's counters go with it, or ever new names would grow them for ever.
         alive = {queue.name for queue in self.queues.cluster.records()}
@@ -142,6 +153,8 @@ class Kueue(Scheduler):
     def caveats(self, from_files: bool) -> Iterator[str]:
         if self.workloads.scope.namespaces:
             yield "Could not see other namespaces, so queue positions are not known."
+        if problem := self._why_no_config():
+            yield problem
         if not (from_files and self.workloads.listed):
             return
         if not (self.queues.local.listed and self.queues.cluster.listed):
@@ -199,24 +212,17 @@ class Kueue(Scheduler):
                 yield from ((job.namespace, job.name) for job in group.jobs)
         yield from self.pods.remembered()
 
-    def _config_map_in(self, namespace: str) -> Store[config.ConfigMap, config.Config]:
-        scope = Scope((namespace,), config.CONFIG_MAP)
-        return Store(
-            CONFIG_MAPS,
-            config.ConfigMap,
-            config.read_config,
-            scope,
-            self._config_changed,
-            need=Need.IF_PERMITTED,
-        )
+    def _why_no_config(self) -> str | None:
+        """Without its Lease, Kueue may not be running at all."""
+        return self._config_maps.why_not_found() if self.controller.renewed else None
 
     def _kueue_found_in(self, namespace: str) -> None:
-        maps = self.config_maps
-        if maps.scope.namespaces != (namespace,) and next(maps.records(), None) is None:
-            self.config_maps = self._config_map_in(namespace)
+        if self._config_maps.namespace != namespace and self._config_maps.config is None:
+            self._config_maps = ConfigMaps(namespace, self._config_changed)
 
-    def _config_changed(self, changes: Changes[config.Config], _first_list: bool) -> None:
-        before, self.config = self.config, changes[-1][1] or config.Config()
+    def _config_changed(self) -> None:
+        before, self.config = self.config, self._config_maps.config or config.Config()
+        self.pods.hardware.derived = self.config.derived_resources
         if self.config == before:
             return
         touched = (

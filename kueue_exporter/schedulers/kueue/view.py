@@ -29,6 +29,7 @@ from kueue_exporter.core.starts import Outlook
 from kueue_exporter.core.troubles import NEED_THE_QUEUES, OF_PODS, QueueState
 from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.schedulers.kueue import health, pending_advice, quota_summary, summary
+from kueue_exporter.schedulers.kueue.config import Config
 from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.queues import status
@@ -55,13 +56,19 @@ class WorkloadView(View):
     kind = WORKLOAD
 
     def __init__(
-        self, store: Store[Any, Job], backlog: Backlog, controller: Controller, pods: WorkloadPods
+        self,
+        store: Store[Any, Job],
+        backlog: Backlog,
+        controller: Controller,
+        pods: WorkloadPods,
+        config: Config,
     ) -> None:
         super().__init__(store, backlog)
         self.queues = backlog.queues
         self._backlog = backlog
         self._controller = controller
         self._pods = pods
+        self._config = config
         self._orders: dict[str, list[Order]] = {}
         self.usage = QuotaUsage(backlog, pods.hardware.flavors.get)
         self._snapshots: dict[float, Snapshots] = {}
@@ -201,7 +208,13 @@ class WorkloadView(View):
         return None
 
     def preemptor(self, job: Job) -> Job | None:
-        uid, known = job.preemptor_uid, self._backlog.preemptors
+        namespace, _, name = job.preemptor.partition("/")
+        if name:
+            found, preempted = self.store.get(name, namespace), job.diagnosis.disruption
+            # A later Workload may have taken the name.
+            later = found and preempted and preempted.since and (found.created or 0) > preempted.since
+            return None if later else found
+        uid, known = job.preemptor, self._backlog.preemptors
         if uid and uid not in known:
             found = self._by_uid.get(uid)
             known[uid] = (found.name, found.namespace) if found else None
@@ -240,6 +253,9 @@ class WorkloadView(View):
         queue = self.queues.cluster.get(cluster_queue)
         if queue and queue.usage_based:
             return "admission fair sharing decides the order of its queue"
+        fair = self._config.fair_sharing or (queue and queue.fair_sharing)
+        if fair and len(self.queues.tree(cluster_queue)) > 1:
+            return "fair sharing decides which ClusterQueue of its cohort goes next"
         if not self.order_is_known(cluster_queue):
             return "not all of its queue can be seen"
         if self._controller_down and not self._controller_down.premature:

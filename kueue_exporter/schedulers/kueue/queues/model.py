@@ -69,6 +69,7 @@ class ClusterQueue:
     # None matches no namespace.
     namespace_selector: api.LabelSelector | None = None
     admission_checks: tuple[api.CheckRule, ...] = ()
+    fair_sharing: bool = False
 
     @property
     def stopped(self) -> bool:
@@ -155,6 +156,7 @@ def read_cluster_queue(queue: api.ClusterQueue) -> ClusterQueue:
         reservations=tuple(Reservation(*key, *amounts) for key, amounts in reservations.items()),
         edited=_edited(queue.metadata),
         pending=queue.status.pending_workloads,
+        fair_sharing=queue.status.fair_sharing is not None,
         namespace_selector=spec.namespace_selector,
         admission_checks=(
             *map(api.CheckRule, spec.admission_checks),

@@ -11,7 +11,10 @@ from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload import resources
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
 
-_PREEMPTOR = re.compile(r"accommodate a workload \(UID: ([^\s,)]{1,64})")
+_PREEMPTOR = re.compile(
+    r"accommodate a workload \(UID: ([^\s,)/]{1,64})"
+    r"|Preempted by ([a-z0-9-]{1,63}/[a-z0-9.-]{1,253}) because of preemption config"
+)
 
 
 def reservation(workload: Workload, conditions: Conditions) -> Reservation | None:
@@ -46,11 +49,11 @@ def time_limit(workload: Workload, limit: int) -> int:
     return max(limit - (used or 0), 1)
 
 
-def preemptor_uid(conditions: Conditions) -> str:
-    """The message outlives the preemption, behind "Previously"."""
+def preemptor(conditions: Conditions) -> str:
+    """Its UID, or its NAMESPACE/NAME. The message outlives the preemption, behind "Previously"."""
     condition = conditions.all.get("Preempted") or conditions.all.get("Evicted")
     named = _PREEMPTOR.search(condition.message) if condition else None
-    return named[1] if named else ""
+    return named[1] or named[2] if named else ""
 
 
 def of_pods(workload: Workload, conditions: Conditions) -> Admission:

@@ -1,5 +1,7 @@
 """The diagnosis of one Workload, from its own spec and status."""
 
+import re
+
 import msgspec
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH
@@ -29,6 +31,7 @@ _OUTCOMES = {
     "FailedToStart": "failed",
     "AdmissionChecksRejected": "failed",
 }
+_POD_GROUP_ENDED = re.compile(r"Pods succeeded: (\d+)/(\d+)\b")
 _EVICTIONS = {"Preempted": Code.PREEMPTED, "PodsReadyTimeout": Code.PODS_READY_TIMEOUT}
 # Requeued is False for other reasons too, such as a deactivation, and those hold nothing back.
 _NOT_REQUEUED = {
@@ -59,7 +62,7 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
     diagnosis.requeue_count = status.requeue_state.count
     diagnosis.workers, diagnosis.worker = status.nominated_cluster_names, status.cluster_name
     if diagnosis.phase is FINISHED:
-        diagnosis.outcome = _OUTCOMES.get(diagnosis.evidence.reason or "")
+        diagnosis.outcome = _outcome(diagnosis.evidence)
     else:
         _add_retries(diagnosis, workload, conditions)
         if diagnosis.phase is PENDING:
@@ -74,6 +77,12 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
     ):
         diagnosis.attention = Attention.UNKNOWN
     return diagnosis
+
+
+def _outcome(finished: Fact) -> str | None:
+    """Kueue gives a pod group the reason Succeeded however many of its Pods failed."""
+    counts = _POD_GROUP_ENDED.match(finished.message or "")
+    return "failed" if counts and counts[1] != counts[2] else _OUTCOMES.get(finished.reason or "")
 
 
 def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
@@ -146,6 +155,7 @@ def _add_holding(
         diagnosis.evicting, diagnosis.since = True, changed_at(evicted)
     elif diagnosis.code is Code.ADMITTED and (pods := conditions.false("PodsReady")):
         diagnosis.pods_not_ready, diagnosis.recovering = True, pods.reason == "WaitForRecovery"
+        diagnosis.unscheduled = pods.reason == "WaitForScheduling"
         if not diagnosis.deleting:
             own = _own_timeouts(workload, timeouts)
             diagnosis.since, diagnosis.deadline = _wait_for_pods(pods, diagnosis.since or 0, own)

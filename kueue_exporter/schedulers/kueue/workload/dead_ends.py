@@ -7,8 +7,8 @@ from kueue_exporter.core.job import Fact
 from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions
 
-# Reactivation lifts Requeued only where its reason is exactly Deactivated.
-_NEVER_LIFTED = "DeactivatedDueTo"
+# Before v0.20, reactivation lifts Requeued only where its reason is exactly Deactivated.
+_NOT_LIFTED = "DeactivatedDueTo"
 # Kueue tries again after any other internal error, such as a timeout.
 _INVALID_CLAIM = re.compile(
     r": (?:Invalid value|Not found|Unsupported value|Required value|Forbidden)\b"
@@ -19,7 +19,7 @@ _INVALID_CLAIM = re.compile(
 def dead_end(workload: Workload, conditions: Conditions) -> Detail | None:
     """Of an active Workload that holds no quota."""
     requeued = conditions.false("Requeued")
-    if requeued and requeued.reason.startswith(_NEVER_LIFTED):
+    if requeued and requeued.reason.startswith(_NOT_LIFTED):
         return Detail.NOT_REQUEUED
     # Any other owner, such as a StatefulSet, makes the Pods again.
     if "WaitingForReplacementPods" in conditions.true and all(

@@ -40,7 +40,7 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
         job.time_limit = admission.time_limit(workload, workload.spec.maximum_execution_time_seconds)
     if "Evicted" in conditions.all or "Preempted" in conditions.all:
         job.queued_since = history.sent_to_the_back(conditions) or job.queued_since
-        job.preemptor_uid = admission.preemptor_uid(conditions)
+        job.preemptor = admission.preemptor(conditions)
         job.last_preempted = history.last_preempted(diagnosis, conditions)
     if diagnosis.phase is PENDING:
         _read_what_it_asks_for(job, workload)
