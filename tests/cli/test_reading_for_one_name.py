@@ -157,7 +157,8 @@ async def test_the_answer_is_that_of_the_whole_recording(recording):
 
 
 async def test_the_answer_is_that_of_the_whole_case():
-    for path in sorted(DATA.glob("cases/*/*.json")):
+    # Those of outside-check are for `check`, and hold manifests.
+    for path in sorted({*DATA.glob("cases/*/*.json")} - {*DATA.glob("cases/outside-check/*")}):
         objects = json.loads(path.read_text())["items"]
         stop_the_clock_after(objects)
         await compare(Lists(objects), some_names_in(objects, 2))
