@@ -7,7 +7,7 @@ from grafana_foundation_sdk.builders import dashboard as builders
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.common import DataSourceRef
 
-from grafana.generator.promql import CLUSTER
+from grafana.generator.promql import CLUSTER, with_own_namespace
 from kueue_exporter.base.metrics import PREFIX
 
 DATASOURCE = DataSourceRef("prometheus", "${datasource}")
@@ -69,24 +69,32 @@ def _link(title: str) -> builders.DashboardLink:
 def _variables() -> list[Any]:
     return [
         builders.DatasourceVariable("datasource").label("Data source").type("prometheus"),
-        _choice("cluster", "Cluster", f"{PREFIX}build_info", "cluster"),
-        _choice(
-            "namespace",
-            "Namespace",
-            _any_of("workloads", "local_queue_active", "kai_pod_groups"),
-            "namespace",
-        ),
+        _choice("cluster", "Cluster", f"label_values({PREFIX}build_info, cluster)"),
+        # label_values cannot take its values from either of two labels.
+        _choice("namespace", "Namespace", f"query_result({_namespaces()})").regex('/namespace="([^"]+)"/'),
         # A deleted queue is known only from its Workloads, and an idle one only from itself.
-        _choice("queue", "ClusterQueue", _any_of("workloads", "cluster_queue_info"), "cluster_queue"),
+        _choice(
+            "queue",
+            "ClusterQueue",
+            f"label_values({_any_of('workloads', 'cluster_queue_info')}, cluster_queue)",
+        ),
     ]
+
+
+def _namespaces() -> str:
+    def series(name: str) -> str:
+        return f"{PREFIX}{name}{{{CLUSTER}}}"
+
+    # Workloads have too many series to read over the whole range.
+    past = (f"last_over_time({series(name)}[$__range])" for name in ("local_queue_active", "kai_pod_groups"))
+    return f"group by (namespace) ({with_own_namespace(' or '.join((series('workloads'), *past)))})"
 
 
 def _any_of(*names: str) -> str:
     return f'{{__name__=~"{"|".join(PREFIX + name for name in names)}", {CLUSTER}}}'
 
 
-def _choice(name: str, title: str, series: str, label: str) -> builders.QueryVariable:
-    query = f"label_values({series}, {label})"
+def _choice(name: str, title: str, query: str) -> builders.QueryVariable:
     return (
         builders.QueryVariable(name)
         .label(title)

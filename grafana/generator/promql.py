@@ -3,6 +3,7 @@
 An absent label matches and groups as an empty one, so the same query serves with and without `cluster`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from kueue_exporter.base.metrics import PREFIX, Metric
@@ -11,8 +12,6 @@ from kueue_exporter.kube.resource import Resource
 
 CLUSTER = 'cluster=~"$cluster"'
 REPLICA = "(cluster, job, instance)"
-# Labels of the exporter's that a dashboard variable narrows.
-_VARIABLES = {"namespace": "$namespace", "cluster_queue": "$queue"}
 
 
 def selector(metric: Metric, *matchers: str) -> str:
@@ -36,13 +35,29 @@ def either(*expressions: str) -> str:
     return " or ".join(f"({expression})" for expression in expressions)
 
 
+def in_namespaces(build: Callable[[str], str], chosen: str = "$namespace") -> str:
+    """What `build` makes of matchers for the series' own namespace, whichever label holds it.
+
+    Where a scrape does not honor labels, as on OpenShift, `namespace` is the exporter's and ours is renamed.
+    """
+    kept = build(f'exported_namespace="", namespace=~"{chosen}"')
+    renamed = build(f'exported_namespace!="", exported_namespace=~"{chosen}"')
+    return f"({kept} or {renamed})"
+
+
+def with_own_namespace(expression: str) -> str:
+    """Puts the series' own namespace back in `namespace`."""
+    return f'label_replace({expression}, "namespace", "${{1}}", "exported_namespace", "(.+)")'
+
+
 @dataclass(frozen=True)
 class Series:
     metric: Metric
     # A replica's numbers count only while it is current on these.
     sources: tuple[Resource, ...] = ()
     matchers: tuple[str, ...] = ()
-    variables: tuple[str, ...] = tuple(_VARIABLES)
+    # The labels that a dashboard variable narrows.
+    variables: tuple[str, ...] = ("namespace", "cluster_queue")
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -56,27 +71,32 @@ class Series:
         return replace(self, variables=("cluster_queue",))
 
     def now(self) -> str:
-        return self._once(self._selector())
+        return self._once()
 
     def age(self) -> str:
         """Seconds since a timestamp."""
-        return f"time() - {self._once(self._selector())}"
+        return f"time() - {self._once()}"
 
     def per_minute(self) -> str:
-        return "60 * " + self._once(f"rate({self._selector()}[$__rate_interval])")
+        return "60 * " + self._once(lambda series: f"rate({series}[$__rate_interval])")
 
     def rise(self, window: str) -> str:
-        return f"round({self._once(f'increase({self._selector()}[{window}])')})"
+        return f"round({self._once(lambda series: f'increase({series}[{window}])')})"
 
     def or_zero(self, total: str) -> str:
         """Zero where nothing matches, but only while a replica can see: silence must not read as health."""
         return f"{total} or 0 * count({seeing(*self.sources)})"
 
-    def _selector(self) -> str:
-        chosen = (f'{label}=~"{_VARIABLES[label]}"' for label in self.variables if label in self.labels)
-        return selector(self.metric, *chosen, *self.matchers)
+    def _once(self, function: Callable[[str], str] = str) -> str:
+        narrowed = set(self.variables) & set(self.labels)
+        queue = ['cluster_queue=~"$queue"'] if "cluster_queue" in narrowed else []
 
-    def _once(self, expression: str) -> str:
+        def read(*namespace: str) -> str:
+            return function(selector(self.metric, *namespace, *queue, *self.matchers))
+
+        expression = read()
+        if "namespace" in self.labels:
+            expression = with_own_namespace(in_namespaces(read) if "namespace" in narrowed else expression)
         if self.sources:
             expression += f" and on {REPLICA} ({seeing(*self.sources)})"
         return f"max by {by(*self.labels)} ({expression})"

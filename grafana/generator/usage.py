@@ -1,23 +1,38 @@
-"""Where did the accelerators go? The figures of `kueue-exporter report`, from the same queries."""
+"""Where did the accelerators go? The figures of `kueue-exporter report`."""
+
+from collections.abc import Callable
+from functools import partial
 
 from grafana_foundation_sdk.models.dashboard import Dashboard, DynamicConfigValue
 
 from grafana.generator.frame import Panel, dashboard
 from grafana.generator.panels import graph, tile
-from grafana.generator.promql import CLUSTER, by
+from grafana.generator.promql import CLUSTER, by, in_namespaces, with_own_namespace
 from grafana.generator.styles import NEUTRAL, words
 from grafana.generator.tables import Value, table
 from kueue_exporter.report.advice import ADVICE, UNUSED_QUOTA
-from kueue_exporter.report.promql import WINDOW_SECONDS, Queries
+from kueue_exporter.report.promql import WINDOW_SECONDS, Counter, Queries
 
 _STEP = f"{WINDOW_SECONDS // 60}m"
-_QUERIES = Queries(CLUSTER, 'namespace=~"$namespace"', 'cluster_queue=~"$queue"')
+_QUERIES = Queries(CLUSTER, queue='cluster_queue=~"$queue"')
 _HOURS = "suffix: h"
-_RUNNING, _IDLE, _WAITING = (
-    _QUERIES.rise(_QUERIES.seconds(f'state="{state}"'), _STEP) for state in ("running", "idle", "waiting")
-)
-_LENT = _QUERIES.rise(_QUERIES.seconds('state="waiting"', 'reason="quota_lent"'), _STEP)
-_EVICTED = _QUERIES.rise(_QUERIES.evicted_seconds(), _STEP)
+
+
+def _rise(counter: Callable[..., Counter], across_gaps: bool = True) -> str:
+    # Narrowed afterwards: with `rise` twice in each query, the file would be too large for `kubectl apply`.
+    chosen = in_namespaces(lambda matchers: f"last_over_time({counter(matchers).selector}[{_STEP}])")
+    rise = _QUERIES.rise(counter(), across_gaps)
+    return with_own_namespace(f"{rise} and on (namespace, exported_namespace) {chosen}")
+
+
+def _seconds(state: str, *matchers: str, across_gaps: bool = True) -> str:
+    return _rise(partial(_QUERIES.seconds, f'state="{state}"', *matchers), across_gaps)
+
+
+_STATES = {"Running": "running", "Held and idle": "idle", "Waiting": "waiting"}
+_RUNNING, _IDLE, _WAITING = map(_seconds, _STATES.values())
+_LENT = _seconds("waiting", 'reason="quota_lent"')
+_EVICTED = _rise(_QUERIES.evicted_seconds)
 _UNUSED = f"{WINDOW_SECONDS} * {_QUERIES.unused_quota()}"
 # The resource-seconds of a step, and what they mean.
 _ACCOUNTS = {
@@ -39,7 +54,7 @@ def usage() -> Dashboard:
         [
             (4, [*(_hours_tile(title) for title in _ACCOUNTS), _coverage_tile()]),
             (3, [*(_hours_tile(title, before=True) for title in _ACCOUNTS), _coverage_tile(before=True)]),
-            (7, [_over_time(title) for title in ("Running", "Held and idle", "Waiting")]),
+            (7, [_over_time(title) for title in _STATES]),
             (8, [_wastes()]),
             (9, [_hours_table("team", "team"), _waits_table("team", "team")]),
             (9, [_hours_table("queue", "cluster_queue"), _waits_table("queue", "cluster_queue")]),
@@ -76,13 +91,14 @@ def _coverage_tile(before: bool = False) -> Panel:
     checks = _range("5m", before)
     counting = f"group by {by()} ({_QUERIES.counting_replicas()})"
     share = f"count_over_time(({counting}){checks}) / scalar(count_over_time(vector(1){checks}))"
-    description = "The share of the time in which a replica was counting. The rest is not guessed at."
+    description = "The share of the time in which a replica was scraped and was counting."
     panel = tile(_titled("Time with data", before), description, share, (0, "orange"), (0.95, NEUTRAL))
     return panel.unit("percentunit").display_name("${__field.labels.cluster} ")
 
 
 def _over_time(title: str) -> Panel:
-    seconds, _ = _ACCOUNTS[title]
+    # All that was counted in a gap would show as a spike at its end.
+    seconds = _seconds(_STATES[title], across_gaps=False)
     labels, legend = (("resource",), "") if title == "Running" else (("resource", "reason"), "{{reason}} ")
     mean = f"sum by {by(*labels)} ({seconds}) / {WINDOW_SECONDS}"
     description = f"The mean amount over {_STEP}."
@@ -120,7 +136,7 @@ def _hours_table(noun: str, label: str) -> Panel:
 
 
 def _waits_table(noun: str, label: str) -> Panel:
-    admitted = f"sum by {by(label, 'le')} ({_QUERIES.rise(_QUERIES.admissions(), _STEP)})"
+    admitted = f"sum by {by(label, 'le')} ({_QUERIES.rise(_QUERIES.admissions())})"
     buckets = f"sum_over_time(({admitted}){_range(_STEP, before=False)})"
     values = (
         # The comparison drops those that had no admission, whose quantile is not a number.

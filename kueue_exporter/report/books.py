@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kueue_exporter.base.times import format_time
 from kueue_exporter.report.model import Figures, Grouping, Moment
 from kueue_exporter.report.prometheus import Series
+from kueue_exporter.report.promql import LOOKBACK_SECONDS
 from kueue_exporter.report.recorded import Recorded
 
 _HOUR = 3600
@@ -30,7 +31,8 @@ class Books:
 
         self._parts, self._by = recorded.parts, by
         self._seconds = [(window, own(answer)) for window, answer in recorded.seconds]
-        self._times_with_data = recorded.times_with_data(cluster)
+        windows = (window for window, _ in recorded.seconds if window.span.cluster == cluster)
+        self._counted = [window for window in windows if not window.span.blind]
         self.coverage = recorded.coverage(cluster)
         unused = [recorded.unused_quota_seconds(series) / _HOUR for series in own(recorded.unused_quota)]
         self.unused_quota_hours = round(sum(unused), 3) if unused else None
@@ -38,13 +40,16 @@ class Books:
         self.entries: dict[str, list[Entry]] = defaultdict(list)
         for _, answer in recorded.seconds + recorded.evicted_seconds:
             for series in (each for each in own(answer) if each.value > 0):
-                namespace = series.label("exported_namespace") or series.label("namespace")
                 team, queue = series.label("team"), series.label("cluster_queue")
                 account, hours = series.label("state") or "evicted", series.value / _HOUR
-                entry = Entry(namespace, team, queue, account, series.label("reason"), hours)
+                entry = Entry(_namespace(series), team, queue, account, series.label("reason"), hours)
                 self.entries[getattr(entry, by)].append(entry)
 
-        # By team and ClusterQueue, which are all that the histogram knows.
+        # By team and ClusterQueue, which are all that the histogram knows: not even the resource.
+        self._namespaces: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for _, answer in recorded.seconds:
+            for series in (each for each in answer if each.value > 0 and each.label("cluster") == cluster):
+                self._namespaces[series.label("team"), series.label("cluster_queue")].add(_namespace(series))
         self._buckets: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
         for _, answer in recorded.admissions:
             for series in answer:
@@ -58,7 +63,9 @@ class Books:
     def of(self, name: str) -> Figures:
         entries = self.entries.get(name, [])
         if self._by == "namespace":
-            return self._figures(entries, {(entry.team, entry.cluster_queue) for entry in entries})
+            pairs = {(entry.team, entry.cluster_queue) for entry in entries}
+            alone = all(self._namespaces[pair] <= {name} for pair in pairs)
+            return self._figures(entries, pairs if alone else ())
         position = 0 if self._by == "team" else 1
         return self._figures(entries, [pair for pair in self._buckets if pair[position] == name])
 
@@ -71,7 +78,9 @@ class Books:
             ):
                 if series.label("state") in seconds:
                     seconds[series.label("state")] += series.value
-            seen = any(start < at <= end for at in self._times_with_data)
+            counted = sum(window.end - window.start for window in self._counted if start < window.end <= end)
+            # An outage shows only at the next scrape.
+            seen = counted > min(LOOKBACK_SECONDS, (end - start) / 2)
             means = {
                 state: round(total / (end - start), 3) if seen else None for state, total in seconds.items()
             }
@@ -99,6 +108,10 @@ class Books:
             waiting_by_reason=waiting,
             evicted_by_reason=evicted,
         )
+
+
+def _namespace(series: Series) -> str:
+    return series.label("exported_namespace") or series.label("namespace")
 
 
 def _by_reason(entries: Iterable[Entry]) -> dict[str, float]:

@@ -27,7 +27,9 @@ _NOTES = (
     '"Lent" is the part of the waiting for quota that the queue had lent out. "Evicted" is what had run when '
     "it was evicted: an upper bound on lost work, since a checkpoint saves some of it.",
 )
-_WAITS_BY_NAMESPACE = "A namespace's wait is that of its team in the queues that it used."
+_WAITS_BY_NAMESPACE = (
+    "Waits are recorded by team and queue, so a namespace that shares both with another has none of its own."
+)
 
 
 async def make_report(
@@ -45,6 +47,7 @@ async def make_report(
         )
     risen = [series for _, answer in now.seconds for series in answer if series.value > 0]
     subjects = sorted({(series.label("cluster"), series.label("resource")) for series in risen})
+    subjects = [subject for subject in subjects if resource in (None, subject[1])]
     if not subjects:
         raise ExporterError(_why_nothing(prometheus, now, queries))
     by = by or ("team" if any(series.label("team") for series in risen) else "namespace")
@@ -54,10 +57,7 @@ async def make_report(
         end=format_time(period.end),
         by=by,
         usage=[_usage(now, before, *subject, by) for subject in subjects],
-        warnings=[
-            *_late_starts(now, before, clusters),
-            *(f"Prometheus warns: {warning}" for warning in sorted(prometheus.warnings)),
-        ],
+        warnings=list(_late_starts(now, before, clusters)),
         notes=[*_NOTES, _WAITS_BY_NAMESPACE] if by == "namespace" else list(_NOTES),
     )
 
@@ -66,7 +66,7 @@ def _why_nothing(prometheus: Prometheus, now: Recorded, queries: Queries) -> str
     matchers = [matcher for matcher in (queries.cluster, queries.resource) if matcher]
     when = f"from {format_time(now.period.start)} to {format_time(now.period.end)}"
     narrowed = f" with {' and '.join(matchers)}" if matchers else ""
-    if now.replicas:
+    if now.seconds:
         return f"no job{narrowed} held or waited for an accelerator {when}"
     return (
         f"{prometheus.name} has no series {PREFIX}resource_seconds_total{narrowed} {when}; "

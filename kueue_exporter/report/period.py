@@ -1,17 +1,12 @@
-"""Cutting a period into windows, so that Prometheus need not read every sample in it."""
+"""A period, its parts, and the moments at which to look at it."""
 
 import math
-from collections.abc import Iterable, Iterator
+from itertools import count as count_from
 from itertools import pairwise
 from typing import NamedTuple
 
-from kueue_exporter.report.prometheus import Series
-from kueue_exporter.report.promql import WINDOW_SECONDS
-
 # Every 5 minutes in a week.
 _CHECKS = 2016
-# Less than the time for which the exporter keeps a series that has stopped rising.
-_LONGEST_WINDOW_SECONDS = 86400
 
 
 class Period(NamedTuple):
@@ -30,41 +25,16 @@ class Period(NamedTuple):
         return [Period(*ends) for ends in pairwise(cuts)]
 
     def every(self, count: int) -> range:
-        """About so many moments. Multiples of their step, since a query frontend would move any others."""
-        step = math.ceil(self.length / count)
-        return range((self.start // step + 1) * step, self.end + 1, step)
+        """About so many moments."""
+        return multiples(math.ceil(self.length / count), self.start, self.end)
 
     def checks(self) -> range:
         """When to ask which replicas were counting: also on both sides of the period."""
-        within = self.every(_CHECKS)
-        return range(within.start - within.step, self.end + within.step, within.step)
+        # Out of step with the usual scrape intervals, so that scrapes that fail in a rhythm cannot hide all.
+        step = next(each for each in count_from(math.ceil(self.length / _CHECKS)) if math.gcd(each, 30) == 1)
+        return multiples(step, self.start - step, self.end + step)
 
 
-class Window(NamedTuple):
-    start: int
-    end: int
-    # No replica came, went, restarted or went blind.
-    steady: bool
-
-
-def windows(parts: Iterable[Period], checks: range, replicas: list[Series]) -> Iterator[Window]:
-    """`replicas` has their values at the checks. No window crosses the end of a part, or is without data."""
-    values = [dict(replica.points) for replica in replicas]
-    spans: list[Window] = []
-    for start, end in pairwise(checks):
-        ends = [(each.get(start), each.get(end)) for each in values if start in each or end in each]
-        if not ends:
-            continue
-        steady = all(a is not None and b is not None and a <= b for a, b in ends)
-        if spans and (spans[-1].end, spans[-1].steady) == (start, steady):
-            spans[-1] = spans[-1]._replace(end=end)
-        else:
-            spans.append(Window(start, end, steady))
-    for part in parts:
-        for span in spans:
-            shared = Period(max(part.start, span.start), min(part.end, span.end))
-            if shared.length > 0:
-                count = math.ceil(
-                    shared.length / (_LONGEST_WINDOW_SECONDS if span.steady else WINDOW_SECONDS)
-                )
-                yield from (Window(*piece, span.steady) for piece in shared.parts(count))
+def multiples(step: int, after: int, until: int) -> range:
+    """A query frontend would move any other moments."""
+    return range((after // step + 1) * step, until + 1, step)

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import math
 import os
 import ssl
 from collections.abc import Iterable
@@ -21,6 +22,10 @@ from kueue_exporter.base.times import format_age
 
 _LONGEST_MESSAGE = 300
 _QUERIES_AT_ONCE = 4
+# The seconds to wait after each HTTP 429, unless it asks for more.
+_BACKOFF = (0.25, 0.5, 1, 2, 4, 8)
+# These warnings are about the query. Any other may mean that a store was left out.
+_ABOUT_THE_QUERY = ("PromQL info:", "PromQL warning:")
 
 
 class Series(msgspec.Struct, gc=False):
@@ -49,6 +54,8 @@ class _Answer(msgspec.Struct):
     data: _Data | None = None
     error: str = ""
     warnings: list[str] | None = None
+    # VictoriaMetrics says it this way.
+    partial: bool = msgspec.field(name="isPartial", default=False)
 
 
 @dataclass(frozen=True)
@@ -77,8 +84,6 @@ class Prometheus:
         self._turns = asyncio.Semaphore(_QUERIES_AT_ONCE)
         # Without credentials, so that it can go into a message.
         self.name = f"Prometheus at {self._url.with_query(None)}"
-        # What the server says of its own answers, such as that a store behind it was left out.
-        self.warnings: set[str] = set()
 
     async def __aenter__(self) -> Self:
         timeout = aiohttp.ClientTimeout(total=self._access.timeout, sock_connect=10)
@@ -97,9 +102,8 @@ class Prometheus:
     async def _ask(self, route: str, **parameters: str | int) -> list[Series]:
         url = (self._url / "api/v1" / route).with_query({**self._url.query, **parameters})
         try:
-            # A redirect leads to a sign-in page, or would take the headers to another host.
-            async with self._turns, self._session.get(url, ssl=self._tls, allow_redirects=False) as response:
-                return self._read(response.status, await response.read())
+            async with self._turns:
+                return self._read(*await self._get(url))
         except aiohttp.ClientConnectorCertificateError as error:
             why = getattr(error.certificate_error, "verify_message", "")
             raise ExporterError(f"cannot trust {self.name}: {why}; see --prometheus.ca-file") from None
@@ -110,6 +114,18 @@ class Prometheus:
             raise ExporterError(f"{self.name} gave no answer in {waited}; see --prometheus.timeout") from None
         except aiohttp.ClientError as error:
             raise ExporterError(f"cannot reach {self.name}: {_why(error)}") from None
+
+    async def _get(self, url: URL) -> tuple[int, bytes]:
+        backoff = iter(_BACKOFF)
+        while True:
+            # A redirect leads to a sign-in page, or would take the headers to another host.
+            async with self._session.get(url, ssl=self._tls, allow_redirects=False) as response:
+                status, body = response.status, await response.read()
+            asked = response.headers.get("Retry-After", "")
+            wait = max(next(backoff, math.inf), float(asked) if asked.isdecimal() else 0)
+            if status != HTTPStatus.TOO_MANY_REQUESTS or wait > self._access.timeout:
+                return status, body
+            await asyncio.sleep(wait)
 
     def _read(self, status: int, body: bytes) -> list[Series]:
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
@@ -129,7 +145,12 @@ class Prometheus:
             ) from None
         if answer.status != "success" or answer.data is None:
             raise ExporterError(f"{self.name} failed the query (HTTP {status}): {_one_line(answer.error)}")
-        self.warnings.update(map(_one_line, answer.warnings or ()))
+        warnings = [warning for warning in answer.warnings or () if not warning.startswith(_ABOUT_THE_QUERY)]
+        if answer.partial or warnings:
+            why = _one_line("; ".join(warnings)) or "isPartial is set"
+            raise ExporterError(
+                f"{self.name} gave a partial answer, from which the hours would be wrong: {why}"
+            )
         return answer.data.result or []
 
 

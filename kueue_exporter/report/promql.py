@@ -13,9 +13,13 @@ from typing import NamedTuple
 
 from kueue_exporter.base.metrics import PREFIX
 
-# The longest window in which replicas may come and go. When one takes over from another, the smaller part of
-# that window is lost.
+# The dashboard's window. When one replica takes over from another, the smaller part of that window is lost.
 WINDOW_SECONDS = 20 * 60
+# How long Prometheus takes a sample to hold, unless a failed scrape marks its series as stale.
+LOOKBACK_SECONDS = 5 * 60
+_WINDOW, _LOOKBACK = f"{WINDOW_SECONDS // 60}m", f"{LOOKBACK_SECONDS // 60}m"
+# The windows in which to look for the other side of a gap.
+_EARLIER = f"[1d:{_WINDOW}] offset {_WINDOW}"
 
 REPLICA_LABELS = ("cluster", "job", "instance")
 _REPLICA = f"({', '.join(REPLICA_LABELS)})"
@@ -29,6 +33,11 @@ def equals(label: str, value: str) -> str:
     return f"{label}={json.dumps(value, ensure_ascii=False)}"
 
 
+def _last(selector: str, offset: str = "") -> str:
+    """Unlike the selector alone, this still has a value after a failed scrape."""
+    return f"last_over_time({selector}[{_LOOKBACK}]{offset})"
+
+
 class Counter(NamedTuple):
     selector: str
     # All other labels come from the scrape, and tell replicas apart.
@@ -39,41 +48,55 @@ class Counter(NamedTuple):
 
 @dataclass(frozen=True)
 class Queries:
-    """The fields are matchers, each used on the series that have its label. Windows are PromQL durations."""
+    """The fields are matchers, each used on the series that have its label."""
 
     cluster: str = ""
-    namespace: str = ""
     queue: str = ""
     resource: str = ""
 
     def seconds(self, *matchers: str) -> Counter:
         return Counter(self._by_owner("resource_seconds_total", *matchers), (*_OWNER, "state", "reason"))
 
-    def evicted_seconds(self) -> Counter:
-        return Counter(self._by_owner("evicted_resource_seconds_total"), (*_OWNER, "reason"), jumps=True)
+    def evicted_seconds(self, *matchers: str) -> Counter:
+        return Counter(
+            self._by_owner("evicted_resource_seconds_total", *matchers), (*_OWNER, "reason"), jumps=True
+        )
 
     def admissions(self) -> Counter:
         buckets = self._series("admission_wait_seconds_bucket", self.queue)
         return Counter(buckets, ("cluster", "team", "cluster_queue", "le"), jumps=True)
 
-    def rise(self, counter: Counter, window: str) -> str:
-        """The mean of the replicas that counted throughout the window, or else the one that counted most."""
-        now, labels, jumps = counter.selector, ", ".join(counter.labels), counter.jumps
-        before, samples = f"{now} offset {window}", f"{now}[{window}]"
-        was_blind = self._blind(f"min_over_time({self._source_up()}[{window}])")
-        throughout = f"{now} - {before} >= 0 unless on {_REPLICA} {was_blind}"
+    def rise(self, counter: Counter, across_gaps: bool = True) -> str:
+        """In a window: the mean of the replicas that counted throughout, or else the one that counted most.
+
+        With `across_gaps`, the first window after a gap in every replica also gets what was counted in it.
+        """
+        series, labels = counter.selector, ", ".join(counter.labels)
+        before, samples = _last(series, f" offset {_WINDOW}"), f"{series}[{_WINDOW}]"
+        was_blind = self._blind(f"min_over_time({self._source_up()}[{_WINDOW}])")
+        throughout = f"{_last(series)} - {before} >= 0 unless on {_REPLICA} {was_blind}"
         in_part = f"increase({samples})"
-        if jumps:
-            in_part = f"last_over_time({samples}) - ({before} or min_over_time({samples})) >= 0 or {in_part}"
+        if counter.jumps:
+            unscaled = f"last_over_time({samples}) - min_over_time({samples}) unless resets({samples}) > 0"
+            in_part = f"{unscaled} or {in_part}"
+        if across_gaps:
+            last = f"last_over_time({samples})"
+            since_earlier = f"({last} - last_over_time({last}{_EARLIER}) >= 0)"
+            in_part = f"{since_earlier} * on {_REPLICA} group_left () {self._share_of_gap()} or {in_part}"
         return f"(avg by ({labels}) ({throughout}) or max by ({labels}) ({in_part}))"
 
-    def reading(self, counter: Counter) -> str:
-        """Its series, of each replica that can see."""
-        return f"{counter.selector} unless on {_REPLICA} {self._blind()}"
+    def largest_counter(self) -> str:
+        """For each replica whose last scrape succeeded, a value that falls when it restarts."""
+        return f"max by {_REPLICA} ({self._series('resource_seconds_total')})"
 
     def counting_replicas(self) -> str:
-        """For each replica that can see, a value that falls when it restarts."""
-        return f"max by {_REPLICA} ({self._running()}) unless on {_REPLICA} {self._blind()}"
+        """Those that were scraped lately, and can see."""
+        running = self._series("resource_seconds_total", 'state="running"')
+        return f"group by {_REPLICA} ({_last(running)}) unless on {_REPLICA} {self._blind()}"
+
+    def blind_within(self, window: str) -> str:
+        # A short window may hold no sample.
+        return self._blind(f"(min_over_time({self._source_up()}[{window}]) or {self._source_up()})")
 
     def unused_quota(self) -> str:
         """The nominal quota that nobody has reserved at this moment, if jobs are waiting for the resource."""
@@ -84,25 +107,28 @@ class Queries:
         waited = f"clamp_max(max by (cluster, resource) (irate({waiting}[11m])), 1)"
         return f"(clamp_min({nominal} - ({reserved} or 0 * {nominal}), 0) * {waited})"
 
-    def _running(self) -> str:
-        return self._series("resource_seconds_total", 'state="running"')
+    def _share_of_gap(self) -> str:
+        """For each replica, the share of the time since its previous window that no other has counted."""
+        up = f"max by {_REPLICA} (max_over_time({self._source_up()}[{_WINDOW}]))"
+        ago = f"(time() - max_over_time((time() * {up}){_EARLIER}))"
+        return f"(min by (cluster) {ago} / on (cluster) group_right () {ago})"
 
     def _quota(self, *names: str) -> str:
-        series = " or ".join(self._series(name, self.resource) for name in names)
+        series = " or ".join(_last(self._series(name, self.resource)) for name in names)
         current = f"({series}) unless on {_REPLICA} {self._blind()}"
         of_any_replica = f"max by (cluster, cluster_queue, cohort, flavor, resource) ({current})"
         return f"sum by (cluster, resource) ({of_any_replica})"
 
     def _blind(self, up: str = "") -> str:
         """A replica that has lost a source stops counting. One that it never had does not matter."""
-        never_listed = f"{self._series('source_lists_total', _JOB_SOURCES)} == 0"
-        return f"min by {_REPLICA} ({up or self._source_up()} unless {never_listed}) == 0"
+        never_listed = f"{_last(self._series('source_lists_total', _JOB_SOURCES))} == 0"
+        return f"min by {_REPLICA} ({up or _last(self._source_up())} unless {never_listed}) == 0"
 
     def _source_up(self) -> str:
         return self._series("source_up", _JOB_SOURCES)
 
     def _by_owner(self, name: str, *matchers: str) -> str:
-        return self._series(name, self.namespace, self.queue, self.resource, *matchers)
+        return self._series(name, self.queue, *matchers)
 
     def _series(self, name: str, *matchers: str) -> str:
         return f"{PREFIX}{name}{{{', '.join(filter(None, (self.cluster, *matchers)))}}}"

@@ -5,15 +5,20 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kueue_exporter.report.period import Period, Window, windows
+from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.report.period import Period, multiples
 from kueue_exporter.report.prometheus import Prometheus, Series
 from kueue_exporter.report.promql import REPLICA_LABELS, Counter, Queries
+from kueue_exporter.report.replicas import History, Replica, Window, changeovers, choose_windows, joined
 
 # Every 20 minutes in a week.
 _QUOTA_SAMPLES = 504
-_Replica = tuple[str, ...]
+# How far outside the period, and how often, to look for the other side of a gap.
+_MARGIN_SECONDS, _MARGIN_STEP = 86400, 1201
+# Around a changeover, the checks are this much closer together.
+_CLOSER = 30
 # A counter at one moment: by replica, and then by its own labels.
-_Reading = dict[_Replica, dict[tuple[str, ...], float]]
+_Reading = dict[Replica, dict[tuple[str, ...], float]]
 
 
 class Rise(NamedTuple):
@@ -28,18 +33,18 @@ class Recorded:
     period: Period
     # No window of `seconds` crosses the end of one.
     parts: list[Period]
-    replicas: list[Series]
+    # By cluster: the stretches in which a replica was scraped and could see.
+    seen: dict[str, list[Window]]
     seconds: list[Rise]
     evicted_seconds: list[Rise]
     admissions: list[Rise]
     unused_quota: list[Series]
 
-    def times_with_data(self, cluster: str) -> set[float]:
-        own = (replica for replica in self.replicas if replica.label("cluster") == cluster)
-        return {at for replica in own for at, _ in replica.points if at > self.period.start}
+    def times_with_data(self, cluster: str) -> set[int]:
+        return {window.end for window in self.seen.get(cluster, ())}
 
     def coverage(self, cluster: str) -> float:
-        return len(self.times_with_data(cluster)) / (len(self.period.checks()) - 1)
+        return sum(window.end - window.start for window in self.seen.get(cluster, ())) / self.period.length
 
     def unused_quota_seconds(self, series: Series) -> float:
         samples = len(self.period.every(_QUOTA_SAMPLES))
@@ -47,28 +52,19 @@ class Recorded:
 
 
 async def fetch(prometheus: Prometheus, queries: Queries, period: Period, part_count: int) -> Recorded:
-    checks, parts = period.checks(), period.parts(part_count)
-    replicas = await prometheus.query_range(queries.counting_replicas(), checks)
-
-    async def read(counter: Counter, at: int) -> _Reading:
-        return _reading(counter, await prometheus.query(queries.reading(counter), at))
+    parts = period.parts(part_count)
+    windows = await _find_windows(prometheus, queries, period, parts)
 
     async def rises(counter: Counter, within: list[Period]) -> list[Rise]:
-        spans = list(windows(within, checks, replicas))
+        longest = joined(windows, within)
         # One window ends where the next begins, so each moment is read once.
-        moments = sorted({at for window in spans if window.steady for at in (window.start, window.end)})
-        answers = await asyncio.gather(*(read(counter, at) for at in moments))
-        readings = dict(zip(moments, answers, strict=True))
-
-        async def rise(window: Window) -> Rise:
-            start, end, steady = window
-            if not steady:
-                return Rise(window, await prometheus.query(queries.rise(counter, f"{end - start}s"), end))
-            check = start - (start - checks.start) % checks.step
-            counting = {_replica(each) for each in replicas if any(at == check for at, _ in each.points)}
-            return Rise(window, _steady_rise(counter, readings[start], readings[end], counting))
-
-        return await asyncio.gather(*map(rise, spans))
+        moments = sorted({at for window in longest for at in (window.span.start, window.span.end)})
+        answers = await asyncio.gather(*(prometheus.query(counter.selector, at) for at in moments))
+        readings = {at: _reading(counter, answer) for at, answer in zip(moments, answers, strict=True)}
+        # A replica was found by its seconds, but need not have the other counters.
+        if not counter.jumps and not all(_has_both_ends(window, readings) for window in longest):
+            raise ExporterError(f"{prometheus.name} no longer has samples that it had just now; try again")
+        return [Rise(window, _rise(counter, window, readings)) for window in longest]
 
     unused_quota, seconds, evicted_seconds, admissions = await asyncio.gather(
         prometheus.query_range(queries.unused_quota(), period.every(_QUOTA_SAMPLES)),
@@ -76,24 +72,61 @@ async def fetch(prometheus: Prometheus, queries: Queries, period: Period, part_c
         rises(queries.evicted_seconds(), [period]),
         rises(queries.admissions(), [period]),
     )
-    return Recorded(period, parts, replicas, seconds, evicted_seconds, admissions, unused_quota)
+    seen = defaultdict(list)
+    for window in windows:
+        if not (window.span.blind or window.span.gap):
+            seen[window.span.cluster].append(window)
+    return Recorded(period, parts, dict(seen), seconds, evicted_seconds, admissions, unused_quota)
 
 
-def _steady_rise(
-    counter: Counter, before: _Reading, after: _Reading, replicas: set[_Replica]
-) -> list[Series]:
-    """The mean of the replicas, none of which came, went, restarted or went blind in between."""
-    rises = defaultdict(list)
-    for replica in sorted(replicas):
-        began = before.get(replica, {})
-        for labels, value in after.get(replica, {}).items():
-            # A series that is new, or was dropped and came back, began at zero.
-            rise = value - began.get(labels, 0)
-            rises[labels].append(rise if rise >= 0 else value)
-    return [
-        Series(dict(zip(counter.labels, labels, strict=True)), point=(0, sum(each) / len(each)))
-        for labels, each in rises.items()
-    ]
+async def _find_windows(
+    prometheus: Prometheus, queries: Queries, period: Period, parts: list[Period]
+) -> list[Window]:
+    histories: dict[Replica, History] = defaultdict(History)
+    checks = period.checks()
+
+    async def look_at(at: int) -> None:
+        for series in await prometheus.query(queries.largest_counter(), at):
+            histories[_replica(series)].values[at] = series.value
+
+    async def look_along(moments: range) -> None:
+        for series in await prometheus.query_range(queries.largest_counter(), moments):
+            histories[_replica(series)].values.update((int(at), value) for at, value in series.points)
+
+    async def find_blind() -> None:
+        for series in await prometheus.query_range(queries.blind_within(f"{checks.step}s"), checks):
+            histories[_replica(series)].blind.update(int(at) for at, _ in series.points)
+
+    await asyncio.gather(
+        look_along(checks),
+        look_along(multiples(_MARGIN_STEP, checks[0] - _MARGIN_SECONDS, checks[0])),
+        look_along(multiples(_MARGIN_STEP, checks[-1], checks[-1] + _MARGIN_SECONDS)),
+        find_blind(),
+        *map(look_at, {at for part in parts for at in part}),
+    )
+    # Else each restart would cost what was counted since the check before it.
+    closer = checks.step // _CLOSER + 1
+    moments = changeovers(choose_windows(histories, parts, checks.step), period)
+    await asyncio.gather(
+        *(look_along(multiples(closer, at - checks.step, at + checks.step)) for at in moments)
+    )
+    return choose_windows(histories, parts, checks.step)
+
+
+def _has_both_ends(window: Window, readings: dict[int, _Reading]) -> bool:
+    span = window.span
+    return span.replica in readings[span.end] and (span.from_zero or span.replica in readings[span.start])
+
+
+def _rise(counter: Counter, window: Window, readings: dict[int, _Reading]) -> list[Series]:
+    span, rises = window.span, []
+    before = readings[span.start].get(span.replica, {})
+    for labels, value in readings[span.end].get(span.replica, {}).items():
+        # A series that is new, or has fallen, began at zero.
+        began = before.get(labels, 0)
+        rise = value - began if value >= began else value
+        rises.append(Series(dict(zip(counter.labels, labels, strict=True)), point=(0, rise * window.share)))
+    return rises
 
 
 def _reading(counter: Counter, answer: list[Series]) -> _Reading:
@@ -103,5 +136,5 @@ def _reading(counter: Counter, answer: list[Series]) -> _Reading:
     return reading
 
 
-def _replica(series: Series) -> _Replica:
+def _replica(series: Series) -> Replica:
     return series.values_of(REPLICA_LABELS)

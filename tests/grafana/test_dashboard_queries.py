@@ -32,6 +32,7 @@ CLUSTERS = {
     "mixed": ["current", "stale"],
     "blind": ["stale"],
     "gone": ["gone"],
+    "enforced": ["enforced", "enforced"],
 }
 SELECTOR = re.compile(r"(\w+)\{([^}]*)\}")
 MATCHER = re.compile(r'(\w+)(=~|!=|=)"([^"]*)"')
@@ -79,7 +80,11 @@ class History(Prometheus):
         for name, labels, value, *_ in scrape.samples:
             if (name, *labels.items()) not in alive:
                 continue
-            pairs = (labels | target | {"job": "kueue-exporter"}).items()
+            # As under the Prometheus Operator's enforcedNamespaceLabel.
+            enforced = {"namespace": "monitoring", "exported_namespace": labels.get("namespace")}
+            pairs = (
+                labels | target | {"job": "kueue-exporter"} | (enforced if replica == "enforced" else {})
+            ).items()
             series = name + "{" + ",".join(f'{label}="{text}"' for label, text in pairs if text) + "}"
             shown = value if replica != "stale" else 0 if name.endswith("source_up") else value * 7 + 1
             yield f"{series} {shown} {self.now - ago - (600 if replica == 'gone' else 0)}\n"
@@ -140,6 +145,9 @@ def test_the_variables_offer_what_there_is(live, history):
     for variable, label in ("namespace", "namespace"), ("queue", "cluster_queue"):
         in_use = set(history.latest.by("workloads", label)) - {""}
         assert in_use <= set(options_of(history, variable, cluster="one"))
+        assert options_of(history, variable, cluster="enforced") == options_of(
+            history, variable, cluster="one"
+        )
         assert options_of(live, variable)
         assert options_of(history, variable, cluster="elsewhere") == []
     assert [name for name in VARIABLES if VARIABLES[name]["type"] == "query"] == [
@@ -166,7 +174,7 @@ def test_every_metric_label_and_value_that_is_asked_for_exists(history):
             series = [sample.labels for sample in samples if sample.name == metric]
             assert series, metric
             for label, operator, value in MATCHER.findall(matchers):
-                if label == "cluster":
+                if label in ("cluster", "exported_namespace"):
                     continue
                 values = {labels[label] for labels in series}
                 if value.startswith("(?i)"):
@@ -191,6 +199,14 @@ def test_replicas_count_once_and_a_stale_one_not_at_all(history, name):
         assert history.shown(name, "blind|gone") == {}
 
 
+@pytest.mark.parametrize("name", QUERIES)
+def test_a_panel_is_the_same_where_the_scrape_enforces_its_own_namespace(history, name):
+    busiest = Counter(history.latest.by("workloads", "namespace")).most_common(1)[0][0]
+    for namespace in ".*", busiest, "monitoring":
+        honored = history.shown(name, namespace=namespace)
+        assert history.shown(name, "enforced", namespace=namespace) == pytest.approx(honored, rel=1e-12)
+
+
 @pytest.mark.parametrize(
     ("clusters", "value"), [("two", 1), ("", 1), ("one|mixed", 0.5), ("one|blind", 0), ("one|gone", 0)]
 )
@@ -200,7 +216,7 @@ def test_the_data_tile_tells_of_the_worst_cluster(history, clusters, value):
 
 def test_clusters_with_the_same_names_add_up(history):
     for name in "overview/Action needed/A", "overview/Config faults/A", "overview/Workloads by code/A":
-        assert history.totals(name, cluster=".*") == 4 * history.totals(name) > 0
+        assert history.totals(name, cluster=".*") == 5 * history.totals(name) > 0
 
 
 def test_counts_are_the_exporters_own(history):

@@ -20,6 +20,9 @@ WHOLE = ["one", "", "restarts", "rolling", "two-rolling", "one-blind"]
 ODD_CLUSTER = 'a"b\\c} or {d=~".*é😀'
 ODD_NAMES = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "a;=1", "<script>alert(1)</script>", "a\x1b[2Jb\nc"]
 CLUSTERS = {name: Cluster(name) for name in DEPLOYMENTS}
+ENFORCED = Cluster(
+    "enforced", [Flow(name, "", "q", "running", "", 200, DAY) for name in ("llm", "monitoring")]
+)
 STATES = ("running", "idle", "waiting", "evicted")
 
 
@@ -28,9 +31,9 @@ def prometheus(tmp_path_factory):
     odd = [Flow("ns", name, "q", state, name, 50, DAY) for name in ODD_NAMES for state in ("running", "idle")]
     lines = [line for name, cluster in CLUSTERS.items() for line in cluster.lines(DEPLOYMENTS[name], 120)]
     lines += Cluster(ODD_CLUSTER, odd).lines([Replica("a", END - DAY)], 120)
-    lines += Cluster("no-teams", [Flow("ns", "", "q", "running", "", 50, DAY)]).lines(
-        [Replica("a", END - DAY)], 120
-    )
+    sharing = [Flow(name, "", "q", "running", "", 50, DAY) for name in ("ns", "other")]
+    lines += Cluster("no-teams", sharing).lines([Replica("a", END - DAY)], 120)
+    lines += ENFORCED.lines([Replica("a", END - DAY)], 120, namespace="monitoring")
     with load(tmp_path_factory.mktemp("week"), lines) as started:
         yield started
 
@@ -86,15 +89,29 @@ def test_the_waits_are_the_histograms_quantiles(report, cluster, by):
         assert [row["wait_median_seconds"], row["wait_p95_seconds"]] == pytest.approx(right, rel=0.01)
 
 
-def test_a_namespace_has_the_wait_of_its_team_in_its_queues(report):
+def test_a_namespace_has_waits_only_where_they_are_its_own(report):
     [llm] = [row for row in usage_of(report, "", "namespace")["rows"] if row["name"] == "llm"]
     right = CLUSTERS[""].wait_quantile(0.5, "team", "pretraining")
     assert llm["wait_median_seconds"] == pytest.approx(right, rel=0.01)
+    shared = usage_of(report, "no-teams", "namespace", f"--resource={GPU}")
+    waits = {row["name"]: (row["wait_median_seconds"], row["wait_p95_seconds"]) for row in shared["rows"]}
+    assert waits == {"ns": (None, None), "other": (None, None)}
+    assert shared["total"]["wait_median_seconds"] > 0
+
+
+def test_namespaces_are_the_jobs_own_where_the_scrape_enforces_its_own(prometheus, report):
+    right = +ENFORCED.hours("namespace", END - DAY)
+    assert hours_in(usage_of(report, "enforced", "namespace")["rows"]) == pytest.approx(right, rel=0.01)
+    running = {(name,): hours for (name, _, _), hours in right.items()}
+    table = "Hours by namespace/A", "enforced", "namespace"
+    assert shown(prometheus, *table) == pytest.approx(running, rel=0.01)
+    for name in "llm", "monitoring":
+        assert shown(prometheus, *table, namespace=name) == pytest.approx({(name,): running[name,]}, rel=0.01)
 
 
 def test_clusters_are_reported_one_by_one(report):
     every = {usage["cluster"]: usage for usage in json.loads(report("-ojson").stdout)["usage"]}
-    assert set(every) == {*CLUSTERS, ODD_CLUSTER, "no-teams"}
+    assert set(every) == {*CLUSTERS, ODD_CLUSTER, "no-teams", "enforced"}
     for cluster in "one", "":
         assert every[cluster] == usage_of(report, cluster)
 

@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from kueue_exporter.report.promql import Queries
+from kueue_exporter.report.promql import WINDOW_SECONDS, Queries
 from tests.support.programs import program
 
 QUERIES = Queries()
-RISE, READING = QUERIES.rise(QUERIES.seconds(), "1h"), QUERIES.reading(QUERIES.seconds())
+RISE = QUERIES.rise(QUERIES.seconds())
 WORKLOADS, POD_GROUPS = "workloads.kueue.x-k8s.io", "podgroups.scheduling.run.ai"
 
 
@@ -41,22 +41,21 @@ def assert_sum(tmp_path, inputs, query, value):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("query", [RISE, READING], ids=["rise", "reading"])
 @pytest.mark.parametrize("lost", [WORKLOADS, "pods"])
-def test_a_replica_that_has_lost_one_source_is_not_averaged_in(tmp_path, query, lost):
+def test_a_replica_that_has_lost_one_source_is_not_averaged_in(tmp_path, lost):
     seeing = [gpus(8), *source(lost, 1), *source(POD_GROUPS, 1)]
     blind = [gpus(1, instance="2"), *source(lost, 0, "2"), *source(POD_GROUPS, 1, "2")]
-    assert_sum(tmp_path, seeing + blind, query, 8 * 3600)
+    assert_sum(tmp_path, seeing + blind, RISE, 8 * WINDOW_SECONDS)
 
 
 def test_a_source_that_could_never_be_read_blinds_no_replica(tmp_path):
     inputs = [gpus(8), *source(WORKLOADS, 1), *source(POD_GROUPS, 0, lists=0)]
-    assert_sum(tmp_path, inputs, READING, 8 * 3600)
+    assert_sum(tmp_path, inputs, QUERIES.counting_replicas(), 1)
 
 
 def test_namespaces_stay_apart_where_the_scrape_renames_their_label(tmp_path):
     inputs = [gpus(count, namespace="monitoring", exported_namespace=count) for count in (8, 2)]
-    assert_sum(tmp_path, inputs, RISE, 10 * 3600)
+    assert_sum(tmp_path, inputs, RISE, 10 * WINDOW_SECONDS)
 
 
 def test_unused_quota_includes_a_cohorts_own(tmp_path):

@@ -115,20 +115,22 @@ def test_what_is_no_url_is_refused(url):
 
 
 @contextmanager
-def gateway(status=200, body=EMPTY, answers=True):
+def gateway(status=200, body=EMPTY, answers=True, busy=0, retry_after=""):
     """Stands for what a real Prometheus lacks: tokens, tenants, and failures on demand."""
     requests_seen, done = [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             requests_seen.append(self.headers)
+            refused = len(requests_seen) <= busy
             if not answers:
                 done.wait()
                 return
-            self.send_response(status)
+            self.send_response(429 if refused else status)
+            self.send_header("Retry-After", retry_after)
             self.send_header("Location", "/login")
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(b"slow down" if refused else body)
 
         def log_message(self, *_):
             pass
@@ -206,6 +208,28 @@ def test_a_header_that_is_none_is_refused(header):
 )
 def test_a_failure_gets_one_line(status, body, words):
     with gateway(status, body) as (url, _):
+        assert words in one_line(url)
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        (b'"isPartial": true', "gave a partial answer"),
+        (b'"warnings": ["no store matched"]', "would be wrong: no store matched"),
+        (b'"isPartial": false, "warnings": []', SIGNED_IN),
+        (b'"warnings": ["PromQL info: metric might not be a counter"]', SIGNED_IN),
+    ],
+)
+def test_a_partial_answer_is_not_taken_for_the_whole(more, words):
+    with gateway(body=b"{" + more + b", " + EMPTY[1:]) as (url, _):
+        assert words in one_line(url)
+
+
+@pytest.mark.parametrize(
+    ("retry_after", "words"), [("", SIGNED_IN), ("1", SIGNED_IN), ("3600", "is not available (HTTP 429)")]
+)
+def test_too_many_requests_are_retried_unless_the_wait_is_past_the_timeout(retry_after, words):
+    with gateway(busy=6, retry_after=retry_after) as (url, _):
         assert words in one_line(url)
 
 

@@ -13,7 +13,7 @@ def scrape_job(*addresses, **settings):
 
 
 class Prometheus(Process):
-    def __init__(self, folder, *jobs, **config):
+    def __init__(self, folder, *jobs, flags=(), **config):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         path = Path(folder) / f"prometheus-{port}.yaml"
@@ -25,6 +25,7 @@ class Prometheus(Process):
                 f"--config.file={path}",
                 f"--storage.tsdb.path={path.with_suffix('.data')}",
                 f"--web.listen-address=127.0.0.1:{port}",
+                *flags,
             ],
             path.with_suffix(".log"),
         )

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import requests
 
+from tests.support import remote_write
 from tests.support.programs import program
 from tests.support.prometheus import Prometheus
 from tests.support.scrape import PREFIX
@@ -59,6 +60,8 @@ class Replica(NamedTuple):
     end: float = END + HOUR
     # From this time on it cannot see, so its counters stand still.
     blind: float = math.inf
+    # The scrapes after the first time of each pair, and up to the second, fail.
+    failing: tuple[tuple[float, float], ...] = ()
 
 
 def _in_turn(names, overlap):
@@ -178,27 +181,51 @@ class Cluster:
                 labels = {"team": team, "cluster_queue": queue, "le": str(bound).replace("inf", "+Inf")}
                 yield "admission_wait_seconds_bucket", labels, Jumps((at, 1) for at, w in waits if w <= bound)
 
-    def lines(self, replicas, interval):
-        counters, quota = (
-            list(self.counters()),
-            {"cluster_queue": "vision", "flavor": "a100", "resource": GPU},
-        )
+    def series(self, replicas, interval, **scrape_labels):
+        """As (name, labels, samples), with None where Prometheus writes a staleness marker."""
+        counters = list(self.counters())
+        quota = {"cluster_queue": "vision", "flavor": "a100", "resource": GPU}
+        gauges = [
+            ("source_up", {"resource": "workloads.kueue.x-k8s.io"}, 1),
+            ("cluster_queue_nominal_quota", quota, NOMINAL),
+            ("cluster_queue_reserved", quota, RESERVED),
+        ]
         for replica in replicas:
             target = {"cluster": self.name, "job": "kueue-exporter", "instance": replica.instance}
-            # Each target has its own moment within the scrape interval.
-            first = int(replica.start + (ord(replica.instance) * 47 - replica.start) % interval)
-            times = range(first, int(replica.end), interval)
+            target |= scrape_labels
+            scrapes = _scrapes(replica, replicas, interval)
             for name, labels, value in counters:
-                series, zero = _series(name, labels | target), value(replica.start)
-                yield "".join([f"{series} {value(min(at, replica.blind)) - zero:.0f} {at}\n" for at in times])
-            series = _series("source_up", {"resource": "workloads.kueue.x-k8s.io"} | target)
-            yield "".join([f"{series} {at < replica.blind:d} {at}\n" for at in times])
-            for name, amount in (
-                ("cluster_queue_nominal_quota", NOMINAL),
-                ("cluster_queue_reserved", RESERVED),
-            ):
-                series = _series(name, quota | target)
-                yield "".join([f"{series} {amount * (at < replica.blind)} {at}\n" for at in times])
+                zero = value(replica.start)
+                samples = [(at, value(min(at, replica.blind)) - zero if up else None) for at, up in scrapes]
+                yield name, _labelled(labels, target), samples
+            for name, labels, amount in gauges:
+                samples = [(at, amount * (at < replica.blind) if up else None) for at, up in scrapes]
+                yield name, _labelled(labels, target), samples
+
+    def lines(self, replicas, interval, **scrape_labels):
+        """As OpenMetrics, which has no staleness markers."""
+        for name, labels, samples in self.series(replicas, interval, **scrape_labels):
+            series = _series(name, labels)
+            yield "".join([f"{series} {value:.0f} {at}\n" for at, value in samples if value is not None])
+
+
+def _scrapes(replica, replicas, interval):
+    """Those that succeed, and the first of each run that fails, as (time, whether it succeeded)."""
+    # Each target has its own moment within the scrape interval.
+    first = int(replica.start + (ord(replica.instance) * 47 - replica.start) % interval)
+    times = range(first, int(replica.end) + interval, interval)
+    ups = [at < replica.end and not any(a < at <= b for a, b in replica.failing) for at in times]
+    scrapes = [(at, up) for at, up, was_up in zip(times, ups, [False, *ups], strict=False) if up or was_up]
+    # A process that has restarted in time answers the next scrape.
+    restarts = [r.start for r in replicas if r.instance == replica.instance and r.start > replica.start]
+    return [(at, up) for at, up in scrapes if at < min(restarts, default=math.inf)]
+
+
+def _labelled(labels, target):
+    """As a scrape does without honorLabels."""
+    return {
+        f"exported_{label}" if label in target else label: text for label, text in labels.items()
+    } | target
 
 
 def _series(name, labels):
@@ -209,6 +236,16 @@ def _series(name, labels):
     return (
         PREFIX + name + "{" + ",".join(f'{label}="{text}"' for label, text in escaped.items() if text) + "}"
     )
+
+
+def receive(folder, series):
+    """A Prometheus that holds these series."""
+    # It takes no sample that is more than half a block older than its newest.
+    blocks = [f"--storage.tsdb.{end}-block-duration=20000h" for end in ("min", "max")]
+    prometheus = Prometheus(folder, flags=["--web.enable-remote-write-receiver", *blocks])
+    for name, labels, samples in series:
+        remote_write.write(prometheus.url, {"__name__": PREFIX + name} | labels, samples)
+    return prometheus
 
 
 def load(folder, lines):
