@@ -72,18 +72,23 @@ class Mutator:
                 self._seen.setdefault(where, []).append(holder[path[-1]])
 
     def mutated(self, item):
-        item, choice = copy.deepcopy(item), self._random.choice
-        for _ in range(self._random.randint(1, 4)):
-            if found := list(places(item)):
-                path, holder = choice(found)
-                key, roll = path[-1], self._random.random()
-                others = self._seen.get((item["kind"], field_of(path), type(holder[key])))
-                if roll < 0.2:
-                    del holder[key]
-                elif roll < 0.5 and others:
-                    holder[key] = copy.deepcopy(choice(others))
-                else:
-                    holder[key] = self._odd(holder[key], field_of(path), item["metadata"]["name"])
+        item, random = copy.deepcopy(item), self._random
+        share = random.choice([0.02, 0.1, 0.3])
+        # Backwards, so that no change moves a place that is still to come.
+        for path, holder in reversed(list(places(item))):
+            key, field = path[-1], field_of(path)
+            # An object that has lost a whole branch has little left that could be odd.
+            if random.random() >= (
+                share / 4 if len(path) <= 2 and isinstance(holder[key], dict | list) else share
+            ):
+                continue
+            roll = random.random()
+            if roll < 0.2:
+                del holder[key]
+            elif roll < 0.5:
+                holder[key] = copy.deepcopy(random.choice(self._seen[item["kind"], field, type(holder[key])]))
+            else:
+                holder[key] = self._odd(holder[key], field, item["metadata"]["name"])
         return item
 
     def _odd(self, value, field, own_name):
