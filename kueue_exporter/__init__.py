@@ -17,14 +17,14 @@ __all__ = [
 
 if TYPE_CHECKING:
     from kueue_exporter.base.errors import ExporterError
-    from kueue_exporter.core.referee import WaitResult
-    from kueue_exporter.core.rows import Evidence, Owner, QueueHead, Row
+    from kueue_exporter.one_job.wait_progress import WaitResult
+    from kueue_exporter.present.rows import Evidence, Owner, QueueHead, Row
     from kueue_exporter.waiting import wait_for_admission
 
 _HOMES = {
     "ExporterError": "base.errors",
-    **dict.fromkeys(("Evidence", "Owner", "QueueHead", "Row"), "core.rows"),
-    "WaitResult": "core.referee",
+    **dict.fromkeys(("Evidence", "Owner", "QueueHead", "Row"), "present.rows"),
+    "WaitResult": "one_job.wait_progress",
     "wait_for_admission": "waiting",
 }
 

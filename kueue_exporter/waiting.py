@@ -9,12 +9,8 @@ from typing import Any, NamedTuple
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_namespace
-from kueue_exporter.core.job import Job
-from kueue_exporter.core.lookup import Sighting, job_to_wait_for, target_to_wait_for
-from kueue_exporter.core.queries import AmbiguousName
-from kueue_exporter.core.referee import Referee, WaitResult
-from kueue_exporter.core.rows import make_row, make_unqueued_row
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.once import Evaluator
+from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
@@ -24,15 +20,27 @@ from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.informer.timing import Timing
 from kueue_exporter.kube.informer.watch import NO_PERMISSION, keep_current
 from kueue_exporter.kube.resource import Scope
-from kueue_exporter.schedulers.kueue.one_job import OneJob, twins_may_decide, what_may_hide
-from kueue_exporter.schedulers.kueue.scheduler import Kueue
+from kueue_exporter.model.job import Job
+from kueue_exporter.model.scheduler_result import OnJob
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.one_job.wait_progress import WaitProgress, WaitResult
+from kueue_exporter.one_job.workloads import OneJob, others_may_decide, what_may_hide
+from kueue_exporter.present.lookup import (
+    job_to_wait_for,
+    state_of_workload,
+    target_to_wait_for,
+    why_none,
+)
+from kueue_exporter.present.queries import AmbiguousName
+from kueue_exporter.present.rows import make_row, make_unqueued_row
+from kueue_exporter.state.stores import Stores
 
 # However short the timeout, the first look is allowed to finish.
 _FIRST_LOOK_SECONDS = 10
 # For a read that the wait can do without.
 _ASIDE_SECONDS = 3
 # Kueue gets this long to judge a new Workload, or to replace one.
-_SECONDS_TO_LEAVE_A_LEAD = 1
+_SECONDS_TO_WIDEN_THE_WATCH = 1
 # A server that has just restarted refuses everyone for a moment.
 _REFUSED_SECONDS = 5
 _FAILURES_BEFORE_GIVING_UP = 3
@@ -71,16 +79,18 @@ def prepare_wait(
     fail_fast: bool,
     kubeconfig: str | os.PathLike[str] | None,
     context: str | None,
-) -> tuple[Referee, Coroutine[Any, Any, WaitResult]]:
-    """The wait, and its referee for whoever wants to look on."""
+) -> tuple[WaitProgress, Coroutine[Any, Any, WaitResult]]:
+    """The wait, and its progress, for whoever wants to look on."""
     target, credentials = target_to_wait_for(name), Credentials(kubeconfig, context)
-    referee = Referee(target, check_namespace(namespace or credentials.profile.namespace), timeout, fail_fast)
-    return referee, _wait(referee, credentials)
+    progress = WaitProgress(
+        target, check_namespace(namespace or credentials.profile.namespace), timeout, fail_fast
+    )
+    return progress, _wait(progress, credentials)
 
 
-async def _wait(referee: Referee, credentials: Credentials) -> WaitResult:
+async def _wait(progress: WaitProgress, credentials: Credentials) -> WaitResult:
     async with Client(credentials) as client:
-        waiter = _Waiter(referee, await _find_lead(client, referee), PartReader(client))
+        waiter = _Waiter(progress, await _find_selection(client, progress), PartReader(client))
         watching = asyncio.create_task(keep_current(client, waiter.stores, _TIMING, waiter.review))
         try:
             either: list[asyncio.Future[Any]] = [watching, waiter.result]
@@ -93,155 +103,168 @@ async def _wait(referee: Referee, credentials: Credentials) -> WaitResult:
             await asyncio.wait([watching])
 
 
-class _Lead(NamedTuple):
+def _evaluator_for(namespace: str, on_job: OnJob | None = None) -> Evaluator:
+    return Evaluator(Stores(Settings(namespaces=(namespace,), every_job=True), False, False, on_job))
+
+
+class _Selection(NamedTuple):
     # The selector that brings the job's Workload.
     scope: Scope
     # Its name, where only a Pod led to it. An eviction deletes the Pod, and not the Workload.
     behind_a_pod: str
 
 
-async def _find_lead(client: Client, referee: Referee) -> _Lead | None:
+async def _find_selection(client: Client, progress: WaitProgress) -> _Selection | None:
     """Failures are for the watch to report."""
-    kueue, reader = Kueue(Settings(namespaces=(referee.namespace,), every_job=True)), PartReader(client)
-    job = OneJob(kueue, reader.uids)
+    evaluator, reader = _evaluator_for(progress.namespace), PartReader(client)
+    job = OneJob(evaluator, reader.uids)
     with suppress(TimeoutError):
         async with asyncio.timeout(_ASIDE_SECONDS):
-            await reader.follow(job.follow_leads(referee.target, referee.namespace))
-            # An ambiguous name is an error, and the watch of a lead would not show it.
-            found = job_to_wait_for(kueue.view(), referee.target, referee.namespace)
-            behind_a_pod = found.name if found and not referee.target.matches(found) else ""
-            return _Lead(job.lead.scope(), behind_a_pod) if job.lead else None
+            await reader.follow(job.select(progress.target, progress.namespace))
+            # An ambiguous name is an error, and the watch of a selection would not show it.
+            found = job_to_wait_for(evaluator.result().kueue, progress.target, progress.namespace)
+            behind_a_pod = found.name if found and not progress.target.matches(found) else ""
+            return _Selection(job.selection.scope(), behind_a_pod) if job.selection else None
     return None
 
 
 class _Waiter:
-    """It watches the lead for as long as that is enough, and else the job's namespace."""
+    """It watches the selection for as long as that is enough, and else the job's namespace."""
 
-    def __init__(self, referee: Referee, lead: _Lead | None, reader: PartReader) -> None:
+    def __init__(self, progress: WaitProgress, selection: _Selection | None, reader: PartReader) -> None:
         self.result: asyncio.Future[WaitResult] = asyncio.get_running_loop().create_future()
-        self._referee = referee
-        self._target, self._namespace = referee.target, referee.namespace
+        self._progress = progress
+        self._target, self._namespace = progress.target, progress.namespace
         self._reader = reader
         self._job: Job | None = None
         self._refused_since: float | None = None
-        self._lead_fell_short: float | None = None
-        self._behind_a_pod = lead.behind_a_pod if lead else ""
-        self._watch(lead.scope if lead else None)
+        self._selection_fell_short: float | None = None
+        self._behind_a_pod = selection.behind_a_pod if selection else ""
+        self._watch(selection.scope if selection else None)
+        # The last Result that was looked at, of which `_job` is.
+        self._seen = self._evaluator.result()
 
-    def _watch(self, lead: Scope | None) -> None:
+    def _watch(self, selection: Scope | None) -> None:
         # It looks at every change, since the next may undo an admission.
-        self._kueue = Kueue(Settings(namespaces=(self._namespace,), every_job=True), self._workload_changed)
-        self.workloads, self._lead, self._watching_since = self._kueue.workloads, lead, time.monotonic()
+        self._evaluator = _evaluator_for(self._namespace, self._workload_changed)
+        self._kueue = self._evaluator.stores.kueue
+        self.workloads, self._selection, self._watching_since = (
+            self._kueue.workloads,
+            selection,
+            time.monotonic(),
+        )
         self._named_directly = False
-        if lead:
-            self.workloads.scope = lead
+        if selection:
+            self.workloads.scope = selection
 
     def stores(self) -> tuple[AnyStore, ...]:
-        queues, cluster = self._kueue.queues, self._kueue.cluster
-        needed: tuple[AnyStore, ...] = self.workloads, queues.local, queues.cluster, queues.cohorts
-        if queues.select_namespaces:
-            needed += (queues.namespace_labels,)
-        if self._lead or self._named_directly or self._target.job_kind or not self.workloads.listed:
+        kueue, cluster = self._kueue, self._evaluator.stores.cluster
+        needed: tuple[AnyStore, ...] = self.workloads, kueue.local_queues, kueue.cluster_queues, kueue.cohorts
+        if kueue.selects_namespaces:
+            needed += (kueue.namespace_labels,)
+        if self._selection or self._named_directly or self._target.job_kind or not self.workloads.listed:
             return needed
         # These are worth it only for a job that has no Workload, or that is named by a Pod or a higher owner.
         return *needed, cluster.jobs, cluster.pods, cluster.priority_classes, self._kueue.priority_classes
 
     async def review(self) -> None:
         """For what no change of the Workload announces: the queues, and the clock."""
-        self._look()
-        if not self.result.done() and self._lead and self._has_outgrown_the_lead():
+        self._look(
+            self._evaluator.recent_result() if not self._progress.overdue() else self._evaluator.result()
+        )
+        if not self.result.done() and self._selection and self._has_outgrown_the_selection():
             self._watch(None)
         if not self.result.done():
             await self._check_patience()
 
-    def _has_outgrown_the_lead(self) -> bool:
+    def _has_outgrown_the_selection(self) -> bool:
         if not self.workloads.up:
             return False
-        job, referee, now = self._job, self._referee, time.monotonic()
+        job, progress, now = self._job, self._progress, time.monotonic()
         # Its owner may have been made again, under another UID.
         lost = (job is None or job.diagnosis.deleting) and not self._target.job_kind
-        in_doubt = referee.fail_fast and job is not None and twins_may_decide(self._kueue, job)
-        self._lead_fell_short = (self._lead_fell_short or now) if lost or in_doubt else None
-        return now - (self._lead_fell_short or now) >= _SECONDS_TO_LEAVE_A_LEAD or (
-            lost and referee.overdue()
+        in_doubt = progress.fail_fast and job is not None and others_may_decide(self._seen.kueue, job)
+        self._selection_fell_short = (self._selection_fell_short or now) if lost or in_doubt else None
+        return now - (self._selection_fell_short or now) >= _SECONDS_TO_WIDEN_THE_WATCH or (
+            lost and progress.overdue()
         )
 
-    def _workload_changed(self, job: Job | None) -> None:
-        if job is None or self._target.matches(job) or (self._job and self._job.name == job.name):
-            self._look()
+    def _workload_changed(self, _: AnyStore, old: Job | None, new: Job | None) -> None:
+        job = new or old
+        if job and (self._target.matches(job) or (self._job and self._job.name == job.name)):
+            self._look(self._evaluator.result())
 
-    def _look(self) -> None:
-        if self.result.done() or not self.workloads.listed:
+    def _look(self, seen: Result) -> None:
+        if self.result.done() or not seen.kueue.jobs.listed:
             return
-        view, sighting = self._kueue.view(), None
+        kueue, state = seen.kueue, None
         try:
-            job = job_to_wait_for(view, self._target, self._namespace)
+            job = job_to_wait_for(kueue, self._target, self._namespace)
         except AmbiguousName as error:
             self._fail(str(error))
             return
-        job = self._job = job or self.workloads.get(self._behind_a_pod, self._namespace)
+        job = job or kueue.get(self._behind_a_pod, self._namespace)
+        self._job, self._seen = job, seen
         if job:
-            self._named_directly, found = self._target.matches(job), job.diagnosis
-            sighting = Sighting(
-                make_row(view, job), found.was_admitted, found.deleting, view.never_starts(job)
-            )
+            self._named_directly = self._target.matches(job)
+            state = state_of_workload(seen, make_row(seen, job), job)
         elif self._awaits_the_pods():
             return
-        result = self._referee.see(sighting, self.workloads.up)
+        result = self._progress.see(state, self.workloads.up)
         if result and result.outcome == "deleted" and self._may_be_replaced_out_of_sight(result):
             return
-        for each in () if job or self._lead else self._kueue.unqueued():
-            result = result or self._referee.see_unqueued(make_unqueued_row(each))
+        for each in () if job or self._selection else kueue.unqueued.overdue:
+            result = result or self._progress.see_unqueued(make_unqueued_row(each))
         if result:
             self.result.set_result(result)
 
     def _may_be_replaced_out_of_sight(self, result: WaitResult) -> bool:
         """Only the namespace can show that an owner has no new Workload."""
-        return bool(self._lead and result.workload and result.workload.name != self._target.name)
+        return bool(self._selection and result.workload and result.workload.name != self._target.name)
 
     def _awaits_the_pods(self) -> bool:
-        """Just after the lead was left, a Workload that is named by its Pod is not yet found again."""
-        pods = self._kueue.cluster.pods
-        return self._lead_fell_short is not None and pods in self.stores() and not pods.attempted
+        """Just after the selection was left, a Workload that is named by its Pod is not yet found again."""
+        pods = self._evaluator.stores.cluster.pods
+        return self._selection_fell_short is not None and pods in self.stores() and not pods.attempted
 
     def _has_heard_from_every_source(self) -> bool:
         return all(store.attempted for store in self.stores())
 
     async def _check_patience(self) -> None:
-        workloads, referee = self.workloads, self._referee
+        workloads, progress = self.workloads, self._progress
         first_look_is_over = time.monotonic() - self._watching_since >= _FIRST_LOOK_SECONDS
         if workloads.installed is False:
             self._fail("this cluster does not serve Kueue's Workloads")
-        elif not workloads.listed and referee.last_seen and not workloads.counts.errors[Reason.FORBIDDEN]:
-            if referee.overdue() and (first_look_is_over or workloads.problem):
-                self.result.set_result(referee.timed_out(None, workloads.problem))
+        elif not workloads.listed and progress.last_seen and not workloads.counts.errors[Reason.FORBIDDEN]:
+            if progress.overdue() and (first_look_is_over or workloads.problem):
+                self.result.set_result(progress.timed_out(None, workloads.problem))
         elif not workloads.listed:
             failures = sum(workloads.counts.errors[reason] for reason in _HOPELESS)
-            if failures >= _FAILURES_BEFORE_GIVING_UP or (referee.overdue() and first_look_is_over):
+            if failures >= _FAILURES_BEFORE_GIVING_UP or (progress.overdue() and first_look_is_over):
                 self._fail(workloads.problem or "the list of Workloads did not arrive in time")
-        elif self._refused_for() >= min(_REFUSED_SECONDS, referee.timeout / 2) and workloads.problem:
+        elif self._refused_for() >= min(_REFUSED_SECONDS, progress.timeout / 2) and workloads.problem:
             self._fail(workloads.problem)
-        elif referee.overdue() and (first_look_is_over or self._has_heard_from_every_source()):
+        elif progress.overdue() and (first_look_is_over or self._has_heard_from_every_source()):
             await self._time_out()
 
     async def _time_out(self) -> None:
         workloads, problem = self.workloads, self.workloads.problem
         if (
-            self._lead
+            self._selection
             and self._job
             and not problem
-            and twins_may_decide(self._kueue, self._job, or_a_head=True)
+            and others_may_decide(self._seen.kueue, self._job, or_a_head=True)
         ):
             # Kueue has not said why it waits, and its neighbours may.
             workloads.scope = Scope((self._namespace,))
             with suppress(TimeoutError):
                 async with asyncio.timeout(_ASIDE_SECONDS):
                     await self._reader.read([Part(workloads, sample=True)])
-            self._look()
+            self._look(self._evaluator.result())
         if not self.result.done():
-            why = self._kueue.why_no_job(self._target.owner_kind or "", self._target.name, self._namespace)
-            why = why or what_may_hide(self._kueue, self._target)
-            self.result.set_result(self._referee.timed_out(why, problem))
+            seen = self._evaluator.result()
+            why = why_none(seen, self._target, self._namespace) or what_may_hide(seen.kueue, self._target)
+            self.result.set_result(self._progress.timed_out(why, problem))
 
     def _refused_for(self) -> float:
         """How long the watch has lacked permission. Below 0 while it does not."""

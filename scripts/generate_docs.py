@@ -11,17 +11,14 @@ import yaml
 from kueue_exporter.base.metrics import Metric
 from kueue_exporter.base.times import format_age, parse_duration
 from kueue_exporter.cli.main import main
-from kueue_exporter.core import clocks, exporter
-from kueue_exporter.core.codes import ATTENTION_OF_CODE, Attention, Trouble
-from kueue_exporter.core.troubles import TROUBLES, Severity
-from kueue_exporter.schedulers.kai.scheduler import Kai
-from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
-from kueue_exporter.schedulers.kueue import pod_metrics, queue_metrics, workload_metrics
-from kueue_exporter.schedulers.kueue.advice import PHRASES
+from kueue_exporter.model.codes import ATTENTION_OF_CODE, Attention, Trouble
+from kueue_exporter.model.troubles import TROUBLES, Severity
+from kueue_exporter.present.metrics import kai, kaiwo, nodes, queues, scrape, troubles, workloads
+from kueue_exporter.schedulers.kueue.words.phrases import PHRASES
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-_COMMON_LABELS = {"G": workload_metrics.WORKLOADS.labels, "T": clocks.SECONDS.labels}
+_COMMON_LABELS = {"G": workloads.WORKLOADS.labels, "T": troubles.SECONDS.labels}
 # Fields that quote Kueue are left out, and the others shown by name.
 _OPTIONAL_FIELD = re.compile(r"\{(said|outcome|maximum)\}")
 
@@ -98,12 +95,12 @@ def _alerts() -> str:
 
 
 _TABLES: dict[str, Callable[[], str]] = {
-    "workload metrics": lambda: _metrics(workload_metrics.METRICS),
-    "queue metrics": lambda: _metrics(queue_metrics.METRICS + pod_metrics.METRICS),
-    "trouble metrics": lambda: _metrics(m for m in exporter.METRICS if m.name.startswith("trouble")),
-    "accounting metrics": lambda: _metrics(exporter.ACCOUNTING_METRICS),
-    "kaiwo and kai metrics": lambda: _metrics((*Kaiwo.metrics, *Kai.metrics)),
-    "exporter metrics": lambda: _metrics(m for m in exporter.METRICS if not m.name.startswith("trouble")),
+    "workload metrics": lambda: _metrics(workloads.METRICS),
+    "queue metrics": lambda: _metrics(queues.METRICS + nodes.METRICS),
+    "trouble metrics": lambda: _metrics(scrape.TROUBLE_METRICS),
+    "accounting metrics": lambda: _metrics(scrape.ACCOUNTING_METRICS),
+    "kaiwo and kai metrics": lambda: _metrics(kaiwo.METRICS + kai.METRICS),
+    "exporter metrics": lambda: _metrics(scrape.OWN_METRICS),
     "codes": _codes,
     "alerts": _alerts,
     "serve flags": lambda: _flags("serve"),

@@ -5,12 +5,12 @@ import pytest
 import yaml
 
 import kueue_exporter
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core import exporter
-from kueue_exporter.core.codes import ATTENTION_OF_CAUSE, Detail, Trouble
-from kueue_exporter.core.rows import Row
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine import exporter
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.failures import Reason
+from kueue_exporter.model.codes import ATTENTION_OF_CAUSE, Detail, Trouble
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.rows import Row
 from scripts.generate_docs import DOCS, regenerated
 from tests.support.chart import CHART
 from tests.support.daemon import run
@@ -43,7 +43,7 @@ def test_every_metric_is_documented_and_no_other():
     metrics = [
         *exporter.METRICS,
         *exporter.ACCOUNTING_METRICS,
-        *(m for each in make_exporter(Settings()).schedulers for m in each.metrics),
+        *(m for each in Exporter(Settings()).schedulers for m in each.metrics),
     ]
     assert sorted(first_cells("metrics.md")) == sorted(metric.name for metric in metrics)
 

@@ -10,7 +10,7 @@ from grafana.generator.promql import Series, by, either
 from grafana.generator.shared_panels import attention_tile, freshness_tile, lease_tile, workloads_table
 from grafana.generator.styles import ATTENTION_COLOURS
 from grafana.generator.tables import Value, table
-from kueue_exporter.core.codes import Attention
+from kueue_exporter.model.codes import Attention
 
 _TROUBLED = 'attention=~"action_needed|unknown"'
 # Past the queue and yet not running: pods, an eviction, a deletion or a check is taking its time.

@@ -8,7 +8,7 @@ from grafana.generator.panels import PER_MINUTE, graph, stacked_counts, tile
 from grafana.generator.shared_panels import attention_tile, freshness_tile, workloads_table
 from grafana.generator.styles import good_or_bad
 from grafana.generator.tables import Value, table
-from kueue_exporter.core.codes import Attention
+from kueue_exporter.model.codes import Attention
 
 _NOT_STARTED = 'phase=~"pending|quota_reserved"'
 _WAITS = series.OLDEST.where(_NOT_STARTED, 'attention!="paused"')

@@ -6,8 +6,8 @@ from grafana.generator.panels import tile
 from grafana.generator.promql import selector
 from grafana.generator.styles import ATTENTION_COLOURS, FRESHNESS_WORDS, steps
 from grafana.generator.tables import Value, table
-from kueue_exporter.core.codes import Attention
-from kueue_exporter.core.exporter import BUILD_INFO
+from kueue_exporter.model.codes import Attention
+from kueue_exporter.engine.exporter import BUILD_INFO
 from kueue_exporter.kube.informer.metrics import UP
 
 # The share of replicas that are current, for each source.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from grafana_foundation_sdk.builders.dashboard import FieldColor, ThresholdsConfig
 from grafana_foundation_sdk.models import dashboard as model
 
-from kueue_exporter.core.codes import Attention
+from kueue_exporter.model.codes import Attention
 
 # The same as on the status page.
 ATTENTION_COLOURS = {

@@ -1,8 +1,8 @@
 """Metric definitions, and the plain samples that a scrape takes of them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Final, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 PREFIX = "kueue_exporter_"
 # What a label holds where a bound has folded several values together.
@@ -25,15 +25,9 @@ class Metric:
     combine: Callable[[list[float]], float] | None = sum
 
     def of(self, samples: Iterable[Sample]) -> "Family":
-        """Copies the samples, so that they can be rendered while the cache moves on."""
         return Family(self, list(samples))
 
 
 class Family(NamedTuple):
     metric: Metric
     samples: list[Sample]
-
-
-# Between two families: the event loop may run here, so what follows must come from a copy of the cache.
-PAUSE: Final = None
-Collected = Iterator[Family | None]

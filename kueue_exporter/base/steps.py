@@ -1,7 +1,6 @@
 """Long work is a generator that yields between steps, so that the event loop can answer probes meanwhile."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 
 Steps = Iterator[None]
@@ -9,14 +8,9 @@ Steps = Iterator[None]
 OBJECTS_PER_STEP = 250
 
 
-async def run_steps(steps: Steps) -> float:
-    """Returns the seconds of CPU that the steps themselves took."""
-    spent = -time.thread_time()
+async def run_steps(steps: Steps) -> None:
     for _ in steps:
-        spent += time.thread_time()
         await asyncio.sleep(0)
-        spent -= time.thread_time()
-    return spent + time.thread_time()
 
 
 def run_at_once(steps: Steps) -> None:

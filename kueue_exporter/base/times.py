@@ -1,23 +1,11 @@
 """Timestamps and durations, as Kubernetes writes them and as people read them."""
 
 import re
-import time
 from datetime import UTC, datetime
 from functools import lru_cache
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|d)")
-
-
-class Clock:
-    """The present, as far as objects are judged by it."""
-
-    # Set for files that were saved at a known moment.
-    stopped_at: float | None = None
-
-    @classmethod
-    def now(cls) -> float:
-        return cls.stopped_at or time.time()
 
 
 @lru_cache(maxsize=4096)

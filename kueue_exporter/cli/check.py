@@ -55,27 +55,27 @@ def check(
     import asyncio
 
     from kueue_exporter.base.logs import configure_logs
-    from kueue_exporter.base.times import Clock
-    from kueue_exporter.cli import asking, checking, looking, looking_live, terminal, wiring
+    from kueue_exporter.cli import check_server, from_cluster, from_files, from_server, terminal
     from kueue_exporter.cli.json_output import print_json
     from kueue_exporter.cli.remote import Remote
-    from kueue_exporter.core.checks import WOULD_NOT_START, CheckedJob, UnjudgedJob
-    from kueue_exporter.core.job import WORKLOAD
-    from kueue_exporter.core.settings import Settings
     from kueue_exporter.kube.auth.credentials import Credentials
+    from kueue_exporter.model.checks import WOULD_NOT_START, CheckedJob, UnjudgedJob
+    from kueue_exporter.model.job import WORKLOAD
+    from kueue_exporter.model.settings import Settings
+    from kueue_exporter.schedulers.kueue.check.files import read_manifests
+    from kueue_exporter.schedulers.kueue.check.releases import check_jobs
 
     configure_logs("error", "text")
     if at and not filename:
         raise click.UsageError("--at says when files were saved, so it needs -f.")
     if (manifest + filename).count("-") > 1:
         raise click.UsageError("Standard input can be read only once.")
-    Clock.stopped_at = at
-    jobs = wiring.read_manifests(manifest)
+    jobs = read_manifests(manifest)
     if server:
         remote = Remote(server, kubeconfig, context)
         namespace = namespace or remote.default_namespace() or "default"
         named = {job.metadata.namespace or namespace for job in jobs}
-        answer = asyncio.run(asking.check(remote, checking.question(jobs, namespace), named))
+        answer = asyncio.run(from_server.check(remote, check_server.question(jobs, namespace), named))
         checked, unjudged, notes = answer.jobs, answer.unjudged, answer.notes
     else:
         credentials = None if filename else Credentials(kubeconfig, context)
@@ -83,11 +83,12 @@ def check(
         namespaces = tuple(dict.fromkeys(job.metadata.namespace or namespace for job in jobs))
         settings = Settings(kueue_namespace=kueue_namespace, checking=namespaces)
         if credentials:
-            exporter, notes = looking_live.at_cluster(credentials, settings, namespaces[0], WORKLOAD)
+            stores, result, notes = from_cluster.at_cluster(credentials, settings, namespaces[0], WORKLOAD)
         else:
-            exporter, notes = looking.at_files(filename, settings, at)
+            stores, result, notes = from_files.at_files(filename, settings, at)
 
-        results = wiring.check_manifests(exporter, jobs, namespace, from_files=bool(filename))
+        assert stores.check
+        results = check_jobs(stores.check.beside(result.kueue), jobs, namespace, result.now, bool(filename))
         checked = [each for each in results if isinstance(each, CheckedJob)]
         unjudged = [each for each in results if isinstance(each, UnjudgedJob)]
     if output == "json":

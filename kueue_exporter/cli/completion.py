@@ -36,17 +36,17 @@ def job_names(context: click.Context, _param: click.Parameter, word: str) -> lis
 
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.base.text import check_namespace
-    from kueue_exporter.cli.wiring import make_exporter
-    from kueue_exporter.core.codes import FINISHED
-    from kueue_exporter.core.settings import Settings
     from kueue_exporter.kube.auth.credentials import Credentials
     from kueue_exporter.kube.client import Client
-    from kueue_exporter.kube.informer.snapshot import list_once
+    from kueue_exporter.kube.informer.list_once import list_once
+    from kueue_exporter.model.codes import FINISHED
+    from kueue_exporter.model.settings import Settings
+    from kueue_exporter.state.stores import Stores
 
     async def names() -> set[str]:
         credentials = Credentials(context.params.get("kubeconfig"), context.params.get("context"))
         namespace = check_namespace(context.params.get("namespace") or credentials.profile.namespace)
-        store = make_exporter(Settings(namespaces=(namespace,)), kaiwo=False, kai=False).view().store
+        store = Stores(Settings(namespaces=(namespace,))).kueue.workloads
         async with asyncio.timeout(_PATIENCE_SECONDS), Client(credentials) as client:
             await list_once(client, lambda: [store])
         jobs = [job for job in store.records() if job.diagnosis.phase is not FINISHED]

@@ -15,13 +15,13 @@ from typing import Any, NoReturn
 from kueue_exporter import __version__
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.logs import get_logger
-from kueue_exporter.cli.checking import Checks
-from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.cli.check_server import Checks
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.auth.credentials import Credentials, may_authenticate
 from kueue_exporter.kube.auth.kubeconfig import Profile
 from kueue_exporter.kube.client import Client
+from kueue_exporter.kube.informer.list_once import list_once
 from kueue_exporter.kube.informer.memory import MemoryCluster
-from kueue_exporter.kube.informer.snapshot import list_once
 from kueue_exporter.kube.informer.store import WantedStores
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.security.access import Access
@@ -47,7 +47,7 @@ def run_daemon(
     # The cache holds no cycles. Searching it for some, as often as the default asks, would only cost time.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    # While a thread estimates start times, the event loop waits this long after each system call.
+    # While a thread evaluates or answers, the event loop waits this long after each system call.
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     config = Path(config_file) if config_file else None
     asyncio.run(_serve(exporter, feed, address, config, access, credentials))

@@ -15,15 +15,15 @@ def demo(*, web_listen_address: str, web_config_file: str | None, log_level: str
     exit_on_sigterm()
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.cli.daemon import run_daemon
-    from kueue_exporter.cli.wiring import make_exporter
     from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
+    from kueue_exporter.engine.exporter import Exporter
     from kueue_exporter.web.security.access import Access
 
     configure_logs(log_level, log_format, queued=True)
-    exporter = make_exporter(SETTINGS)
+    exporter = Exporter(SETTINGS)
     run_daemon(
         exporter,
-        partial(DemoCluster(exporter.stores).run, exporter.keep_up),
+        partial(DemoCluster(exporter.stores.wanted).run, exporter.keep_up),
         web_listen_address,
         web_config_file,
         # Its jobs are made up, so there is nothing to protect.

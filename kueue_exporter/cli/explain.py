@@ -60,10 +60,9 @@ def explain(
     import asyncio
 
     from kueue_exporter.base.logs import configure_logs
-    from kueue_exporter.base.times import Clock
-    from kueue_exporter.cli import answers, looking
-    from kueue_exporter.core.queries import Target
-    from kueue_exporter.core.settings import PodsReadyTimeouts, Settings
+    from kueue_exporter.cli import answers, from_files
+    from kueue_exporter.model.settings import PodsReadyTimeouts, Settings
+    from kueue_exporter.present.queries import Target
 
     configure_logs("error", "text")
     timeouts = PodsReadyTimeouts(pods_ready_timeout, pods_ready_recovery_timeout)
@@ -73,31 +72,30 @@ def explain(
     settings = Settings(timeouts=timeouts, kueue_namespace=kueue_namespace, pods=pods, every_job=about_a_job)
     if at and not filename:
         raise click.UsageError("--at says when files were saved, so it needs -f.")
-    Clock.stopped_at = at
     if server:
-        from kueue_exporter.cli import asking
+        from kueue_exporter.cli import from_server
         from kueue_exporter.cli.remote import Remote
 
         remote = Remote(server, kubeconfig, context)
         namespace = None if all_namespaces else namespace or remote.default_namespace()
-        _print_notes(asyncio.run(asking.explain(remote, name, namespace, include_healthy, output)))
+        _print_notes(asyncio.run(from_server.explain(remote, name, namespace, include_healthy, output)))
         return
     if filename:
-        exporter, notes = looking.at_files(filename, settings, at)
+        _, result, notes = from_files.at_files(filename, settings, at)
     else:
-        from kueue_exporter.cli import looking_live
+        from kueue_exporter.cli import from_cluster
         from kueue_exporter.kube.auth.credentials import Credentials
 
         credentials = Credentials(kubeconfig, context)
         namespace = None if all_namespaces else namespace or credentials.profile.namespace
         kind = target.job_kind if target else None
-        question = looking_live.Question(target, with_incidents=output == "json") if target else None
-        exporter, notes = looking_live.at_cluster(credentials, settings, namespace, kind, question)
+        question = from_cluster.Question(target, with_incidents=output == "json") if target else None
+        _, result, notes = from_cluster.at_cluster(credentials, settings, namespace, kind, question)
 
     if target:
-        answers.about_one(exporter, target, namespace, output)
+        answers.about_one(result, target, namespace, output)
     else:
-        answers.about_all(exporter, namespace, include_healthy, output)
+        answers.about_all(result, namespace, include_healthy, output)
     _print_notes(notes)
 
 

@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from kueue_exporter.base.text import check_namespace, check_target
 from kueue_exporter.base.times import parse_duration, parse_time
-from kueue_exporter.core.accelerators import define_accelerators, parse_rules
+from kueue_exporter.model.accelerators import define_accelerators, parse_rules
 from kueue_exporter.web.address import parse_listen_address
 
 F = TypeVar("F", bound=Callable[..., Any])

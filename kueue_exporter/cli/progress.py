@@ -12,15 +12,15 @@ from rich.text import Text
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import printable
-from kueue_exporter.cli import wiring
-from kueue_exporter.core.referee import Referee, WaitResult
-from kueue_exporter.core.rows import Row
-from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.informer.watch import keep_current
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.one_job.cohort_watch import CohortWatch
+from kueue_exporter.one_job.wait_progress import WaitProgress, WaitResult
+from kueue_exporter.present.rows import Row
 
 # A job that is admitted at once should not cost the API server a list of its cohort.
 _SECONDS_BEFORE_LOOKING = 1
@@ -38,7 +38,7 @@ def status_line() -> Iterator[Callable[[str], None]]:
 
 
 async def with_progress(
-    waiting: Awaitable[WaitResult], referee: Referee, kubeconfig: str | None, context: str | None
+    waiting: Awaitable[WaitResult], progress: WaitProgress, kubeconfig: str | None, context: str | None
 ) -> WaitResult:
     with status_line() as show:
 
@@ -46,9 +46,9 @@ async def with_progress(
             await asyncio.sleep(_SECONDS_BEFORE_LOOKING)
             # Whatever goes wrong is for the wait itself to report.
             with suppress(ExporterError):
-                progress = _Progress(referee, show)
+                line = _StatusLine(progress, show)
                 async with Client(Credentials(kubeconfig, context)) as client:
-                    await keep_current(client, progress.stores, meanwhile=progress.look)
+                    await keep_current(client, line.stores, meanwhile=line.look)
 
         following = asyncio.create_task(follow())
         try:
@@ -58,30 +58,30 @@ async def with_progress(
             await asyncio.wait([following])
 
 
-class _Progress:
+class _StatusLine:
     """It has watches of its own, since an estimate needs the job's cohort and the wait only the job."""
 
-    def __init__(self, referee: Referee, show: Callable[[str], None]) -> None:
-        self._referee = referee
+    def __init__(self, progress: WaitProgress, show: Callable[[str], None]) -> None:
+        self._progress = progress
         self._show = show
-        self._settings = Settings(pod_namespaces=(referee.namespace,))
-        self._cohort: wiring.CohortWatch | None = None
+        self._settings = Settings(pod_namespaces=(progress.namespace,))
+        self._cohort: CohortWatch | None = None
         self._next_look = 0.0
 
     def stores(self) -> list[AnyStore]:
         return list(self._cohort.stores()) if self._cohort else []
 
     async def look(self) -> None:
-        row = self._referee.last_seen
+        row = self._progress.last_seen
         self._follow(row)
         if time.monotonic() < self._next_look or not all(store.attempted for store in self.stores()):
             return
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_ESTIMATES
         if row is None:
-            self._show(f"There is no Workload for {self._referee.target} yet.")
+            self._show(f"There is no Workload for {self._progress.target} yet.")
             return
-        current = self._referee.current
-        if self._cohort and (among_others := await self._cohort.row(row.name)):
+        current = self._progress.current
+        if self._cohort and (among_others := self._cohort.row(row.name)):
             row, current = among_others, self._cohort.workloads.up
         self._show(row.summary + ("" if current else " This may be out of date."))
 
@@ -93,7 +93,7 @@ class _Progress:
         if cohort and not self._settings.namespaces and any(map(_is_forbidden, cohort.across_namespaces)):
             self._settings, cohort = Settings(namespaces=(row.namespace,)), None
         if not (cohort and cohort.covers(row.cluster_queue)):
-            self._cohort = wiring.CohortWatch(self._settings, row.namespace, row.cluster_queue)
+            self._cohort = CohortWatch(self._settings, row.namespace, row.cluster_queue)
 
 
 def _is_forbidden(store: AnyStore) -> bool:

@@ -97,11 +97,11 @@ def serve(
     exit_on_sigterm()
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.cli.daemon import run_daemon
-    from kueue_exporter.cli.wiring import make_exporter
-    from kueue_exporter.core.settings import PodsReadyTimeouts, Settings
+    from kueue_exporter.engine.exporter import Exporter
     from kueue_exporter.kube.auth.credentials import Credentials
     from kueue_exporter.kube.client import Client
     from kueue_exporter.kube.informer.watch import keep_current
+    from kueue_exporter.model.settings import PodsReadyTimeouts, Settings
     from kueue_exporter.web.security.access import Access
 
     configure_logs(log_level, log_format, queued=True)
@@ -120,11 +120,11 @@ def serve(
         ),
         scrape_interval=scrape_interval,
     )
-    exporter = make_exporter(settings, kaiwo, kai)
+    exporter = Exporter(settings, kaiwo, kai)
 
     async def watch() -> None:
         async with Client(credentials, qps, burst) as client:
-            await keep_current(client, exporter.stores, meanwhile=exporter.keep_up)
+            await keep_current(client, exporter.stores.wanted, meanwhile=exporter.keep_up)
 
     run_daemon(
         exporter,

@@ -8,12 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from kueue_exporter.base.text import counted, printable, without_uids
-from kueue_exporter.base.times import Clock, format_age, parse_time
-from kueue_exporter.core.checks import CheckedJob
-from kueue_exporter.core.incidents import Incidents
-from kueue_exporter.core.job import WORKLOAD
-from kueue_exporter.core.rows import Holder, Row, UnqueuedRow
+from kueue_exporter.base.times import format_age, parse_time
 from kueue_exporter.kube.quantity import MILLI, format_quantity
+from kueue_exporter.model.checks import CheckedJob
+from kueue_exporter.model.job import WORKLOAD
+from kueue_exporter.present.incidents import WorstIncidents
+from kueue_exporter.present.rows import Holder, Row, UnqueuedRow
 
 _STYLES = {
     "action_needed": "bold red",
@@ -48,24 +48,25 @@ def _text(words: str, style: str = "") -> Text:
     return Text(printable(words), style)
 
 
-def _age(moment: str | float | None) -> str:
+def _age(moment: str | float | None, now: float) -> str:
     seconds = parse_time(moment) if isinstance(moment, str) else moment
-    return format_age(Clock.now() - seconds) if seconds else "-"
+    return format_age(now - seconds) if seconds else "-"
 
 
-def _when(moment: str | None) -> str | None:
+def _when(moment: str | None, now: float) -> str | None:
     if moment is None:
         return None
-    ahead = (parse_time(moment) or 0) - Clock.now()
+    ahead = (parse_time(moment) or 0) - now
     return f"{moment} (in {format_age(ahead)})" if ahead > 0 else f"{moment} ({format_age(-ahead)} ago)"
 
 
-def print_table(rows: Iterable[Row], namespace: str | None, title: str = "NAME") -> bool:
+def print_table(rows: Iterable[Row], namespace: str | None, now: float, title: str = "NAME") -> bool:
     """False if there are none. Laid out by hand: rich's Table takes a millisecond a row."""
     first = 1 if namespace else 0
     header = ("NAMESPACE", title, "ATTENTION", "CODE", "CAUSE", "TROUBLE", "AGE", "SUMMARY")[first:]
     fields = (
-        (r.namespace, r.name, r.attention, r.code, r.cause, r.trouble, _age(r.since), r.summary) for r in rows
+        (r.namespace, r.name, r.attention, r.code, r.cause, r.trouble, _age(r.since, now), r.summary)
+        for r in rows
     )
     table = [tuple(printable(field or "-") for field in each[first:]) for each in fields]
     if not table:
@@ -92,7 +93,7 @@ def print_table(rows: Iterable[Row], namespace: str | None, title: str = "NAME")
     return True
 
 
-def print_details(rows: Sequence[Row]) -> None:
+def print_details(rows: Sequence[Row], now: float) -> None:
     console = _console()
     for index, row in enumerate(rows):
         title = _text(f"{row.namespace}/{row.name}  ", "bold")
@@ -110,8 +111,8 @@ def print_details(rows: Sequence[Row]) -> None:
             "Detail": row.detail,
             "Pods": row.pods and f"{row.pods.running} of {row.pods.expected} running",
             "Phase": row.phase,
-            "Since": _when(row.since),
-            "Deadline": _when(row.deadline),
+            "Since": _when(row.since, now),
+            "Deadline": _when(row.deadline, now),
             "Owner": row.owner and f"{row.owner.kind}/{row.owner.name}",
             "LocalQueue": row.local_queue,
             "ClusterQueue" if row.kind == WORKLOAD else "Queue": row.cluster_queue,
@@ -125,7 +126,9 @@ def print_details(rows: Sequence[Row]) -> None:
             message = f": {without_uids(fact.message)}" if fact.message else ""
             fields[role.capitalize()] = f"{fact.name}{reason}{message}{stale}"
         pairs = [(label, str(value)) for label, value in fields.items() if value is not None]
-        pairs += [("" if index else "Holders", _holder(each)) for index, each in enumerate(row.holders or ())]
+        pairs += [
+            ("" if index else "Holders", _holder(each, now)) for index, each in enumerate(row.holders or ())
+        ]
         for pod in row.pods.not_running if row.pods else ():
             where = f" on {pod.node}" if pod.node else ""
             pairs.append(("Pod", f"{pod.name}{where}: {pod.reason}"))
@@ -144,18 +147,19 @@ def print_checks(jobs: Sequence[CheckedJob]) -> None:
         )
 
 
-def _holder(holder: Holder) -> str:
+def _holder(holder: Holder, now: float) -> str:
     amount = format_quantity(holder.resource, round(holder.amount * MILLI))
     queue = f"borrowed by {holder.cluster_queue}" if holder.borrowed else f"in {holder.cluster_queue}"
-    return f"{amount} {holder.resource}  {holder.namespace}/{holder.name}, {queue}, for {_age(holder.since)}"
+    age = _age(holder.since, now)
+    return f"{amount} {holder.resource}  {holder.namespace}/{holder.name}, {queue}, for {age}"
 
 
-def print_unqueued(rows: Sequence[UnqueuedRow]) -> None:
+def print_unqueued(rows: Sequence[UnqueuedRow], now: float) -> None:
     if rows:
         console = _console()
         console.print(Text("\nJobs without a Workload", "bold"))
         lines = [
-            (row, f"{row.kind} {row.namespace}/{row.name} (for {_age(row.since)}): {row.summary}")
+            (row, f"{row.kind} {row.namespace}/{row.name} (for {_age(row.since, now)}): {row.summary}")
             for row in rows
         ]
         _print_pairs(
@@ -163,26 +167,26 @@ def print_unqueued(rows: Sequence[UnqueuedRow]) -> None:
         )
 
 
-def print_unqueued_details(rows: Sequence[UnqueuedRow]) -> None:
+def print_unqueued_details(rows: Sequence[UnqueuedRow], now: float) -> None:
     console = _console()
     for row in rows:
         title = _text(f"{row.kind} {row.namespace}/{row.name}  ", "bold")
         console.print(title + Text(row.attention, _STYLES[row.attention]))
         pairs = [("Summary", row.summary), ("Advice", row.advice), ("Detail", row.detail)]
-        pairs += [("Since", _when(row.since) or "-"), *(("Run", command) for command in row.commands)]
+        pairs += [("Since", _when(row.since, now) or "-"), *(("Run", command) for command in row.commands)]
         _print_pairs(console, [(Text(label, "dim"), _text(value)) for label, value in pairs])
 
 
-def print_incidents(incidents: Incidents) -> None:
+def print_incidents(incidents: WorstIncidents, now: float) -> None:
     """Those that harm only their own job are in the table already, so only the worst few are spelled out."""
     if not incidents.total:
         return
     console, shown = _console(), incidents.worst[: max(incidents.total - incidents.own, FEWEST_INCIDENTS)]
-    console.print(Text("Incidents, worst first", "bold"))
+    console.print(Text("WorstIncidents, worst first", "bold"))
     pairs = []
     for incident in shown:
         facts = [
-            f"for {_age(incident.since)}" if incident.since else "",
+            f"for {_age(incident.since, now)}" if incident.since else "",
             f"holds up {counted(incident.affected, 'job')}" if incident.affected else "",
             f"idle accelerators: {incident.idle_accelerators:g}" if incident.idle_accelerators else "",
             f"for the {incident.audience} to fix" if incident.attention != "paused" else "",

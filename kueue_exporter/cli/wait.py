@@ -54,20 +54,20 @@ def wait(
     # Collecting the imported modules at exit would add a tenth of a second to the answer.
     gc.freeze()
     if server:
-        from kueue_exporter.cli import asking
+        from kueue_exporter.cli import from_server
         from kueue_exporter.cli.progress import status_line
         from kueue_exporter.cli.remote import Remote
 
         remote = Remote(server, kubeconfig, context)
         namespace = namespace or remote.default_namespace() or "default"
         with status_line() as show:
-            result = asyncio.run(asking.wait(remote, name, namespace, timeout, fail_fast, show))
+            result = asyncio.run(from_server.wait(remote, name, namespace, timeout, fail_fast, show))
     else:
-        referee, waiting = prepare_wait(name, namespace, timeout, fail_fast, kubeconfig, context)
+        progress, waiting = prepare_wait(name, namespace, timeout, fail_fast, kubeconfig, context)
         if sys.stderr.isatty():
             from kueue_exporter.cli.progress import with_progress
 
-            waiting = with_progress(waiting, referee, kubeconfig, context)
+            waiting = with_progress(waiting, progress, kubeconfig, context)
         result = asyncio.run(waiting)
     if output == "json":
         rows = [result.workload] if result.workload else []

@@ -5,11 +5,12 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable
 
-from kueue_exporter.core.settings import PodsReadyTimeouts, Settings
 from kueue_exporter.demo import kai, kaiwo, pods, queues, workloads
 from kueue_exporter.demo.builders import TICK_SECONDS
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, MemoryCluster, key_of, kind_of
-from kueue_exporter.kube.informer.store import Key, WantedStores
+from kueue_exporter.kube.informer.objects import Key
+from kueue_exporter.kube.informer.store import WantedStores
+from kueue_exporter.model.settings import PodsReadyTimeouts, Settings
 
 SETTINGS = Settings(timeouts=PodsReadyTimeouts(start=1800), team_label="team")
 

@@ -15,14 +15,15 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from kueue_exporter.base.text import printable
-from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.core.queries import FILTERS
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.engine.result import Result
+from kueue_exporter.present.queries import FILTERS
 from kueue_exporter.web.frame import frame
+from kueue_exporter.web.reader_queue import Busy, ReaderQueue
 from kueue_exporter.web.security.hiding import hide_others
 from kueue_exporter.web.security.others import Others
 from kueue_exporter.web.security.viewer import viewer_of
 from kueue_exporter.web.templating import make_templates
-from kueue_exporter.web.turns import Busy, Turns
 
 # Together under the limit on connections, so that a scrape always finds room.
 MOST_WAITING_READERS, MOST_WAITING_CHECKS = 200, 20
@@ -48,6 +49,11 @@ def problem_page(status: int, problem: str) -> Answer:
     return Answer({"problem": problem}, "problem.html", status)
 
 
+# Works out the answer from one Result, in a thread of its own.
+Reader = Callable[[Result, web.Request], Answer]
+_RESULT = web.RequestKey("result", Result)
+
+
 class _Cleared(NamedTuple):
     status: int
     headers: dict[str, str]
@@ -63,9 +69,16 @@ class Answers:
         self._exporter = exporter
         self._templates = make_templates()
         self._in_turns: set[object] = set()
-        self._readers = Turns[_Cleared](MOST_WAITING_READERS, give_way)
+        self._readers = ReaderQueue[_Cleared](MOST_WAITING_READERS, give_way)
         # Apart, since a check waits for the API server.
-        self._checks = Turns[_Cleared](MOST_WAITING_CHECKS, give_way)
+        self._checks = ReaderQueue[_Cleared](MOST_WAITING_CHECKS, give_way)
+
+    def reading(self, reader: Reader) -> Handler:
+        async def handle(request: web.Request) -> Answer:
+            request[_RESULT] = result = await self._exporter.latest()
+            return await asyncio.to_thread(reader, result, request)
+
+        return handle
 
     def in_turns(self, routes: Iterable[web.RouteDef]) -> list[web.RouteDef]:
         """For routes whose Answer follows from the address, the body and the viewer's namespaces alone."""
@@ -100,16 +113,16 @@ class Answers:
     async def _work_out(self, request: web.Request, handler: Handler) -> _Cleared:
         answer = await handler(request)
         assert isinstance(answer, Answer)
-        return self._clear(request, answer)
+        return await asyncio.to_thread(self._clear, request, answer)
 
     def _clear(self, request: web.Request, answer: Answer) -> _Cleared:
-        viewer = viewer_of(request)
+        viewer, result = viewer_of(request), request.get(_RESULT, self._exporter.result)
         data: Any = msgspec.to_builtins(answer.data)
         if answer.template:
-            data |= msgspec.to_builtins(frame(self._exporter, request))
+            data |= msgspec.to_builtins(frame(result, request))
         if viewer.namespaces is not None:
             asked = (*request.query.values(), *_unknown_parameters(request))
-            data = hide_others(data, Others(self._exporter, viewer.namespaces, answer.own_names), asked)
+            data = hide_others(data, Others(result, viewer.namespaces, answer.own_names), asked)
         if answer.template:
             answer.charset = "utf-8"
             page = self._templates.get_template(answer.template)

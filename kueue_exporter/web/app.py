@@ -1,28 +1,26 @@
 """The routes."""
 
-from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 from aiohttp import hdrs, web
 
-from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.web.answers import Answer, Answers
-from kueue_exporter.web.api import Api
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.web import api, questions
+from kueue_exporter.web.answers import Answers, Reader
 from kueue_exporter.web.metrics import Metrics
 from kueue_exporter.web.pages.job import job_page
 from kueue_exporter.web.pages.overview import overview
 from kueue_exporter.web.pages.queues import QUEUE_KINDS, queue_page, queues_page
 from kueue_exporter.web.pages.search import search_page
 from kueue_exporter.web.query import KINDS
-from kueue_exporter.web.questions import Checker, Questions
+from kueue_exporter.web.questions import Checker
 from kueue_exporter.web.runbooks import Runbooks
 from kueue_exporter.web.security.reviews import Reviews
 from kueue_exporter.web.sign_in import SignIn
 
-Page = Callable[[Exporter, web.Request], Awaitable[Answer]]
-
 _KIND = f"{{kind:{'|'.join(KINDS)}}}"
-_PAGES: dict[str, Page] = {
+_PAGES: dict[str, Reader] = {
     "": overview,
     "/search": search_page,
     "/queues": queues_page,
@@ -47,18 +45,13 @@ def make_app(
         return web.Response(text="ok\n")
 
     async def readyz(_request: web.Request) -> web.Response:
+        if exporter.stores.ready and not exporter.ready:
+            await exporter.latest()
         if exporter.ready:
             return web.Response(text="ok\n")
         return web.Response(text="still listing\n", status=503)
 
-    def page_route(path: str, page: Page) -> web.RouteDef:
-        async def handle(request: web.Request) -> Answer:
-            await exporter.catch_up()
-            return await page(exporter, request)
-
-        return web.get(path, handle)
-
-    api, metrics = Api(exporter), Metrics(exporter)
+    metrics = Metrics(exporter)
     answers = Answers(exporter, give_way=metrics.rendered)
     app = web.Application()
     if reviews:
@@ -66,14 +59,17 @@ def make_app(
         app.middlewares.append(sign_in.middleware)
         app.add_routes(sign_in.routes())
     app.middlewares.append(answers.middleware)
-    for_readers = [
-        web.get("/api/v1/incidents", api.incidents),
-        web.get("/api/v1/unqueued", api.unqueued),
-        *Questions(exporter, checker).routes(),
-        web.get(f"/api/v1/{_KIND}", api.jobs),
-        web.get(f"/api/v1/{_KIND}/{{namespace}}/{{name}}", api.job),
-        *(page_route(path + end, page) for path, page in _PAGES.items() for end in ("", "/") if path + end),
-    ]
+    readers = {
+        "/api/v1/incidents": api.incidents,
+        "/api/v1/unqueued": api.unqueued,
+        "/api/v1/explain": questions.explain,
+        "/api/v1/wait": questions.wait,
+        f"/api/v1/{_KIND}": api.jobs,
+        f"/api/v1/{_KIND}/{{namespace}}/{{name}}": api.job,
+        **{path + end: page for path, page in _PAGES.items() for end in ("", "/") if path + end},
+    }
+    for_readers = [web.get(path, answers.reading(reader)) for path, reader in readers.items()]
+    for_readers.append(web.post("/api/v1/check", partial(questions.check, exporter, checker)))
     app.add_routes(
         [
             web.get("/metrics", metrics.handle),

@@ -7,14 +7,16 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from kueue_exporter import __version__
-from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.engine.exporter import LONGEST_IDLE_SECONDS
+from kueue_exporter.engine.result import Result
+from kueue_exporter.kube.informer.objects import SourceHealth
+from kueue_exporter.state.snapshot import declined_note
 from kueue_exporter.web.query import BadQuery, read_filters, read_values
 from kueue_exporter.web.security.viewer import viewer_of
 from kueue_exporter.web.templating import root_of
 
 
-def frame(exporter: Exporter, request: web.Request) -> dict[str, object]:
+def frame(result: Result, request: web.Request) -> dict[str, object]:
     viewer, filters = viewer_of(request), {}
     with suppress(BadQuery):
         filters = {
@@ -30,25 +32,26 @@ def frame(exporter: Exporter, request: web.Request) -> dict[str, object]:
         # Not a map, whose `namespace` would pass for the page's own.
         "filters": list(filters.items()),
         "keep": f"?{urlencode(filters, safe=',')}" if filters else "",
-        "sources": [_source(store) for store in exporter.stores()],
-        "declined": exporter.declined(),
-        "stale": any(view.store.listed and not view.store.up for view in exporter.views()),
+        "sources": [_source(source) for source in result.snapshot.sources],
+        "declined": declined_note(result.snapshot.sources),
+        "stale": time.time() - result.now > 2 * LONGEST_IDLE_SECONDS
+        or any(scheduler.jobs.listed and not scheduler.jobs.up for scheduler in result.schedulers),
     }
 
 
-def _source(store: AnyStore) -> dict[str, object]:
+def _source(source: SourceHealth) -> dict[str, object]:
     return {
-        "kind": store.resource.kind,
-        "plural": store.resource.plural,
-        "resource": store.resource.name,
-        "state": _state(store),
-        "last_contact": store.last_contact,
-        "problem": store.problem,
-        "unreadable": len(store.unreadable),
+        "kind": source.resource.kind,
+        "plural": source.resource.plural,
+        "resource": source.resource.name,
+        "state": _state(source),
+        "last_contact": source.last_contact,
+        "problem": source.problem,
+        "unreadable": len(source.unreadable),
     }
 
 
-def _state(store: AnyStore) -> str:
-    if store.installed is False:
+def _state(source: SourceHealth) -> str:
+    if source.installed is False:
         return "absent"
-    return "current" if store.up else "declined" if store.declined else "down"
+    return "current" if source.up else "declined" if source.declined else "down"

@@ -3,14 +3,15 @@
 import asyncio
 import gzip
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 from aiohttp import hdrs, web
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from kueue_exporter.base.exposition import content_type, render
 from kueue_exporter.base.garbage import collector_paused
-from kueue_exporter.base.metrics import PAUSE
-from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.present.metrics.scrape import Scraper
 
 # The fastest level already shrinks an exposition twentyfold.
 _GZIP_LEVEL = 1
@@ -20,6 +21,9 @@ _ACCEPTS_GZIP = re.compile(r"\bgzip\b(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNO
 class Metrics:
     def __init__(self, exporter: Exporter) -> None:
         self._exporter = exporter
+        self._scraper = Scraper(exporter)
+        # One at a time, since folded counters carry on from one scrape to the next.
+        self._thread = ThreadPoolExecutor(1, "scrapes")
         self._others = CollectorRegistry()
         ProcessCollector(registry=self._others)
         self._renderings: dict[tuple[str, bool], asyncio.Task[bytes]] = {}
@@ -44,21 +48,13 @@ class Metrics:
             await asyncio.wait(self._renderings.values())
 
     async def _render(self, accept: str, compress: bool) -> bytes:
-        await self._exporter.catch_up()
-        # The samples are gone again by the end, so the collector need never look at them.
-        with collector_paused():
-            body = await self._exposition(accept)
-        return await asyncio.to_thread(gzip.compress, body, _GZIP_LEVEL) if compress else body
+        await self._exporter.latest()
+        collect = self._scraper.prepare()
 
-    async def _exposition(self, accept: str) -> bytes:
-        families = []
-        for family in self._exporter.collect():
-            if family is PAUSE:
-                await asyncio.sleep(0)
-            else:
-                families.append(family)
-        pieces = []
-        for piece in render(families, accept, self._others):
-            pieces.append(piece)
-            await asyncio.sleep(0)
-        return b"".join(pieces)
+        def exposition() -> bytes:
+            # The samples are gone again by the end, so the collector need never look at them.
+            with collector_paused():
+                body = b"".join(render(collect(), accept, self._others))
+            return gzip.compress(body, _GZIP_LEVEL) if compress else body
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, exposition)

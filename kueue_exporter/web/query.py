@@ -6,18 +6,18 @@ from typing import NamedTuple
 from aiohttp import web
 
 from kueue_exporter.base.text import shorten
-from kueue_exporter.core.codes import Attention, Cause, Code
-from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.core.incidents import Fault
-from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job
-from kueue_exporter.core.queries import FILTERS, Cursor, first_jobs, matching_groups
-from kueue_exporter.core.queue_status import QueueKey, QueueStatus, queues_of
-from kueue_exporter.core.rows import UnqueuedRow
-from kueue_exporter.core.scheduler import View
+from kueue_exporter.engine.incidents import Incident
+from kueue_exporter.engine.result import Result
+from kueue_exporter.model.codes import Attention, Cause, Code
+from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
+from kueue_exporter.model.queue_status import QueueKey, QueueStatus, queues_of
+from kueue_exporter.model.scheduler_result import SchedulerResult
+from kueue_exporter.present.incidents import incidents_in
+from kueue_exporter.present.queries import FILTERS, Cursor, first_jobs, matching_groups
 from kueue_exporter.web.security.viewer import viewer_of
 
 KINDS = {"workloads": WORKLOAD, "podgroups": POD_GROUP}
-# A row costs some 60 µs, so the largest page holds the event loop for well under a probe's patience.
+# A row costs some 60 µs, so the largest page keeps other readers waiting for well under a second.
 LARGEST_PAGE = 1000
 _VOCABULARIES: dict[str, Collection[str]] = {
     "code": set(Code),
@@ -71,10 +71,13 @@ def read_limit(request: web.Request, default: int) -> int:
 
 
 def read_page(
-    views: Iterable[View], request: web.Request, filters: dict[str, Collection[str]], default_limit: int
+    schedulers: Iterable[SchedulerResult],
+    request: web.Request,
+    filters: dict[str, Collection[str]],
+    default_limit: int,
 ) -> JobPage:
     limit, after = read_limit(request, default_limit), _cursor(request.query.get("after", ""))
-    found = first_jobs(matching_groups(views, filters), limit, after)
+    found = first_jobs(matching_groups(schedulers, filters), limit, after)
     first = request.rel_url.without_query_params("after")
     if read_values(request, "namespace"):
         first = first.update_query(namespace=",".join(sorted(filters["namespace"])))
@@ -84,42 +87,41 @@ def read_page(
     )
 
 
-def read_view(exporter: Exporter, request: web.Request) -> View | None:
+def read_scheduler(result: Result, request: web.Request) -> SchedulerResult | None:
     """Of the kind of job that the route names. None where its scheduler is turned off."""
-    return next((view for view in exporter.views() if view.kind == KINDS[request.match_info["kind"]]), None)
+    return next(
+        (scheduler for scheduler in result.schedulers if scheduler.kind == KINDS[request.match_info["kind"]]),
+        None,
+    )
 
 
-def read_job(view: View | None, request: web.Request) -> Job | None:
+def read_job(scheduler: SchedulerResult | None, request: web.Request) -> Job | None:
     """Another tenant's job is one that does not exist."""
     namespace, name = request.match_info["namespace"], request.match_info["name"]
-    return view.store.get(name, namespace) if view and viewer_of(request).sees(namespace) else None
+    return scheduler.get(name, namespace) if scheduler and viewer_of(request).sees(namespace) else None
 
 
-def read_faults(
-    exporter: Exporter, request: web.Request, namespaces: Collection[str] | None, views: Collection[View]
-) -> list[Fault]:
+def read_incidents(
+    result: Result, request: web.Request, namespaces: Collection[str] | None
+) -> list[Incident]:
     """A tenant gets only those that touch their own jobs or queues: the rest can speak of anyone."""
-    faults, own = exporter.faults(namespaces, views=views), viewer_of(request).namespaces
+    incidents, own = incidents_in(result, namespaces), viewer_of(request).namespaces
     if own is None:
-        return faults
-    queues = {key for view in views for key in read_queues(view, request)}
+        return incidents
+    queues = {key for scheduler in result.schedulers for key in read_queues(scheduler, request)}
     return [
-        fault
-        for fault in faults
-        if not own.isdisjoint((fault.subject.namespace or "", *fault.victims))
-        or (fault.subject.kind, fault.subject.name) in queues
-        or fault.stops_the_cluster
+        incident
+        for incident in incidents
+        if not own.isdisjoint((incident.subject.namespace or "", *incident.victims))
+        or (incident.subject.kind, incident.subject.name) in queues
+        or incident.stops_the_cluster
     ]
 
 
-def read_unqueued(exporter: Exporter, namespaces: Collection[str] | None) -> list[UnqueuedRow]:
-    return [row for row in exporter.unqueued() if namespaces is None or row.namespace in namespaces]
-
-
-def read_queues(view: View, request: web.Request) -> dict[QueueKey, QueueStatus]:
+def read_queues(scheduler: SchedulerResult, request: web.Request) -> dict[QueueKey, QueueStatus]:
     """A tenant's are those that their LocalQueues or jobs name, and all above them."""
     own = viewer_of(request).namespaces
-    return queues_of(view.queue_statuses(), None if own is None else view.queues_used_by(own))
+    return queues_of(scheduler.queue_statuses(), None if own is None else scheduler.queues_used_by(own))
 
 
 def _cursor(text: str) -> Cursor | None:

@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.text import NAMESPACE_NAME
-from kueue_exporter.core.exporter import Exporter
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.failures import Reason, RequestFailed
 from kueue_exporter.web import runbooks
 from kueue_exporter.web.query import read_values
@@ -92,7 +92,7 @@ class SignIn:
         """Finding them takes a pass over the cache, which a crowd would ask for before it waits its turn."""
         if time.monotonic() >= self._known_until:
             began = time.thread_time()
-            self._known_namespaces = self._exporter.namespaces()
+            self._known_namespaces = self._exporter.stores.namespace_names()
             self._known_until = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_CPU_FOR_NAMESPACES
         return self._known_namespaces
 

@@ -5,10 +5,9 @@ import re
 from unittest.mock import patch
 
 from kueue_exporter.base.metrics import PREFIX
-from kueue_exporter.base.steps import run_at_once
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster, key_of, kind_of
+from kueue_exporter.model.settings import Settings
 from tests.alerts.rule_files import RELEASED_RULE_FILES, RULE_FILES
 from tests.alerts.scrapes import FIRST_SCRAPE, Scrapes
 from tests.support.kueue import KINDS, T0, at, cluster_queue, local_queue, owned_by, workload
@@ -150,7 +149,7 @@ class _Process:
     def see(self, objects, lost):
         was_lost, self._lost = self._lost, lost
         if self._cluster is None:
-            self._exporter = make_exporter(self._settings)
+            self._exporter = Exporter(self._settings)
             self._cluster = MemoryCluster(self._readable, objects.values(), self._installed)
         else:
             for key, item in objects.items():
@@ -159,7 +158,7 @@ class _Process:
             for key in self._objects.keys() - objects.keys():
                 self._cluster.apply("DELETED", self._objects[key])
         self._objects = objects
-        for store in list(self._exporter.stores()):
+        for store in list(self._exporter.stores.wanted()):
             if _among(store, lost):
                 for namespace in store.health:
                     store.mark_down(namespace, "connection refused")
@@ -168,14 +167,14 @@ class _Process:
         self._cluster.confirm()
 
     def scrape(self):
-        run_at_once(self._exporter.review())
+        self._exporter.evaluate()
         for metric, samples in filter(None, self._exporter.collect()):
             if PREFIX + metric.name in _READ_BY_RULES:
                 for values, value in samples:
                     yield PREFIX + metric.name, dict(zip(metric.labels, map(str, values), strict=True)), value
 
     def _readable(self):
-        return [store for store in self._exporter.stores() if not _among(store, self._lost)]
+        return [store for store in self._exporter.stores.wanted() if not _among(store, self._lost)]
 
 
 def _among(store, resources):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from kueue_exporter.core.troubles import TROUBLES, Audience
+from kueue_exporter.model.troubles import TROUBLES, Audience
 from tests.alerts.cases import CASE
 from tests.alerts.rule_files import (
     ALERTS,

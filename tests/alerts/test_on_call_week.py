@@ -2,7 +2,7 @@
 
 import pytest
 
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.model.settings import Settings
 from tests.alerts import states
 from tests.alerts.cases import IN_ML
 from tests.alerts.scrapes import clusters, firing

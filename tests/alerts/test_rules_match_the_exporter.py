@@ -5,11 +5,11 @@ from collections import defaultdict
 
 import pytest
 
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core import exporter
-from kueue_exporter.core.codes import Attention, Trouble
-from kueue_exporter.core.settings import Settings
 from kueue_exporter.demo import kai, kaiwo
+from kueue_exporter.engine import exporter
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.model.codes import Attention, Trouble
+from kueue_exporter.model.settings import Settings
 from tests.alerts.rule_files import rules, with_duration, write_changed
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
@@ -25,7 +25,7 @@ LABEL_LIST = re.compile(r"\b(?:by|on|ignoring) \(([^)]*)\)|\.[lL]abels\.(\w+)|\$
 
 class Vocabulary:
     def __init__(self):
-        everything = make_exporter(Settings())
+        everything = Exporter(Settings())
         feed(everything, [*snapshot("kueue-v0.19.2"), *kaiwo.objects(10**9, 0), *kai.objects(10**9, 0)])
         metrics = [*exporter.METRICS, *(metric for each in everything.schedulers for metric in each.metrics)]
         self.labels = {PREFIX + metric.name: {*metric.labels, *TARGET_LABELS} for metric in metrics}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.model.settings import Settings
 from tests.alerts.cases import BEGINS, CASES
 from tests.alerts.scrapes import clusters
 from tests.alerts.story import Story

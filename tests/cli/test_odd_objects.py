@@ -8,11 +8,10 @@ from random import Random
 import pytest
 from click.testing import CliRunner
 
-from kueue_exporter.base.times import Clock
 from kueue_exporter.cli.main import main
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import key_of, kind_of
+from kueue_exporter.model.settings import Settings
 from tests.support.mutations import Mutator
 from tests.support.replay import events, feed, scrape_of, snapshot
 
@@ -60,7 +59,7 @@ def test_mutated_objects_are_explained_counted_and_forgotten_without_a_bug(recor
         for item in objects
     ]
 
-    exporter = make_exporter(Settings())
+    exporter = Exporter(Settings())
     cluster = feed(exporter, objects)
     before = scrape(exporter)
     for item in random.sample(odd, len(odd)):

@@ -7,17 +7,16 @@ from random import Random
 
 import pytest
 
-from kueue_exporter.base.times import Clock, parse_time
-from kueue_exporter.cli import looking_live
-from kueue_exporter.core.lookup import look_up, why_none
-from kueue_exporter.core.queries import AmbiguousName, Target
-from kueue_exporter.core.rows import prepare_rows
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.base.times import parse_time
+from kueue_exporter.cli import from_cluster
 from kueue_exporter.kube.failures import RequestFailed
 from kueue_exporter.kube.informer import part_reader
+from kueue_exporter.kube.informer.list_once import list_once
 from kueue_exporter.kube.informer.memory import key_of
-from kueue_exporter.kube.informer.snapshot import list_once
-from kueue_exporter.schedulers.kueue.cohort_watch import CohortWatch
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.one_job.cohort_watch import CohortWatch
+from kueue_exporter.present.lookup import look_up, why_none
+from kueue_exporter.present.queries import AmbiguousName, Target
 from tests.cli.test_names import STATE
 from tests.schedulers.kueue.test_blocked_admission import NEXT
 from tests.support import crds
@@ -92,9 +91,9 @@ async def compare(server, names):
         target, with_incidents = Target.parse(name), index % 2 == 0
         settings, kind = settings_for(target), target.job_kind
         if (settings, kind) not in wholes:
-            wholes[settings, kind] = await looking_live.read_cluster(server, settings, namespace, kind, None)
-        question = looking_live.Question(target, with_incidents)
-        part = await looking_live.read_cluster(server, settings, namespace, kind, question)
+            wholes[settings, kind] = await from_cluster.read_cluster(server, settings, namespace, kind, None)
+        question = from_cluster.Question(target, with_incidents)
+        part = await from_cluster.read_cluster(server, settings, namespace, kind, question)
         asked = target, namespace, with_incidents
         assert answer(part, *asked) == answer(wholes[settings, kind], *asked), asked
 
@@ -190,8 +189,8 @@ async def test_a_job_does_not_hide_another_owner_of_its_name(monkeypatch):
     labelled = {"labels": {"kueue.x-k8s.io/job-uid": "uid-twice"}, **owned_by("twice")}
     server = Lists([*STATE, batch_job("twice"), workload("job-twice-2", metadata=labelled)])
     with pytest.raises(AmbiguousName, match="job/twice, jobset/twice"):
-        await looking_live.read_cluster(
-            server, Settings(), "ml", None, looking_live.Question(Target.parse("twice"), False)
+        await from_cluster.read_cluster(
+            server, Settings(), "ml", None, from_cluster.Question(Target.parse("twice"), False)
         )
 
 
@@ -209,8 +208,8 @@ def two_cohorts():
 
 async def rows_for(server, name="w"):
     target = Target.parse(name)
-    exporter = await looking_live.read_cluster(
-        server, Settings(), "a", None, looking_live.Question(target, False)
+    exporter = await from_cluster.read_cluster(
+        server, Settings(), "a", None, from_cluster.Question(target, False)
     )
     return answer(exporter, target, "a", False)[0]
 

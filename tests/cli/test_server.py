@@ -8,12 +8,13 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from kueue_exporter.base.errors import ExporterError
-from kueue_exporter.cli import asking, checking, wiring
+from kueue_exporter.cli import check_server, from_server
 from kueue_exporter.cli.main import main
 from kueue_exporter.cli.options import ServerFlags
 from kueue_exporter.cli.remote import Remote
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.app import make_app
 from tests.support import pods
 from tests.support.daemon import clean_environment
@@ -109,7 +110,7 @@ def test_wait_goes_on_until_a_job_that_does_not_exist_yet_is_admitted(monkeypatc
 
 def test_a_check_sends_no_image_environment_or_foreign_annotation(tmp_path):
     (path := tmp_path / "job.json").write_text(json.dumps(job_asking_for(2)))
-    sent = json.dumps(checking.question(wiring.read_manifests([str(path)]), "ml"))
+    sent = json.dumps(check_server.question(wiring.read_manifests([str(path)]), "ml"))
     assert (GPU in sent, pods.SECRET in sent) == (True, False)
 
 
@@ -121,13 +122,15 @@ async def test_a_check_is_judged_by_the_exporters_state(aiohttp_server, tmp_path
         (path := tmp_path / "jobs.json").write_text(
             json.dumps({"apiVersion": "v1", "kind": "List", "items": jobs})
         )
-        body = checking.question(wiring.read_manifests([str(path)]), "ml")
-        answer = await asking.check(Remote(ServerFlags(url, False, None, None), None, None), body, namespaces)
+        body = check_server.question(wiring.read_manifests([str(path)]), "ml")
+        answer = await from_server.check(
+            Remote(ServerFlags(url, False, None, None), None, None), body, namespaces
+        )
         return [job.outcome for job in answer.jobs]
 
-    exporter = wiring.make_exporter(Settings())
-    MemoryCluster(exporter.stores, OBJECTS[:4])
-    app = make_app(exporter, checker=checking.Checks(exporter, list_stores).judge)
+    exporter = Exporter(Settings())
+    MemoryCluster(exporter.stores.wanted, OBJECTS[:4])
+    app = make_app(exporter, checker=check_server.Checks(exporter, list_stores).judge)
     url = str((await aiohttp_server(app)).make_url(""))
     assert [await check(job_asking_for(gpus)) for gpus in (2, 5)] == [["waits"], ["never"]]
     with pytest.raises(ExporterError, match="a namespace that the request does not name"):

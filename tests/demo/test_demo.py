@@ -1,33 +1,32 @@
 import signal
 import time
 
-from kueue_exporter.base.steps import run_at_once
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core import exporter as own
-from kueue_exporter.core import folding
-from kueue_exporter.core.rows import make_row
 from kueue_exporter.demo.builders import NVIDIA
 from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
-from kueue_exporter.schedulers.kueue.queue_metrics import COHORT_NOMINAL
+from kueue_exporter.engine import exporter as own
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.present.metrics import family_limit
+from kueue_exporter.present.metrics.queues import COHORT_NOMINAL
+from kueue_exporter.present.rows import make_row
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
 from tests.support.replay import scrape_of
 
 
 def test_it_shows_every_metric_and_stays_the_same_size(monkeypatch):
-    exporter = make_exporter(SETTINGS)
-    demo = DemoCluster(exporter.stores)
+    exporter = Exporter(SETTINGS)
+    demo = DemoCluster(exporter.stores.wanted)
     sizes, shown, began = set(), set(), time.time()
     for tick in range(1, 130):
         # Ages from the first list are withheld for a minute.
         monkeypatch.setattr(time, "time", lambda now=began + tick: now)
         demo.advance_to(tick)
-        run_at_once(exporter.review())
+        exporter.evaluate()
         families = filter(None, exporter.collect())
         shown |= {family.metric for family in families if family.samples}
         sizes.add(len(list(exporter.view().store.records())))
     # It is too small to be folded, and its Cohort has no quota of its own.
-    assert shown | {folding.FOLDED, COHORT_NOMINAL} == {
+    assert shown | {family_limit.FOLDED, COHORT_NOMINAL} == {
         *own.METRICS,
         *own.ACCOUNTING_METRICS,
         *(metric for each in exporter.schedulers for metric in each.metrics),
@@ -50,8 +49,8 @@ def test_the_command_serves_a_changing_cluster_with_ages_from_now(tmp_path):
 
 
 def test_a_job_with_a_variant_holds_its_quota_once_and_no_time_to_come_is_past():
-    exporter = make_exporter(SETTINGS)
-    DemoCluster(exporter.stores)
+    exporter = Exporter(SETTINGS)
+    DemoCluster(exporter.stores.wanted)
     view = exporter.view()
     jobs = {job.owner_name: job for job in view.store.records()}
     held = [(job.owner_name, dict(job.requests)[NVIDIA]) for job in view.usage.holding("vision")]

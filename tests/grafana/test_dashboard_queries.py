@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from kueue_exporter.core.codes import Cause
+from kueue_exporter.model.codes import Cause
 from tests.support import dashboards
 from tests.support.daemon import Daemon
 from tests.support.dashboards import PANELS, VARIABLES, interpolate, options_of

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.model.settings import Settings
 from tests.support import crds
 from tests.support.cluster import path_of
 from tests.support.faults import WORKLOADS, Scene, Watcher, shown

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.model.settings import Settings
 from tests.support.daemon import run
 from tests.support.faults import WORKLOADS, Scene, Watcher
 from tests.support.kueue import GROUP

@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 from playwright.sync_api import expect
 
 from kueue_exporter.cli.main import main
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.security.reviews import AUDIENCE, WRONG_TOKENS_OF_AN_ADDRESS
 from tests.support.browser import chromium
@@ -94,7 +94,7 @@ def signed_again(cluster, token, **changes):
 
 
 def test_no_name_of_one_tenant_is_in_any_answer_to_another(exporter, tenants):
-    app = make_app(make_exporter(Settings()))
+    app = make_app(Exporter(Settings()))
     for number, tenant in enumerate(tenants):
         others, everything = [each for each in tenants if each is not tenant], ""
         for path in dict.fromkeys(paths_to_try(app, tenant, tenants[(number + 1) % 3])):

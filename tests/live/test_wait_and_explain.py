@@ -11,11 +11,11 @@ from click.testing import CliRunner
 from kueue_exporter import ExporterError, Owner, Row, wait_for_admission, waiting
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.cli.main import main
-from kueue_exporter.core import referee
-from kueue_exporter.core.queries import Target
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.informer import part_reader
 from kueue_exporter.kube.informer.store import Store
+from kueue_exporter.one_job import wait_progress
+from kueue_exporter.present.queries import Target
 from tests.support import pods
 from tests.support.cluster import path_of
 from tests.support.daemon import Daemon, run
@@ -130,7 +130,7 @@ async def test_deleted_meanwhile(team, name):
 
 async def test_deleted_right_after_the_first_list():
     waiter, item = (
-        waiting._Waiter(referee.Referee(Target.parse("w"), "ml", 30, False), None, None),
+        waiting._Waiter(wait_progress.WaitProgress(Target.parse("w"), "ml", 30, False), None, None),
         workload("w"),
     )
     feed(waiter, [item]).apply("DELETED", item)
@@ -146,7 +146,7 @@ async def test_an_owner_outlives_a_workload_that_is_replaced(team):
 
 
 async def test_fail_fast_gives_up_only_when_asked(team, monkeypatch):
-    monkeypatch.setattr(referee, "_ACTION_NEEDED_SECONDS", 0.3)
+    monkeypatch.setattr(progress, "_ACTION_NEEDED_SECONDS", 0.3)
     item = team.submit("giant", gpus=99)
     patient = await team.start_waiting("giant")
     hasty = await wait_for_admission("giant", team.name, fail_fast=True, kubeconfig=team.cluster.kubeconfig)
@@ -193,7 +193,7 @@ def test_explain_sees_a_head_in_another_namespace_and_a_tenant_is_told_what_is_h
 
 
 async def test_fail_fast_does_not_judge_from_a_dead_cache(cluster, team, monkeypatch):
-    monkeypatch.setattr(referee, "_ACTION_NEEDED_SECONDS", 3)
+    monkeypatch.setattr(progress, "_ACTION_NEEDED_SECONDS", 3)
     team.submit("typo", queue="mian")
     task = await team.start_waiting("typo", fail_fast=True, timeout=4)
     cluster.apiserver.kill()
@@ -338,7 +338,7 @@ async def test_a_wait_that_times_out_still_names_the_head_in_its_namespace(team)
 
 
 async def test_fail_fast_hears_what_kueue_said_of_an_identical_workload(team, monkeypatch):
-    monkeypatch.setattr(referee, "_ACTION_NEEDED_SECONDS", 0.01)
+    monkeypatch.setattr(progress, "_ACTION_NEEDED_SECONDS", 0.01)
     monkeypatch.setattr(waiting, "_SECONDS_TO_LEAVE_A_LEAD", 0.1)
     team.cluster.create(cluster_queue("twins"))
     team.cluster.create(local_queue("twins", team.name, "twins"))
@@ -378,7 +378,7 @@ async def test_wait_does_not_take_the_pod_that_it_was_given_for_all_of_them(team
 
 
 async def test_a_workload_outlives_the_pod_that_named_it(team, monkeypatch):
-    monkeypatch.setattr(referee, "_REPLACEMENT_SECONDS", 0)
+    monkeypatch.setattr(progress, "_REPLACEMENT_SECONDS", 0)
     submit_job(team, "gang", *admitted(), EVICTED)
     [pod] = submit_pods(team, "gang", 1)
     judge, task = await once_it_has_seen_the_job(team, "pod/gang-0")
@@ -407,10 +407,10 @@ async def test_a_job_that_is_made_again_just_before_the_timeout_is_not_called_de
     judge, task = await once_it_has_seen_the_job(team, "job/again")
     see = judge.see
 
-    def run_out_of_time_at_the_deletion(sighting, current):
-        if sighting is None:
+    def run_out_of_time_at_the_deletion(state, current):
+        if state is None:
             judge.timeout = 0
-        return see(sighting, current)
+        return see(state, current)
 
     judge.see = run_out_of_time_at_the_deletion
     team.cluster.delete(item)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.app import make_app
 from tests.support.programs import DATA
 from tests.support.replay import KUEUE_RECORDINGS, events, snapshot
@@ -24,16 +24,18 @@ SCENARIOS = [
 
 
 def _play(scenario):
-    exporter = make_exporter(Settings())
+    exporter = Exporter(Settings())
     if scenario == "demo":
-        MemoryCluster(exporter.stores, json.loads(Path(__file__).with_name("demo-objects.json").read_text()))
+        MemoryCluster(
+            exporter.stores.wanted, json.loads(Path(__file__).with_name("demo-objects.json").read_text())
+        )
         return exporter
     if scenario in KUEUE_RECORDINGS:
-        MemoryCluster(exporter.stores, snapshot(scenario))
+        MemoryCluster(exporter.stores.wanted, snapshot(scenario))
         return exporter
     kaiwo = scenario.startswith("kaiwo-")
     path = f"kaiwo/{scenario[6:]}.jsonl" if kaiwo else f"{scenario.removesuffix('-events')}/events.jsonl"
-    cluster = MemoryCluster(exporter.stores)
+    cluster = MemoryCluster(exporter.stores.wanted)
     for event in events(path):
         cluster.apply(event["type"], event["object"])
     return exporter

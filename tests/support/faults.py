@@ -5,12 +5,12 @@ import logging
 
 import requests
 
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.informer.timing import Timing
 from kueue_exporter.kube.informer.watch import keep_current
+from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.server import serving
 from tests.support.background import Background
@@ -72,7 +72,7 @@ class Watcher(Background):
     """What `serve` runs. Its methods speak of Workloads unless they are given another resource."""
 
     def __init__(self, kubeconfig, settings=None, limits=(1000, 1000), **timing):
-        self.exporter = make_exporter(settings or Settings(), kaiwo=False, kai=False)
+        self.exporter = Exporter(settings or Settings(), kaiwo=False, kai=False)
         self.credentials, self.limits = Credentials(kubeconfig), limits
         self.timing = dataclasses.replace(QUICK, **timing)
         self.log = []
@@ -99,7 +99,7 @@ class Watcher(Background):
                 Client(self.credentials, *self.limits) as client,
             ):
                 started.set_result(None)
-                await keep_current(client, exporter.stores, self.timing, exporter.catch_up)
+                await keep_current(client, exporter.stores.wanted, self.timing, exporter.catch_up)
         finally:
             logger.removeHandler(handler)
             logger.setLevel(level)

@@ -3,9 +3,10 @@
 import dataclasses
 
 from kueue_exporter.base.times import format_time
-from kueue_exporter.core.rows import make_row
-from kueue_exporter.core.settings import Settings
-from kueue_exporter.schedulers.kueue.scheduler import Kueue
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.model.job import WORKLOAD
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.rows import make_row
 from tests.support.replay import feed
 
 GROUP = "kueue.x-k8s.io"
@@ -107,22 +108,21 @@ def cohort(name, gpus=None, **spec):
 
 
 def load(objects, installed=KINDS, **settings):
-    kueue = Kueue(Settings(**settings))
-    return kueue, feed(kueue, objects, installed)
+    exporter = Exporter(Settings(**settings), kaiwo=False, kai=False)
+    return exporter, feed(exporter, objects, installed)
 
 
-def rows_of(kueue):
+def rows_of(exporter, kind=WORKLOAD):
     """Rows as the JSON has them, by namespace and name."""
-    view = kueue.view()
-    return {
-        (job.namespace, job.name): dataclasses.asdict(make_row(view, job)) for job in view.store.records()
-    }
+    result = exporter.evaluate()
+    jobs = result.of_kind(kind).in_namespace(None)
+    return {(job.namespace, job.name): dataclasses.asdict(make_row(result, job)) for job in jobs}
 
 
 def row_of(item, *others, **options):
     """The row of the first object, in a cluster that holds only what is given."""
-    kueue, _ = load([item, *others], **{"installed": (), **options})
-    return rows_of(kueue)[item["metadata"]["namespace"], item["metadata"]["name"]]
+    exporter, _ = load([item, *others], **{"installed": (), **options})
+    return rows_of(exporter)[item["metadata"]["namespace"], item["metadata"]["name"]]
 
 
 def pick(actual, expected):

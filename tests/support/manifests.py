@@ -5,7 +5,6 @@ from unittest.mock import patch
 
 from click.testing import CliRunner
 
-from kueue_exporter.base.times import Clock
 from kueue_exporter.cli.main import main
 from tests.support.kueue import GPU, GROUP, at
 

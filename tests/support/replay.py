@@ -1,10 +1,13 @@
-"""Playing objects and recordings through a scheduler, with no server."""
+"""Playing objects and recordings through an exporter, with no server."""
 
 import gzip
 import json
 
 from kueue_exporter.base.exposition import render
+from kueue_exporter.engine.once import Evaluator
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.present.incidents import incidents_in, worst_incidents
+from kueue_exporter.present.metrics.scrape import Scraper
 from tests.support.programs import DATA
 from tests.support.scrape import Scrape
 
@@ -31,12 +34,27 @@ def events(path):
     ]
 
 
-def feed(scheduler, objects=(), installed=()):
-    return MemoryCluster(scheduler.stores, objects, installed)
+def feed(exporter, objects=(), installed=()):
+    return MemoryCluster(exporter.stores.wanted, objects, installed)
 
 
-def scrape_of(scheduler):
-    return Scrape(b"".join(render(filter(None, scheduler.collect()))).decode())
+def last_scrape_of(exporter):
+    """What a scrape gets between two evaluations."""
+    return Scrape(b"".join(render(Scraper(exporter).prepare()())).decode())
+
+
+def scrape_of(exporter):
+    exporter.evaluate()
+    return last_scrape_of(exporter)
+
+
+def look_at(exporter):
+    """As a command would, which remembers nothing."""
+    return Evaluator(exporter.stores).result()
+
+
+def incidents_of(exporter, namespace=None, limit=None):
+    return worst_incidents(incidents_in(exporter.evaluate(), namespace and [namespace]), limit)
 
 
 def watch_lines(watch_events):

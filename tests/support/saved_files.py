@@ -1,6 +1,7 @@
 """Small objects, and reading them back from files."""
 
 import kueue_exporter.cli.wiring  # noqa: F401  The wire types say which fields hold text.
+
 from kueue_exporter.kube.files import read_files
 
 API_VERSION = "kueue.x-k8s.io/v1beta2"

@@ -4,9 +4,9 @@ import asyncio
 import threading
 from contextlib import AsyncExitStack
 
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.server import serving
 from tests.support.kueue import KINDS
@@ -14,8 +14,8 @@ from tests.support.kueue import KINDS
 
 class Site:
     def __init__(self, objects, kinds=KINDS):
-        self.exporter = make_exporter(Settings())
-        self.cluster = MemoryCluster(self.exporter.stores, objects, kinds)
+        self.exporter = Exporter(Settings())
+        self.cluster = MemoryCluster(self.exporter.stores.wanted, objects, kinds)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()

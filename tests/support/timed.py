@@ -4,9 +4,8 @@ import time
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from kueue_exporter.base.steps import run_at_once
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.model.settings import Settings
 from tests.support.kueue import KINDS, T0
 from tests.support.replay import feed, scrape_of
 
@@ -16,12 +15,12 @@ class Timed:
         self.now = start
 
     def begin(self, objects, installed, settings):
-        self.exporter = make_exporter(Settings(**settings))
+        self.exporter = Exporter(Settings(**settings))
         self.cluster = feed(self.exporter, objects, installed)
         self.review()
 
     def review(self):
-        run_at_once(self.exporter.review())
+        self.exporter.evaluate()
 
     def apply(self, *objects, event="MODIFIED"):
         for item in objects:

@@ -4,7 +4,6 @@ import dataclasses
 from unittest.mock import patch
 
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.rows import prepare_rows
 from tests.support.kueue import GPU, T0, admitted, cluster_queue, condition, load, local_queue, workload
 
 HOUR = 3600

@@ -7,15 +7,15 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from kueue_exporter.cli import asking, remote
+from kueue_exporter.cli import from_server, remote
 from kueue_exporter.cli.options import ServerFlags
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
-from kueue_exporter.web import answers, turns
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.web import answers, reader_queue
 from kueue_exporter.web.app import make_app
+from kueue_exporter.web.reader_queue import Busy
 from kueue_exporter.web.security.viewer import VIEWER, Viewer
-from kueue_exporter.web.turns import Busy, Turns
 from tests.support.kueue import KINDS, admitted, cluster_queue, local_queue, workload
 
 OBJECTS = [
@@ -94,8 +94,8 @@ class Crowded:
     """The routes, where whatever calls `catch_up` next lasts until `go` is set."""
 
     def __init__(self):
-        self.exporter = make_exporter(Settings())
-        MemoryCluster(self.exporter.stores, OBJECTS, KINDS)
+        self.exporter = Exporter(Settings())
+        MemoryCluster(self.exporter.stores.wanted, OBJECTS, KINDS)
         self.begun, self.go = asyncio.Event(), asyncio.Event()
         self.arrived, self.worked = asyncio.Semaphore(0), 0
         self._catch_up, self.exporter.catch_up = self.exporter.catch_up, self.catch_up
@@ -172,7 +172,7 @@ async def test_the_commands_come_back_when_they_are_told_to(aiohttp_server, monk
         with pytest.raises(remote.Refused, match="HTTP 429: too many readers"):
             await server.ask("workloads", {}, dict)
     refusals = iter(range(20))
-    result = await asking.wait(remote.Remote(flags, None, None), "mine", "ml", 60, False, print)
+    result = await from_server.wait(remote.Remote(flags, None, None), "mine", "ml", 60, False, print)
     assert result.admitted
 
 
@@ -185,5 +185,5 @@ async def test_an_answer_during_which_the_process_was_paused_locks_nobody_out(mo
         clock.now += seconds
         return seconds
 
-    assert await turns.take("reader", "first", lambda: answer(600)) == 600
-    assert await turns.take("reader", "second", lambda: answer(0)) == 0
+    assert await reader_queue.take("reader", "first", lambda: answer(600)) == 600
+    assert await reader_queue.take("reader", "second", lambda: answer(0)) == 0

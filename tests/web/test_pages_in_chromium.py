@@ -175,7 +175,7 @@ def test_a_forbidden_resource_is_not_taken_for_a_healthy_one(page, kind):
     with Site([*QUEUES, workload("w", *admitted())], kinds) as site:
         page.goto(site.url)
         expect(page.locator("h1")).to_have_text("No incidents")
-        store = next(store for store in site.exporter.stores() if store.resource.kind == kind)
+        store = next(store for store in site.exporter.stores.wanted() if store.resource.kind == kind)
         problem = f"no permission: needs list and watch on {store.resource.name} across the cluster"
         site.change(store.mark_down, "", f"{problem} (HTTP 403: forbidden)")
         refresh(page)

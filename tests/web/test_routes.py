@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from kueue_exporter.base.exposition import render
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.app import make_app
 from tests.support.kueue import KINDS, SHORT, admitted, cluster_queue, local_queue, pending, workload
 from tests.support.scrape import Scrape
@@ -27,12 +27,12 @@ primary_condition inactive blocker disruption summary advice head"""
 
 @pytest.fixture
 def exporter():
-    return make_exporter(Settings())
+    return Exporter(Settings())
 
 
 @pytest.fixture
 def memory(exporter):
-    return MemoryCluster(exporter.stores, OBJECTS, KINDS)
+    return MemoryCluster(exporter.stores.wanted, OBJECTS, KINDS)
 
 
 @pytest.fixture
@@ -51,10 +51,10 @@ async def scrape(client):
 async def test_ready_once_everything_is_listed_or_lastingly_refused_and_from_then_on(client, exporter):
     assert [(await client.get(path)).status for path in ("/healthz", "/readyz", "/")] == [200, 503, 200]
     assert (await client.get("/api/v1/workloads")).status == 503
-    for store in exporter.stores():
+    for store in exporter.stores.wanted():
         store.mark_down("", "no permission")
     assert (await client.get("/readyz")).status == 503
-    for store in exporter.stores():
+    for store in exporter.stores.wanted():
         store.health[""].refused = True
     assert (await client.get("/readyz")).status == 200
     assert (await scrape(client)).series("workloads_by_code") == []

@@ -3,8 +3,8 @@ import re
 import pytest
 from yarl import URL
 
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.app import make_app
 from tests.alerts.rule_files import alerts, with_page_and_runbook
 
@@ -12,7 +12,7 @@ from tests.alerts.rule_files import alerts, with_page_and_runbook
 @pytest.fixture
 async def client(aiohttp_client):
     """An exporter that has listed nothing, and asks for tokens that it has no means to check."""
-    return await aiohttp_client(make_app(make_exporter(Settings()), reviews=object()))
+    return await aiohttp_client(make_app(Exporter(Settings()), reviews=object()))
 
 
 async def page(client, path, status=200):

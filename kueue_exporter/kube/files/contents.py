@@ -13,7 +13,7 @@ from kueue_exporter.kube.files.text_fields import text_fields
 from kueue_exporter.kube.files.values import Document, encodable, settle
 from kueue_exporter.kube.files.yaml_documents import yaml_documents
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, key_of
-from kueue_exporter.kube.informer.store import Key
+from kueue_exporter.kube.informer.objects import Key
 
 
 class _Around(NamedTuple):

@@ -13,7 +13,7 @@ from kueue_exporter.kube.files.contents import Contents, read_contents
 from kueue_exporter.kube.files.limits import MAX_TOTAL_BYTES, MIB, SAVE_LESS, Allowance, FileProblem
 from kueue_exporter.kube.files.sources import STANDARD_INPUT, files_under, read_head, read_text
 from kueue_exporter.kube.informer.memory import JsonObject, Kind
-from kueue_exporter.kube.informer.store import Key
+from kueue_exporter.kube.informer.objects import Key
 
 _MANIFEST_NAME = re.compile(r"\.(?:ya?ml|jsonl?|ndjson)(?:\.gz)?\Z", re.IGNORECASE)
 # A log line can quote an object, but does not start as one.

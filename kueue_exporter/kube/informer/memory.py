@@ -7,7 +7,8 @@ import msgspec
 
 from kueue_exporter.base.steps import run_at_once
 from kueue_exporter.kube.decoding import CHANGES, Event
-from kueue_exporter.kube.informer.store import AnyStore, Key, Listing, WantedStores
+from kueue_exporter.kube.informer.objects import Key
+from kueue_exporter.kube.informer.store import AnyStore, Listing, WantedStores
 from kueue_exporter.kube.resource import ALL_NAMESPACES
 
 JsonObject = dict[str, Any]

@@ -4,7 +4,8 @@ from collections.abc import Container, Iterable, Iterator
 
 from kueue_exporter.base.metrics import Family, Metric
 from kueue_exporter.kube.failures import Reason
-from kueue_exporter.kube.informer.store import AnyStore, Need
+from kueue_exporter.kube.informer.objects import Need
+from kueue_exporter.kube.informer.store import AnyStore
 
 _RESOURCE = ("resource",)
 INSTALLED = Metric(
@@ -31,19 +32,19 @@ ERRORS = Metric("source_errors_total", ("resource", "reason"), "Failed requests 
 METRICS = (INSTALLED, UP, LAST_CONTACT, EVENTS, LISTS, SKIPPED, ERRORS)
 
 
-def collect_sources(stores: Iterable[AnyStore], down: Container[AnyStore] = ()) -> Iterator[Family]:
-    """Stores in `down` are reported as down whatever their watch says."""
+def collect_sources(stores: Iterable[AnyStore], down: Container[int] = ()) -> Iterator[Family]:
+    """Stores whose id is in `down` are reported as down whatever their watch says."""
     # Where two stores read one resource, the one that is worse off speaks for it.
     reported = sorted(filter(_is_reported, stores), key=lambda store: not store.up)
     everything = list({(store.resource.name,): store for store in reported}.items())
     yield INSTALLED.of((name, store.installed) for name, store in everything if store.installed is not None)
     # A resource that we could not ask about counts as down: silence would look like health.
     present = [(name, store) for name, store in everything if store.installed is not False]
-    yield UP.of((name, store.up and store not in down) for name, store in present)
+    yield UP.of((name, store.up and store.id not in down) for name, store in present)
     yield LAST_CONTACT.of((name, store.last_contact) for name, store in present if store.last_contact)
     yield EVENTS.of((name, store.counts.events) for name, store in present)
     yield LISTS.of((name, store.counts.lists) for name, store in present)
-    yield SKIPPED.of((name, store.counts.skipped) for name, store in present)
+    yield SKIPPED.of((name, store.problems.count) for name, store in present)
     yield ERRORS.of(
         ((*name, reason), store.counts.errors[reason]) for name, store in present for reason in Reason
     )

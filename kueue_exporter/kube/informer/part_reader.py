@@ -10,10 +10,11 @@ from kueue_exporter.base.steps import run_at_once
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.discovery import Discovery
 from kueue_exporter.kube.failures import Reason
+from kueue_exporter.kube.informer.list_once import TIMING, list_source
+from kueue_exporter.kube.informer.objects import Key
 from kueue_exporter.kube.informer.parts import Part, Plan, Uids
-from kueue_exporter.kube.informer.snapshot import TIMING, list_source
 from kueue_exporter.kube.informer.source import Progress, Source
-from kueue_exporter.kube.informer.store import AnyStore, Key, Listing, Store
+from kueue_exporter.kube.informer.store import AnyStore, Listing, Store
 from kueue_exporter.kube.meta import Object
 
 _LISTS_AT_ONCE = 8

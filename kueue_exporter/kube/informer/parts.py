@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from kueue_exporter.kube.informer.store import AnyStore, Health, Key
+from kueue_exporter.kube.informer.objects import Health, Key
+from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.resource import ALL_NAMESPACES, Scope
 
 # Past this, one list of the cluster costs the server less than a list of each.

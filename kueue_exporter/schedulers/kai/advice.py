@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH, shell_command, shorten, some_of
 from kueue_exporter.base.times import format_time, parse_time
-from kueue_exporter.core.codes import Attention, Code, Detail, Trouble
-from kueue_exporter.core.job import GroupKey, Job
-from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject
-from kueue_exporter.core.troubles import TROUBLES
-from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.kube.informer.objects import SourceHealth
+from kueue_exporter.model.codes import Attention, Code, Detail, Trouble
+from kueue_exporter.model.findings import Explanation, Finding, Series, Subject
+from kueue_exporter.model.job import Job
+from kueue_exporter.model.troubles import TROUBLES
+from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kai.config import CONTROLLER_NAME, RECONCILED_NAME, Config
-from kueue_exporter.schedulers.kai.controller import Controller
+from kueue_exporter.schedulers.kai.deployments import KaiDeployment
 from kueue_exporter.schedulers.kai.queues import Break, QueueProblem, QueueTree
 from kueue_exporter.schedulers.kai.shards import Outage
 from kueue_exporter.schedulers.kai.webhooks import LABEL, WebhookProblem, Webhooks
@@ -89,25 +90,25 @@ _WEBHOOK_FAULTS = {
 }
 
 
-def explain(job: Job, key: GroupKey, quoting: bool) -> Explanation:
-    evidence, (summary, advice) = job.diagnosis.evidence, _PHRASES[key.code]
-    if key.code is Code.INSUFFICIENT_QUOTA and evidence.reason in _WAITS_BY_REASON:
+def explain(job: Job, verdict: Verdict, quoting: bool) -> Explanation:
+    evidence, (summary, advice) = job.diagnosis.evidence, _PHRASES[verdict.code]
+    if verdict.code is Code.INSUFFICIENT_QUOTA and evidence.reason in _WAITS_BY_REASON:
         summary, advice = _WAITS_BY_REASON[evidence.reason]
-    elif key.code is Code.INSUFFICIENT_QUOTA and not key.detail:
+    elif verdict.code is Code.INSUFFICIENT_QUOTA and not verdict.detail:
         advice += f" {_SELECTOR_TOO}"
-    elif key.code is Code.TOPOLOGY_PLACEMENT_FAILED and key.attention is Attention.WAITING:
+    elif verdict.code is Code.TOPOLOGY_PLACEMENT_FAILED and verdict.attention is Attention.WAITING:
         summary = "Waits for room on the nodes of its topology."
         advice = f"If one domain is large enough, it starts when other jobs leave it. {SOONER}"
-    summary = summary.format(queue=key.cluster_queue or '""')
+    summary = summary.format(queue=verdict.cluster_queue or '""')
     if quoting and (said := evidence.message or evidence.reason):
         summary += f" KAI says: {' '.join(said.split())}"
-    return Explanation(summary, advice, () if key.attention is Attention.NONE else _describe(job))
+    return Explanation(summary, advice, () if verdict.attention is Attention.NONE else _describe(job))
 
 
-def explain_detail(job: Job, key: GroupKey, children: list[str]) -> Explanation:
-    assert key.detail
+def explain_detail(job: Job, verdict: Verdict, children: list[str]) -> Explanation:
+    assert verdict.detail
     summary, advice = (
-        t.format(queue=key.cluster_queue, children=some_of(children)) for t in DETAILS[key.detail]
+        t.format(queue=verdict.cluster_queue, children=some_of(children)) for t in DETAILS[verdict.detail]
     )
     return Explanation(summary, advice, _describe(job))
 
@@ -117,7 +118,7 @@ def _describe(job: Job) -> tuple[str, ...]:
     return shell_command(describe, namespace=job.namespace, name=job.name)
 
 
-def describe_outage(outage: Outage, configs: AnyStore) -> Finding:
+def describe_outage(outage: Outage, configs: SourceHealth) -> Finding:
     shard, deployment = outage.shard, outage.deployment
     namespace, name = (shorten(text, MAX_NAME_LENGTH) for text in (deployment.namespace, deployment.name))
     where = f" in the node pool {shorten(shard.pool, MAX_NAME_LENGTH)}" if shard.pool else ""
@@ -137,7 +138,7 @@ def describe_outage(outage: Outage, configs: AnyStore) -> Finding:
     )
 
 
-def describe_hang(cause: Break, shard: str, sources: tuple[AnyStore, ...]) -> Finding:
+def describe_hang(cause: Break, shard: str, sources: tuple[SourceHealth, ...]) -> Finding:
     explanation = Explanation(
         "It is its own ancestor, and a PodGroup is in or below it. KAI's scheduler follows those parents "
         "for ever, and starts no PodGroup in any Queue, though its Pod stays Ready.",
@@ -151,12 +152,12 @@ def describe_hang(cause: Break, shard: str, sources: tuple[AnyStore, ...]) -> Fi
 
 def describe_breaks(tree: QueueTree) -> Iterator[Finding]:
     cut_off = defaultdict(list)
-    for queue, cause in tree.breaks().items():
+    for queue, cause in tree.breaks.items():
         cut_off[cause].append(queue)
-    return (describe_break(cause, queues, tree.store) for cause, queues in sorted(cut_off.items()))
+    return (describe_break(cause, queues, tree.queues) for cause, queues in sorted(cut_off.items()))
 
 
-def describe_break(cause: Break, queues: list[str], store: AnyStore) -> Finding:
+def describe_break(cause: Break, queues: list[str], source: SourceHealth) -> Finding:
     if cause.problem is QueueProblem.PARENT_MISSING:
         summary = f"It does not exist, so KAI schedules nothing in the Queues below it: {some_of(queues)}."
         advice = "Create it, or correct spec.parentQueue in the Queues that name it."
@@ -168,7 +169,7 @@ def describe_break(cause: Break, queues: list[str], store: AnyStore) -> Finding:
         Subject("Queue", None, shorten(cause.at, MAX_NAME_LENGTH)),
         Explanation(summary, advice, shell_command("kubectl get queues.scheduling.run.ai")),
         series=tuple(Series(Trouble.KAI_QUEUE_ORPHANED, queue=queue) for queue in queues),
-        sources=(store,),
+        sources=(source,),
     )
 
 
@@ -191,7 +192,7 @@ def describe_config(config: Config) -> Iterator[Finding]:
         yield Finding(Trouble.KAI_MISCONFIGURED, subject, explanation, since)
 
 
-def describe_controller(controller: Controller, configs: AnyStore) -> Iterator[Finding]:
+def describe_controller(controller: KaiDeployment, configs: SourceHealth) -> Iterator[Finding]:
     availability, namespace = controller.availability(), shorten(controller.namespace, MAX_NAME_LENGTH)
     if availability and availability.fault:
         explanation = Explanation(
@@ -207,12 +208,12 @@ def describe_controller(controller: Controller, configs: AnyStore) -> Iterator[F
             explanation,
             availability.since,
             series=(Series(Trouble.KAI_QUEUE_CONTROLLER_DOWN),),
-            sources=(configs, *controller.stores),
+            sources=(configs, *controller.sources),
         )
 
 
-def describe_webhooks(webhooks: Webhooks, configs: AnyStore, now: float) -> Iterator[Finding]:
-    kind, service = webhooks.store.resource.kind, webhooks.validation.service
+def describe_webhooks(webhooks: Webhooks, configs: SourceHealth, now: float) -> Iterator[Finding]:
+    kind, service = webhooks.configurations.resource.kind, webhooks.validation.service
     commands = shell_command(f"kubectl get validatingwebhookconfigurations -l {LABEL} -o yaml")
     for problem, names in webhooks.problems().items():
         if names:
@@ -223,7 +224,7 @@ def describe_webhooks(webhooks: Webhooks, configs: AnyStore, now: float) -> Iter
                     _WEBHOOK_FAULTS[problem].format(label=LABEL, to=service), _OPERATOR_FIXES, commands
                 ),
                 series=(Series(Trouble.KAI_WEBHOOK_BROKEN),),
-                sources=(configs, webhooks.store),
+                sources=(configs, webhooks.configurations),
             )
     for name, expiry in webhooks.expiries().items():
         if expiry - now < TROUBLES[Trouble.KAI_CERTIFICATE_EXPIRING].duration:

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from kueue_exporter.cluster.api import QUEUE_LABEL
 from kueue_exporter.kube.meta import Meta, Object, OwnerReference, Wire
 from kueue_exporter.kube.quantity import Quantity
 from kueue_exporter.kube.resource import Resource
+from kueue_exporter.nodes.api import QUEUE_LABEL
 
 POD_GROUPS = Resource("scheduling.run.ai", "podgroups", "PodGroup", ("v2alpha2",))
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH, shorten
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.codes import ADMITTED, ATTENTION_OF_CODE, FINISHED, PENDING, Attention, Code
-from kueue_exporter.core.job import POD_GROUP, Admission, Amounts, Diagnosis, Fact, Job
 from kueue_exporter.kube.meta import main_owner
 from kueue_exporter.kube.quantity import Quantity, parse_quantity
+from kueue_exporter.model.codes import ADMITTED, ATTENTION_OF_CODE, FINISHED, PENDING, Attention, Code
+from kueue_exporter.model.job import POD_GROUP, Admission, Amounts, Diagnosis, Fact, Job
 from kueue_exporter.schedulers.kai.api import PodGroup, Reason, SchedulingCondition
 
 _MAX_MESSAGE_LENGTH = 400

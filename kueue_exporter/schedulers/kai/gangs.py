@@ -6,14 +6,14 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from kueue_exporter.base.text import counted, shell_command
-from kueue_exporter.cluster.advice import Words
-from kueue_exporter.cluster.fit import PODS, Fit
-from kueue_exporter.cluster.nodes import Node
-from kueue_exporter.cluster.pods import Pod
-from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.core.codes import Attention, Detail
-from kueue_exporter.core.job import Admission
 from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.model.codes import Attention, Detail
+from kueue_exporter.model.job import Admission
+from kueue_exporter.nodes.advice import Words
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.fit import PODS, Fit
+from kueue_exporter.nodes.nodes import Node
+from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.schedulers.kai.advice import SOONER
 
 _GPU, _GPU_MEMORY = "nvidia.com/gpu", "nvidia.com/gpu.memory"

@@ -1,20 +1,20 @@
 """What its Pods add to a PodGroup's diagnosis."""
 
 import re
-from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from kueue_exporter.cluster.advice import describe
-from kueue_exporter.cluster.faults import Expected, Fault, find_fault
-from kueue_exporter.cluster.links import link
-from kueue_exporter.cluster.pods import Pod
-from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.cluster.watchlist import Watchlist
-from kueue_exporter.core.codes import ADMITTED, Attention, Code, Detail
-from kueue_exporter.core.job import Admission, Diagnosis, Fact, FromPods, Job
-from kueue_exporter.core.scheduler import Explanation
-from kueue_exporter.kube.informer.store import AnyStore, Key
+from kueue_exporter.kube.informer.objects import Key, Objects, SourceHealth
+from kueue_exporter.model.codes import ADMITTED, Attention, Code, Detail
+from kueue_exporter.model.failures import Failures
+from kueue_exporter.model.findings import Explanation, Pods
+from kueue_exporter.model.job import POD_GROUP, Admission, Diagnosis, Fact, FromPods, Job
+from kueue_exporter.nodes.advice import describe
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.faults import Expected, Fault, find_fault
+from kueue_exporter.nodes.links import Link, link
+from kueue_exporter.nodes.pod_counts import count_pods
+from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.schedulers.kai import gangs
 
 # KAI's own reasons for these outweigh anything that the nodes can tell.
@@ -40,29 +40,40 @@ _ABOUT_FLAVORS = re.compile(r" [A-Z][^.]*\bflavor\b[^.]*\.")
 
 
 class PodGroupPods:
-    def __init__(
-        self, cluster: Cluster, candidates: Callable[[], Iterable[Key]], workloads: AnyStore | None
-    ) -> None:
-        self._workloads = workloads
-        self.cluster = cluster
-        self.watchlist = Watchlist(cluster, candidates)
+    """`pod_groups` are those given, with what their Pods add. `workloads` are Kueue's."""
 
-    def refined(self, job: Job) -> Diagnosis:
-        return replace(self._with_pods(job), has_workload=self._has_workload(job))
+    def __init__(
+        self, pod_groups: Objects[Job], cluster: Cluster, workloads: SourceHealth, failures: Failures
+    ) -> None:
+        self.cluster = cluster
+        self.faults: dict[Key, Fault] = {}
+        self._own, self._workloads = pod_groups, workloads
+        changed = {}
+        for key, job in pod_groups.items():
+            with failures.of(pod_groups, job):
+                diagnosis = replace(self._with_pods(job), has_workload=self._has_workload(job))
+                if diagnosis != job.diagnosis:
+                    changed[key] = replace(job, diagnosis=diagnosis)
+        self.pod_groups = pod_groups.with_records(changed)
+
+    def count(self, job: Job) -> Pods | None:
+        if not (job.admission and self.cluster.pods.is_current(job.namespace)):
+            return None
+        fault = self.faults.get((job.namespace, job.name))
+        return count_pods(self.cluster, _links(job), job.admission.pods, fault)
 
     def _has_workload(self, job: Job) -> bool:
         """Kueue's marks mean nothing in a cluster without Kueue."""
-        if self._workloads is None or self._workloads.installed is False:
+        if self._workloads.installed is False:
             return False
-        pods = self.cluster.pods_of([link(job.namespace, "PodGroup", job.name)])
-        return (job.own_diagnosis or job.diagnosis).has_workload or any(pod.has_workload for pod in pods)
+        pods = self.cluster.pods_of(_links(job))
+        return job.diagnosis.has_workload or any(pod.has_workload for pod in pods)
 
     def _with_pods(self, job: Job) -> Diagnosis:
-        key, own = (job.namespace, job.name), job.own_diagnosis or job.diagnosis
+        key, own = (job.namespace, job.name), job.diagnosis
         if not (job.admission and self.cluster.pods.is_current(job.namespace)):
-            self.watchlist.forget(key)
             return own
-        links = [link(job.namespace, "PodGroup", job.name)]
+        links = _links(job)
         live = self._live_pods(job)
         # A PodGroup's status counts requests, so it does not show Pods that make none.
         if not job.requests and any(pod.node for pod in live):
@@ -72,7 +83,8 @@ class PodGroupPods:
         has_pods = own.phase is ADMITTED or own.awaiting_admission
         expected = Expected(links, job.admission.pods, own.since or 0)
         fault = find_fault(self.cluster, expected) if has_pods else None
-        self.watchlist.follow(key, links, fault)
+        if fault:
+            self.faults[key] = fault
         # KAI counts a PodGroup's Pods itself, so with none it is only behind.
         if fault is None or fault.detail is Detail.PODS_MISSING:
             return own
@@ -84,10 +96,10 @@ class PodGroupPods:
         return replace(own, from_pods=_while_pending(own, fault))
 
     def explain(self, job: Job, plain: Explanation, quoting: bool) -> Explanation:
-        fault = self.watchlist.faults.get((job.namespace, job.name))
+        fault = self.faults.get((job.namespace, job.name))
         if fault is None or job.diagnosis.from_pods is None:
             return plain
-        own, live = job.own_diagnosis or job.diagnosis, self._live_pods(job)
+        own, live = (self._own.get(job.name, job.namespace) or job).diagnosis, self._live_pods(job)
         if job.admission and (obstacle := self._obstacle(own, job.admission, live, fault)):
             words = obstacle.words
             return Explanation(words.sentence(""), words.advice, words.commands + plain.commands)
@@ -97,7 +109,7 @@ class PodGroupPods:
         return Explanation(words.sentence(opening, quoting), advice, words.commands)
 
     def _live_pods(self, job: Job) -> list[Pod]:
-        pods = self.cluster.pods_of([link(job.namespace, "PodGroup", job.name)])
+        pods = self.cluster.pods_of(_links(job))
         return [pod for pod in pods if not (pod.ended or pod.deleted)]
 
     def _obstacle(
@@ -123,3 +135,7 @@ def _while_pending(own: Diagnosis, fault: Fault) -> FromPods | None:
         return FromPods(fault.detail, fault.attention)
     for_nodes = own.evidence.reason == "PodSchedulingErrors" and own.code is Code.INSUFFICIENT_QUOTA
     return FromPods(fault.detail) if for_nodes and fault.detail in _BUSY else None
+
+
+def _links(job: Job) -> list[Link]:
+    return [link(job.namespace, POD_GROUP, job.name)]

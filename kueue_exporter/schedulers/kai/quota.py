@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from kueue_exporter.cluster.nodes import Node, NodeState
-from kueue_exporter.core.accelerators import is_accelerator
-from kueue_exporter.core.queue_status import QuotaStatus
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.quantity import MILLI, Quantity, parse_quantity
+from kueue_exporter.model.accelerators import is_accelerator
+from kueue_exporter.model.queue_status import QuotaStatus
+from kueue_exporter.nodes.nodes import Node, NodeState
 
 
 class Share(Wire, frozen=True):

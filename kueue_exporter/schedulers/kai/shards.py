@@ -1,17 +1,17 @@
 """SchedulingShards. Each runs one scheduler for one node pool."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.kube.informer.store import AnyStore, Need, Store
+from kueue_exporter.kube.informer.objects import Objects, SourceHealth
 from kueue_exporter.kube.meta import Condition, ConditionsStatus, Object, Wire, find_condition
 from kueue_exporter.kube.resource import Resource
 from kueue_exporter.schedulers.kai.config import Config, Schedulers
-from kueue_exporter.schedulers.kai.controller import ABSENT, Availability, Controller
+from kueue_exporter.schedulers.kai.deployments import ABSENT, Availability, KaiDeployment
 
 SHARDS = Resource("kai.scheduler", "schedulingshards", "SchedulingShard", ("v1",))
 # What Go reads as false.
@@ -48,9 +48,9 @@ DEFAULT = Shard("default")
 
 class Outage(NamedTuple):
     shard: Shard
-    deployment: Controller
+    deployment: KaiDeployment
     availability: Availability
-    sources: tuple[AnyStore, ...]
+    sources: tuple[SourceHealth, ...]
 
 
 def read_shard(shard: SchedulingShard) -> Shard:
@@ -60,41 +60,29 @@ def read_shard(shard: SchedulingShard) -> Shard:
 
 
 class Shards:
-    def __init__(self, on_change: Callable[[], None]) -> None:
-        self._on_change = on_change
-        self.store = Store(
-            SHARDS, SchedulingShard, read_shard, on_changes=self._renew, need=Need.IF_PERMITTED
-        )
-        self._config: Config | None = None
-        # By shard.
-        self._deployments: dict[str, Controller] = {}
+    """`deployments` are by shard."""
 
-    def stores(self) -> Iterator[AnyStore]:
-        if self._settings:
-            yield self.store
-        for deployment in self._deployments.values():
-            yield from deployment.stores
-
-    def follow(self, config: Config | None) -> None:
-        self._config = config
-        self._renew()
+    def __init__(
+        self, shards: Objects[Shard], config: Config | None, deployments: Mapping[str, KaiDeployment]
+    ) -> None:
+        self._shards, self._config, self._deployments = shards, config, deployments
 
     def flat_pools(self) -> frozenset[str]:
-        return frozenset(shard.pool for shard in self.store.records() if shard.flat)
+        return frozenset(shard.pool for shard in self._shards.records() if shard.flat)
 
     def name_for(self, pool: str) -> str:
-        return next((shard.name for shard in self.store.records() if shard.pool == pool), DEFAULT.name)
+        return next((shard.name for shard in self._shards.records() if shard.pool == pool), DEFAULT.name)
 
     def outages(self, undecided: Iterable[bool]) -> Iterator[Outage]:
         """Having no shard counts only while a PodGroup is `undecided`: KAI may be being installed."""
         for name, deployment in self._deployments.items():
-            shard, availability = self.store.get(name), deployment.availability()
-            sources = deployment.stores
+            shard, availability = self._shards.get(name), deployment.availability()
+            sources = deployment.sources
             if availability is None:
-                availability, sources = self._by_the_operator(shard), (self.store,) if shard else ()
+                availability, sources = self._by_the_operator(shard), (self._shards,) if shard else ()
             elif availability is ABSENT and not shard:
                 # Where the shards cannot be seen, they may well have other names.
-                no_scheduler = self.store.lacks(name) and any(undecided)
+                no_scheduler = self._shards.lacks(name) and any(undecided)
                 availability = ABSENT if no_scheduler else self._by_the_operator(None)
             if availability and availability.fault:
                 yield Outage(shard or DEFAULT, deployment, availability, sources)
@@ -113,12 +101,3 @@ class Shards:
                 "is not available, says KAI's operator", parse_time(said.last_transition_time)
             )
         return None
-
-    def _renew(self, *_: object) -> None:
-        kept = {(each.namespace, each.name): each for each in self._deployments.values()}
-        self._deployments = {}
-        if settings := self._settings:
-            for shard in list(self.store.records()) or [DEFAULT]:
-                where = settings.namespace, f"{settings.name}-{shard.name}"
-                self._deployments[shard.name] = kept.get(where) or Controller(*where, Need.IF_PERMITTED)
-        self._on_change()

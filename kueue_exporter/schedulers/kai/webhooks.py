@@ -8,9 +8,9 @@ from typing import NamedTuple
 from cryptography import x509
 from cryptography.hazmat.primitives.hashes import SHA256
 
-from kueue_exporter.kube.informer.store import Store
+from kueue_exporter.kube.informer.objects import Objects
 from kueue_exporter.kube.meta import Object, Wire
-from kueue_exporter.kube.resource import Resource, Scope
+from kueue_exporter.kube.resource import Resource
 from kueue_exporter.schedulers.kai.config import CONTROLLER_NAME, Service, Validation
 
 WEBHOOK_CONFIGURATIONS = Resource(
@@ -76,16 +76,14 @@ def _certificates(bundle: str) -> frozenset[Certificate]:
 
 
 class Webhooks:
-    def __init__(self, validation: Validation) -> None:
+    def __init__(self, validation: Validation, configurations: Objects[list[Hook]]) -> None:
         self.validation = validation
-        self.store = Store(
-            WEBHOOK_CONFIGURATIONS, WebhookConfiguration, read_hooks, Scope(label_selector=LABEL)
-        )
+        self.configurations = configurations
         self._name = re.compile(re.escape(validation.prefix) + _ANY_VERSION)
 
     def problems(self) -> dict[WebhookProblem, set[str]]:
         """The configurations that have each problem. No entry where it is not known."""
-        if not self.store.listed:
+        if not self.configurations.listed:
             return {}
         hooks, required = self._hooks(), self.validation.prefix + _VALIDATED_VERSION
         trusting = [hook for hook in hooks if hook.certificates]
@@ -96,8 +94,8 @@ class Webhooks:
             WebhookProblem.SERVICE_MISMATCH: [h for h in hooks if h.service != self.validation.service],
         }
         problems = {problem: {hook.configuration for hook in found} for problem, found in culprits.items()}
-        found = self.store.get(required)
-        if found is not None or self.store.lacks(required) or not self.store.unreadable:
+        found = self.configurations.get(required)
+        if found is not None or self.configurations.lacks(required) or not self.configurations.unreadable:
             problems[WebhookProblem.MISSING] = set() if found else {required}
         return problems
 
@@ -111,5 +109,5 @@ class Webhooks:
 
     def _hooks(self) -> list[Hook]:
         # The label is not unique to this installation, and objects from a file are not selected by it.
-        everything = (hook for hooks in self.store.records() for hook in hooks)
+        everything = (hook for hooks in self.configurations.records() for hook in hooks)
         return [hook for hook in everything if self._name.fullmatch(hook.configuration)]

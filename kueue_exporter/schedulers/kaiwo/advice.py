@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH, printable, shell_command, shorten, some_of
-from kueue_exporter.base.times import Clock
-from kueue_exporter.core.codes import Attention, Trouble
-from kueue_exporter.core.scheduler import Explanation, Finding, Series, Subject
-from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.kube.informer.objects import SourceHealth
+from kueue_exporter.model.codes import Attention, Trouble
+from kueue_exporter.model.findings import Explanation, Finding, Series, Subject
 from kueue_exporter.schedulers.kaiwo.config import Kind, Status
 from kueue_exporter.schedulers.kaiwo.drift import Inspection
-from kueue_exporter.schedulers.kaiwo.history import FLAPPING_SECONDS, ConfigHistory
 from kueue_exporter.schedulers.kaiwo.problems import RECONCILED_NAME, Problem
+from kueue_exporter.schedulers.kaiwo.sources import KaiwoObjects
+from kueue_exporter.schedulers.kaiwo.status_changes import FLAPPING_SECONDS
 
 # What is wrong, which the culprits follow, and what to do about it.
 _WORDS = {
@@ -65,7 +65,7 @@ _BLIP_SECONDS = 30
 _RECONCILE = f"Check that Kaiwo's operator is running, then make it reconcile: {_ANNOTATE}"
 
 
-def describe(inspection: Inspection, history: ConfigHistory, of_drift: list[AnyStore]) -> Iterator[Finding]:
+def describe(inspection: Inspection, objects: KaiwoObjects, now: float) -> Iterator[Finding]:
     name, status = inspection.config.name, inspection.config.status
     subject = Subject("KaiwoQueueConfig", None, name)
     show = shell_command("kubectl get kaiwoqueueconfig {name} -o yaml", name=name)
@@ -73,10 +73,10 @@ def describe(inspection: Inspection, history: ConfigHistory, of_drift: list[AnyS
     def finding(trouble: Trouble, summary: str, advice: str) -> Finding:
         series = () if trouble is Trouble.KAIWO_MISCONFIGURED else (Series(trouble, name=name),)
         return Finding(
-            trouble, subject, Explanation(summary, advice, show), series=series, sources=(history,)
+            trouble, subject, Explanation(summary, advice, show), series=series, sources=(objects.configs,)
         )
 
-    if history.is_flapping(name):
+    if objects.status_changes.is_flapping(name, now):
         summary = f"It has become FAILED again and again in the last {FLAPPING_SECONDS // 60} minutes."
         advice = "Look for something else that edits or deletes the queues that Kaiwo manages."
         yield finding(Trouble.KAIWO_FLAPPING, summary, advice)
@@ -115,11 +115,16 @@ def describe(inspection: Inspection, history: ConfigHistory, of_drift: list[AnyS
             "Take the topologies out of the config, or run a release of Kueue that this Kaiwo supports.",
         )
     if inspection.drift:
-        blip = status is Status.FAILED and Clock.now() - history.since[name] < _BLIP_SECONDS
-        yield _drift(subject, inspection, (history, *of_drift), status is Status.READY or blip)
+        blip = status is Status.FAILED and now - objects.status_changes.since[name] < _BLIP_SECONDS
+        # One kind that can be seen now is enough to show that objects are missing.
+        kinds = [objects.of_kind[kind] for kind in inspection.drift]
+        sources = objects.configs, *([each for each in kinds if each.up] or kinds)
+        yield _drift(subject, inspection, sources, status is Status.READY or blip)
 
 
-def _drift(subject: Subject, inspection: Inspection, sources: tuple[AnyStore, ...], timed: bool) -> Finding:
+def _drift(
+    subject: Subject, inspection: Inspection, sources: tuple[SourceHealth, ...], timed: bool
+) -> Finding:
     series = (Series(Trouble.KAIWO_DRIFT, name=subject.name),) if timed else ()
     absent = "; ".join(
         f"{kind} {_listing(frozenset('/'.join(filter(None, key)) for key in keys))}"

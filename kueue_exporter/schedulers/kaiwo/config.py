@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.kube.informer.store import Key
+from kueue_exporter.kube.informer.objects import Key
 from kueue_exporter.schedulers.kaiwo.api import ConfigSpec, QueueConfig, TopologySpec
 from kueue_exporter.schedulers.kaiwo.problems import Culprits, spec_problems
 

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from kueue_exporter.cluster.placement import Requirement
 from kueue_exporter.kube.meta import (
     Condition,
     ConditionsStatus,
@@ -14,6 +13,7 @@ from kueue_exporter.kube.meta import (
 )
 from kueue_exporter.kube.quantity import Quantity
 from kueue_exporter.kube.resource import Resource
+from kueue_exporter.nodes.placement import Requirement
 
 GROUP = "kueue.x-k8s.io"
 # The stored version first: any other goes through Kueue's webhook, and fails when Kueue is down.

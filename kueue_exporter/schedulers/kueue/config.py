@@ -8,11 +8,12 @@ import yaml
 
 from kueue_exporter.base.text import NAMESPACE_NAME
 from kueue_exporter.base.times import parse_duration
-from kueue_exporter.core.codes import Code
-from kueue_exporter.core.job import Diagnosis, Job
-from kueue_exporter.core.settings import PodsReadyTimeouts
 from kueue_exporter.kube.decoding import without_nulls
+from kueue_exporter.kube.informer.objects import Objects
 from kueue_exporter.kube.meta import Object, Wire
+from kueue_exporter.model.codes import Code
+from kueue_exporter.model.job import Diagnosis, Job
+from kueue_exporter.model.settings import PodsReadyTimeouts
 from kueue_exporter.schedulers.kueue.api import LabelSelector
 
 CONFIG_MAP = "kueue-manager-config"
@@ -104,7 +105,18 @@ class Config:
     namespace: str = ""
 
 
-def with_config(diagnosis: Diagnosis, config: Config, flags: PodsReadyTimeouts) -> Diagnosis:
+def apply_config(workloads: Objects[Job], config: Config, flags: PodsReadyTimeouts) -> Objects[Job]:
+    """With the deadlines and the places in the queue that depend on it."""
+    changed = {}
+    for key, job in workloads.items():
+        if job.diagnosis.pods_not_ready or job.diagnosis.disruption:
+            diagnosis, since = _with_deadline(job.diagnosis, config, flags), _queued_since(job, config)
+            if diagnosis is not job.diagnosis or since != job.queued_since:
+                changed[key] = msgspec.structs.replace(job, diagnosis=diagnosis, queued_since=since)
+    return workloads.with_records(changed)
+
+
+def _with_deadline(diagnosis: Diagnosis, config: Config, flags: PodsReadyTimeouts) -> Diagnosis:
     """With the configuration's PodsReady deadline, unless a flag or the Workload has given one."""
     if not (diagnosis.pods_not_ready and diagnosis.since) or diagnosis.deleting or diagnosis.evicting:
         return diagnosis
@@ -121,7 +133,7 @@ def with_config(diagnosis: Diagnosis, config: Config, flags: PodsReadyTimeouts) 
     )
 
 
-def queued_since(job: Job, config: Config) -> int:
+def _queued_since(job: Job, config: Config) -> int:
     evicted = job.diagnosis.disruption
     if evicted is None or evicted.code is not Code.PODS_READY_TIMEOUT:
         return job.queued_since

@@ -1,10 +1,11 @@
 """Finding Kueue's ConfigMap. Its Helm chart names that after the release."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from kueue_exporter.cluster.api import CONFIG_MAPS
-from kueue_exporter.kube.informer.store import AnyStore, Need, Store
+from kueue_exporter.kube.informer.objects import Need
+from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.kube.resource import Scope
+from kueue_exporter.nodes.api import CONFIG_MAPS
 from kueue_exporter.schedulers.kueue.config import (
     CONFIG_MAP,
     Config,
@@ -17,17 +18,15 @@ from kueue_exporter.schedulers.kueue.config import (
 class ConfigMaps:
     """By its usual name, which needs the least permission, and else by what it holds."""
 
-    def __init__(self, namespace: str, on_change: Callable[[], None]) -> None:
-        def store(name: str, read: Callable[[ConfigMap], Config | None]) -> Store[ConfigMap, Config]:
-            scope = Scope((namespace,), name)
-            return Store(
-                CONFIG_MAPS, ConfigMap, read, scope, lambda *_: on_change(), on_change, need=Need.IF_PERMITTED
-            )
-
+    def __init__(self, namespace: str) -> None:
         self.namespace = namespace
-        self._named, self._all = store(CONFIG_MAP, read_config), store("", read_if_of_kueue)
+        named, every = Scope((namespace,), CONFIG_MAP), Scope((namespace,))
+        self._named = Store(CONFIG_MAPS, ConfigMap, read_config, named, need=Need.IF_PERMITTED)
+        self._all: Store[ConfigMap, Config] = Store(
+            CONFIG_MAPS, ConfigMap, read_if_of_kueue, every, need=Need.IF_PERMITTED
+        )
 
-    def stores(self) -> Iterator[AnyStore]:
+    def wanted(self) -> Iterator[AnyStore]:
         yield self._named
         if self.holder is self._all:
             yield self._all

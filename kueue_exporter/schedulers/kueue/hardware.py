@@ -1,19 +1,19 @@
 """What each ResourceFlavor's nodes offer, against what is reserved of it."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 from kueue_exporter.base.text import shell_command
-from kueue_exporter.cluster.fit_advice import amount_of
-from kueue_exporter.cluster.nodes import NodeState
-from kueue_exporter.cluster.requests import COMMON_RESOURCES
-from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.core.codes import Trouble
-from kueue_exporter.core.scheduler import Explanation, Root, Subject
-from kueue_exporter.kube.informer.store import Need, Store
-from kueue_exporter.schedulers.kueue import api
-from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, ResourceFlavor, read_flavor
-from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
+from kueue_exporter.kube.informer.objects import Objects
+from kueue_exporter.model.codes import Trouble
+from kueue_exporter.model.findings import Explanation, Root, Subject
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.fit_advice import amount_of
+from kueue_exporter.nodes.nodes import NodeState
+from kueue_exporter.nodes.requests import COMMON_RESOURCES
+from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
+from kueue_exporter.schedulers.kueue.queues.routes import Queues
 
 # A flavor's name and a resource.
 Pool = tuple[str, str]
@@ -33,22 +33,21 @@ class Excess(NamedTuple):
 
 
 class Hardware:
-    def __init__(self, cluster: Cluster, queues: Store[Any, ClusterQueue]) -> None:
-        self.flavors = Store(api.RESOURCE_FLAVORS, ResourceFlavor, read_flavor, need=Need.IF_PERMITTED)
-        # As of the last `catch_up`.
-        self.exceeded: dict[Pool, Excess] = {}
-        # The resources that Kueue's configuration makes out of others, or out of device classes.
-        self.derived: frozenset[str] = frozenset()
+    """`derived` are the resources that Kueue's configuration makes out of others, or of device classes."""
+
+    def __init__(
+        self, cluster: Cluster, flavors: Objects[Flavor], queues: Queues, derived: frozenset[str]
+    ) -> None:
+        self.flavors, self.derived = flavors, derived
         self._cluster = cluster
-        self._queues = queues
+        self._queues = queues.cluster
         self._offered: dict[Flavor, Counter[tuple[str, NodeState]]] = {}
-        self._nodes_seen = -1
-        self._seen: object = None
 
     @property
     def known(self) -> bool:
         return self._cluster.sees_every_node and self.flavors.up and self._queues.up
 
+    @cached_property
     def offered(self) -> dict[tuple[str, str, NodeState], int]:
         """For each flavor and resource that some ClusterQueue has quota for, and that nodes can offer."""
         pools = {(quota.flavor, quota.resource) for queue in self._queues.records() for quota in queue.quotas}
@@ -59,12 +58,9 @@ class Hardware:
             for state in NodeState
         }
 
-    def catch_up(self) -> bool:
-        """True if other pools are exceeded than were."""
-        changes = [(store.counts.events, store.counts.lists) for store in (self.flavors, self._queues)]
-        if (seen := (changes, self._cluster.room.generation, self.known, self.derived)) == self._seen:
-            return False
-        self._seen, before, self.exceeded = seen, self.exceeded.keys(), {}
+    @cached_property
+    def exceeded(self) -> dict[Pool, Excess]:
+        exceeded = {}
         reserved: Counter[Pool] = Counter()
         for queue in self._queues.records() if self.known else ():
             for held in queue.reservations:
@@ -73,8 +69,8 @@ class Hardware:
             if total and (flavor := self.flavors.get(name)) and not self._is_only_quota(flavor, resource):
                 usable = self._offered_by(flavor)[resource, NodeState.USABLE]
                 if usable < total:
-                    self.exceeded[name, resource] = Excess(name, resource, total, usable)
-        return self.exceeded.keys() != before
+                    exceeded[name, resource] = Excess(name, resource, total, usable)
+        return exceeded
 
     def root(self, excess: Excess) -> Root:
         def explain() -> Explanation:
@@ -100,12 +96,11 @@ class Hardware:
 
     def _offered_by(self, flavor: Flavor) -> Counter[tuple[str, NodeState]]:
         room = self._cluster.room
-        if self._nodes_seen != room.generation:
-            self._nodes_seen, self._offered = room.generation, {}
         if flavor not in self._offered:
-            sums = self._offered.setdefault(flavor, Counter())
+            sums: Counter[tuple[str, NodeState]] = Counter()
             for node in room.candidates(flavor.placement):
                 if flavor.placement.matches(node.name, node.labels):
                     for resource, amount in node.allocatable.items():
                         sums[resource, node.state] += amount
+            self._offered[flavor] = sums
         return self._offered[flavor]

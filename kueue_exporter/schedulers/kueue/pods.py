@@ -1,27 +1,27 @@
 """What its Pods add to a Workload's diagnosis."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from kueue_exporter.base.times import Clock, format_time
-from kueue_exporter.cluster import roots
-from kueue_exporter.cluster.advice import Words, describe
-from kueue_exporter.cluster.events import Topic
-from kueue_exporter.cluster.faults import Expected, Fault, find_fault, find_refusal, find_stopping
-from kueue_exporter.cluster.links import Link, link, links_of_owner
-from kueue_exporter.cluster.pods import Pod
-from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.cluster.watchlist import Watchlist
-from kueue_exporter.core.accelerators import is_accelerator
-from kueue_exporter.core.codes import Attention, Cause, Code, Detail, Trouble
-from kueue_exporter.core.job import Admission, Diagnosis, FromPods, GroupKey, Job
-from kueue_exporter.core.scheduler import Explanation, Root
-from kueue_exporter.kube.informer.store import Key
+from kueue_exporter.kube.informer.objects import Key, Objects
+from kueue_exporter.model.accelerators import is_accelerator
+from kueue_exporter.model.codes import Attention, Code, Detail, Trouble
+from kueue_exporter.model.failures import Failures
+from kueue_exporter.model.findings import Pods, Root
+from kueue_exporter.model.job import Admission, Diagnosis, FromPods, Job
+from kueue_exporter.nodes import roots
+from kueue_exporter.nodes.advice import Words, describe
+from kueue_exporter.nodes.batch_jobs import BatchJob
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.faults import Expected, Fault, find_fault, find_refusal, find_stopping
+from kueue_exporter.nodes.links import Link, link, links_of_owner
+from kueue_exporter.nodes.pod_counts import count_pods
+from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.schedulers.kueue.hardware import Excess, Hardware
-from kueue_exporter.schedulers.kueue.queues.routes import Queues
-from kueue_exporter.schedulers.kueue.summary import chiefly_held
+from kueue_exporter.schedulers.kueue.queues.records import AdmissionCheck
 
 # More nodes of its flavor would cure these.
 _FOR_WANT_OF_NODES = frozenset(
@@ -31,8 +31,7 @@ _FOR_WANT_OF_NODES = frozenset(
 _LONGEST_TURN_OF_A_LOOP = 900
 
 
-@dataclass(slots=True)
-class _Memory:
+class PastFault(NamedTuple):
     """A Workload's last fault. It outlives the Pods, which an eviction deletes."""
 
     uid: str
@@ -43,118 +42,106 @@ class _Memory:
     words: Words | None = None
 
 
+class CrashLoop(NamedTuple):
+    uid: str
+    first: int
+    latest: int
+
+
+@dataclass(frozen=True)
+class PastPods:
+    faults: Mapping[Key, PastFault] = field(default_factory=dict)
+    crash_loops: Mapping[Key, CrashLoop] = field(default_factory=dict)
+
+
 class WorkloadPods:
-    def __init__(self, cluster: Cluster, queues: Queues, candidates: Callable[[], Iterable[Key]]) -> None:
-        self.cluster = cluster
-        self.hardware = Hardware(cluster, queues.cluster)
-        self.watchlist = Watchlist(cluster, candidates)
-        self._checks = queues.checks
-        self._last: dict[Key, _Memory] = {}
-        # The first and the latest crash of a loop.
-        self._loops: dict[Key, tuple[int, int]] = {}
+    """`workloads` are those given, with their Pods' faults. `past` is for the next evaluation."""
 
-    def refine(self, job: Job, own: Diagnosis) -> Diagnosis:
-        key, admission = (job.namespace, job.name), job.admission
-        if not (self.cluster.pods.is_current(job.namespace) or self._has_only_events):
-            self.watchlist.forget(key)
-            return own
-        if key in self._last and self._last[key].uid != job.uid:
-            self.forget(key)
-        if admission is None or own.variant or self._is_remote(job, admission):
-            self.watchlist.forget(key)
-            return self._after_eviction(key, own)
-        links = _links(job, admission)
-        if own.evicting or own.deleting:
-            fault = find_stopping(self.cluster, links, own.since or 0)
-            past = self._after_eviction(key, own)
-            self.watchlist.follow(key, links, fault)
-            if fault is None:
-                return past
-            return replace(
-                own, from_pods=replace(past.from_pods or FromPods(fault.detail), detail=fault.detail)
-            )
-        fault = self._find_fault(job, own, admission, links) if own.code is Code.ADMITTED else None
-        self.watchlist.follow(key, links, fault)
-        if fault is None:
-            self._last.pop(key, None)
-            return own
-        from_pods = self._from_pods(fault, self._remember(job, own, fault))
-        since = own.since if own.pods_not_ready else fault.since
-        if fault.detail is Detail.CONTAINER_CRASHING:
-            since = self._start_of_loop(key, fault.since)
-        return replace(own, pods_not_ready=True, since=since, from_pods=from_pods)
+    def __init__(
+        self,
+        workloads: Objects[Job],
+        cluster: Cluster,
+        hardware: Hardware,
+        checks: Objects[AdmissionCheck],
+        past: PastPods,
+        failures: Failures,
+    ) -> None:
+        self.cluster, self._hardware, self._checks = cluster, hardware, checks
+        self.faults: dict[Key, Fault] = {}
+        # As in a file that was saved while no Pod could be made.
+        self._has_only_events = cluster.pods.installed is False and cluster.events.listed
+        self._last = _still_there(past.faults, workloads)
+        self._loops = _still_there(past.crash_loops, workloads)
+        changed = {}
+        for key, job in workloads.items() if cluster.pods.listed or self._has_only_events else ():
+            if job.admission or key in self._last:
+                try:
+                    if (diagnosis := self._diagnose(key, job)) is not job.diagnosis:
+                        changed[key] = replace(job, diagnosis=diagnosis)
+                except Exception as error:
+                    failures.add(workloads, job, error)
+        self.workloads = workloads.with_records(changed)
+        self.past = PastPods(self._last, self._loops)
 
-    @property
-    def _has_only_events(self) -> bool:
-        """As in a file that was saved while no Pod could be made."""
-        return self.cluster.pods.installed is False and self.cluster.events.listed
-
-    def knows(self, job: Job) -> bool:
-        key = job.namespace, job.name
-        return key in self._last or self.watchlist.has(key)
-
-    def links(self, job: Job) -> list[Link]:
-        return _links(job, job.admission) if job.admission else []
-
-    def remembered(self) -> Iterable[Key]:
-        return self._last
-
-    def forget(self, key: Key) -> None:
-        self.watchlist.forget(key)
-        self._last.pop(key, None)
-        self._loops.pop(key, None)
-
-    def explain(self, job: Job, key: GroupKey, plain: Explanation, quoting: bool) -> Explanation:
-        """`plain` is what the Workload alone says."""
-        fault, last = (
-            self.watchlist.faults.get((job.namespace, job.name)),
-            self._last.get((job.namespace, job.name)),
-        )
-        if fault:
-            words = describe(self.cluster, job.namespace, fault)
-            opening = f"Holds {chiefly_held(job)} of quota, and "
-            if key.cause is not Cause.PODS_NOT_READY:
-                opening = f"{plain.summary.rstrip('.')}: "
-        elif last and last.words:
-            words, opening = last.words, f"{plain.summary} Before it was evicted, "
-        else:
-            return plain
-        if last and last.excess and not last.in_the_way:
-            advice = (
-                "The flavor's quota promises more than its nodes have, which is for an administrator to fix. "
-            )
-            words = words._replace(clause=f"{words.clause}. {last.excess}", advice=advice + words.advice)
-        if job.diagnosis.deadline and key.detail is Detail.READINESS_MISCOUNTED:
-            evicts = "evicts" if job.diagnosis.deadline > Clock.now() else "was due to evict"
-            words = words._replace(
-                clause=f"{words.clause}. Kueue {evicts} it at {format_time(job.diagnosis.deadline)}"
-            )
-        if fault or key.code is not Code.DEACTIVATED_BY_KUEUE:
-            return Explanation(words.sentence(opening, quoting), words.advice, words.commands)
-        return plain._replace(summary=words.sentence(opening, quoting))
+    def count(self, job: Job) -> Pods | None:
+        if not (job.admission and self.cluster.pods.is_current(job.namespace) and self._has_pods_here(job)):
+            return None
+        fault = self.faults.get((job.namespace, job.name))
+        return count_pods(self.cluster, pod_links(job), job.admission.pods, fault)
 
     def root(self, job: Job, trouble: Trouble) -> Root | None:
         key = job.namespace, job.name
         last = self._last.get(key)
-        fault = self.watchlist.faults.get(key) or (last.fault if last else None)
+        fault = self.faults.get(key) or (last.fault if last else None)
         if last and last.in_the_way and trouble is Trouble.PODS_STUCK_TERMINATING:
             return roots.stuck_pod(last.in_the_way)
         root = roots.root_of(self.cluster, fault, trouble) if fault else None
         if last and last.excess and trouble is Trouble.QUOTA_EXCEEDS_HARDWARE and not root:
-            return self.hardware.root(self.hardware.exceeded.get(last.excess[:2], last.excess))
+            return self._hardware.root(self._hardware.exceeded.get(last.excess[:2], last.excess))
         return root
 
-    def _is_remote(self, job: Job, admission: Admission) -> bool:
-        checks = (self._checks.get(check.name) for check in job.diagnosis.checks)
-        if admission.remote or any(check and check.is_multikueue for check in checks):
-            return True
-        owner = self.cluster.batch_job(job.namespace, job.owner_name) if job.owner_kind == "Job" else None
-        return bool(owner and owner.settings.remote)
+    def _diagnose(self, key: Key, job: Job) -> Diagnosis:
+        own = job.diagnosis
+        if not (self.cluster.pods.is_current(job.namespace) or self._has_only_events):
+            return own
+        if job.admission is None or not self._has_pods_here(job):
+            return self._after_eviction(key, own)
+        if own.evicting or own.deleting:
+            past = self._after_eviction(key, own)
+            if (fault := find_stopping(self.cluster, pod_links(job), own.since or 0)) is None:
+                return past
+            self.faults[key] = fault
+            from_pods = replace(past.from_pods or FromPods(fault.detail), detail=fault.detail)
+            return replace(own, from_pods=from_pods)
+        fault = self._find_fault(job, job.admission) if own.code is Code.ADMITTED else None
+        if fault is None:
+            self._last.pop(key, None)
+            return own
+        self.faults[key] = fault
+        from_pods = self._from_pods(fault, self._remember(key, job, fault), fault.attention)
+        since = own.since if own.pods_not_ready else fault.since
+        if fault.detail is Detail.CONTAINER_CRASHING:
+            since = self._start_of_loop(key, job, fault.since)
+        return replace(own, pods_not_ready=True, since=since, from_pods=from_pods)
 
-    def _find_fault(self, job: Job, own: Diagnosis, admission: Admission, links: list[Link]) -> Fault | None:
-        expected = Expected(links, admission.pods, own.evidence.since or 0, admission.ready)
+    def _has_pods_here(self, job: Job) -> bool:
+        """A variant has none of its own, and MultiKueue runs a job's in another cluster."""
+        if job.diagnosis.variant or (job.admission and job.admission.remote):
+            return False
+        for each in job.diagnosis.checks:
+            if (check := self._checks.get(each.name)) and check.is_multikueue:
+                return False
+        owner = self._batch_job(job)
+        return not (owner and owner.settings.remote)
+
+    def _batch_job(self, job: Job) -> BatchJob | None:
+        return self.cluster.batch_job(job.namespace, job.owner_name) if job.owner_kind == "Job" else None
+
+    def _find_fault(self, job: Job, admission: Admission) -> Fault | None:
+        admitted = job.diagnosis.evidence.since or 0
+        expected = Expected(pod_links(job), admission.pods, admitted, admission.ready)
         if self._has_only_events:
-            owner = self.cluster.batch_job(job.namespace, job.owner_name) if job.owner_kind == "Job" else None
+            owner = self._batch_job(job)
             return find_refusal(self.cluster, expected, owner.active if owner else None)
         fault = find_fault(self.cluster, expected)
         if fault and fault.detail is Detail.PODS_MISSING:
@@ -165,67 +152,58 @@ class WorkloadPods:
                 return None
         return fault
 
-    def _remember(self, job: Job, own: Diagnosis, fault: Fault) -> _Memory:
-        key = job.namespace, job.name
+    def _remember(self, key: Key, job: Job, fault: Fault) -> PastFault:
         last = self._last.get(key)
         # Its Pods may go before its eviction shows, and after one they take a moment to meet the same fault.
         untried = fault.detail is Detail.PODS_STARTING and fault.pod and not fault.pod.node
-        if last and (fault.detail is Detail.PODS_MISSING or (untried and own.timed_out_since)):
+        if last and (fault.detail is Detail.PODS_MISSING or (untried and job.diagnosis.timed_out_since)):
             return last
         excess = None
         if fault.detail in _FOR_WANT_OF_NODES and not fault.node_due:
             usage = job.reservation.usage if job.reservation else ()
-            exceeded = filter(None, (self.hardware.exceeded.get(pool) for pool, _ in usage))
+            exceeded = filter(None, (self._hardware.exceeded.get(pool) for pool, _ in usage))
             excess = min(exceeded, key=lambda each: not is_accelerator(each.resource), default=None)
-        memory = self._last[key] = _Memory(job.uid, fault, excess, roots.pod_in_the_way(self.cluster, fault))
-        return memory
+        self._last[key] = PastFault(job.uid, fault, excess, roots.pod_in_the_way(self.cluster, fault))
+        return self._last[key]
 
-    def _from_pods(self, fault: Fault, memory: _Memory, past: bool = False) -> FromPods:
-        pod = memory.in_the_way
-        still_there = (
-            pod and (now := self.cluster.pods.get(pod.name, pod.namespace)) and now.deleted and now.occupies
-        )
-        room_due = pod.grace_ends if pod and still_there else None
-        attention: Attention | None = None if past else fault.attention
-        return FromPods(fault.detail, attention, memory.excess is not None, room_due)
+    def _from_pods(self, fault: Fault, last: PastFault, attention: Attention | None) -> FromPods:
+        pod = last.in_the_way
+        now = self.cluster.pods.get(pod.name, pod.namespace) if pod else None
+        room_due = pod.grace_ends if pod and now and now.deleted and now.occupies else None
+        return FromPods(fault.detail, attention, last.excess is not None, room_due)
 
     def _after_eviction(self, key: Key, own: Diagnosis) -> Diagnosis:
-        last = self._last.get(key)
-        if last is None:
-            return own
+        last = self._last.pop(key, None)
         gave_up = own.code in (Code.DEACTIVATED_BY_KUEUE, Code.DEACTIVATION_PENDING)
-        if not (own.timed_out_since or gave_up):
-            del self._last[key]
+        if last is None or not (own.timed_out_since or gave_up):
             return own
-        last.words = last.words or describe(self.cluster, key[0], last.fault)
-        if pod := last.in_the_way:
-            # So that its going is noticed.
-            self.watchlist.follow(key, pod.links, None)
-        from_pods = FromPods(last.fault.detail) if gave_up else self._from_pods(last.fault, last, past=True)
+        self._last[key] = last._replace(words=last.words or describe(self.cluster, key[0], last.fault))
+        from_pods = FromPods(last.fault.detail) if gave_up else self._from_pods(last.fault, last, None)
         return replace(own, from_pods=from_pods)
 
-    def _start_of_loop(self, key: Key, crashed: int) -> int:
-        first, latest = self._loops.get(key, (crashed, crashed))
+    def _start_of_loop(self, key: Key, job: Job, crashed: int) -> int:
+        _, first, latest = self._loops.get(key, (job.uid, crashed, crashed))
         first = min(first, crashed) if crashed - latest < _LONGEST_TURN_OF_A_LOOP else crashed
-        self._loops[key] = first, crashed
+        self._loops[key] = CrashLoop(job.uid, first, crashed)
         return first
 
-    def second_pass(self, job: Job, plain: Explanation, quoting: bool) -> Explanation:
-        """Once its nodes have come Kueue places it again, and says only in an Event if that fails."""
-        own = [link(job.namespace, "Workload", job.name)]
-        event = self.cluster.latest_event(own, (Topic.SECOND_PASS_FAILED,), job.diagnosis.since or 0)
-        if event is None:
-            return plain
-        said = f": {event.message.rstrip('.')}" if quoting else ""
-        return plain._replace(
-            summary=f"Holds quota, but Kueue's second pass, which places it on nodes, keeps failing{said}.",
-            advice="Kueue tries again by itself. If the message stays the same, deactivate and reactivate "
-            "the Workload, so that it gives up its quota and is queued again.",
-        )
+
+_Past = TypeVar("_Past", PastFault, CrashLoop)
 
 
-def _links(job: Job, admission: Admission) -> list[Link]:
-    namespace, kind = job.namespace, job.owner_kind
+def _still_there(past: Mapping[Key, _Past], workloads: Objects[Job]) -> dict[Key, _Past]:
+    return {k: each for k, each in past.items() if (job := workloads.get(k[1], k[0])) and job.uid == each.uid}
+
+
+def admitted_links(workloads: Objects[Job]) -> Iterator[Link]:
+    return (each for job in workloads.records() for each in pod_links(job))
+
+
+def pod_links(job: Job) -> list[Link]:
+    """Where its Pods are found, and the Events of whatever creates them. Empty until it is admitted."""
+    namespace, kind, admission = job.namespace, job.owner_kind, job.admission
+    if admission is None:
+        return []
     links = [link(namespace, "Workload", name) for name in {job.name: 0, admission.first_slice: 0} if name]
     if kind == "Pod" and job.name.startswith("statefulset-"):
         # Older releases make its Pods the owners, so only the Workload's name leads to its Events.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from kueue_exporter.cluster.links import Link, link, links_of_owner
-from kueue_exporter.cluster.pods import Pod
-from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.core.job import Job
+from kueue_exporter.model.job import Job
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.links import Link, link, links_of_owner
+from kueue_exporter.nodes.pods import Pod
 
 # A kind and a name.
 Relative = tuple[str, str]

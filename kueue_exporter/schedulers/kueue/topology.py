@@ -1,7 +1,6 @@
 """Why a Workload does not fit its topology. Kueue's message is the same for a busy rack and a small one."""
 
 import re
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,35 +8,37 @@ from typing import NamedTuple
 import msgspec
 
 from kueue_exporter.base.text import counted, shell_command, some_of
-from kueue_exporter.cluster.api import PodSpec
-from kueue_exporter.cluster.nodes import Node, NodeState
-from kueue_exporter.cluster.placement import HOSTNAME, Placement, placement_of
-from kueue_exporter.cluster.requests import pod_request
-from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.core.codes import Attention, Detail
-from kueue_exporter.core.job import Amounts, Job
-from kueue_exporter.core.scheduler import Explanation
 from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
-from kueue_exporter.kube.informer.store import Need, Store
+from kueue_exporter.kube.informer.objects import Objects
 from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.model.codes import Attention, Detail
+from kueue_exporter.model.findings import Explanation
+from kueue_exporter.model.job import Amounts, Job
+from kueue_exporter.nodes.api import PodSpec
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.nodes import Node, NodeState
+from kueue_exporter.nodes.placement import HOSTNAME, Placement, placement_of
+from kueue_exporter.nodes.requests import pod_request
 from kueue_exporter.schedulers.kueue import api
-from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
-from kueue_exporter.schedulers.kueue.queues.twins import Placing
 from kueue_exporter.schedulers.kueue.workload.flavor_messages import maximums
 
 _NO_ROOM = re.compile("allows? to fit|no topology domains")
 _REQUEST, _POD = msgspec.json.Decoder(api.TopologyRequest), msgspec.json.Decoder(PodSpec)
-# DaemonSets change without a word from the Nodes.
-_REFRESH_SECONDS = 60
-# In a large cluster the domains are measured again only this fast: some 2% of a core.
-_NODES_PER_SECOND, _NODES_AT_ANY_TIME = 2000, 1000
 _BEST_FIRST = (Attention.WAITING, Attention.UNKNOWN, Attention.ACTION_NEEDED)
 # Where a template has no request for these, the totals show the one that a limit or a LimitRange gave it.
 _DEFAULTED = ("cpu", "memory", "ephemeral-storage")
 # A domain is the values of its levels, from the widest.
 _Domain = tuple[str, ...]
+
+
+class TopologyFit(NamedTuple):
+    """What the Nodes say of a Workload that did not fit its topology."""
+
+    detail: Detail
+    attention: Attention
+    explanation: Explanation
 
 
 class _Gang(NamedTuple):
@@ -64,34 +65,18 @@ class _Room(NamedTuple):
 
 
 class Topologies:
-    def __init__(self, cluster: Cluster, hardware: Hardware, queues: Queues) -> None:
-        self.store = Store(api.TOPOLOGIES, api.Topology, _levels, need=Need.IF_PERMITTED)
-        self._cluster, self._flavors, self._queues = cluster, hardware.flavors, queues
+    def __init__(
+        self, cluster: Cluster, levels: Objects[tuple[str, ...]], flavors: Objects[Flavor], queues: Queues
+    ) -> None:
+        self._cluster, self._levels, self._flavors, self._queues = cluster, levels, flavors, queues
         self._rooms: dict[tuple[Flavor, _Gang], _Room] = {}
-        self._seen: object = None
-        self._looked_at, self._renewed = 0, 0.0
 
-    @property
-    def in_use(self) -> bool:
-        return any(flavor.topology for flavor in self._flavors.records())
-
-    def renew(self) -> bool:
-        """True if an earlier answer may be out of date."""
-        now, stores = time.monotonic(), (self._flavors, self.store)
-        changes = [(store.counts.events, store.counts.lists, store.up) for store in stores]
-        seen = changes, self._cluster.room.generation, self._cluster.may_scale_up
-        pause = min((self._looked_at - _NODES_AT_ANY_TIME) / _NODES_PER_SECOND, _REFRESH_SECONDS)
-        if now < self._renewed + (_REFRESH_SECONDS if seen == self._seen else pause):
-            return False
-        self._seen, self._rooms, self._looked_at, self._renewed = seen, {}, 0, now
-        return True
-
-    def place(self, job: Job, cluster_queue: str) -> Placing | None:
+    def place(self, job: Job, cluster_queue: str) -> TopologyFit | None:
         """None where the Nodes cannot be seen, or do not settle it."""
         message = job.diagnosis.evidence.message or ""
-        known = self._cluster.sees_every_node and self._flavors.up and self.store.up
+        known = self._cluster.sees_every_node and self._flavors.up and self._levels.up
         # A control plane with no Node at all, as a MultiKueue manager may be, says nothing of sizes.
-        known = known and next(self._cluster.nodes.records(), None) is not None
+        known = known and bool(self._cluster.nodes.records())
         if not (known and (_NO_ROOM.search(message) or job.diagnosis.bypassed)):
             return None
         too_little_quota = {flavor for flavor, _, _ in maximums(message)}
@@ -114,12 +99,12 @@ class Topologies:
         queue, asked = self._queues.cluster.get(cluster_queue), gang.quota_resources
         names = sorted({each.flavor for each in queue.quotas if each.resource in asked}) if queue else []
         for flavor in filter(None, map(self._flavors.get, names)):
-            levels, request = self.store.get(flavor.topology), gang.request
+            levels, request = self._levels.get(flavor.topology), gang.request
             wanted = {request.required, request.preferred, request.pod_set_slice_required_topology} - {""}
             if levels and wanted <= set(levels) and not _in_flavor(gang, flavor).untolerated(flavor.taints):
                 yield flavor, levels
 
-    def _judge(self, gang: _Gang, flavor: Flavor, levels: tuple[str, ...]) -> Placing:
+    def _judge(self, gang: _Gang, flavor: Flavor, levels: tuple[str, ...]) -> TopologyFit:
         any_size = gang._replace(size=0)
         if (flavor, any_size) not in self._rooms:
             self._rooms[flavor, any_size] = self._measure(gang, flavor, levels)
@@ -127,7 +112,6 @@ class Topologies:
 
     def _measure(self, gang: _Gang, flavor: Flavor, levels: tuple[str, ...]) -> _Room:
         candidates = self._cluster.room.candidates(flavor.placement)
-        self._looked_at += len(candidates)
         # Kueue looks at a node's own labels and taints only where the node is the lowest level.
         by_node = levels[-1] == HOSTNAME
         placement = _in_flavor(gang, flavor) if by_node else flavor.placement
@@ -168,12 +152,8 @@ class Topologies:
         return max(min(free[name] // amount for name, amount in pod), 0)
 
 
-def _levels(topology: api.Topology) -> tuple[str, ...]:
-    return tuple(level.node_label for level in topology.spec.levels)
-
-
-def _rank(placing: Placing) -> int:
-    return _BEST_FIRST.index(placing.attention)
+def _rank(fit: TopologyFit) -> int:
+    return _BEST_FIRST.index(fit.attention)
 
 
 def _in_flavor(gang: _Gang, flavor: Flavor) -> Placement:
@@ -209,7 +189,7 @@ def _gangs(job: Job) -> list[_Gang]:
     return gangs
 
 
-def _verdict(gang: _Gang, flavor: Flavor, room: _Room, may_scale_up: bool) -> Placing:
+def _verdict(gang: _Gang, flavor: Flavor, room: _Room, may_scale_up: bool) -> TopologyFit:
     level, pods = gang.request.required, counted(gang.size, "Pod")
     where = f"one {level} of flavor {flavor.name}" if level else f"the nodes of flavor {flavor.name}"
     template = "kubectl get nodes" + " -l {selector}" * bool(flavor.placement.selector)
@@ -218,25 +198,25 @@ def _verdict(gang: _Gang, flavor: Flavor, room: _Room, may_scale_up: bool) -> Pl
         template + " -L {labels}" * bool(labels), selector=flavor.placement.label_selector, labels=labels
     )
 
-    def placing(detail: Detail, attention: Attention, summary: str, advice: str) -> Placing:
-        return Placing(detail, attention, Explanation(summary, advice, commands))
+    def fit(detail: Detail, attention: Attention, summary: str, advice: str) -> TopologyFit:
+        return TopologyFit(detail, attention, Explanation(summary, advice, commands))
 
     if room.on_usable_nodes >= gang.size:
-        return placing(
+        return fit(
             Detail.TOPOLOGY_BUSY,
             Attention.WAITING,
             f"Waits for room for {pods} in {where}. The nodes are large enough, and in use.",
             "It starts when the jobs on those nodes end.",
         )
     if room.on_all_nodes >= gang.size:
-        return placing(
+        return fit(
             Detail.TOPOLOGY_TOO_SMALL,
             Attention.UNKNOWN,
             f"Needs room for {pods} in {where}, which takes nodes that are cordoned or not Ready.",
             "It can start once those nodes are back.",
         )
     if room.unlabelled and room.on_all_nodes + room.on_unlabelled_nodes >= gang.size:
-        return placing(
+        return fit(
             Detail.TOPOLOGY_LABELS_MISSING,
             Attention.ACTION_NEEDED,
             f"Kueue ignores {counted(len(room.unlabelled), 'node')} of flavor {flavor.name} without "
@@ -244,7 +224,7 @@ def _verdict(gang: _Gang, flavor: Flavor, room: _Room, may_scale_up: bool) -> Pl
             "An administrator must give the flavor's nodes a label for every level of the Topology.",
         )
     wider = ", or use podset-preferred-topology in place of podset-required-topology"
-    return placing(
+    return fit(
         Detail.TOPOLOGY_TOO_SMALL,
         Attention.UNKNOWN if may_scale_up else Attention.ACTION_NEEDED,
         f"Needs room for {pods} in {where}. Even with no job running there is room for {room.on_all_nodes}.",

@@ -1,20 +1,19 @@
 """Jobs and Pods that name a queue and have no Workload, so that nothing will ever start them."""
 
-import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 from kueue_exporter.base.text import shell_command
-from kueue_exporter.base.times import Clock
-from kueue_exporter.cluster.events import Topic
-from kueue_exporter.cluster.jobs import BatchJob
-from kueue_exporter.cluster.links import Link, link
-from kueue_exporter.cluster.pods import Pod
-from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.core.codes import Attention, Detail, Trouble
-from kueue_exporter.core.job import Job
-from kueue_exporter.core.scheduler import UNEXPLAINED, Explanation, Finding, Series, Subject, Unqueued
-from kueue_exporter.kube.informer.store import AnyStore, Store
+from kueue_exporter.model.codes import Attention, Detail, Trouble
+from kueue_exporter.model.findings import Explanation, Finding, Series, Subject, Unqueued
+from kueue_exporter.nodes.batch_jobs import BatchJob
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.events import Topic
+from kueue_exporter.nodes.links import Link, link
+from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.schedulers.kueue.sources import KueueObjects
+from kueue_exporter.schedulers.kueue.transitions import links_of_workload
 
 # Kueue needs a moment, and a pod group's Pods come one by one.
 _PATIENCE_SECONDS = 60
@@ -42,53 +41,45 @@ class _Waiter(NamedTuple):
 
 
 class UnqueuedJobs:
-    def __init__(
-        self, cluster: Cluster, workloads: Store[Any, Job], queues: AnyStore, priority_classes: AnyStore
-    ) -> None:
+    def __init__(self, cluster: Cluster, objects: KueueObjects, now: float) -> None:
         self._cluster = cluster
-        self._workloads = workloads
-        self._queues = queues
-        self._priority_classes = priority_classes
-        # How many Workloads each Job or Pod owns.
-        self._owned: dict[Link, int] = {}
-        # What waits for a Workload, with the time at which it lost the one that it had, if it did.
-        self._waiting: dict[Link, int] = {}
-        cluster.on_queued = self._review
+        self._workloads = objects.workloads
+        self._queues = objects.local_queues
+        self._priority_classes = objects.priority_classes
+        self._deletions = objects.transitions.deletions
+        self._now = now
 
-    def replace(self, old: Job | None, new: Job | None) -> None:
-        """Follow a Workload, after the store shows the change."""
-        if old and new and (old.owner_kind, old.owner_name) == (new.owner_kind, new.owner_name):
-            return
-        for job, change in ((new, 1), (old, -1)):
-            if job is None:
-                continue
-            lost = int(Clock.now()) if change < 0 else 0
-            if job.owner_kind != "Job":
-                self._review(link(job.namespace, "Workload", job.name), lost)
-            if job.owner_kind in ("Job", "Pod"):
-                owner = link(job.namespace, job.owner_kind, job.owner_name)
-                if count := self._owned.pop(owner, 0) + change:
-                    self._owned[owner] = count
-                self._review(owner, lost)
+    @cached_property
+    def overdue(self) -> list[Unqueued]:
+        """Oldest first."""
+        found = (job for job in self._all if self._now - job.since >= _PATIENCE_SECONDS)
+        return sorted(found, key=lambda job: (job.since, str(job.subject)))
 
-    def find(self, now: float) -> Iterator[Unqueued]:
-        workloads = self._workloads
+    @cached_property
+    def _all(self) -> list[Unqueued]:
         # A Workload that we cannot see may be the one that seems to be missing.
         if not self.can_tell:
-            return
-        unreadable = {namespace for namespace, _ in workloads.unreadable}
-        for each, lost in self._waiting.items():
+            return []
+        unreadable = {namespace for namespace, _ in self._workloads.unreadable}
+        found = []
+        for each in self._unowned:
             waiter = self._waiter(each)
             if waiter and waiter.subject.namespace not in unreadable:
-                since = max(waiter.since, lost)
-                if now - since >= _PATIENCE_SECONDS:
-                    detail, explanation = Detail.WORKLOAD_MISSING, UNEXPLAINED
-                    source = self._cluster.jobs if waiter.job else self._cluster.pods
-                    with source.describing(waiter.subject.name, waiter.subject.namespace or ""):
-                        detail, explanation = self._judge(waiter)
-                    running = waiter.job and not waiter.job.settings.suspended
-                    attention = Attention.UNKNOWN if running else Attention.ACTION_NEEDED
-                    yield Unqueued(waiter.subject, detail, attention, since, explanation)
+                detail, explanation = self._judge(waiter)
+                running = waiter.job and not waiter.job.settings.suspended
+                attention = Attention.UNKNOWN if running else Attention.ACTION_NEEDED
+                since = max(waiter.since, self._deletions.get(each, 0))
+                found.append(Unqueued(waiter.subject, detail, attention, since, explanation))
+        return found
+
+    @cached_property
+    def _unowned(self) -> set[Link]:
+        jobs, pods = self._cluster.jobs.records(), self._cluster.pods.records()
+        waiting = {link(job.namespace, "Job", job.name) for job in jobs if job.needs_workload}
+        waiting.update(pod.links[0] for pod in pods if pod.queued)
+        for workload in self._workloads.records() if waiting else ():
+            waiting.difference_update(links_of_workload(workload))
+        return waiting
 
     @property
     def can_tell(self) -> bool:
@@ -97,10 +88,10 @@ class UnqueuedJobs:
         none_saved = workloads.installed is False and self._queues.listed
         return none_saved or (workloads.up and not workloads.scope.label_selector)
 
-    def findings(self, now: float) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Finding]:
         """One for the jobs of a namespace that have the same fault. A Job that runs all the same is none."""
         alike: dict[tuple[str, str], list[Unqueued]] = {}
-        for job in sorted(self.find(now), key=lambda job: (job.since, job.subject.name)):
+        for job in self.overdue:
             if job.attention is Attention.ACTION_NEEDED:
                 alike.setdefault((job.subject.namespace or "", job.explanation.summary), []).append(job)
         for (namespace, _), [oldest, *others] in alike.items():
@@ -119,7 +110,7 @@ class UnqueuedJobs:
     def why_no_workload(self, kind: str, name: str, namespace: str | None) -> str | None:
         """Also of one that is too young to be reported. `kind` is as kubectl takes it."""
         kind = kind.removesuffix("s").capitalize() or "Job"
-        for job in self.find(math.inf):
+        for job in self._all:
             if (job.subject.kind, job.subject.name) == (kind, name) and namespace in (
                 None,
                 job.subject.namespace,
@@ -127,19 +118,6 @@ class UnqueuedJobs:
                 return job.explanation.summary
         named = (job for job in self._cluster.jobs.records() if (kind, name) == ("Job", job.name))
         return next((_why_ignored(job) for job in named if namespace in (None, job.namespace)), None)
-
-    def _review(self, each: Link, lost: int = 0) -> None:
-        namespace, kind, name = each.split("/", 2)
-        if each in self._owned or (kind == "Workload" and self._workloads.get(name, namespace)):
-            waits = False
-        elif kind == "Job":
-            waits = bool((job := self._cluster.jobs.get(name, namespace)) and job.needs_workload)
-        else:
-            waits = any(pod.queued for pod in self._cluster.pods_of([each]))
-        if not waits:
-            self._waiting.pop(each, None)
-        elif lost or each not in self._waiting:
-            self._waiting[each] = lost
 
     def _waiter(self, each: Link) -> _Waiter | None:
         namespace, kind, name = each.split("/", 2)
@@ -205,8 +183,9 @@ class UnqueuedJobs:
         )
 
     def _works_for_a_job(self, name: str) -> bool:
-        naming = (job for job in self._cluster.jobs.records() if job.settings.workload_priority_class == name)
-        return any(link(job.namespace, "Job", job.name) in self._owned for job in naming)
+        jobs = (job for job in self._cluster.jobs.records() if job.needs_workload)
+        naming = (job for job in jobs if job.settings.workload_priority_class == name)
+        return any(link(job.namespace, "Job", job.name) not in self._unowned for job in naming)
 
 
 def _describe(waiter: _Waiter) -> tuple[str, ...]:

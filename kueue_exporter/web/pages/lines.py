@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.accelerators import is_accelerator
-from kueue_exporter.core.codes import Attention, Trouble
-from kueue_exporter.core.job import Job
-from kueue_exporter.core.rows import Row, make_row
-from kueue_exporter.core.scheduler import View
-from kueue_exporter.core.troubles import TIMEOUTS_IN_A_LOOP
+from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.model.accelerators import is_accelerator
+from kueue_exporter.model.codes import Attention, Trouble
+from kueue_exporter.model.job import Job
+from kueue_exporter.model.troubles import TIMEOUTS_IN_A_LOOP
+from kueue_exporter.present.rows import Row, make_row
 
 FAILED, LOOPING = "failed", "looping"
 # Kueue's default for waitForPodsReady.timeout. A job that outlasts it has left its loop.
@@ -42,8 +42,8 @@ class Line:
     accelerators: list[Amount]
 
 
-def line_of(view: View, job: Job) -> Line:
-    row = make_row(view, job, with_position=False)
+def line_of(result: Result, job: Job) -> Line:
+    row = make_row(result, job, with_position=False)
     return Line(
         row.kind,
         row.namespace,

@@ -7,18 +7,20 @@ from itertools import chain
 
 from aiohttp import web
 
-from kueue_exporter.core.accelerators import is_accelerator, whole_devices
-from kueue_exporter.core.codes import HOLDING_QUOTA, PENDING, Attention
-from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.core.incidents import Fault, in_words
-from kueue_exporter.core.job import POD_GROUP, WORKLOAD, Job
-from kueue_exporter.core.queries import first_jobs, matching_groups
-from kueue_exporter.core.queue_status import COHORT, QueueKey, QueueStatus, QuotaStatus
-from kueue_exporter.core.scheduler import Subject, View
+from kueue_exporter.engine.incidents import Incident
+from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.model.accelerators import is_accelerator, whole_devices
+from kueue_exporter.model.codes import HOLDING_QUOTA, PENDING, Attention
+from kueue_exporter.model.findings import Subject
+from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
+from kueue_exporter.model.queue_status import COHORT, QueueKey, QueueStatus, QuotaStatus
+from kueue_exporter.model.scheduler_result import SchedulerResult
+from kueue_exporter.present.incidents import in_words
+from kueue_exporter.present.queries import first_jobs, matching_groups
 from kueue_exporter.web.answers import Answer, problem_page
 from kueue_exporter.web.pages.lines import line_of
-from kueue_exporter.web.query import read_faults, read_queues
+from kueue_exporter.web.query import read_incidents, read_queues
 from kueue_exporter.web.security.viewer import viewer_of
 
 # The kind of job in the queues of each route.
@@ -28,54 +30,56 @@ _LARGEST_TREE = 500
 _DEEPEST_TREE = 20
 
 
-async def queues_page(exporter: Exporter, request: web.Request) -> Answer:
+def queues_page(result: Result, request: web.Request) -> Answer:
     trees, left_out = [], 0
-    for view in exporter.views():
-        queues = read_queues(view, request)
-        tree = _Tree(view, queues)
-        trees.append({"kind": view.kind, "roots": tree.branches(tree.roots)})
+    for scheduler in result.schedulers:
+        queues = read_queues(scheduler, request)
+        tree = _Tree(scheduler, queues)
+        trees.append({"kind": scheduler.kind, "roots": tree.branches(tree.roots)})
         left_out += len(queues) - len(tree.shown)
     return Answer({"trees": trees, "left_out": left_out}, "queues.html")
 
 
-async def queue_page(exporter: Exporter, request: web.Request) -> Answer:
+def queue_page(result: Result, request: web.Request) -> Answer:
     kind, name = QUEUE_KINDS[request.match_info["queues"]], request.match_info["name"]
-    view = next((view for view in exporter.views() if view.kind == kind), None)
-    queues = read_queues(view, request) if view else {}
+    scheduler = next((scheduler for scheduler in result.schedulers if scheduler.kind == kind), None)
+    queues = read_queues(scheduler, request) if scheduler else {}
     queue = next((each for each in queues.values() if each.name == name and each.kind != COHORT), None)
-    if view is None or queue is None:
+    if scheduler is None or queue is None:
         return problem_page(404, "The exporter sees no such queue.")
-    groups = matching_groups([view], {"cluster_queue": (name,), "variant": ("",)})
-    holding = [job for key, group in groups if key.phase in HOLDING_QUOTA for job in group.jobs]
-    pending = [(key, group) for key, group in groups if key.phase is PENDING]
-    in_order = view.first_in_queue(name, _JOBS_SHOWN)
+    groups = matching_groups([scheduler], {"cluster_queue": (name,), "variant": ("",)})
+    holding = [job for verdict, group in groups if verdict.phase in HOLDING_QUOTA for job in group.jobs]
+    pending = [(verdict, group) for verdict, group in groups if verdict.phase is PENDING]
+    in_order = scheduler.first_in_queue(name, _JOBS_SHOWN)
     others = first_jobs(
-        [(key, group) for key, group in pending if not (in_order and key.strategy)], _JOBS_SHOWN
+        [(verdict, group) for verdict, group in pending if not (in_order and verdict.strategy)], _JOBS_SHOWN
     )
-    namespaces = viewer_of(request).among({key.namespace for key, _ in groups})
-    faults = [
-        fault for fault in read_faults(exporter, request, namespaces, [view]) if _concerns(fault, queue)
+    namespaces = viewer_of(request).among({verdict.namespace for verdict, _ in groups})
+    incidents = [
+        incident
+        for incident in read_incidents(result, request, namespaces)
+        if _concerns(incident, queue, kind)
     ]
-    tree = _Tree(view, queues)
+    tree = _Tree(scheduler, queues)
     data = {
         "queue": queue,
         "job_kind": kind,
-        "incidents": [in_words(fault) for fault in sorted(faults, key=Fault.rank)][:_JOBS_SHOWN],
-        "bars": _bars(view.quotas(name)),
-        "holders": [line_of(view, job) for job in heapq.nlargest(_JOBS_SHOWN, holding, key=_size)],
+        "incidents": [in_words(incident) for incident in sorted(incidents, key=Incident.rank)][:_JOBS_SHOWN],
+        "bars": _bars(scheduler.quotas(name)),
+        "holders": [line_of(result, job) for job in heapq.nlargest(_JOBS_SHOWN, holding, key=_size)],
         "holding": len(holding),
-        "in_order": [line_of(view, job) for job in in_order],
-        "others": [line_of(view, job) for job in others.jobs],
+        "in_order": [line_of(result, job) for job in in_order],
+        "others": [line_of(result, job) for job in others.jobs],
         "waiting": sum(len(group.jobs) for _, group in pending),
         "roots": tree.branches([tree.root_of(queue)]),
     }
     return Answer(data, "queue.html")
 
 
-def _concerns(fault: Fault, queue: QueueStatus) -> bool:
-    keys = (jobs[0].key for jobs in fault.held_up)
-    holds_up = any(key and key.cluster_queue == queue.name for key in keys)
-    return holds_up or fault.subject == Subject(queue.kind, None, queue.name)
+def _concerns(incident: Incident, queue: QueueStatus, kind: str) -> bool:
+    of_its_kind = (verdict for verdict, jobs in incident.held_up.items() if jobs[0].kind == kind)
+    holds_up = any(verdict.cluster_queue == queue.name for verdict in of_its_kind)
+    return holds_up or incident.subject == Subject(queue.kind, None, queue.name)
 
 
 def _size(job: Job) -> tuple[int, int]:
@@ -106,17 +110,17 @@ def _bar(quota: QuotaStatus) -> dict[str, object]:
 
 
 class _Tree:
-    def __init__(self, view: View, queues: dict[QueueKey, QueueStatus]) -> None:
-        self._view = view
+    def __init__(self, scheduler: SchedulerResult, queues: dict[QueueKey, QueueStatus]) -> None:
+        self._view = scheduler
         self._queues = queues
         self._children: defaultdict[QueueKey | None, list[QueueStatus]] = defaultdict(list)
         for _, queue in sorted(queues.items()):
             self._children[queue.parent].append(queue)
         self._jobs: Counter[tuple[str, bool]] = Counter()
-        for key, group in view.index.groups.items():
-            waits = key.phase is PENDING and key.attention is not Attention.NONE
-            if not key.variant and (waits or key.phase in HOLDING_QUOTA):
-                self._jobs[key.cluster_queue, waits] += len(group.jobs)
+        for verdict, group in scheduler.groups.items():
+            waits = verdict.phase is PENDING and verdict.attention is not Attention.NONE
+            if not verdict.variant and (waits or verdict.phase in HOLDING_QUOTA):
+                self._jobs[verdict.cluster_queue, waits] += len(group.jobs)
         self.shown: set[QueueStatus] = set()
 
     @property

@@ -2,9 +2,9 @@
 
 from enum import StrEnum, auto
 
-from kueue_exporter.core.codes import QUEUE_FAULTS, Cause, Code, Detail, Phase
-from kueue_exporter.core.job import POD_GROUP, Admission, Job
-from kueue_exporter.core.rows import Row
+from kueue_exporter.model.codes import QUEUE_FAULTS, Cause, Code, Detail, Phase
+from kueue_exporter.model.job import POD_GROUP, Admission, Job
+from kueue_exporter.present.rows import Row
 
 
 class Step(StrEnum):

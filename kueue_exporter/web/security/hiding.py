@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kueue_exporter.core.codes import Attention, Cause, Code, Trouble
+from kueue_exporter.model.codes import Attention, Cause, Code, Trouble
 from kueue_exporter.web.security.others import NAME, Others
 
 HIDDEN_NAMESPACE, HIDDEN_NAME = "(another team)", "(hidden)"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from kueue_exporter.core.accelerators import whole_devices
-from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.core.queue_status import COHORT, queues_of
+from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.quantity import format_quantity
+from kueue_exporter.model.accelerators import whole_devices
+from kueue_exporter.model.queue_status import COHORT, queues_of
 
 # A Kubernetes name.
 NAME = r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?"
@@ -15,32 +15,30 @@ _QUEUE_KINDS = ("ClusterQueue", "Queue", COHORT)
 class Others:
     """Knows only the words that `look_up` was given: one pass over the cache costs less than an index."""
 
-    def __init__(
-        self, exporter: Exporter, own_namespaces: frozenset[str], own_names: Iterable[str] = ()
-    ) -> None:
-        self._exporter = exporter
-        self._views = list(exporter.views())
+    def __init__(self, result: Result, own_namespaces: frozenset[str], own_names: Iterable[str] = ()) -> None:
+        self._result = result
+        self._schedulers = result.schedulers
         self.own_namespaces = own_namespaces
         self._own = {*own_namespaces, *own_names}
-        self._namespaces = exporter.namespaces() - own_namespaces
+        self._namespaces = result.snapshot.namespace_names() - own_namespaces
         self._queues: set[str] = set()
         self._names: set[str] = set()
         self._quoted = ""
         self._own_names: tuple[str, ...] = ()
-        pods = [store for store in exporter.stores() if store.resource.kind == "Pod"]
+        pods = [source for source in result.snapshot.sources if source.resource.kind == "Pod"]
         # Without that, a word that we do not know may be the name of another tenant's Pod.
-        self.sees_every_pod = any(store.up and not store.scope.namespaces for store in pods)
+        self.sees_every_pod = any(source.up and not source.scope.namespaces for source in pods)
 
     def look_up(self, words: set[str]) -> None:
         found = set()
         messages: set[str | None] = set()
-        for store in self._exporter.stores():
-            if store.resource.kind == "Namespace":
-                self._namespaces |= {name for _, name in store.names()} - self.own_namespaces
-            elif store.resource.kind not in _QUEUE_KINDS:
-                found |= {key for key in store.names() if key[1] in words}
-        for view in self._views:
-            for job in view.store.records():
+        for source in self._result.snapshot.sources:
+            if source.resource.kind == "Namespace":
+                self._namespaces |= {name for _, name in source.names()} - self.own_namespaces
+            elif source.resource.kind not in _QUEUE_KINDS:
+                found |= {verdict for verdict in source.names() if verdict[1] in words}
+        for scheduler in self._schedulers:
+            for job in scheduler.jobs.records():
                 if job.namespace in self.own_namespaces:
                     said = job.diagnosis
                     self._own.update(resource for resource, _ in job.requests if "." in resource)
@@ -52,13 +50,15 @@ class Others:
                 if job.owner_name in words or job.uid in words or job.owners:
                     names = (job.owner_name, job.uid, *(name for _, name in job.owners))
                     found |= {(job.namespace, name) for name in names}
-            found |= {(key.namespace, key.local_queue) for key in view.index.groups}
-            self._queues |= {key.cluster_queue for key in view.index.groups if key.cluster_queue}
-            self._queues |= {queue.name for queue in view.queue_statuses()}
-            self._own |= view.queues_used_by(self.own_namespaces)
-            for queue in queues_of(view.queue_statuses(), view.queues_used_by(self.own_namespaces)).values():
+            found |= {(verdict.namespace, verdict.local_queue) for verdict in scheduler.groups}
+            self._queues |= {verdict.cluster_queue for verdict in scheduler.groups if verdict.cluster_queue}
+            self._queues |= {queue.name for queue in scheduler.queue_statuses()}
+            self._own |= scheduler.queues_used_by(self.own_namespaces)
+            for queue in queues_of(
+                scheduler.queue_statuses(), scheduler.queues_used_by(self.own_namespaces)
+            ).values():
                 self._own |= {queue.name, *(queue.parent or ())}
-                for quota in view.quotas(queue.name):
+                for quota in scheduler.quotas(queue.name):
                     self._own |= {quota.flavor, quota.resource}
         for namespace, name in found:
             # Nodes, flavors and admission checks belong to everyone.
@@ -85,7 +85,7 @@ class Others:
 
     def describe(self, namespace: str, name: str) -> str:
         """As an amount, where it is a job that asks for accelerators."""
-        jobs = (view.store.get(name, namespace) for view in self._views)
+        jobs = (scheduler.jobs.get(name, namespace) for scheduler in self._schedulers)
         job = next(filter(None, jobs), None)
         total = whole_devices(job.requests) if job else 0
         gpus = f" ({format_quantity('', total)} GPU{'' if total == 1000 else 's'})" if total else ""

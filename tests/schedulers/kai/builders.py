@@ -8,8 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from kueue_exporter.base.times import format_time
-from kueue_exporter.core.settings import Settings
-from kueue_exporter.schedulers.kai.scheduler import Kai
+from kueue_exporter.model.settings import Settings
 from tests.support.replay import feed
 
 GPU = "nvidia.com/gpu"

@@ -4,11 +4,10 @@ import time
 
 import pytest
 
-from kueue_exporter.core.settings import Settings
 from kueue_exporter.demo.kai import objects
-from kueue_exporter.kube.informer.store import Need
+from kueue_exporter.kube.informer.objects import Need
 from kueue_exporter.kube.resource import Scope
-from kueue_exporter.schedulers.kai.scheduler import Kai
+from kueue_exporter.model.settings import Settings
 from tests.schedulers.kai.builders import (
     CA,
     FAR_OFF,

@@ -5,9 +5,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kueue_exporter.core.settings import Settings
 from kueue_exporter.kube.informer.store import Listing
-from kueue_exporter.schedulers.kai.scheduler import Kai
+from kueue_exporter.model.settings import Settings
 from tests.schedulers.kai.builders import GPU, NO_QUEUE, pod_group, refusal, started_kai
 from tests.support.kueue import rows_of
 from tests.support.replay import scrape_of

@@ -4,11 +4,10 @@ import time
 
 import pytest
 
-from kueue_exporter.base.steps import run_at_once
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.job import POD_GROUP
-from kueue_exporter.core.rows import make_row
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.model.job import POD_GROUP
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.rows import make_row
 from tests.schedulers.kai.builders import INSTALLED
 from tests.support.replay import events, feed, load_json, scrape_of
 
@@ -20,12 +19,12 @@ OF_KUBERNETES = [("", "Pod"), ("", "Node"), ("", "Event")]
 def played(monkeypatch, moment, without=()):
     end = TRUTH["moments"][moment]["t"]
     monkeypatch.setattr(time, "time", lambda: TRUTH["started_at"] + end)
-    exporter = make_exporter(Settings())
+    exporter = Exporter(Settings())
     cluster = feed(exporter, installed=INSTALLED + [kind for kind in OF_KUBERNETES if kind[1] not in without])
     for event in EVENTS:
         if event["t"] <= end and event["object"]["kind"] not in without:
             cluster.apply(event["type"], event["object"])
-    run_at_once(exporter.review())
+    exporter.evaluate()
     view = exporter.view(POD_GROUP)
     return exporter, {job.owner_name: make_row(view, job) for job in view.store.records()}
 

@@ -1,11 +1,9 @@
 """KaiwoQueueConfigs that the real CRD accepts, and an exporter fed from memory."""
 
 from kueue_exporter.base.times import format_time
-from kueue_exporter.core.exporter import Exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
-from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
-from kueue_exporter.schedulers.kueue.scheduler import Kueue
+from kueue_exporter.model.settings import Settings
 from tests.support.replay import scrape_of
 
 KUEUE = "kueue.x-k8s.io"

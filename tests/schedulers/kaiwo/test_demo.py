@@ -1,5 +1,4 @@
 from kueue_exporter.demo.kaiwo import objects
-from kueue_exporter.schedulers.kaiwo.scheduler import Kaiwo
 from tests.schedulers.kaiwo.builders import Rig, child
 
 STARTED = 1_800_000_000

@@ -1,8 +1,8 @@
 import gzip
 import json
 
-from kueue_exporter.core.troubles import TROUBLES, Severity
-from tests.core.scene import Scene
+from kueue_exporter.model.troubles import TROUBLES, Severity
+from tests.engine.scene import Scene
 from tests.support.kueue import T0
 from tests.support.programs import DATA
 from tests.support.replay import load_json

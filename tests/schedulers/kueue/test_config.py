@@ -2,7 +2,7 @@
 
 import pytest
 
-from kueue_exporter.core.settings import PodsReadyTimeouts
+from kueue_exporter.model.settings import PodsReadyTimeouts
 from tests.support.kueue import (
     SHORT,
     admitted,

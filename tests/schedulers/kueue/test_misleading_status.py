@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from kueue_exporter.core.settings import PodsReadyTimeouts
-from tests.core.scene import Scene
-from tests.core.test_troubles import NO_FLAVOR, STRICT, lease
+from kueue_exporter.model.settings import PodsReadyTimeouts
+from tests.engine.scene import Scene
+from tests.engine.test_troubles import NO_FLAVOR, STRICT, lease
 from tests.support.kueue import (
     FLAVORS,
     GPU,

@@ -3,8 +3,8 @@
 import pytest
 
 from kueue_exporter.schedulers.kueue.api import LEADER_LEASE
-from tests.core.scene import Scene
-from tests.core.test_troubles import lease
+from tests.engine.scene import Scene
+from tests.engine.test_troubles import lease
 from tests.support.kueue import (
     FLAVORS,
     GPU,
@@ -180,7 +180,9 @@ def test_no_lease_anywhere_is_an_incident_after_a_quarter_of_an_hour(monkeypatch
 
 def test_being_refused_the_search_for_the_lease_takes_no_source_down(monkeypatch):
     scene = Scene(monkeypatch, [lease(0) | {"metadata": {"name": "other", "namespace": "kube-system"}}])
-    [search] = [s for s in scene.exporter.stores() if s.resource.kind == "Lease" and not s.scope.namespaces]
+    [search] = [
+        s for s in scene.exporter.stores.wanted() if s.resource.kind == "Lease" and not s.scope.namespaces
+    ]
     search.mark_down("", "no permission", forbidden=True)
     assert scene.ages(900) == {"lease_not_found": 900}
     assert scene.scrape().value("source_up", resource="leases.coordination.k8s.io") == 1

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.scene import Scene
+from tests.engine.scene import Scene
 from tests.support.kueue import GPU, SHORT, cluster_queue, condition, local_queue, owned_by, pending, workload
 from tests.support.pods import (
     KINDS,

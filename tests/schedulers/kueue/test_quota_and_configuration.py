@@ -5,7 +5,6 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from kueue_exporter.base.times import Clock
 from kueue_exporter.cli.main import main
 from tests.support.kueue import (
     GPU,

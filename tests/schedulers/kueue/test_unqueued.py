@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.scene import Scene
+from tests.engine.scene import Scene
 from tests.support.kueue import condition, kueue_object, local_queue, owned_by, workload
 from tests.support.pods import KINDS, QUEUE, batch_job, core_object, event, gated_pod
 

@@ -1,10 +1,10 @@
 import pytest
 from aiohttp import web
 
-from kueue_exporter.cli.checking import Checks
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.cli.check_server import Checks
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.answers import Answer
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.security.hiding import hide_others
@@ -24,8 +24,8 @@ UID = "0b7f5c1e-8a53-4c56-9d0e-3f1a2b4c5d6e"
 
 
 def exporter_of(objects):
-    exporter = make_exporter(Settings())
-    MemoryCluster(exporter.stores, objects, pods.KINDS)
+    exporter = Exporter(Settings())
+    MemoryCluster(exporter.stores.wanted, objects, pods.KINDS)
     return exporter
 
 
@@ -83,8 +83,8 @@ def test_a_quoted_name_that_no_list_has_shown_is_hidden(said, without_pods, with
     objects = [local_queue(), cluster_queue(), workload("mine", pending(said))]
     ours = "Check kueue.x-k8s.io/pod-group-total-count and cluster-autoscaler."
     for read_pods, expected in ((False, without_pods), (True, with_pods)):
-        exporter = make_exporter(Settings(pods=read_pods))
-        MemoryCluster(exporter.stores, objects, pods.KINDS)
+        exporter = Exporter(Settings(pods=read_pods))
+        MemoryCluster(exporter.stores.wanted, objects, pods.KINDS)
         answer = hide_others(["mine", said, ours], Others(exporter, frozenset({"ml"})))
         assert answer == ["mine", expected or said, ours]
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from itertools import islice, product
 
 from kueue_exporter.base.text import some_of
-from kueue_exporter.cluster.fit_advice import amount_of
-from kueue_exporter.cluster.requests import COMMON_RESOURCES
-from kueue_exporter.core.job import FlavorResource
 from kueue_exporter.kube.quantity import format_quantity
+from kueue_exporter.model.job import FlavorResource
+from kueue_exporter.nodes.fit_advice import amount_of
+from kueue_exporter.nodes.requests import COMMON_RESOURCES
+from kueue_exporter.schedulers.kueue.check.answers import CannotJudge, never
 from kueue_exporter.schedulers.kueue.check.requests import Pods
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
-from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, never
 from kueue_exporter.schedulers.kueue.queues.flavors import why_not_eligible
 from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, demand_of
 
@@ -53,7 +53,7 @@ def demand_for(kueue: CheckingKueue, node: QuotaNode, pods: Pods, count: int) ->
     for flavor in flavors:
         if pods.topology and not flavor.topology:
             refusals[flavor.name] = f"has no Topology, and it sets {pods.topology}"
-        elif (levels := kueue.topologies.store.get(flavor.topology)) and (lacks := pods.levels - set(levels)):
+        elif (levels := kueue.topologies.get(flavor.topology)) and (lacks := pods.levels - set(levels)):
             refusals[flavor.name] = f"has Topology {flavor.topology}, which has no level {some_of(lacks)}"
         elif flavor.topology and not (pods.topology or only_topologies):
             refusals[flavor.name] = "takes only pod sets that ask for a topology"

@@ -8,24 +8,26 @@ from itertools import chain, islice, product
 from msgspec.structs import replace
 
 from kueue_exporter.base.text import counted, some_of
-from kueue_exporter.cluster.fit_advice import amount_of
-from kueue_exporter.core.checks import CheckedJob, Outcome, UnjudgedJob
-from kueue_exporter.core.codes import PENDING, Attention, Cause, Code
-from kueue_exporter.core.job import WORKLOAD, Ask, Diagnosis, Fact, Job, Reservation, Usage
-from kueue_exporter.core.starts import Outlook
-from kueue_exporter.schedulers.kueue import quota_summary, summary
+from kueue_exporter.model.checks import CheckedJob, Outcome, UnjudgedJob
+from kueue_exporter.model.codes import PENDING, Attention, Cause, Code
+from kueue_exporter.model.job import WORKLOAD, Ask, Diagnosis, Fact, Job, Reservation, Usage
+from kueue_exporter.model.starts import Outlook
+from kueue_exporter.nodes.fit_advice import amount_of
 from kueue_exporter.schedulers.kueue.check import capacity, nodes, route, webhook
+from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge, never
 from kueue_exporter.schedulers.kueue.check.manifests import PREFIX, Manifest
 from kueue_exporter.schedulers.kueue.check.requests import Pods, pods_of
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
-from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, Verdict, never
 from kueue_exporter.schedulers.kueue.queues import quota
+from kueue_exporter.schedulers.kueue.queues.first_verdict import first_verdict
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
-from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
+from kueue_exporter.schedulers.kueue.queues.order import STRICT_FIFO
 from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode
-from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
-from kueue_exporter.schedulers.kueue.queues.usage import usage_of, waits_for_quota
-from kueue_exporter.schedulers.kueue.start.snapshot import Snapshots
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
+from kueue_exporter.schedulers.kueue.queues.usage import QuotaUsage, usage_of, waits_for_quota
+from kueue_exporter.schedulers.kueue.start.start_times import StartTimes
+from kueue_exporter.schedulers.kueue.words import quota as quota_words
+from kueue_exporter.schedulers.kueue.words import summary
 
 _PROVISIONING = "kueue.x-k8s.io/provisioning-request"
 _SUBMITTED = Diagnosis(
@@ -45,8 +47,11 @@ class Judge:
         self._adds_tolerations = nodes.is_managed(kueue.cluster)
         self._kueue = kueue
         self._now = now
-        self._view = view = kueue.view()
-        self._snapshots = Snapshots(kueue.backlog, view.usage, view.groups(), now)
+        self._result = result = kueue.result
+        # Of its own, since it takes quota from it.
+        self._usage = QuotaUsage(result.verdicts, kueue.queues, kueue.flavors)
+        runs = result.objects.transitions.runs
+        self._start_times = StartTimes(result.verdicts, kueue.queues, result.order, self._usage, runs, now)
         # By ClusterQueue: the jobs of this file that would wait, and whether each ever could start.
         self._waiting: defaultdict[str, dict[Job, bool]] = defaultdict(dict)
         self._started: defaultdict[QuotaNode, int] = defaultdict(int)
@@ -59,20 +64,20 @@ class Judge:
         for index, manifest in enumerate(manifests):
             namespace, self._notes = manifest.metadata.namespace or default_namespace, []
             try:
-                verdict = self._judge(manifest, namespace, index)
-            except Verdict as early:
-                verdict = early
+                answer = self._judge(manifest, namespace, index)
+            except Answer as early:
+                answer = early
             except CannotJudge as doubt:
                 yield UnjudgedJob(namespace, manifest.kind, manifest.name, str(doubt))
                 continue
-            words = " ".join([verdict.summary, *dict.fromkeys(self._notes)])
+            words = " ".join([answer.summary, *dict.fromkeys(self._notes)])
             yield CheckedJob(
-                namespace, manifest.kind, manifest.name, verdict.outcome, words, verdict.advice, verdict.start
+                namespace, manifest.kind, manifest.name, answer.outcome, words, answer.advice, answer.start
             )
 
-    def _judge(self, manifest: Manifest, namespace: str, index: int) -> Verdict:
+    def _judge(self, manifest: Manifest, namespace: str, index: int) -> Answer:
         """In the order in which Kueue would meet each obstacle."""
-        kueue, usage = self._kueue, self._view.usage
+        kueue, usage = self._kueue, self._usage
         if manifest.unknown:
             raise CannotJudge(manifest.unknown)
         local = route.local_queue_of(kueue, manifest, namespace)
@@ -82,10 +87,10 @@ class Judge:
         queue = route.cluster_queue_of(kueue, local)
         # The name puts it behind the others of its second, and keeps the order of the file.
         job = Job(WORKLOAD, namespace, manifest.name, f"~{index:09}", _SUBMITTED, None, local.name)
-        job.priority, job.queued_since = priority, int(self._now) + 1
-        key = kueue.backlog.group_key(job)
-        said = summary.explain(kueue.queues, job, key, None, quoting=True)
-        if key.attention is Attention.ACTION_NEEDED:
+        job = replace(job, priority=priority, queued_since=int(self._now) + 1)
+        verdict = first_verdict(kueue.queues, job)
+        said = summary.explain(kueue.queues, job, verdict, None, quoting=True)
+        if verdict.attention is Attention.ACTION_NEEDED:
             return never(said.summary, said.advice)
         has_run = any(each.namespace == namespace for each in usage.holding(queue.name))
         route.check_namespace_selector(kueue, queue, namespace, has_run)
@@ -94,12 +99,12 @@ class Judge:
         if node is None:
             raise CannotJudge(f"not all of cohort {queue.cohort} can be seen")
         minimums = tuple(pods.total(pods.fewest) for pods in pod_sets)
-        job.ask = Ask(minimums, tuple(pods.placement for pods in pod_sets))
+        job = replace(job, ask=Ask(minimums, tuple(pods.placement for pods in pod_sets)))
         try:
             capacity.check_coverage(kueue, node, pod_sets)
             demands = [capacity.demand_for(kueue, node, pods, pods.fewest) for pods in pod_sets]
             capacity.check_size(node, tuple(chain.from_iterable(demands)))
-        except Verdict:
+        except Answer:
             self._waiting[queue.name][job] = False
             raise
         if kueue.flavors.installed is not False and not kueue.flavors.listed:
@@ -107,38 +112,38 @@ class Judge:
         self._check_empty_nodes(queue, pod_sets, demands)
         if not manifest.active:
             return never("It is deactivated: spec.active is false.", "Set spec.active to true.")
-        if key.cause is Cause.QUEUE_STOPPED:
-            return Verdict(Outcome.WAITS, said.summary, said.advice)
+        if verdict.cause is Cause.QUEUE_STOPPED:
+            return Answer(Outcome.WAITS, said.summary, said.advice)
         if gate := manifest.metadata.annotations.get(f"{PREFIX}admission-gated-by"):
-            return Verdict(
+            return Answer(
                 Outcome.WAITS, f"Would wait for the admission gate {gate}.", "Its controller lifts it."
             )
-        if verdict := self._wait(job, queue, node, tuple(chain.from_iterable(demands))):
+        if answer := self._wait(job, queue, node, tuple(chain.from_iterable(demands))):
             self._waiting[queue.name][job] = True
-            return verdict
+            return answer
         return self._start(job, queue, node, pod_sets)
 
-    def _wait(self, job: Job, queue: ClusterQueue, node: QuotaNode, demand: Demand) -> Verdict | None:
-        view, name = self._view, queue.name
+    def _wait(self, job: Job, queue: ClusterQueue, node: QuotaNode, demand: Demand) -> Answer | None:
+        result, name = self._result, queue.name
         earlier = {other: could for other, could in self._waiting[name].items() if _is_ahead(other, job)}
-        ahead = [other for other in view.queued_in(name) if _is_ahead(other, job)]
-        head = view.heads.get(name) if ahead else None
-        strict, sees_queue = queue.strategy == STRICT_FIFO, view.order_is_known(name)
+        ahead = [other for other in result.order.positions(name) if _is_ahead(other, job)]
+        head = result.order.heads.get(name) if ahead else None
+        strict, sees_queue = queue.strategy == STRICT_FIFO, result.order.is_known(name)
         blockers = [head.job] if head and head.cause_behind is Cause.BEHIND_BLOCKED_HEAD else []
         if strict and (blockers := blockers + [other for other, could in earlier.items() if not could]):
             blocker = f"{blockers[0].namespace}/{blockers[0].name}"
-            return Verdict(
+            return Answer(
                 Outcome.WAITS,
                 f"Would wait behind {blocker}, which blocks the StrictFIFO ClusterQueue {name}.",
                 f"Have {blocker} fixed or deleted first, or use a higher priority or another queue.",
             )
-        place = quota_summary.place(name, len(ahead) + len(earlier) + 1 if sees_queue else None)
+        place = quota_words.place(name, len(ahead) + len(earlier) + 1 if sees_queue else None)
         if shortage := quota.find_shortage(node, demand):
-            words = f"Would wait for {quota_summary.wanted(shortage)}{place}. "
-            words += quota_summary.who_has_it(view.usage, name, shortage)
+            words = f"Would wait for {quota_words.wanted(shortage)}{place}. "
+            words += quota_words.who_has_it(self._usage, name, shortage)
             if self._may_preempt(job, queue, shortage):
                 words += " Kueue may make room at once, by preempting Workloads of a lower priority."
-            advice = quota_summary.quota_advice(queue, shortage)
+            advice = quota_words.quota_advice(queue, shortage)
         elif quota.assign_flavors(node, demand) is None:
             words = (
                 f"Would wait{place}: the flavors that its first pod sets take leave too little for the rest."
@@ -149,26 +154,26 @@ class Judge:
             advice = "Kueue looks at it once those ahead of it are admitted. A higher priority goes first."
         elif holder := self._reserved_for(node, demand):
             words = f"Would wait{place}: Kueue keeps the free quota for {holder.namespace}/{holder.name}."
-            return Verdict(
+            return Answer(
                 Outcome.WAITS, words, "It starts after that head of a StrictFIFO queue in its cohort."
             )
         else:
             return None
         if started := self._started[node.root]:
             words += f" That counts {counted(started, 'earlier job')} of this file."
-        self._snapshots.add(job, name)
-        why_not = view.why_no_estimate(name)
-        outlook = Outlook(why_not=why_not) if why_not else self._snapshots.outlook(job, name)()
-        return Verdict(Outcome.WAITS, f"{words} {outlook.sentence}", advice, outlook.start(self._now))
+        self._start_times.add(job, name)
+        why_not = result.why_no_estimate(name)
+        outlook = Outlook(why_not=why_not) if why_not else self._start_times.outlook(job, name)
+        return Answer(Outcome.WAITS, f"{words} {outlook.sentence}", advice, outlook.start(self._now))
 
     def _may_preempt(self, job: Job, queue: ClusterQueue, shortage: quota.Shortage) -> bool:
-        lower = (other for other in self._view.usage.holding(queue.name) if not _is_ahead(other, job))
+        lower = (other for other in self._usage.holding(queue.name) if not _is_ahead(other, job))
         freed = sum(
             amount for other in lower for where, amount in usage_of(other, queue) if where == shortage.where
         )
         return queue.preempts_within != "Never" and 0 < shortage.asked - shortage.available <= freed
 
-    def _start(self, job: Job, queue: ClusterQueue, node: QuotaNode, pod_sets: list[Pods]) -> Verdict:
+    def _start(self, job: Job, queue: ClusterQueue, node: QuotaNode, pod_sets: list[Pods]) -> Answer:
         """Its quota is free. What remains is whatever comes after the reservation."""
         kueue, counts = self._kueue, self._largest_counts(node, pod_sets)
         given: list[list[Usage]] = []
@@ -179,13 +184,13 @@ class Judge:
                 node.take(given[-1][-1])
         taken = tuple(part for usages in given for usage in usages for part in usage)
         self._started[node.root] += 1
-        self._snapshots.add(replace(job, reservation=Reservation(taken, int(self._now))), queue.name)
+        self._start_times.add(replace(job, reservation=Reservation(taken, int(self._now))), queue.name)
         flavors = {where.flavor for where, _ in taken}
         if checks := _admission_checks(queue, flavors):
             words = f"Would get quota now, and then wait for admission check {some_of(checks)}."
-            return Verdict(Outcome.WAITS, words, "How long that takes is up to the check's controller.")
-        if why := self._view.why_nothing_is_admitted():
-            return Verdict(
+            return Answer(Outcome.WAITS, words, "How long that takes is up to the check's controller.")
+        if why := self._result.why_nothing_is_admitted():
+            return Answer(
                 Outcome.WAITS,
                 f"Its quota is free, but {why}.",
                 "`kueue-exporter explain -A` shows the cause.",
@@ -207,7 +212,7 @@ class Judge:
             )
         else:
             self._notes.append("Nodes were not checked.")
-        unseen = {name for name in topologies if kueue.topologies.store.get(name) is None}
+        unseen = {name for name in topologies if kueue.topologies.get(name) is None}
         if unseen and any(pods.levels for pods in pod_sets):
             raise CannotJudge(
                 f"its quota is free, but the levels of Topology {some_of(unseen)} cannot be seen"
@@ -217,7 +222,7 @@ class Judge:
             raise CannotJudge(
                 f"{asked}: its quota is free, but whether one topology domain has room is not judged"
             )
-        return Verdict(
+        return Answer(
             Outcome.FITS_NOW, _fits_now(node, taken, sum(counts), sum(pods.size for pods in pod_sets))
         )
 
@@ -241,7 +246,7 @@ class Judge:
         remote = any(
             check.is_multikueue for rule in queue.admission_checks if (check := checks.get(rule.name))
         )
-        return cluster.sees_every_node and next(cluster.nodes.records(), None) is not None and not remote
+        return cluster.sees_every_node and bool(cluster.nodes.records()) and not remote
 
     def _check_empty_nodes(self, queue: ClusterQueue, pod_sets: list[Pods], demands: list[Demand]) -> None:
         for pods, demand in zip(pod_sets, demands, strict=True) if self._sees_nodes(queue) else ():
@@ -263,20 +268,24 @@ class Judge:
 
     def _admit_what_fits(self) -> None:
         """Quota that was freed a moment ago goes to those that already wait."""
-        usage = self._view.usage
-        for key, group in list(self._view.groups()):
-            if waits_for_quota(key) and not self._view.head(key) and (node := usage.node(key.cluster_queue)):
-                for job in group.jobs:
-                    taken = quota.assign_flavors(node, usage.demands(key.cluster_queue)(job.ask))
+        usage = self._usage
+        for verdict, group in self._result.groups.items():
+            if (
+                waits_for_quota(verdict)
+                and not self._result.head(verdict)
+                and (node := usage.node(verdict.cluster_queue))
+            ):
+                for job in group.by_age:
+                    taken = quota.assign_flavors(node, usage.demands(verdict.cluster_queue)(job.ask))
                     if taken is None:
                         break
                     node.take(taken)
 
     def _reserved_for(self, node: QuotaNode, demand: Demand) -> Job | None:
         """Kueue keeps quota back for a StrictFIFO head that cannot count on preempting for it."""
-        usage = self._view.usage
+        usage = self._usage
         for queue in self._kueue.queues.tree(node.name):
-            head, other = self._view.heads.get(queue.name), usage.node(queue.name)
+            head, other = self._result.order.heads.get(queue.name), usage.node(queue.name)
             waiting = head.job if head else next(iter(self._waiting[queue.name]), None)
             if (
                 queue.strategy != STRICT_FIFO
@@ -303,7 +312,7 @@ def _admission_checks(queue: ClusterQueue, flavors: set[str]) -> list[str]:
     return [rule.name for rule in rules if not rule.on_flavors or flavors & set(rule.on_flavors)]
 
 
-def _worst_first(obstacle: Verdict | CannotJudge) -> int:
+def _worst_first(obstacle: Answer | CannotJudge) -> int:
     return 1 if isinstance(obstacle, CannotJudge) else 2 if obstacle.outcome is Outcome.WAITS else 0
 
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from kueue_exporter.base.text import NAMESPACE_NAME
-from kueue_exporter.cluster.placement import Affinity, Toleration
 from kueue_exporter.kube.decoding import without_nulls
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, kind_of
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.quantity import Quantity, parse_quantity
+from kueue_exporter.nodes.placement import Affinity, Toleration
 
 PREFIX = "kueue.x-k8s.io/"
 QUEUE_LABEL = f"{PREFIX}queue-name"

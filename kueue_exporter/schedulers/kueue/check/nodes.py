@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
-from kueue_exporter.cluster.fit import PODS, Fit, UsedOn, fit_now, free_on
-from kueue_exporter.cluster.fit_advice import describe_fit
-from kueue_exporter.cluster.placement import HOSTNAME, Placement, Toleration
-from kueue_exporter.cluster.state import Cluster
-from kueue_exporter.core.checks import Outcome
-from kueue_exporter.core.codes import Detail
 from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.model.checks import Outcome
+from kueue_exporter.model.codes import Detail
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.fit import PODS, Fit, UsedOn, fit_now, free_on
+from kueue_exporter.nodes.fit_advice import describe_fit
+from kueue_exporter.nodes.placement import HOSTNAME, Placement, Toleration
+from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge
 from kueue_exporter.schedulers.kueue.check.requests import Pods, extended_resource_tolerations
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
-from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, Verdict
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
 
 # Node labels of GKE, EKS and AKS, which all run the admission plugin ExtendedResourceToleration.
@@ -37,22 +37,22 @@ def why_room_is_unknown(cluster: Cluster) -> str:
 
 def check_empty_nodes(kueue: CheckingKueue, pods: Pods, choices: Iterable[Sequence[Flavor]]) -> None:
     """Raises only if none of the ways to give it flavors leaves it a chance."""
-    obstacles: list[Verdict | CannotJudge] = []
+    obstacles: list[Answer | CannotJudge] = []
     for flavors in choices:
         obstacle = obstacle_on_nodes(kueue, pods, pods.fewest, flavors, now=False)
-        if obstacle is None or (isinstance(obstacle, Verdict) and obstacle.outcome is Outcome.WAITS):
+        if obstacle is None or (isinstance(obstacle, Answer) and obstacle.outcome is Outcome.WAITS):
             return
         obstacles.append(obstacle)
-    raise min(obstacles, key=lambda each: isinstance(each, Verdict))
+    raise min(obstacles, key=lambda each: isinstance(each, Answer))
 
 
 def obstacle_on_nodes(
     kueue: CheckingKueue, pods: Pods, count: int, flavors: Sequence[Flavor], now: bool
-) -> Verdict | CannotJudge | None:
+) -> Answer | CannotJudge | None:
     """With `now`, the Pods that run are in its way."""
     cluster, placement = kueue.cluster, pods.scheduled
     # Kueue places these itself, before the API server adds to a Pod, and before a scheduler sees one.
-    topologies = [kueue.topologies.store.get(flavor.topology) for flavor in flavors if flavor.topology]
+    topologies = [kueue.topologies.get(flavor.topology) for flavor in flavors if flavor.topology]
     by_node = any(levels is None or levels[-1:] == (HOSTNAME,) for levels in topologies)
     if by_node:
         placement = Placement(placement.selector, placement.terms, pods.placement.tolerations)
@@ -68,7 +68,7 @@ def obstacle_on_nodes(
         return None
     priority = pods.preempts_below if now and not topologies else None
     if priority is not None and fits(placement, partial(_used_from_priority, cluster, priority)):
-        return Verdict(
+        return Answer(
             Outcome.WAITS,
             "Would be admitted now, and start once the scheduler has preempted Pods of a lower priority.",
             "That takes as long as they take to stop.",
@@ -88,9 +88,9 @@ def obstacle_on_nodes(
     if pods.unseen_runtime_class and fits(placement.narrowed((), [Toleration(operator="Exists")]), used_on):
         return CannotJudge(f"no node {words}, unless its RuntimeClass, which cannot be seen, tolerates that")
     if topologies or not cluster.may_scale_up:
-        return Verdict(Outcome.NO_NODE_FITS, f"No node {words}.", advice)
+        return Answer(Outcome.NO_NODE_FITS, f"No node {words}.", advice)
     if cluster.has_autoscaler and _more_of_its_pool_would_do(empty, pods, flavors):
-        return Verdict(
+        return Answer(
             Outcome.WAITS,
             f"Would be admitted, and then wait for the autoscaler to add a node. No node yet {words}.",
             "It starts only if the autoscaler can add such nodes.",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kueue_exporter.core.checks import WOULD_NOT_START, CheckedJob, UnjudgedJob
+from kueue_exporter.model.checks import WOULD_NOT_START, CheckedJob, UnjudgedJob
 from kueue_exporter.schedulers.kueue.check.judge import Judge
 from kueue_exporter.schedulers.kueue.check.manifests import Manifest
 from kueue_exporter.schedulers.kueue.check.route import DEFAULT_PRIORITY_CLASS

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from kueue_exporter.cluster import api
-from kueue_exporter.cluster.fit_advice import amount_of
-from kueue_exporter.cluster.placement import Placement, Toleration, placement_of
-from kueue_exporter.cluster.requests import parse_amounts, pod_request
-from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.quantity import MILLI, parse_quantity
+from kueue_exporter.model.job import Amounts
+from kueue_exporter.nodes import api
+from kueue_exporter.nodes.fit_advice import amount_of
+from kueue_exporter.nodes.placement import Placement, Toleration, placement_of
+from kueue_exporter.nodes.requests import parse_amounts, pod_request
+from kueue_exporter.schedulers.kueue.check.answers import CannotJudge, never, suggestion
 from kueue_exporter.schedulers.kueue.check.manifests import (
     PREFIX,
     Container,
@@ -21,7 +22,6 @@ from kueue_exporter.schedulers.kueue.check.manifests import (
     Requirements,
 )
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue, Limit, RuntimeClass
-from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, never, suggestion
 
 # Each field of a Workload's topologyRequest, and the annotation that Kueue fills it from.
 _TOPOLOGY_LEVELS = {

@@ -1,10 +1,10 @@
 """Whether a job would reach a ClusterQueue, and with what priority."""
 
-from kueue_exporter.core.checks import Outcome
+from kueue_exporter.model.checks import Outcome
+from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge, never, suggestion
 from kueue_exporter.schedulers.kueue.check.manifests import PREFIX, QUEUE_LABEL, Manifest
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
-from kueue_exporter.schedulers.kueue.check.verdicts import CannotJudge, Verdict, never, suggestion
-from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue, LocalQueue
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue, LocalQueue
 
 DEFAULT_PRIORITY_CLASS = "default"
 _DEFAULT_QUEUE = "default"
@@ -99,7 +99,7 @@ def cluster_queue_of(kueue: CheckingKueue, local: LocalQueue) -> ClusterQueue:
             "Use another LocalQueue, or ask an administrator to create that ClusterQueue.",
         )
     if local.activity.active is False:
-        raise Verdict(
+        raise Answer(
             Outcome.WAITS,
             f"LocalQueue {local.name} says Active=False ({local.activity.reason}): {local.activity.message}.",
             f"Nothing starts until it is active. Ask an administrator about ClusterQueue {name}.",

@@ -1,25 +1,32 @@
 """What only a check needs to read: whatever changes a job between its manifest and its Workload."""
 
-from collections.abc import Iterator
-from typing import Self, TypeVar
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
 
 import msgspec
 
-from kueue_exporter.cluster.api import PRIORITY_CLASSES
-from kueue_exporter.cluster.placement import Toleration
-from kueue_exporter.core.settings import Settings
-from kueue_exporter.kube.informer.store import AnyStore, Need, Store
+from kueue_exporter.kube.informer.objects import Need, Objects, SourceHealth
+from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.kube.meta import Object, Wire
 from kueue_exporter.kube.namespaces import NAMESPACES, NamespaceObject
 from kueue_exporter.kube.quantity import Quantity
 from kueue_exporter.kube.resource import EVERYTHING, Resource, Scope
+from kueue_exporter.nodes.api import PRIORITY_CLASSES
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.placement import Toleration
+from kueue_exporter.nodes.sources import ClusterStores
 from kueue_exporter.schedulers.kueue.api import RESOURCE_FLAVORS, WORKLOAD_PRIORITY_CLASSES
-from kueue_exporter.schedulers.kueue.queues.flavors import ResourceFlavor, read_flavor
-from kueue_exporter.schedulers.kueue.scheduler import Kueue
+from kueue_exporter.schedulers.kueue.config import Config
+from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, ResourceFlavor, read_flavor
+from kueue_exporter.schedulers.kueue.queues.routes import Queues
+from kueue_exporter.schedulers.kueue.result import KueueResult
+from kueue_exporter.schedulers.kueue.sources import KueueStores
 
 T = TypeVar("T", bound=Object)
 LIMIT_RANGES = Resource("", "limitranges", "LimitRange", ("v1",))
 RUNTIME_CLASSES = Resource("node.k8s.io", "runtimeclasses", "RuntimeClass", ("v1",))
+RESOURCES = (LIMIT_RANGES, RUNTIME_CLASSES)
 
 
 class Limit(Wire, frozen=True):
@@ -64,46 +71,69 @@ def _whole(resource: Resource, wire: type[T], scope: Scope = EVERYTHING) -> Stor
     return Store(resource, wire, lambda item: item, scope, need=Need.IF_PERMITTED)
 
 
-class CheckingKueue(Kueue):
-    resources = (*Kueue.resources, LIMIT_RANGES, RUNTIME_CLASSES)
+@dataclass(frozen=True)
+class CheckingKueue:
+    """An evaluation, with the objects that only a check reads."""
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self._add_stores(settings.checking)
+    result: KueueResult
+    queues: Queues
+    cluster: Cluster
+    config: Config
+    config_maps: SourceHealth
+    topologies: Objects[tuple[str, ...]]
+    flavors: Objects[Flavor]
+    namespaces: Objects[NamespaceObject]
+    limit_ranges: Objects[LimitRange]
+    runtime_classes: Objects[RuntimeClass]
+    workload_priorities: Objects[PriorityClass]
+    pod_priorities: Objects[PriorityClass]
 
-    @classmethod
-    def beside(cls, kueue: Kueue, namespaces: tuple[str, ...]) -> Self:
-        """One that shares all the state of another, and whose `own_stores` have yet to be listed."""
-        checking = cls.__new__(cls)
-        vars(checking).update(vars(kueue))
-        checking._add_stores(namespaces)
-        return checking
 
-    def _add_stores(self, namespaces: tuple[str, ...]) -> None:
-        self.flavors = self.pods.hardware.flavors
-        if not self.cluster.is_read:
-            self.flavors = Store(RESOURCE_FLAVORS, ResourceFlavor, read_flavor, need=Need.IF_PERMITTED)
-        self.namespaces = _whole(NAMESPACES, NamespaceObject)
-        self.limit_ranges = _whole(LIMIT_RANGES, LimitRange, Scope(namespaces))
-        self.runtime_classes = _whole(RUNTIME_CLASSES, RuntimeClass)
-        self.workload_priorities = _whole(WORKLOAD_PRIORITY_CLASSES, PriorityClass)
-        self.pod_priorities = _whole(PRIORITY_CLASSES, PriorityClass)
+class CheckStores:
+    def __init__(self, namespaces: tuple[str, ...], kueue: KueueStores, cluster: ClusterStores) -> None:
+        self._kueue, self._cluster = kueue, cluster
+        # Without Pods nothing else reads them.
+        own_flavors = Store(RESOURCE_FLAVORS, ResourceFlavor, read_flavor, need=Need.IF_PERMITTED)
+        self._flavors = kueue.flavors if cluster.is_read else own_flavors
+        self._namespaces = _whole(NAMESPACES, NamespaceObject)
+        self._limit_ranges = _whole(LIMIT_RANGES, LimitRange, Scope(namespaces))
+        self._runtime_classes = _whole(RUNTIME_CLASSES, RuntimeClass)
+        self._workload_priorities = _whole(WORKLOAD_PRIORITY_CLASSES, PriorityClass)
+        self._pod_priorities = _whole(PRIORITY_CLASSES, PriorityClass)
 
-    @property
-    def own_stores(self) -> tuple[AnyStore, ...]:
-        own: list[AnyStore] = [self.limit_ranges, self.runtime_classes]
-        own += [self.workload_priorities, self.pod_priorities]
-        if not self.cluster.is_read:
-            own.append(self.flavors)
-        if self.config.managed_namespaces:
-            own.append(self.namespaces)
-        return tuple(own)
+    def own(self) -> Iterator[AnyStore]:
+        yield from (
+            self._limit_ranges,
+            self._runtime_classes,
+            self._workload_priorities,
+            self._pod_priorities,
+        )
+        if not self._cluster.is_read:
+            yield self._flavors
+        if (config := self._kueue.config_maps.config) and config.managed_namespaces:
+            yield self._namespaces
 
-    def stores(self) -> Iterator[AnyStore]:
+    def wanted(self, usual: Iterable[AnyStore]) -> list[AnyStore]:
         """Files may hold queues and no Workload, and a check needs the rest all the same."""
-        cluster = self.cluster
-        unneeded = (cluster.jobs, cluster.priority_classes, self.priority_classes)
-        wanted = [*super().stores(), self.config_maps, *cluster.stores(), self.flavors, *self.own_stores]
-        if self.topologies.in_use:
-            wanted.append(self.topologies.store)
-        return (store for store in dict.fromkeys(wanted) if store not in unneeded)
+        kueue, cluster = self._kueue, self._cluster
+        wanted = [*usual, *kueue.config_maps.wanted(), *cluster.wanted(), self._flavors, *self.own()]
+        wanted += [kueue.topologies] * kueue.uses_topologies
+        unneeded = (cluster.jobs, cluster.priority_classes, kueue.priority_classes)
+        return [store for store in wanted if store not in unneeded]
+
+    def beside(self, kueue: KueueResult) -> CheckingKueue:
+        objects = kueue.objects
+        return CheckingKueue(
+            kueue,
+            kueue.queues,
+            kueue.cluster,
+            objects.config,
+            objects.config_maps,
+            objects.topologies,
+            self._flavors.objects(),
+            self._namespaces.objects(),
+            self._limit_ranges.objects(),
+            self._runtime_classes.objects(),
+            self._workload_priorities.objects(),
+            self._pod_priorities.objects(),
+        )

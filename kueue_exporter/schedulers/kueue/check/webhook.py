@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from kueue_exporter.schedulers.kueue.check.answers import Answer, never
 from kueue_exporter.schedulers.kueue.check.manifests import (
     MIN_PARALLELISM,
     PREFIX,
@@ -9,7 +10,6 @@ from kueue_exporter.schedulers.kueue.check.manifests import (
     PodSet,
     positive_number,
 )
-from kueue_exporter.schedulers.kueue.check.verdicts import Verdict, never
 from kueue_exporter.schedulers.kueue.config import Config
 
 _ELASTIC = f"{PREFIX}elastic-job"
@@ -46,7 +46,7 @@ def validate(config: Config, job: Manifest, notes: list[str]) -> None:
         _validate_topology(pod_set)
 
 
-def _refused(why: str, advice: str) -> Verdict:
+def _refused(why: str, advice: str) -> Answer:
     return never(f"Kueue would refuse it: {why}.", advice)
 
 

@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
-from kueue_exporter.core.job import Amounts, FlavorResource
-from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
+from kueue_exporter.model.job import Amounts, FlavorResource
 from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 
 # For each resource group, for each of its flavors, the most of each resource that one pod set could get.
 Ceilings = list[list[dict[str, float]]]

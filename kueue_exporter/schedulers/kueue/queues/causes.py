@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from kueue_exporter.core.codes import PENDING, Cause, Code
-from kueue_exporter.core.job import Job
+from kueue_exporter.model.codes import PENDING, Cause, Code
+from kueue_exporter.model.job import Job
 from kueue_exporter.schedulers.kueue.queues.capacity import Ceilings, find_excess
 
 BLAMES_A_QUEUE = frozenset(
@@ -20,11 +20,7 @@ _KNOWN_TO_FIT = frozenset({Code.INSUFFICIENT_QUOTA, Code.WAITING_FOR_PREEMPTION}
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """The way from a LocalQueue's name to quota, as far as we really know it.
-
-    Equal routes give every Workload the same group, so a change that keeps it equal costs nothing.
-    The amounts of quota are left out of that: `QuotaChanges` follows them.
-    """
+    """The way from a LocalQueue's name to quota, as far as we really know it."""
 
     cluster_queue: str = ""
     local_queue_gone: bool = False
@@ -35,17 +31,16 @@ class Route:
     # The ClusterQueue's queueing strategy. Empty where Workloads do not reach it.
     strategy: str = ""
     both_active: bool = False
-    ceilings: Ceilings | None = field(default=None, compare=False)
+    ceilings: Ceilings | None = None
     # By flavor and resource, what it could surely give if nothing ran.
-    most: dict[tuple[str, str], int] = field(default_factory=dict, compare=False)
+    most: dict[tuple[str, str], int] = field(default_factory=dict)
     # The ClusterQueue lies under a cycle of Cohorts.
     cycle: bool = False
     # The namespace is known to match the ClusterQueue's selector.
     namespace_matches: bool = False
 
 
-def cause_of(job: Job, route: Route, from_head: Cause | None = None) -> Cause | None:
-    """`from_head` is what the head of a StrictFIFO queue means for a Workload that waits behind it."""
+def cause_of(job: Job, route: Route) -> Cause | None:
     diagnosis = job.diagnosis
     if diagnosis.deleting:
         return Cause.DELETION_BLOCKED
@@ -68,6 +63,4 @@ def cause_of(job: Job, route: Route, from_head: Cause | None = None) -> Cause | 
     unsettled = code not in _KNOWN_TO_FIT or diagnosis.replaces or diagnosis.stale
     if route.ceilings and unsettled and find_excess(job.ask.minimums, route.ceilings):
         return Cause.REQUEST_EXCEEDS_CAPACITY
-    if from_head:
-        return from_head
     return Cause.QUEUE_RECOVERED if route.both_active and code in BLAMES_A_QUEUE else None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue, Cohort
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue, Cohort
 
 
 class CohortTrees:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from kueue_exporter.cluster.api import Taint
-from kueue_exporter.cluster.placement import Placement, Term, Toleration
 from kueue_exporter.kube.meta import Object, Wire
+from kueue_exporter.nodes.api import Taint
+from kueue_exporter.nodes.placement import Placement, Term, Toleration
 
 
 class _FlavorSpec(Wire, frozen=True):

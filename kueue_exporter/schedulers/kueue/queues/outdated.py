@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from kueue_exporter.core.codes import Code
-from kueue_exporter.core.job import Diagnosis
 from kueue_exporter.kube.quantity import parse_quantity
+from kueue_exporter.model.codes import Code
+from kueue_exporter.model.job import Diagnosis
 from kueue_exporter.schedulers.kueue.queues.causes import Route
 from kueue_exporter.schedulers.kueue.workload.flavor_messages import maximums
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from kueue_exporter.core.job import FlavorResource, Usage
-from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue, Cohort, Quota
+from kueue_exporter.model.job import FlavorResource, Usage
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue, Cohort, Quota
 
 # For each pod set and resource group, what it would use of each flavor that it may take, in Kueue's order.
 Demand = tuple[tuple[Usage, ...], ...]

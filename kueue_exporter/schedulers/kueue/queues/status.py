@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from kueue_exporter.cluster.nodes import NodeState
-from kueue_exporter.core.codes import Attention
-from kueue_exporter.core.job import FlavorResource
-from kueue_exporter.core.queue_status import COHORT, QueueStatus, QuotaStatus
+from kueue_exporter.model.codes import Attention
+from kueue_exporter.model.job import FlavorResource
+from kueue_exporter.model.queue_status import COHORT, QueueStatus, QuotaStatus
+from kueue_exporter.nodes.nodes import NodeState
 from kueue_exporter.schedulers.kueue.api import CLUSTER_QUEUES
-from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 
 

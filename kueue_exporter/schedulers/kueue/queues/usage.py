@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from itertools import chain, zip_longest
 
-from kueue_exporter.cluster.placement import Placement
-from kueue_exporter.core.codes import HOLDING_QUOTA, Attention, Cause, Code, Detail
-from kueue_exporter.core.index import Group
-from kueue_exporter.core.job import Ask, FlavorResource, GroupKey, Holding, Job, Usage
+from kueue_exporter.kube.informer.objects import Objects
+from kueue_exporter.model.codes import HOLDING_QUOTA, Attention, Cause, Code, Detail
+from kueue_exporter.model.job import Ask, FlavorResource, Holding, Job, Usage
+from kueue_exporter.model.verdicts import Verdict, Verdicts, total_requests
+from kueue_exporter.nodes.placement import Placement
 from kueue_exporter.schedulers.kueue.queues import quota
-from kueue_exporter.schedulers.kueue.queues.backlog import Backlog
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, why_not_eligible
-from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, Shortage
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
+from kueue_exporter.schedulers.kueue.queues.routes import Queues
 
 MOST_HOLDERS = 20
 FOR_QUOTA = frozenset({Code.INSUFFICIENT_QUOTA, Code.WAITING_FOR_PREEMPTION})
@@ -23,15 +24,21 @@ _DEACTIVATED = (Code.DEACTIVATED, Code.DEACTIVATED_BY_KUEUE)
 _IN_ITS_TURN = (None, Cause.BEHIND_WAITING_HEAD, Cause.QUEUE_RECOVERED)
 
 
-def waits_for_quota(key: GroupKey) -> bool:
+def waits_for_quota(verdict: Verdict) -> bool:
     """Or for its turn. Nothing else is known to stand in its way."""
-    in_turn = bool(key.strategy) and key.attention is Attention.WAITING and key.cause in _IN_ITS_TURN
-    return in_turn and (key.unevaluated or key.code in FOR_QUOTA) and key.detail is not Detail.TOPOLOGY_BUSY
+    in_turn = (
+        bool(verdict.strategy) and verdict.attention is Attention.WAITING and verdict.cause in _IN_ITS_TURN
+    )
+    return (
+        in_turn
+        and (verdict.unevaluated or verdict.code in FOR_QUOTA)
+        and verdict.detail is not Detail.TOPOLOGY_BUSY
+    )
 
 
-def has_no_reason(key: GroupKey) -> bool:
-    """Of a present key: Kueue has not evaluated it, and neither quota nor a head holds it back."""
-    return key.unevaluated and waits_for_quota(key) and not (key.cause or key.detail)
+def has_no_reason(verdict: Verdict) -> bool:
+    """Kueue has not evaluated it, and neither quota nor a head holds it back."""
+    return verdict.unevaluated and waits_for_quota(verdict) and not (verdict.cause or verdict.detail)
 
 
 def usage_of(job: Job, queue: ClusterQueue) -> Usage:
@@ -49,11 +56,11 @@ def usage_of(job: Job, queue: ClusterQueue) -> Usage:
 class QuotaUsage:
     """Each tree of cohorts is worked out when it is first asked about."""
 
-    def __init__(self, backlog: Backlog, find_flavor: Callable[[str], Flavor | None]) -> None:
-        self._find_flavor = find_flavor
+    def __init__(self, verdicts: Verdicts, queues: Queues, flavors: Objects[Flavor]) -> None:
+        self._groups = verdicts.groups
+        self._queues = queues
+        self._flavors = flavors
         self._demands: dict[str, Callable[[Ask], Demand]] = {}
-        self._backlog = backlog
-        self._queues = backlog.queues
         self._nodes: dict[str, QuotaNode | None] = {}
         self._shortages: dict[tuple[str, Ask], Shortage | None] = {}
 
@@ -67,12 +74,12 @@ class QuotaUsage:
         return self._nodes[name]
 
     def demands(self, name: str) -> Callable[[Ask], Demand]:
-        """What a Workload would use of that ClusterQueue. The function outlasts the view."""
+        """What a Workload would use of that ClusterQueue."""
         if name not in self._demands:
             node = self.node(name) or QuotaNode(name)
             names = dict.fromkeys(where.flavor for where in node.quotas)
             self._demands[name] = cache(
-                partial(_demand, node, list(filter(None, map(self._find_flavor, names))))
+                partial(_demand, node, list(filter(None, map(self._flavors.get, names))))
             )
         return self._demands[name]
 
@@ -104,8 +111,7 @@ class QuotaUsage:
 
     def holding(self, name: str) -> Iterator[Job]:
         """Kueue copies a variant's admission to its parent. The two are one job, under the parent's name."""
-        groups = self._holding_groups.get(name, ())
-        jobs = [job for group in groups for job in group.jobs if job.reservation]
+        jobs = [job for job in self._holding.get(name, ()) if job.reservation]
         parents = {(job.namespace, job.name) for job in jobs if job.diagnosis.concurrent_parent}
         return (
             job for job in jobs if not (job.diagnosis.variant and (job.namespace, job.owner_name) in parents)
@@ -155,18 +161,18 @@ class QuotaUsage:
     def _wanted(self) -> Counter[tuple[str, str]]:
         """By ClusterQueue and resource."""
         wanted: Counter[tuple[str, str]] = Counter()
-        for key, group in self._backlog.groups.items():
-            for resource, amount in group.requests.items() if waits_for_quota(key) else ():
-                wanted[key.cluster_queue, resource] += amount
+        for verdict, jobs in self._groups.items():
+            for resource, amount in total_requests(jobs).items() if waits_for_quota(verdict) else ():
+                wanted[verdict.cluster_queue, resource] += amount
         return wanted
 
     @cached_property
-    def _holding_groups(self) -> dict[str, list[Group]]:
-        groups = defaultdict(list)
-        for key, group in self._backlog.groups.items():
-            if key.phase in HOLDING_QUOTA and key.code not in _DEACTIVATED:
-                groups[key.cluster_queue].append(group)
-        return groups
+    def _holding(self) -> dict[str, list[Job]]:
+        holding: defaultdict[str, list[Job]] = defaultdict(list)
+        for verdict, jobs in self._groups.items():
+            if verdict.phase in HOLDING_QUOTA and verdict.code not in _DEACTIVATED:
+                holding[verdict.cluster_queue] += jobs
+        return holding
 
 
 def _demand(node: QuotaNode, flavors: list[Flavor], ask: Ask) -> Demand:

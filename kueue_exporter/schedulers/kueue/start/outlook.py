@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kueue_exporter.base.text import counted
-from kueue_exporter.core.accelerators import whole_devices
-from kueue_exporter.core.job import Ask, Job
-from kueue_exporter.core.starts import Outlook
 from kueue_exporter.kube.quantity import MILLI
-from kueue_exporter.schedulers.kueue.queues.history import PastRun
-from kueue_exporter.schedulers.kueue.queues.model import ClusterQueue
+from kueue_exporter.model.accelerators import whole_devices
+from kueue_exporter.model.job import Ask, Job
+from kueue_exporter.model.starts import Outlook
+from kueue_exporter.schedulers.kueue.queues.order import STRICT_FIFO, place_in_queue
 from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, assign_flavors
-from kueue_exporter.schedulers.kueue.queues.strict_fifo import STRICT_FIFO
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.usage import usage_of
 from kueue_exporter.schedulers.kueue.start.estimate import Forecast, most_replayed
 from kueue_exporter.schedulers.kueue.start.replay import Holding, Pending, QueueState
 from kueue_exporter.schedulers.kueue.start.run_times import MIN_FINISHED, Run, RunTimes, Traits
+from kueue_exporter.schedulers.kueue.transitions import PastRun
 
 # No replay looks further back at a queue's submissions.
 _MOST_RECENT = 100
@@ -156,8 +156,8 @@ def seconds_leaving(job: Job, now: float) -> float | None:
     return max(now - (diagnosis.since or now), 0) if diagnosis.evicting or diagnosis.deleting else None
 
 
-def _order(job: Job) -> tuple[int, int, str, str, str]:
-    return -(job.priority or 0), job.queued_since, job.uid, job.namespace, job.name
+def _order(job: Job) -> tuple[tuple[int, int], str, str, str]:
+    return place_in_queue(job), job.uid, job.namespace, job.name
 
 
 def _traits(usage: Iterable[tuple[tuple[str, str], int]], limit: int | None) -> Traits:

@@ -7,7 +7,7 @@ from itertools import count
 from random import Random
 from typing import NamedTuple
 
-from kueue_exporter.core.job import Usage
+from kueue_exporter.model.job import Usage
 from kueue_exporter.schedulers.kueue.queues.quota import (
     Demand,
     QuotaNode,

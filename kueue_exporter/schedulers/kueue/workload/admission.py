@@ -6,7 +6,7 @@ from functools import lru_cache
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.job import Admission, Amounts, FlavorResource, Reservation, Usage
+from kueue_exporter.model.job import Admission, Amounts, FlavorResource, Reservation, Usage
 from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload import resources
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at

@@ -6,7 +6,8 @@ import msgspec
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.codes import (
+from kueue_exporter.kube.meta import Condition
+from kueue_exporter.model.codes import (
     ADMITTED,
     ATTENTION_OF_CODE,
     FINISHED,
@@ -16,11 +17,10 @@ from kueue_exporter.core.codes import (
     Code,
     Phase,
 )
-from kueue_exporter.core.job import Diagnosis, Fact
-from kueue_exporter.core.settings import PodsReadyTimeouts
-from kueue_exporter.kube.meta import Condition
+from kueue_exporter.model.job import Diagnosis, Fact
+from kueue_exporter.model.settings import PodsReadyTimeouts
 from kueue_exporter.schedulers.kueue.api import GROUP, OwnTimeouts, Workload
-from kueue_exporter.schedulers.kueue.workload import history
+from kueue_exporter.schedulers.kueue.workload import requeues
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
 from kueue_exporter.schedulers.kueue.workload.dead_ends import dead_end, has_invalid_claim
 from kueue_exporter.schedulers.kueue.workload.messages import BYPASSED, read_condition
@@ -58,7 +58,7 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
     diagnosis.deleting = metadata.deletion_timestamp != ""
     if replaces := metadata.annotations.replaces:
         diagnosis.replaces = replaces.rpartition("/")[2][:MAX_NAME_LENGTH]
-    diagnosis.was_admitted = history.was_admitted(workload, conditions)
+    diagnosis.was_admitted = requeues.was_admitted(workload, conditions)
     diagnosis.requeue_count = status.requeue_state.count
     diagnosis.workers, diagnosis.worker = status.nominated_cluster_names, status.cluster_name
     if diagnosis.phase is FINISHED:
@@ -122,14 +122,14 @@ def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
 def _add_retries(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> None:
     status = workload.status
     if status.requeue_state.count or status.scheduling_stats.evictions:
-        diagnosis.evictions = history.evictions(workload, conditions)
+        diagnosis.evictions = requeues.evictions(workload, conditions)
     if status.requeue_state.requeue_at or conditions.checks:
-        diagnosis.deadline = history.retry_time(workload)
-        diagnosis.checks = () if diagnosis.variant else history.checks(workload, conditions)
+        diagnosis.deadline = requeues.retry_time(workload)
+        diagnosis.checks = () if diagnosis.variant else requeues.checks(workload, conditions)
     if not (diagnosis.inactive or diagnosis.variant or diagnosis.deleting):
         diagnosis.awaiting_admission = diagnosis.phase is not ADMITTED and workload.spec.queue_name != ""
         if evicted := conditions.all.get("Evicted"):
-            diagnosis.timed_out_since = history.timed_out_since(evicted, conditions, diagnosis.evictions)
+            diagnosis.timed_out_since = requeues.timed_out_since(evicted, conditions, diagnosis.evictions)
 
 
 def _add_waiting(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> None:

@@ -4,9 +4,9 @@ from operator import attrgetter
 
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.codes import Code
-from kueue_exporter.core.job import Fact
 from kueue_exporter.kube.meta import Condition
+from kueue_exporter.model.codes import Code
+from kueue_exporter.model.job import Fact
 from kueue_exporter.schedulers.kueue.api import Workload
 
 _OLDEST_FIRST = attrgetter("last_transition_time", "name")

@@ -2,8 +2,8 @@
 
 import re
 
-from kueue_exporter.core.codes import Code, Detail
-from kueue_exporter.core.job import Fact
+from kueue_exporter.model.codes import Code, Detail
+from kueue_exporter.model.job import Fact
 from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions
 

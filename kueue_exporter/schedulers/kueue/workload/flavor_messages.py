@@ -8,7 +8,7 @@ from enum import IntEnum, auto
 import msgspec
 
 from kueue_exporter.base.sharing import cached_if_short
-from kueue_exporter.core.codes import Code
+from kueue_exporter.model.codes import Code
 
 PREFIX = "couldn't assign flavors to pod set "
 _TRUNCATED = " ..."

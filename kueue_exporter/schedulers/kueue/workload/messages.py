@@ -4,7 +4,7 @@ import re
 
 from kueue_exporter.base.sharing import cached_if_short
 from kueue_exporter.base.text import plain_punctuation
-from kueue_exporter.core.codes import Code
+from kueue_exporter.model.codes import Code
 from kueue_exporter.schedulers.kueue.workload.flavor_messages import (
     UNRECOGNIZED,
     Reading,

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from kueue_exporter.base.sharing import cached_if_short
-from kueue_exporter.cluster.api import PodTemplate
-from kueue_exporter.cluster.requests import add, parse_amounts, pod_request
-from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.quantity import MILLI, Quantity
+from kueue_exporter.model.job import Amounts
+from kueue_exporter.nodes.api import PodTemplate
+from kueue_exporter.nodes.requests import add, parse_amounts, pod_request
 from kueue_exporter.schedulers.kueue.api import PodSet, PodSetAssignment, Workload
 
 

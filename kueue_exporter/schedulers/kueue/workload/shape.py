@@ -3,11 +3,11 @@
 import msgspec
 from msgspec.structs import replace
 
-from kueue_exporter.cluster.api import PodSpec
-from kueue_exporter.cluster.placement import Placement, placement_of
-from kueue_exporter.core.job import Amounts
 from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.meta import Wire
+from kueue_exporter.model.job import Amounts
+from kueue_exporter.nodes.api import PodSpec
+from kueue_exporter.nodes.placement import Placement, placement_of
 from kueue_exporter.schedulers.kueue.api import Workload
 
 _NONE = msgspec.Raw(b"null")

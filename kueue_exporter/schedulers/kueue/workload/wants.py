@@ -3,7 +3,7 @@
 import msgspec
 
 from kueue_exporter.base.sharing import cached_if_short
-from kueue_exporter.core.job import Amounts, Ask
+from kueue_exporter.model.job import Amounts, Ask
 from kueue_exporter.schedulers.kueue.api import (
     PodSet,
     ReclaimablePods,

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from kueue_exporter.cli import checking, wiring
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.cli import check_server
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.model.settings import Settings
 from tests.schedulers.kueue.check.test_outcomes import CPU, SPOT, config, flavor, limit_range, node, plain
 from tests.support.kueue import GROUP, SHORT, kueue_object, pending
 from tests.support.manifests import check, job
@@ -34,11 +35,11 @@ async def served(folder, state, manifest, **settings):
     async def list_stores(stores):
         MemoryCluster(stores, state)
 
-    exporter = wiring.make_exporter(Settings(**settings))
-    MemoryCluster(exporter.stores, state, {(GROUP, "Workload")})
+    exporter = Exporter(Settings(**settings))
+    MemoryCluster(exporter.stores.wanted, state, {(GROUP, "Workload")})
     (path := folder / "job.json").write_text(json.dumps(manifest))
-    body = json.dumps(checking.question(wiring.read_manifests([str(path)]), "a")).encode()
-    answer, _ = await checking.Checks(exporter, list_stores).judge(body, ["a"])
+    body = json.dumps(check_server.question(wiring.read_manifests([str(path)]), "a")).encode()
+    answer, _ = await check_server.Checks(exporter, list_stores).judge(body, ["a"])
     return answer["jobs"][0].outcome if answer["jobs"] else "unjudged"
 
 

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kueue_exporter.kube.informer.memory import key_of
-from kueue_exporter.schedulers.kueue.queues import backlog
 from tests.support.histories import QUEUES, START, WORKLOADS
 from tests.support.kueue import (
     KINDS,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.scene import Scene
+from tests.engine.scene import Scene
 from tests.support.kueue import GPU, SHORT, cohort, condition, load, local_queue, pending, resource_group
 from tests.support.waiting import answers, answers_of, running, team, waiting
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from kueue_exporter.schedulers.kueue.queues import backlog, quota_changes
 from tests.support.kueue import cluster_queue, cohort, load, local_queue, rows_of, workload
 from tests.support.timed import timed
 

@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from benchmarks.start_times import read_events, score
-from kueue_exporter.schedulers.kueue.queues.history import RUNS_PER_QUEUE
 from kueue_exporter.schedulers.kueue.start.run_times import Run, Survival
+from kueue_exporter.schedulers.kueue.transitions import RUNS_PER_QUEUE
 from tests.support.kueue import FLAVORS, SHORT, at, condition, load, pending
 from tests.support.programs import DATA
 from tests.support.waiting import HOUR, answers, answers_of, finished, running, team, wait_of, waiting

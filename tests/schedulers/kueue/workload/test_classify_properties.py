@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kueue_exporter.core.codes import ATTENTION_OF_CAUSE, ATTENTION_OF_CODE, Attention, Cause, Code
-from kueue_exporter.schedulers.kueue.advice import PHRASES
+from kueue_exporter.model.codes import ATTENTION_OF_CAUSE, ATTENTION_OF_CODE, Attention, Cause, Code
+from kueue_exporter.schedulers.kueue.words.phrases import PHRASES
 from kueue_exporter.schedulers.kueue.workload import flavor_messages
 from kueue_exporter.schedulers.kueue.workload.messages import read_condition
 from tests.support.kueue import FLAVORS, SHORT, admitted, condition, load, pending, row_of, workload

@@ -1,0 +1,47 @@
+"""One look at files, and the notes on what any one look could not see."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.engine.once import Evaluator
+from kueue_exporter.engine.result import Result
+from kueue_exporter.kube.files import read_files
+from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.state.stores import Stores
+
+
+class Look(NamedTuple):
+    stores: Stores
+    result: Result
+    notes: list[str]
+
+
+def at_files(paths: Sequence[str], settings: Settings, saved_at: float | None = None) -> Look:
+    stores = Stores(settings)
+    saved = read_files(paths, {(resource.group, resource.kind) for resource in stores.resources})
+    # A kind of which the files hold nothing is unknown, even where they hold an empty list of it.
+    MemoryCluster(stores.wanted, saved.objects)
+    for store in stores.wanted():
+        # A file does not say when it was saved, so without that nothing in it can be called overdue.
+        for health in store.health.values():
+            health.last_contact = saved_at
+    result, notes = Evaluator(stores, saved_at).result(), list(saved.notes)
+    if result.kueue.jobs.unreadable and not result.kueue.jobs.records():
+        raise ExporterError(f"no Workload in {', '.join(paths)} can be read. {_unreadable(result)[0]}")
+    if not any(scheduler.jobs.listed for scheduler in result.schedulers):
+        notes.append(f"There are no Kueue Workloads in {', '.join(paths)}.")
+    return Look(stores, result, notes + caveats(result, from_files=True))
+
+
+def caveats(result: Result, from_files: bool) -> list[str]:
+    return [*result.kueue.caveats(from_files), *_unreadable(result)]
+
+
+def _unreadable(result: Result) -> list[str]:
+    return [
+        f"Left out {source.resource.kind} {'/'.join(filter(None, key))}, which cannot be read: {problem}"
+        for source in result.snapshot.sources
+        for key, problem in source.unreadable.items()
+    ]

@@ -1,1 +1,0 @@
-"""Jobs, troubles and incidents, for every scheduler. It knows none of them."""

@@ -1,0 +1,1 @@
+"""The evaluation, its last stages, and the loops that run it."""

@@ -1,0 +1,89 @@
+"""From a Snapshot of the cluster to every conclusion about it."""
+
+from functools import partial
+
+from kueue_exporter.engine.incidents import find_incidents
+from kueue_exporter.engine.result import Result
+from kueue_exporter.engine.troubles import advance_clocks
+from kueue_exporter.model.failures import Failures
+from kueue_exporter.model.verdicts import Verdicts
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.schedulers.kai.stages import judge_pod_groups
+from kueue_exporter.schedulers.kaiwo.stages import inspect_configs
+from kueue_exporter.schedulers.kueue.config import apply_config
+from kueue_exporter.schedulers.kueue.controller import Controller
+from kueue_exporter.schedulers.kueue.hardware import Hardware
+from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
+from kueue_exporter.schedulers.kueue.pods import WorkloadPods, admitted_links
+from kueue_exporter.schedulers.kueue.preemptions import mark_preemption_loops, recall_preemptions
+from kueue_exporter.schedulers.kueue.queues.first_verdict import first_verdict
+from kueue_exporter.schedulers.kueue.queues.order import QueueOrder
+from kueue_exporter.schedulers.kueue.queues.routes import Queues
+from kueue_exporter.schedulers.kueue.queues.shortages import Shortages
+from kueue_exporter.schedulers.kueue.queues.usage import QuotaUsage
+from kueue_exporter.schedulers.kueue.result import KueueResult
+from kueue_exporter.schedulers.kueue.topology import Topologies
+from kueue_exporter.schedulers.kueue.unqueued import UnqueuedJobs
+from kueue_exporter.state.memory import Clocks, Memory
+from kueue_exporter.state.snapshot import Snapshot
+
+
+def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
+    """It reads no clock, does no I/O and changes nothing. Each stage sees only those above it."""
+    settings, objects, failures = snapshot.settings, snapshot.kueue, Failures()
+
+    # What exists.
+    cluster = Cluster(snapshot.cluster, partial(admitted_links, objects.workloads), now)
+    queues = Queues(
+        objects.local_queues,
+        objects.cluster_queues,
+        objects.cohorts,
+        objects.checks,
+        objects.namespace_labels,
+    )
+    controller = Controller(objects.leases, memory.lease_missing_since, now)
+    hardware = Hardware(cluster, objects.flavors, queues, objects.config.derived_resources)
+    topologies = Topologies(cluster, objects.topologies, objects.flavors, queues)
+
+    # Each Workload by itself: its own status, Kueue's configuration, its Pods and their Nodes, its queues.
+    workloads = apply_config(objects.workloads, objects.config, settings.timeouts)
+    workloads, preemptions = recall_preemptions(workloads, memory.preemptions)
+    pods = WorkloadPods(workloads, cluster, hardware, objects.checks, memory.past_pods, failures)
+    verdicts = Verdicts.of(pods.workloads, partial(first_verdict, queues), failures)
+
+    # Each Workload among the others.
+    identical = IdenticalWorkloads(verdicts, queues, topologies.place)
+    verdicts = identical.revise(verdicts)
+    verdicts = mark_preemption_loops(verdicts, preemptions, now)
+    order = QueueOrder(verdicts, queues)
+    verdicts = order.revise(verdicts)
+    verdicts = controller.revise(verdicts)
+    usage = QuotaUsage(verdicts, queues, objects.flavors)
+    shortages = Shortages(pods.workloads, usage, order)
+    verdicts = shortages.revise(verdicts)
+
+    # Jobs that never got a Workload, and the other schedulers.
+    unqueued = UnqueuedJobs(cluster, objects, now)
+    stages = controller, hardware, pods, identical, order, usage, shortages, unqueued
+    kueue = KueueResult(verdicts, objects, cluster, queues, *stages, now)
+    kai = judge_pod_groups(snapshot.kai, cluster, objects.workloads, failures, now) if snapshot.kai else None
+    kaiwo = inspect_configs(snapshot.kaiwo, memory.kaiwo_faults, failures, now) if snapshot.kaiwo else None
+
+    # Troubles, with how long each has lasted.
+    timed = partial(advance_clocks, max_groups=settings.max_groups, now=now)
+    remembered = Memory(
+        timed(memory.kueue_clocks, objects.sources, kueue.findings, kueue),
+        timed(memory.kai_clocks, kai.objects.sources, kai.findings, kai) if kai else Clocks(),
+        timed(memory.kaiwo_clocks, kaiwo.objects.sources, kaiwo.findings, None) if kaiwo else Clocks(),
+        pods.past,
+        preemptions,
+        controller.missing_since,
+        kaiwo.faults if kaiwo else {},
+    )
+
+    # Incidents: each root fault once, with all that it holds up.
+    findings = [finding for each in (kueue, kaiwo, kai) if each for finding in each.findings]
+    with_jobs = [(each, remembered.clocks_of(each.kind).of_jobs) for each in (kueue, kai) if each]
+    incidents = find_incidents(findings, with_jobs, now)
+
+    return Result(now, snapshot, kueue, kai, kaiwo, incidents, remembered, failures)

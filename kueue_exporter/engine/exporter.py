@@ -1,0 +1,135 @@
+"""The daemon's loop: when to evaluate, and the one Result that every reader gets meanwhile."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+
+from kueue_exporter.base.garbage import collector_paused
+from kueue_exporter.base.logs import get_logger
+from kueue_exporter.engine.accounting import Accounting
+from kueue_exporter.engine.evaluate import evaluate
+from kueue_exporter.engine.result import Result
+from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.state.memory import Memory
+from kueue_exporter.state.meter import Meter
+from kueue_exporter.state.snapshot import declined_note
+from kueue_exporter.state.stores import Stores
+
+log = get_logger(__name__)
+
+# After an evaluation it rests this many times as long as that took, and at least a second.
+REST_FACTOR, _SHORTEST_REST_SECONDS = 15, 1
+# With nothing changed it still evaluates now and then, since deadlines pass by themselves.
+_IDLE_FACTOR, LONGEST_IDLE_SECONDS = 100, 120
+# A reader waits for an evaluation that takes less than this, and so gets an answer of this very moment.
+_QUICK_SECONDS = 0.02
+# The process cannot have seen changes when they happened.
+_PAUSED_AFTER_SECONDS = 60
+
+
+class Exporter:
+    def __init__(self, settings: Settings, kaiwo: bool = True, kai: bool = True) -> None:
+        self._meters = {WORKLOAD: Meter(), POD_GROUP: Meter()}
+        self.stores = Stores(settings, kaiwo, kai, self._note_change)
+        self._accounting = Accounting(settings)
+        self.result = evaluate(self.stores.snapshot(), Memory(), time.time())
+        self.counters = self._accounting.counters()
+        # Once true it stays true. Until then the Result may lack a first list.
+        self.ready = False
+        # When the loop last knew the Result to be what a new evaluation would give, or was about to renew it.
+        self.alive_at = 0.0
+        self._version: object = None
+        self.cost, self._ended = 0.0, -math.inf
+        self._awake = time.monotonic()
+        self._running: asyncio.Task[None] | None = None
+        self._is_failing = False
+        self._logged_notes: set[str] = set()
+
+    async def keep_up(self) -> None:
+        """The daemon calls it several times a second. It does not wait for the evaluation that it starts."""
+        last, self._awake = self._awake, time.monotonic()
+        if self._awake - last > _PAUSED_AFTER_SECONDS:
+            self._accounting.stop()
+        if self._running is None and not self._is_failing:
+            self.alive_at = time.time()
+        # While the first lists arrive, each evaluation would only be outdated by the next list.
+        if self.stores.ready and self._is_due():
+            self._start()
+
+    async def latest(self) -> Result:
+        """For a reader."""
+        if self.cost < _QUICK_SECONDS:
+            # One that is under way began before the reader came.
+            if self._running:
+                await asyncio.wait([self._running], timeout=1)
+            await asyncio.wait([self._start()], timeout=1)
+        elif self._is_due():
+            self._start()
+        return self.result
+
+    def evaluate(self) -> Result:
+        """At once, in this thread."""
+        self._prepare()()
+        return self.result
+
+    def _is_due(self) -> bool:
+        rested = time.monotonic() - self._ended
+        if self.stores.ready and not (self.ready or self._is_failing):
+            return True
+        if rested < max(_SHORTEST_REST_SECONDS, REST_FACTOR * self.cost):
+            return False
+        return (
+            rested >= min(_IDLE_FACTOR * self.cost, LONGEST_IDLE_SECONDS)
+            or self._version != self.stores.version()
+        )
+
+    def _start(self) -> asyncio.Task[None]:
+        """In a thread, so that watches and probes go on."""
+        if self._running is None:
+            self._running = asyncio.create_task(asyncio.to_thread(self._prepare()))
+            self._running.add_done_callback(self._finish)
+        return self._running
+
+    def _finish(self, task: asyncio.Task[None]) -> None:
+        error = None if task.cancelled() else task.exception()
+        # The last Result stays, and `alive_at` stands still, which KueueExporterTroublesMissing reports.
+        if error and not self._is_failing:
+            log.error("an evaluation failed", exc_info=error)
+        self._running, self._is_failing, self._ended = None, error is not None, time.monotonic()
+
+    def _prepare(self) -> Callable[[], None]:
+        """Copies the stores, which only the event loop may read. The rest can run in any thread."""
+        began = time.thread_time()
+        ready, self._version, snapshot = self.stores.ready, self.stores.version(), self.stores.snapshot()
+        readings, now = {kind: meter.read() for kind, meter in self._meters.items()}, time.time()
+        copying = time.thread_time() - began
+
+        def work() -> None:
+            began = time.thread_time()
+            with collector_paused():
+                result = evaluate(snapshot, self.result.memory, now)
+                self._accounting.advance(self.result, result, readings)
+            self.result, self.counters = result, self._accounting.counters()
+            self.ready, self.alive_at = ready, time.time()
+            self.cost = copying + time.thread_time() - began
+            result.report_failures()
+            self._log_notes(result)
+
+        return work
+
+    def _note_change(self, store: AnyStore, old: Job | None, new: Job | None) -> None:
+        if store.up:
+            self._meters[store.resource.kind].note(old, new)
+
+    def _log_notes(self, result: Result) -> None:
+        sources, kueue = result.snapshot.sources, result.kueue
+        if all(source.attempted for source in sources) and (note := declined_note(sources)):
+            if note not in self._logged_notes:
+                log.info("some optional sources are forbidden", note=note)
+            self._logged_notes.add(note)
+        if (problem := kueue.config_problem) and problem not in self._logged_notes:
+            log.warning(problem)
+            self._logged_notes.add(problem)

@@ -1,0 +1,1 @@
+"""Frozen records, codes and verdicts, for every scheduler. It knows none of them."""

@@ -1,0 +1,154 @@
+"""What an evaluation has concluded of one scheduler's jobs. Readers know no more of a scheduler than this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+from typing import ClassVar
+
+from kueue_exporter.base.lazy import LazyDict
+from kueue_exporter.kube.informer.objects import SourceHealth
+from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.model.accelerators import is_accelerator
+from kueue_exporter.model.cardinality import Labelled, fold_groups
+from kueue_exporter.model.codes import Attention, Trouble
+from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
+from kueue_exporter.model.job import Holding, Job
+from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
+from kueue_exporter.model.starts import Outlook
+from kueue_exporter.model.troubles import QueueState
+from kueue_exporter.model.verdicts import Group, Verdict, Verdicts
+
+# Gets each change of a job after its first list: the store, and the old and the new record.
+OnJob = Callable[[AnyStore, Job | None, Job | None], None]
+
+
+class SchedulerResult(ABC):
+    """It never changes, so any thread may read it. Sentences are made only for those who ask."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, verdicts: Verdicts, now: float) -> None:
+        self.jobs, self.failures = verdicts.jobs, verdicts.failures
+        self.groups = {verdict: Group(verdict, each) for verdict, each in verdicts.groups.items()}
+        self.now = now
+
+    @property
+    @abstractmethod
+    def findings(self) -> Sequence[Finding]:
+        """The faults that are more than one job's own."""
+
+    def verdict_of(self, job: Job) -> Verdict:
+        return self._verdicts_in[job.namespace][job]
+
+    def get(self, name: str, namespace: str) -> Job | None:
+        return self.jobs.get(name, namespace) if self.jobs.knows(namespace) else None
+
+    def in_namespace(self, namespace: str | None) -> Iterable[Job]:
+        """None stands for every namespace."""
+        groups = self.groups.values() if namespace is None else self._groups_in.get(namespace, ())
+        return (job for group in groups for job in group.jobs)
+
+    @cached_property
+    def _groups_in(self) -> dict[str, list[Group]]:
+        groups: dict[str, list[Group]] = {}
+        for verdict, group in self.groups.items():
+            groups.setdefault(verdict.namespace, []).append(group)
+        return groups
+
+    @cached_property
+    def _verdicts_in(self) -> LazyDict[str, dict[Job, Verdict]]:
+        groups = self._groups_in
+        return LazyDict(lambda name: {job: group.verdict for group in groups[name] for job in group.jobs})
+
+    # Words.
+
+    @abstractmethod
+    def explain(self, job: Job, verdict: Verdict, quoting: bool = True) -> Explanation:
+        """Without `quoting` the summary holds no message from the cluster, and is fit for a label."""
+
+    @abstractmethod
+    def pods(self, job: Job) -> Pods | None:
+        """None where none are expected, or they cannot be seen."""
+
+    # For troubles and incidents.
+
+    @abstractmethod
+    def root(self, verdict: Verdict) -> Finding | None:
+        """The fault that holds up these jobs, unless it is their own."""
+
+    @abstractmethod
+    def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
+        """The same for a job with a detail, whose fault need not be that of its whole group."""
+
+    def queue_state(self, verdict: Verdict) -> QueueState:
+        return QueueState()
+
+    def sources(self, trouble: Trouble) -> tuple[SourceHealth, ...]:
+        """What must be current to tell that a job has this trouble."""
+        return (self.jobs,)
+
+    def fold(self, labelled: Labelled, limit: int) -> tuple[Labelled, int]:
+        return fold_groups(labelled, limit)
+
+    # Queues.
+
+    @abstractmethod
+    def queue_statuses(self) -> Iterable[QueueStatus]: ...
+
+    @abstractmethod
+    def quotas(self, queue: str) -> Iterable[QuotaStatus]: ...
+
+    def queues_used_by(self, namespaces: Collection[str]) -> set[str]:
+        return {verdict.cluster_queue for verdict in self.groups if verdict.namespace in namespaces}
+
+    def first_in_queue(self, queue: str, limit: int) -> list[Job]:
+        """In the order of their queue positions. Empty where that is not known."""
+        return []
+
+    def accounts_for(self, resource: str) -> bool:
+        """Unless the resources to account for have been named."""
+        return is_accelerator(resource)
+
+    @abstractmethod
+    def has_quota_for(self, resource: str) -> bool:
+        """The name is none that a tenant has invented."""
+
+    @abstractmethod
+    def has_queue(self, name: str) -> bool: ...
+
+    def queue_behind(self, namespace: str, local_queue: str) -> str:
+        return ""
+
+    def routes(self) -> Iterable[tuple[str, str, str]]:
+        """Each namespace, queue and resource for which a job is known to be able to come."""
+        return ()
+
+    # One job among the others.
+
+    def position(self, job: Job) -> int | None:
+        """Its queue position, from 1. None where it has none, or where the order is not known."""
+        return None
+
+    def head(self, verdict: Verdict) -> Job | None:
+        """The job that these wait behind, where that is their cause."""
+        return None
+
+    def never_starts(self, job: Job) -> bool:
+        """Not until someone changes the job or its queues."""
+        return self.verdict_of(job).attention is Attention.ACTION_NEEDED
+
+    def relatives(self, job: Job) -> Iterable[tuple[str, str]]:
+        """Kinds and names that lead to it besides its owner's: its Pods, and the owners further up."""
+        return ()
+
+    def holders(self, job: Job) -> Sequence[Holding] | None:
+        """Of the resource that it waits for, largest first. None if it waits for none."""
+        return None
+
+    def preemptor(self, job: Job) -> Job | None:
+        """The job that last preempted it, if that is still there."""
+        return None
+
+    def outlook(self, job: Job) -> Outlook | None:
+        """If it waits."""
+        return None

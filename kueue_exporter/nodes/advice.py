@@ -1,0 +1,366 @@
+"""A fault of a job's Pods in words: what it is, what to do, and commands that confirm or fix it."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kueue_exporter.base.text import counted, shell_command
+from kueue_exporter.base.times import format_time
+from kueue_exporter.model.codes import Attention, Detail
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.events import Topic
+from kueue_exporter.nodes.faults import Fault
+from kueue_exporter.nodes.fit_advice import describe_fit
+from kueue_exporter.nodes.pods import ADMISSION_GATE, Pod, Stage
+
+_MISSING_CONFIG = re.compile(r'(secret|configmap) "([^"]+)" not found', re.I)
+_MISSING_KEY = re.compile(r"couldn't find key (\S+) in (Secret|ConfigMap) (?:[^/\s]+/)?(\S+)")
+_MISSING_CLAIM = re.compile(r'persistentvolumeclaim "([^"]+)" not found')
+_QUOTA = re.compile(r"(?:exceeded|failed|insufficient) quota: ([a-z0-9.-]+)")
+_POD_SECURITY = re.compile(r'violates PodSecurity "([^"]+)"')
+_WEBHOOK = re.compile(r'(?:webhook "|ValidatingAdmissionPolicy \')([^"\']+)')
+_LIMIT_RANGE = re.compile(r"(?:usage|limit to request ratio) per (?:Container|Pod)")
+_ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
+_OPENING = re.compile(r'^(\(combined from similar events\): )?Error creating: (pods "[^"]*" is forbidden: )?')
+LOST_NODE = (
+    "An administrator must bring the node back. If it is gone for good, deleting the Node removes its Pods, "
+    "so that they can be made again elsewhere."
+)
+STUCK_TERMINATING = (
+    "If it stays, check the node's kubelet and container runtime. Force the deletion only once you know that "
+    "the Pod's processes have stopped, or they keep the devices."
+)
+_KUEUES_GATES = {
+    ADMISSION_GATE: (
+        "Kueue removes this gate on admission. If it stays, a webhook or policy may be refusing that."
+    ),
+    "kueue.x-k8s.io/topology": "Kueue removes this gate once it has given the Pod its place in the topology.",
+    "kueue.x-k8s.io/elastic-job": "Kueue removes this gate once the slice that covers the Pod is admitted.",
+}
+
+
+class Words(NamedTuple):
+    # It can follow "Holds 4 nvidia.com/gpu of quota, and". It names things, and quotes no message.
+    clause: str
+    advice: str
+    commands: tuple[str, ...] = ()
+    # Kubernetes' own message.
+    said: str = ""
+
+    def sentence(self, opening: str, quoting: bool = True) -> str:
+        said = f" Kubernetes says: {self.said.rstrip('.')}." if self.said and quoting else ""
+        text = f"{opening}{self.clause}.{said}"
+        return text[0].upper() + text[1:]
+
+
+def describe(cluster: Cluster, namespace: str, fault: Fault) -> Words:
+    if fault.detail is Detail.PODS_REFUSED:
+        return _refused(namespace, fault)
+    if fault.detail is Detail.PODS_MISSING:
+        return _missing(namespace, fault)
+    if fault.detail is Detail.READINESS_MISCOUNTED:
+        return _miscounted(namespace, fault)
+    assert fault.pod
+    if fault.detail is Detail.PODS_TERMINATING:
+        return _terminating(fault, fault.pod, cluster.now)
+    if fault.detail in _OF_A_POD:
+        return _OF_A_POD[fault.detail](fault, fault.pod)
+    return _unscheduled(cluster, fault, fault.pod)
+
+
+def describe_pod(pod: Pod) -> tuple[str, ...]:
+    return _about(pod, "describe pod {pod}")
+
+
+def force_delete(pod: Pod) -> tuple[str, ...]:
+    return _about(pod, "delete pod {pod} --grace-period=0 --force")
+
+
+def describe_node(name: str) -> tuple[str, ...]:
+    return shell_command("kubectl describe node {node}", node=name)
+
+
+def _about(pod: Pod, command: str, **names: str) -> tuple[str, ...]:
+    return _within(pod.namespace, command, pod=pod.name, container=pod.report.container, **names)
+
+
+def _within(namespace: str, command: str, **names: str) -> tuple[str, ...]:
+    return shell_command("kubectl -n {namespace} " + command, namespace=namespace, **names)
+
+
+def _who(fault: Fault, pod: Pod, one: str = "", several: str = "") -> str:
+    """With the verb in the right number."""
+    who = f"its Pod {pod.name} {one}" if fault.pods == 1 else f"{fault.pods:,} of its Pods {several}"
+    return who.rstrip()
+
+
+def _node_lost(fault: Fault, pod: Pod) -> Words:
+    return Words(
+        f"its Pod {pod.name} is on node {pod.node}, which is not Ready",
+        LOST_NODE,
+        describe_node(pod.node) + _within(pod.namespace, "get pods -o wide"),
+        fault.node.message if fault.node else "",
+    )
+
+
+def _bad_config(fault: Fault, pod: Pod) -> Words:
+    said = fault.event.message if fault.event else pod.report.message
+    cannot = f"{_who(fault, pod)} cannot start"
+    if missing := _MISSING_CONFIG.search(said):
+        kind, name = "Secret" if missing[1].lower() == "secret" else "ConfigMap", missing[2]
+        advice = f"Create the {kind} in namespace {pod.namespace}, and the Pod starts by itself. "
+        advice += "If the name is wrong, correct it and submit the job again."
+        command = _about(pod, "get {kind} {name}", kind=kind.lower(), name=name)
+        return Words(f"{cannot}: {kind} {name} does not exist", advice, command + describe_pod(pod), said)
+    if missing := _MISSING_KEY.search(said):
+        key, kind, name = missing.groups()
+        advice = (
+            f"Add the key to the {kind}, and the Pod starts by itself, "
+            "or correct the job and submit it again."
+        )
+        command = _about(pod, "describe {kind} {name}", kind=kind.lower(), name=name)
+        return Words(f"{cannot}: {kind} {name} has no key {key}", advice, command + describe_pod(pod), said)
+    advice = "Correct what the message names, and submit the job again."
+    return Words(f"{cannot}: a container's configuration is wrong", advice, describe_pod(pod), said)
+
+
+def _bad_image(fault: Fault, pod: Pod) -> Words:
+    return Words(
+        f"{_who(fault, pod)} cannot pull the image "
+        f"{pod.report.image or 'of container ' + pod.report.container}",
+        "Check the image's name and tag, and the Pod's imagePullSecrets. "
+        "The node keeps trying, so pushing the "
+        "image is enough. If the name is wrong, correct it and submit the job again.",
+        describe_pod(pod),
+        pod.report.message or pod.report.reason,
+    )
+
+
+def _crashing(fault: Fault, pod: Pod) -> Words:
+    report = pod.report
+    ending = f" ({report.ending or report.reason})"
+    if pod.stage is Stage.FAILED:
+        clause = f"{fault.pods:,} of its Pods have failed one after another, the last on {pod.node}{ending}"
+        logs = _about(pod, "logs {pod} -c {container}")
+    elif report.restarts:
+        clause = f"container {report.container} of its Pod {pod.name} keeps crashing{ending}"
+        clause += f", with {counted(report.restarts, 'restart')} so far"
+        logs = _about(pod, "logs {pod} -c {container} --previous")
+    else:
+        clause, logs = f"container {report.container} of its Pod {pod.name} cannot be started{ending}", ()
+    if "OOMKilled" in ending:
+        advice = (
+            "It ran out of memory. Raise its memory request and limit, or use less, and submit the job again."
+        )
+    elif logs:
+        advice = "Read the container's logs. Delete the job if it cannot recover, so that its quota is freed."
+    else:
+        advice = f"Read the Pod's Events. If other jobs fail on {pod.node} too, tell an administrator."
+    return Words(clause, advice, logs + describe_pod(pod), report.message)
+
+
+def _no_volume(fault: Fault, pod: Pod) -> Words:
+    commands = _about(pod, "get persistentvolumeclaims") + describe_pod(pod)
+    said = pod.unbound.refusal if pod.unbound else fault.event.message if fault.event else ""
+    if missing := _MISSING_CLAIM.search(said):
+        advice = (
+            f"Create the claim in namespace {pod.namespace}, or correct its name and submit the job again."
+        )
+        clause = f"{_who(fault, pod)} cannot be scheduled: PersistentVolumeClaim {missing[1]} does not exist"
+        return Words(clause, advice, commands, said)
+    patience = (
+        "It may still come by itself. If this lasts, read" if fault.attention is Attention.WAITING else "Read"
+    )
+    advice = f"{patience} the Events of the claim, and check its StorageClass, zone and access mode."
+    if not pod.unbound:
+        return Words(f"{_who(fault, pod)} cannot mount a volume on node {pod.node}", advice, commands, said)
+    if fault.node_due:
+        advice = "A node is being added for it. If this lasts, look at the autoscaler's Events."
+    claims = pod.unbound.claims
+    volume = f"PersistentVolumeClaim {' or '.join(claims[:3])}" if claims else "a volume"
+    if len(claims) == 1:
+        commands = _about(pod, "describe persistentvolumeclaim {claim}", claim=claims[0]) + describe_pod(pod)
+    return Words(f"{_who(fault, pod, 'waits', 'wait')} for {volume}", advice, commands, said)
+
+
+def _gated(fault: Fault, pod: Pod) -> Words:
+    gates = pod.unbound.gates if pod.unbound else ()
+    # Kueue keeps some of its own gates until the others have gone.
+    foreign = [gate for gate in gates if gate not in _KUEUES_GATES]
+    advice = (
+        "The controller that owns the gate removes it. If this lasts, "
+        "check that it runs, and what it waits for."
+    )
+    if gates and not foreign:
+        advice = f"{_KUEUES_GATES[gates[0]]} If this lasts, look at the logs of Kueue's controller."
+    clause = f"{_who(fault, pod, 'is', 'are')} held by the scheduling gate {' and '.join(gates[:3])}"
+    return Words(
+        clause, advice, _about(pod, "get pod {pod} -o {path}", path="jsonpath={.spec.schedulingGates}")
+    )
+
+
+def _starting(fault: Fault, pod: Pod) -> Words:
+    advice = (
+        "This normally passes by itself; a large image takes minutes. If it lasts, read the Pod's Events."
+    )
+    if fault.event:
+        clause = f"{_who(fault, pod)} cannot be set up on node {pod.node}"
+        advice = (
+            "The node keeps trying. If this lasts, "
+            "an administrator must check its network plugin and drivers."
+        )
+        return Words(clause, advice, describe_pod(pod) + describe_node(pod.node), fault.event.message)
+    if not pod.node:
+        state = "waiting for the scheduler to look"
+        advice = "This normally clears in seconds. If it lasts, check that kube-scheduler is running."
+    elif pod.report.reason == "NotReady":
+        state = f"running on {pod.node}, but not Ready"
+        advice = "If this lasts, look at the Pod's readiness probe and its logs."
+    else:
+        doing = "running init containers" if pod.report.reason == "PodInitializing" else "starting"
+        state = f"{doing} on {pod.node}"
+    others = (
+        f", and {fault.pods - 1:,} more are starting"
+        if fault.pods > 2
+        else ", as is one more" * (fault.pods - 1)
+    )
+    return Words(f"its Pod {pod.name} is {state}{others}", advice, describe_pod(pod))
+
+
+def _terminating(fault: Fault, pod: Pod, now: float) -> Words:
+    lost = ", which is not Ready" if fault.node and fault.node.lost else ""
+    ends = "ends" if pod.grace_ends > now else "ended"
+    others = (
+        f", and so {'is' if fault.pods == 2 else 'are'} {fault.pods - 1:,} more" if fault.pods > 1 else ""
+    )
+    return Words(
+        f"its Pod {pod.name} is still Terminating on node {pod.node}{lost}{others}",
+        f"Its grace period {ends} at {format_time(pod.grace_ends)}. {STUCK_TERMINATING}",
+        describe_pod(pod) + describe_node(pod.node) + force_delete(pod),
+    )
+
+
+_OF_A_POD: dict[Detail, Callable[[Fault, Pod], Words]] = {
+    Detail.NODE_LOST: _node_lost,
+    Detail.CONTAINER_CONFIG_ERROR: _bad_config,
+    Detail.IMAGE_PULL_FAILED: _bad_image,
+    Detail.CONTAINER_CRASHING: _crashing,
+    Detail.VOLUME_UNAVAILABLE: _no_volume,
+    Detail.PODS_GATED: _gated,
+    Detail.PODS_STARTING: _starting,
+}
+
+
+def _unscheduled(cluster: Cluster, fault: Fault, pod: Pod) -> Words:
+    assert pod.unbound
+    cannot, said = f"{_who(fault, pod)} cannot be scheduled", pod.unbound.refusal
+    commands = describe_pod(pod)
+    if pod.stage is Stage.UNTRIED:
+        clause = f"the scheduler {pod.unbound.scheduler} has not looked at its Pod {pod.name}"
+        return Words(
+            clause, "If this lasts, check the Pod's schedulerName, and that this scheduler runs.", commands
+        )
+    if fault.fit and fault.fit.detail:
+        why, advice, more = describe_fit(cluster, fault.fit)
+        if fault.pods > 1 and why.startswith("it "):
+            why = "each" + why.removeprefix("it")
+        clause, commands = f"{cannot}: {why}", more + commands
+        if fault.tied_by_volume:
+            clause += ". Its volume keeps it off the other nodes"
+            advice += (
+                " Only a node that can reach its volume will do: see the PersistentVolume's node affinity."
+            )
+    else:
+        clause = cannot
+        advice = (
+            "In the scheduler's message, look for the reason that applies to the nodes that it is meant for."
+        )
+        if not (cluster.sees_every_node and cluster.sees_every_pod):
+            advice += " More could be told with permission to list Nodes, and the Pods of every namespace."
+    if pod.stage is Stage.FAILED:
+        clause += ". Its Pods are killed for that" + (" again and again" if fault.pods > 1 else "")
+        said = pod.report.message or said
+    if fault.node_due:
+        clause += ". A node is being added for it"
+        advice = "It should start once the node has joined. If this lasts, look at the autoscaler's Events."
+    elif fault.event and fault.event.topic is Topic.NODE_COMING:
+        promised = format_time(fault.event.last_seen)
+        clause += f". The autoscaler promised it a node at {promised}, but it has got none"
+        advice += " Look at the autoscaler's Events too."
+        return Words(clause, advice, commands, said)
+    elif fault.event:
+        clause += ". The autoscaler is adding no node for it"
+    elif cluster.may_scale_up and fault.fit and fault.fit.detail:
+        advice = (
+            "An autoscaler may still add a node that suits it. If none comes: "
+            f"{advice[0].lower()}{advice[1:]}"
+        )
+    return Words(clause, advice, commands, fault.event.message if fault.event else said)
+
+
+def _refused(namespace: str, fault: Fault) -> Words:
+    assert fault.event
+    said = _OPENING.sub("", fault.event.message)
+    again = "Correct the job and submit it again"
+    if found := _QUOTA.search(said):
+        by, command = (
+            f"ResourceQuota {found[1]}",
+            _within(namespace, "describe resourcequota {name}", name=found[1]),
+        )
+        advice = (
+            "Kueue does not look at ResourceQuotas. Ask for less, "
+            "or have the ResourceQuota raised or removed."
+        )
+    elif found := _POD_SECURITY.search(said):
+        by, advice = (
+            f"PodSecurity {found[1]}",
+            "Give the Pods the securityContext that it asks for, and submit again.",
+        )
+        command = shell_command("kubectl get namespace {name} --show-labels", name=namespace)
+    elif _LIMIT_RANGE.search(said):
+        by, advice = "a LimitRange", f"{again}, with requests and limits that the LimitRange allows."
+        command = _within(namespace, "describe limitranges")
+    elif found := _WEBHOOK.search(said):
+        by, advice, command = f"the admission rule {found[1]}", f"{again}, or ask whoever runs that rule.", ()
+    elif found := _ACCOUNT.search(said):
+        by, advice = (
+            f"the API server: ServiceAccount {found[1]} does not exist",
+            f"Create it. Or: {again.lower()}.",
+        )
+        command = _within(namespace, "get serviceaccounts")
+    else:
+        by, advice, command = "the API server", f"{again}, or fix what the message names.", ()
+    events = _within(
+        namespace, "get events --field-selector involvedObject.name={name}", name=fault.event.name
+    )
+    return Words(f"its Pods are refused by {by}", advice, command + events, said)
+
+
+def _missing(namespace: str, fault: Fault) -> Words:
+    if pod := fault.pod:
+        clause = f"it has no Pod since {pod.name} failed ({pod.report.ending or pod.report.reason})"
+        advice = "Its owner may make another. If none comes, submit the job again."
+        return Words(clause, advice, describe_pod(pod), pod.report.message)
+    advice = (
+        "This normally clears in seconds. If it lasts, check that the job was resumed and its operator runs."
+    )
+    return Words("it has no Pod", advice, _within(namespace, "get events --field-selector type=Warning"))
+
+
+def _miscounted(namespace: str, fault: Fault) -> Words:
+    if fault.pod:
+        clause = (
+            f"its Pods all run or have succeeded, yet {fault.pod.name}, which succeeded, counts as not ready"
+        )
+        advice = (
+            "Kueue will evict it at the PodsReady deadline. "
+            "Keep every Pod of the group running until the others "
+            "end, or have Kueue's waitForPodsReady timeouts raised. Kueue v0.20 counts such a Pod as ready."
+        )
+    else:
+        clause = "its Pods all run, yet its PodsReady condition is False"
+        advice = (
+            "This normally clears in seconds. If it lasts, Kueue evicts it at the deadline: "
+            "check its operator."
+        )
+    return Words(clause, advice, _within(namespace, "get pods"))

@@ -1,0 +1,113 @@
+"""Kubernetes' own objects at one moment, with the indexes that join them to jobs and nodes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
+from typing import TypeVar
+
+from kueue_exporter.nodes.batch_jobs import BatchJob
+from kueue_exporter.nodes.events import Event, Topic
+from kueue_exporter.nodes.links import Link, link
+from kueue_exporter.nodes.nodes import Node
+from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.nodes.room import Room
+from kueue_exporter.nodes.sources import ClusterObjects
+
+_SCALING = (Topic.NODE_COMING, Topic.NO_NODE_COMING)
+
+
+class Cluster:
+    """Each answer is empty while its source cannot be seen. Each index is made when it is first needed.
+
+    `admitted_links` gives the links of the jobs that have been admitted.
+    """
+
+    def __init__(
+        self, objects: ClusterObjects, admitted_links: Callable[[], Iterable[Link]], now: float
+    ) -> None:
+        self.is_read, self.now = objects.is_read, now
+        self.pods, self.nodes, self.events = objects.pods, objects.nodes, objects.events
+        self.jobs, self.priority_classes = objects.jobs, objects.priority_classes
+        self.room = Room(self.nodes.records(), self.pods.records())
+        self._autoscaler_status = objects.autoscaler_status
+        self._admitted_links = admitted_links
+
+    def pods_of(self, links: Iterable[Link]) -> Collection[Pod]:
+        """Ask `pods.is_current` first, since no Pods is an answer too."""
+        found = [pods for each in links if (pods := self._pods.get(each))]
+        return found[0] if len(found) == 1 else dict.fromkeys(pod for pods in found for pod in pods)
+
+    def node(self, name: str) -> Node | None:
+        return self.nodes.get(name) if self._sees_nodes else None
+
+    def batch_job(self, namespace: str, name: str) -> BatchJob | None:
+        return self.jobs.get(name, namespace) if self.jobs.is_current(namespace) else None
+
+    def latest_event(self, links: Iterable[Link], topics: Collection[Topic], since: float) -> Event | None:
+        found = [
+            event
+            for each in links
+            for event in self._events.get(each, ())
+            if event.topic in topics and event.last_seen >= since and self.events.is_current(event.namespace)
+        ]
+        return max(found, key=lambda event: (event.last_seen, event.topic.value, event.message), default=None)
+
+    def latest_event_of(self, pod: Pod, topics: Collection[Topic]) -> Event | None:
+        """An earlier one is about another Pod of that name."""
+        if not self._events:
+            return None
+        return self.latest_event([link(pod.namespace, "Pod", pod.name)], topics, pod.created)
+
+    def bypasses_queues(self, pod: Pod) -> bool:
+        if pod.marked or pod.owner_kind in ("DaemonSet", "Node"):
+            return False
+        return self._admitted.isdisjoint(pod.links)
+
+    @cached_property
+    def sees_every_node(self) -> bool:
+        return self.nodes.up and not self.nodes.unreadable
+
+    @cached_property
+    def sees_every_pod(self) -> bool:
+        """Without that a node's free room is not known."""
+        return self.pods.up and not self.pods.scope.namespaces and not self.pods.unreadable
+
+    @cached_property
+    def may_scale_up(self) -> bool:
+        """There is a sign of an autoscaler, or the Events that would be one cannot be seen."""
+        return self.has_autoscaler or not self.events.up_or_absent
+
+    @cached_property
+    def has_autoscaler(self) -> bool:
+        return (
+            any(self._autoscaler_status.records())
+            or any(node.autoscaled for node in self.nodes.records())
+            or any(event.topic in _SCALING for event in self.events.records())
+        )
+
+    @cached_property
+    def _sees_nodes(self) -> bool:
+        return self.nodes.up
+
+    @cached_property
+    def _pods(self) -> dict[Link, list[Pod]]:
+        return _by_link(self.pods.records())
+
+    @cached_property
+    def _events(self) -> dict[Link, list[Event]]:
+        return _by_link(self.events.records())
+
+    @cached_property
+    def _admitted(self) -> set[Link]:
+        return set(self._admitted_links())
+
+
+_Linked = TypeVar("_Linked", Pod, Event)
+
+
+def _by_link(records: Iterable[_Linked]) -> dict[Link, list[_Linked]]:
+    found: defaultdict[Link, list[_Linked]] = defaultdict(list)
+    for record in records:
+        for each in record.links:
+            found[each].append(record)
+    return found

@@ -1,0 +1,70 @@
+"""What the faults of several jobs may have in common, so that they are one incident."""
+
+from kueue_exporter.base.times import format_time
+from kueue_exporter.model.accelerators import is_accelerator
+from kueue_exporter.model.codes import Detail, Trouble
+from kueue_exporter.model.findings import Explanation, Root, Subject
+from kueue_exporter.nodes import advice
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.faults import Fault
+from kueue_exporter.nodes.fit_advice import amount_of, listed
+from kueue_exporter.nodes.nodes import Node
+from kueue_exporter.nodes.pods import Pod
+
+_FOR_WANT_OF_NODES = (Detail.NODES_UNAVAILABLE, Detail.NODES_FULL)
+
+
+def pod_in_the_way(cluster: Cluster, fault: Fault) -> Pod | None:
+    """The terminating Pod, due first, that holds accelerators for which this fault's Pod waits."""
+    fit = fault.fit
+    if not (fit and fault.detail in (Detail.NODES_FULL, Detail.NODES_FRAGMENTED)):
+        return None
+    wanted = set(filter(is_accelerator, fit.short))
+    stopping = cluster.room.stopping_in_the_way(fit)
+    return next((pod for pod in stopping if any(name in wanted and n for name, n in pod.requests)), None)
+
+
+def root_of(cluster: Cluster, fault: Fault, trouble: Trouble) -> Root | None:
+    pod = fault.pod
+    if fault.node and fault.node.lost:
+        return _lost_node(fault.node)
+    if pod and fault.detail is Detail.IMAGE_PULL_FAILED and pod.report.image:
+        return Root(
+            trouble, Subject("Image", pod.namespace, pod.report.image), lambda: _bad_image(cluster, fault)
+        )
+    if fault.fit and fault.detail in _FOR_WANT_OF_NODES and not fault.node_due:
+        lost = [node for node in fault.fit.unavailable if node.lost]
+        # One node that is down in a pool that is full anyway is not why this job waits.
+        if lost and (fault.detail is Detail.NODES_UNAVAILABLE or trouble is Trouble.QUOTA_EXCEEDS_HARDWARE):
+            return _lost_node(min(lost, key=lambda node: node.name))
+    return None
+
+
+def stuck_pod(pod: Pod) -> Root:
+    def explain() -> Explanation:
+        held = listed(amount_of(*item) for item in pod.requests if is_accelerator(item[0]) and item[1])
+        return Explanation(
+            f"Should have stopped by {format_time(pod.grace_ends)}, "
+            f"and still holds {held} on node {pod.node}, "
+            "which admitted jobs wait for.",
+            advice.STUCK_TERMINATING,
+            advice.describe_pod(pod) + advice.describe_node(pod.node) + advice.force_delete(pod),
+        )
+
+    return Root(Trouble.PODS_STUCK_TERMINATING, Subject("Pod", pod.namespace, pod.name), explain)
+
+
+def _lost_node(node: Node) -> Root:
+    def explain() -> Explanation:
+        said = f": {node.message.rstrip('.')}" if node.message else ""
+        summary = f"Node {node.name} is not Ready{said}. Jobs that need it hold quota and do not run."
+        return Explanation(summary, advice.LOST_NODE, advice.describe_node(node.name))
+
+    return Root(Trouble.NODE_LOST, Subject("Node", None, node.name), explain)
+
+
+def _bad_image(cluster: Cluster, fault: Fault) -> Explanation:
+    assert fault.pod
+    words = advice.describe(cluster, fault.pod.namespace, fault)
+    clause = f"the image {fault.pod.report.image} cannot be pulled, as for Pod {fault.pod.name}"
+    return Explanation(words._replace(clause=clause).sentence(""), words.advice, words.commands)

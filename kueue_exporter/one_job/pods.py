@@ -1,0 +1,65 @@
+"""What to read of Pods, Nodes, Events and Jobs to tell whether, and why not, a few jobs run."""
+
+from collections.abc import Callable, Sequence
+
+from kueue_exporter.engine.once import Evaluator
+from kueue_exporter.kube.informer.parts import Part, Plan, in_namespaces
+from kueue_exporter.model.job import Job
+from kueue_exporter.nodes.links import Link
+from kueue_exporter.nodes.pods import Pod, Stage
+from kueue_exporter.nodes.sources import ClusterStores
+
+# Past this, one list costs the server less than a request for each.
+_MOST_BY_NAME = 8
+_KUBEFLOW = "training.kubeflow.org/job-name"
+_LABEL_OF_OWNER = {
+    "Job": "job-name",
+    "JobSet": "jobset.sigs.k8s.io/jobset-name",
+    "TrainJob": "jobset.sigs.k8s.io/jobset-name",
+    "RayCluster": "ray.io/cluster",
+    **dict.fromkeys(("MPIJob", "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"), _KUBEFLOW),
+}
+
+
+def by_owner(cluster: ClusterStores, job: Job) -> Part:
+    label = _LABEL_OF_OWNER.get(job.owner_kind)
+    return Part(cluster.pods, job.namespace, label=(label, job.owner_name) if label else None)
+
+
+def pods_of(
+    evaluator: Evaluator,
+    jobs: Sequence[Job],
+    links: Callable[[Job], Sequence[Link]],
+    likely_place: Callable[[Job], Part],
+) -> Plan:
+    """A job whose Pods are all in the likely place, and run, needs no more than their Nodes."""
+    cluster = evaluator.stores.cluster
+    if not (jobs and cluster.is_read):
+        return
+    few = len(jobs) <= _MOST_BY_NAME
+    yield [*map(likely_place, jobs)] if few else in_namespaces(cluster.pods, (job.namespace for job in jobs))
+    joined = evaluator.result().kueue.cluster
+    short = [job for job in jobs if not _all_run(job, list(joined.pods_of(links(job))))]
+    namespaces = [job.namespace for job in short]
+    owners = [Part(cluster.jobs, job.namespace, job.owner_name) for job in short if job.owner_kind == "Job"]
+    yield [
+        *in_namespaces(cluster.pods, namespaces),
+        *in_namespaces(cluster.events, namespaces),
+        *(owners if len(owners) <= _MOST_BY_NAME else in_namespaces(cluster.jobs, namespaces)),
+    ]
+    joined = evaluator.result().kueue.cluster
+    pods = [pod for job in jobs for pod in joined.pods_of(links(job))]
+    if any(pod.unbound and (pod.unbound.refusal or pod.stage is Stage.UNSCHEDULABLE) for pod in pods):
+        # Any Pod may be in its way, and any Event the sign of an autoscaler.
+        yield [
+            Part(each) for each in (cluster.pods, cluster.nodes, cluster.events, cluster.autoscaler_status)
+        ]
+    elif len(nodes := {pod.node for pod in pods if pod.node}) <= _MOST_BY_NAME:
+        yield [Part(cluster.nodes, name=name) for name in nodes]
+    else:
+        yield [Part(cluster.nodes)]
+
+
+def _all_run(job: Job, pods: list[Pod]) -> bool:
+    running = sum(pod.stage is Stage.RUNNING and not pod.deleted for pod in pods)
+    return job.admission is not None and running >= job.admission.pods

@@ -1,0 +1,1 @@
+"""From a Result to the series of a scrape."""

@@ -1,0 +1,83 @@
+"""Every series of one scrape."""
+
+import time
+from collections.abc import Callable, Container, Iterator
+from itertools import chain
+
+from kueue_exporter import __version__
+from kueue_exporter.base import log_queue
+from kueue_exporter.base.metrics import Family, Metric
+from kueue_exporter.engine import accounting
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.engine.result import Result
+from kueue_exporter.kube.informer import metrics as sources
+from kueue_exporter.present.metrics import family_limit, kai, kaiwo, nodes, queues, troubles, workloads
+
+BUILD_INFO = Metric("build_info", ("version",), "The exporter's version.")
+LAST_REVIEW = Metric(
+    "troubles_last_review_timestamp_seconds",
+    (),
+    "When the loop that works out the troubles last ran. It advances at least once a minute.",
+)
+EVALUATION = Metric("evaluation_cpu_seconds", (), "What the last evaluation of the whole cluster cost.")
+NAMESPACE_INFO = Metric(
+    "namespace_info",
+    ("namespace", "team"),
+    "1 for each Namespace, with --team-label. The team is empty where it lacks the label.",
+    combine=None,
+)
+ACCOUNTING_METRICS = (*accounting.METRICS, NAMESPACE_INFO)
+OWN_METRICS = (*sources.METRICS, BUILD_INFO, log_queue.DROPPED, EVALUATION, family_limit.FOLDED)
+TROUBLE_METRICS = (*troubles.METRICS, LAST_REVIEW)
+METRICS = (
+    *(workloads.METRICS + queues.METRICS + nodes.METRICS + kaiwo.METRICS + kai.METRICS),
+    *(ACCOUNTING_METRICS + OWN_METRICS + TROUBLE_METRICS),
+)
+
+
+class Scraper:
+    def __init__(self, exporter: Exporter) -> None:
+        self._exporter = exporter
+        self._limit = family_limit.FamilyLimit(exporter.stores.settings)
+
+    def prepare(self) -> Callable[[], list[Family]]:
+        """Reads what must be of this very moment. The function does the rest, in any thread."""
+        exporter, now = self._exporter, time.time()
+        result, counters, stores = exporter.result, exporter.counters, list(exporter.stores.wanted())
+        # One that has recovered since must not vouch for a Result from before.
+        vouched = {
+            source.id for source in result.snapshot.sources if source.up
+        } - result.failures.sources_down
+        unvouched = {store.id for store in stores} - vouched
+        down = {store.id for store in stores if not store.up_or_absent} | result.failures.sources_down
+        lease = exporter.stores.kueue.leases.lease
+        live = [
+            queues.LEASE.of([((), lease.renewed)] if lease and lease.renewed else []),
+            LAST_REVIEW.of([((), int(exporter.alive_at))]),
+            EVALUATION.of([((), exporter.cost)]),
+            *counters.collect(),
+            *sources.collect_sources(stores, unvouched),
+            BUILD_INFO.of([((__version__,), 1)]),
+            log_queue.DROPPED.of([((), log_queue.QueuedLog.dropped)]),
+        ]
+        return lambda: list(self._limit.apply(chain(_of_result(result, down, now), live)))
+
+
+def _of_result(result: Result, down: Container[int], now: float) -> Iterator[Family]:
+    """Nothing for a resource that has never been listed."""
+    kueue, snapshot = result.kueue, result.snapshot
+    settings = snapshot.settings
+    yield from queues.collect_queues(kueue.queues)
+    yield nodes.collect_flavors(kueue.hardware)
+    yield nodes.collect_unqueued(kueue.unqueued.overdue)
+    if kueue.jobs.listed:
+        yield from queues.collect_heads_and_checks(kueue)
+        yield from workloads.collect_workloads(kueue, settings)
+    if result.kaiwo:
+        yield from kaiwo.collect_kaiwo(result.kaiwo)
+    if result.kai:
+        yield from kai.collect_kai(result.kai, settings.max_groups)
+    yield from troubles.collect_troubles(result, down, now)
+    names = (namespace.name for namespace in snapshot.namespaces.records()) if settings.team_label else ()
+    watched = (name for name in names if not settings.namespaces or name in settings.namespaces)
+    yield NAMESPACE_INFO.of(((name, snapshot.team_of(name)), 1) for name in watched)

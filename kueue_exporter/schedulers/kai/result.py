@@ -1,0 +1,97 @@
+"""What an evaluation has concluded of KAI's PodGroups."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from kueue_exporter.model.codes import PENDING, Attention, Detail, Trouble
+from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
+from kueue_exporter.model.job import POD_GROUP, Job
+from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
+from kueue_exporter.model.scheduler_result import SchedulerResult
+from kueue_exporter.model.verdicts import Verdict, Verdicts
+from kueue_exporter.nodes.roots import root_of
+from kueue_exporter.schedulers.kai import advice
+from kueue_exporter.schedulers.kai.pods import PodGroupPods
+from kueue_exporter.schedulers.kai.queues import QUEUES, QueueTree
+from kueue_exporter.schedulers.kai.quota import offered_by
+from kueue_exporter.schedulers.kai.sources import KaiObjects
+
+
+class KaiResult(SchedulerResult):
+    kind = POD_GROUP
+
+    def __init__(
+        self,
+        verdicts: Verdicts,
+        objects: KaiObjects,
+        tree: QueueTree,
+        pods: PodGroupPods,
+        outages: dict[str, Finding],
+        now: float,
+    ) -> None:
+        """`outages` are those of the schedulers, by node pool."""
+        super().__init__(verdicts, now)
+        self.objects, self.tree = objects, tree
+        self._outages = outages
+        self._pods = pods
+
+    @cached_property
+    def findings(self) -> Sequence[Finding]:
+        return self.failures.until_one(self.objects.configs, self._findings())
+
+    def _findings(self) -> Iterator[Finding]:
+        objects = self.objects
+        yield from self._outages.values()
+        if objects.queue_controller:
+            yield from advice.describe_controller(objects.queue_controller, objects.configs)
+        if objects.webhooks:
+            yield from advice.describe_webhooks(objects.webhooks, objects.configs, self.now)
+        for config in objects.configs.records():
+            yield from advice.describe_config(config)
+        yield from advice.describe_breaks(self.tree)
+
+    def explain(self, job: Job, verdict: Verdict, quoting: bool = True) -> Explanation:
+        if verdict.detail in advice.DETAILS:
+            return advice.explain_detail(job, verdict, self.tree.children(verdict.cluster_queue))
+        return self._pods.explain(job, advice.explain(job, verdict, quoting), quoting)
+
+    def pods(self, job: Job) -> Pods | None:
+        return self._pods.count(job)
+
+    def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
+        fault = self._pods.faults.get((job.namespace, job.name))
+        return root_of(self._pods.cluster, fault, trouble) if fault else None
+
+    def has_quota_for(self, resource: str) -> bool:
+        return resource in ("nvidia.com/gpu", "amd.com/gpu")
+
+    def has_queue(self, name: str) -> bool:
+        return self.tree.queues.get(name) is not None
+
+    def root(self, verdict: Verdict) -> Finding | None:
+        if verdict.detail is Detail.CONTROLLER_DOWN:
+            return self._outages[self.tree.pool_of(verdict.cluster_queue)]
+        cause = self.tree.breaks.get(verdict.cluster_queue) if verdict.phase is PENDING else None
+        return advice.describe_break(cause, [verdict.cluster_queue], self.tree.queues) if cause else None
+
+    def queue_statuses(self) -> Iterable[QueueStatus]:
+        breaks = self.tree.breaks
+        for link in self.tree.queues.records():
+            queue = QueueStatus(QUEUES.kind, link.name, (QUEUES.kind, link.parent) if link.parent else None)
+            yield (
+                replace(queue, fault="Orphaned", attention=Attention.ACTION_NEEDED)
+                if link.name in breaks
+                else queue
+            )
+
+    def quotas(self, queue: str) -> Iterable[QuotaStatus]:
+        link = self.tree.queues.get(queue)
+        return (
+            [replace(each, offered=self._offered.get(each.resource)) for each in link.quotas] if link else ()
+        )
+
+    @cached_property
+    def _offered(self) -> dict[str, dict[str, int]]:
+        cluster = self._pods.cluster
+        return offered_by(cluster.nodes.records()) if cluster.sees_every_node else {}

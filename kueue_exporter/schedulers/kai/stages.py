@@ -1,0 +1,76 @@
+"""The stages of an evaluation for KAI's PodGroups."""
+
+from collections.abc import Collection, Container, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from kueue_exporter.kube.informer.objects import SourceHealth
+from kueue_exporter.model.codes import ADMITTED, PENDING, Attention, Cause, Code, Detail
+from kueue_exporter.model.failures import Failures
+from kueue_exporter.model.findings import Finding
+from kueue_exporter.model.job import Job
+from kueue_exporter.model.verdicts import Verdict, Verdicts
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.schedulers.kai import advice
+from kueue_exporter.schedulers.kai.config import DEFAULT_POOL_LABEL, RECONCILED_NAME
+from kueue_exporter.schedulers.kai.pods import PodGroupPods
+from kueue_exporter.schedulers.kai.queues import QueueProblem, QueueTree
+from kueue_exporter.schedulers.kai.result import KaiResult
+from kueue_exporter.schedulers.kai.shards import Shards
+from kueue_exporter.schedulers.kai.sources import KaiObjects
+
+
+def judge_pod_groups(
+    objects: KaiObjects, cluster: Cluster, workloads: SourceHealth, failures: Failures, now: float
+) -> KaiResult:
+    """`workloads` are Kueue's, which may queue a job before KAI schedules it."""
+    config = objects.configs.get(RECONCILED_NAME)
+    shards = Shards(objects.shards, config, objects.schedulers)
+    tree = QueueTree(objects.queues, config.pool_label if config else DEFAULT_POOL_LABEL, shards.flat_pools())
+    pods = PodGroupPods(objects.pod_groups, cluster, workloads, failures)
+    verdicts = Verdicts.of(pods.pod_groups, _first_verdict, failures)
+    outages = dict(_outages(objects, shards, tree, verdicts.groups))
+    verdicts = verdicts.revised(_waits, partial(_among_its_queues, tree, outages))
+    return KaiResult(verdicts, objects, tree, pods, outages, now)
+
+
+def _first_verdict(job: Job) -> Verdict:
+    own, pods = job.diagnosis, job.diagnosis.from_pods
+    cause = Cause.PODS_NOT_READY if own.pods_not_ready else None
+    attention, detail = (pods and pods.attention) or own.attention, pods.detail if pods else None
+    where = job.namespace, "", job.cluster_queue
+    return Verdict(*where, own.phase, own.code, cause, attention, detail, has_workload=own.has_workload)
+
+
+def _outages(
+    objects: KaiObjects, shards: Shards, tree: QueueTree, verdicts: Collection[Verdict]
+) -> Iterator[tuple[str, Finding]]:
+    """Of the schedulers, with their node pools."""
+    cycles = {queue for queue, cause in tree.breaks.items() if cause.problem is QueueProblem.PARENT_CYCLE}
+    in_use = {
+        each.cluster_queue
+        for each in verdicts
+        if each.phase is ADMITTED or each.attention is not Attention.NONE
+    }
+    for queue in sorted(cycles & in_use):
+        pool, sources = tree.pool_of(queue), (objects.queues, objects.pod_groups)
+        yield pool, advice.describe_hang(tree.breaks[queue], shards.name_for(pool), sources)
+    undecided = [each.code is Code.NO_DECISION for each in verdicts if each.attention is Attention.WAITING]
+    for outage in shards.outages(undecided):
+        yield outage.shard.pool, advice.describe_outage(outage, objects.configs)
+
+
+def _waits(verdict: Verdict) -> bool:
+    return verdict.phase is PENDING and verdict.attention is not Attention.NONE
+
+
+def _among_its_queues(tree: QueueTree, outages: Container[str], _: Job, verdict: Verdict) -> Verdict:
+    queue = verdict.cluster_queue
+    if tree.children(queue):
+        return replace(verdict, detail=Detail.QUEUE_NOT_LEAF, attention=Attention.ACTION_NEEDED)
+    if verdict.code is Code.CLUSTER_QUEUE_MISSING and tree.is_ignored(queue):
+        return replace(verdict, detail=Detail.QUEUE_WITHOUT_PARENT)
+    if verdict.attention is Attention.WAITING and tree.pool_of(queue) in outages:
+        return replace(verdict, detail=Detail.CONTROLLER_DOWN)
+    return verdict

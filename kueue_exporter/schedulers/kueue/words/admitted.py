@@ -1,0 +1,54 @@
+"""Words for a Workload that holds quota and does not run, or was evicted for that."""
+
+from kueue_exporter.base.times import format_time
+from kueue_exporter.model.codes import Cause, Code, Detail
+from kueue_exporter.model.findings import Explanation
+from kueue_exporter.model.job import Job
+from kueue_exporter.model.verdicts import Verdict
+from kueue_exporter.nodes.advice import describe
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.events import Topic
+from kueue_exporter.nodes.links import link
+from kueue_exporter.schedulers.kueue.pods import WorkloadPods
+from kueue_exporter.schedulers.kueue.words.summary import chiefly_held
+
+
+def explain(pods: WorkloadPods, job: Job, verdict: Verdict, plain: Explanation, quoting: bool) -> Explanation:
+    """`plain` is what the Workload alone says."""
+    key = job.namespace, job.name
+    fault, last = pods.faults.get(key), pods.past.faults.get(key)
+    if fault:
+        words = describe(pods.cluster, job.namespace, fault)
+        opening = f"Holds {chiefly_held(job)} of quota, and "
+        if verdict.cause is not Cause.PODS_NOT_READY:
+            opening = f"{plain.summary.rstrip('.')}: "
+    elif last and last.words:
+        words, opening = last.words, f"{plain.summary} Before it was evicted, "
+    else:
+        return plain
+    if last and last.excess and not last.in_the_way:
+        advice = (
+            "The flavor's quota promises more than its nodes have, which is for an administrator to fix. "
+        )
+        words = words._replace(clause=f"{words.clause}. {last.excess}", advice=advice + words.advice)
+    if job.diagnosis.deadline and verdict.detail is Detail.READINESS_MISCOUNTED:
+        evicts = "evicts" if job.diagnosis.deadline > pods.cluster.now else "was due to evict"
+        when = format_time(job.diagnosis.deadline)
+        words = words._replace(clause=f"{words.clause}. Kueue {evicts} it at {when}")
+    if fault or verdict.code is not Code.DEACTIVATED_BY_KUEUE:
+        return Explanation(words.sentence(opening, quoting), words.advice, words.commands)
+    return plain._replace(summary=words.sentence(opening, quoting))
+
+
+def second_pass(cluster: Cluster, job: Job, plain: Explanation, quoting: bool) -> Explanation:
+    """Once its nodes have come Kueue places it again, and says only in an Event if that fails."""
+    own = [link(job.namespace, "Workload", job.name)]
+    event = cluster.latest_event(own, (Topic.SECOND_PASS_FAILED,), job.diagnosis.since or 0)
+    if event is None:
+        return plain
+    said = f": {event.message.rstrip('.')}" if quoting else ""
+    return plain._replace(
+        summary=f"Holds quota, but Kueue's second pass, which places it on nodes, keeps failing{said}.",
+        advice="Kueue tries again by itself. If the message stays the same, deactivate and reactivate "
+        "the Workload, so that it gives up its quota and is queued again.",
+    )

@@ -1,0 +1,1 @@
+"""The stores, a Snapshot of them, and what is remembered between evaluations."""
