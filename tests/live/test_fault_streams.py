@@ -279,7 +279,7 @@ def test_a_watch_that_dies_of_a_bug_is_logged_and_starts_again(scene, watcher, m
     def fail(*_):
         raise bug
 
-    before, store = scene.truth(), watcher.exporter.view().store
+    before, store = scene.truth(), watcher.exporter.stores.kueue.workloads
     monkeypatch.setattr(store, "apply", fail)
     monkeypatch.setattr(store, "stage", fail)
     scene.change()

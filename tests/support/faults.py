@@ -78,7 +78,8 @@ class Watcher(Background):
         self.log = []
         # Every time that source_up fell, however briefly. Scrapes would miss some.
         self.outages = []
-        store, mark_down = self.exporter.view().store, self.exporter.view().store.mark_down
+        store = self.exporter.stores.kueue.workloads
+        mark_down = store.mark_down
 
         def record_outage(namespace, problem, forbidden=False):
             if store.health[namespace].up:
@@ -99,7 +100,7 @@ class Watcher(Background):
                 Client(self.credentials, *self.limits) as client,
             ):
                 started.set_result(None)
-                await keep_current(client, exporter.stores.wanted, self.timing, exporter.catch_up)
+                await keep_current(client, exporter.stores.wanted, self.timing, exporter.keep_up)
         finally:
             logger.removeHandler(handler)
             logger.setLevel(level)

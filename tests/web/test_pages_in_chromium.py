@@ -278,7 +278,7 @@ def test_nothing_stale_looks_healthy(page, own_site):
 
     page.goto(own_site.url + "/?namespace=ml")
     assert green(".badge, .tile strong") and green(".sources li")
-    own_site.change(own_site.exporter.view().store.mark_down, "", "connection refused")
+    own_site.change(own_site.exporter.stores.kueue.workloads.mark_down, "", "connection refused")
     refresh(page)
     expect(page.locator("#blind")).to_contain_text("cannot see workloads")
     assert not green(".badge, .tile strong") and green(".sources li")

@@ -58,7 +58,7 @@ async def test_ready_once_everything_is_listed_or_lastingly_refused_and_from_the
         store.health[""].refused = True
     assert (await client.get("/readyz")).status == 200
     assert (await scrape(client)).series("workloads_by_code") == []
-    exporter.view().store.mark_installed("")  # Kueue's Lease is wanted now, and has not been listed.
+    exporter.stores.kueue.workloads.mark_installed("")  # Kueue's Lease is wanted now, and has not been listed.
     assert (await client.get("/readyz")).status == 200
 
 
@@ -116,7 +116,7 @@ def test_a_scrape_shows_one_moment_whatever_happens_in_its_pauses(exporter, memo
 
 
 def test_a_source_that_recovers_in_a_pause_does_not_vouch_for_older_samples(exporter, memory):
-    exporter.view().store.mark_down("", "the server is away")
+    exporter.stores.kueue.workloads.mark_down("", "the server is away")
     source = {"resource": "workloads.kueue.x-k8s.io"}
     assert scrape_with(exporter, memory.confirm).value("source_up", **source) == 0
     assert scrape_with(exporter, memory.confirm).value("source_up", **source) == 1
@@ -169,5 +169,5 @@ async def test_one_row_or_404(client, exporter, memory):
     assert list(await answer(client, "/api/v1/workloads/ml/giant"))[: len(released)] == released
     assert (await client.get("/api/v1/workloads/other/giant")).status == 404
     assert (await client.get("/workloads/other/giant")).status == 404
-    exporter.view().store.mark_down("", "lost")
+    exporter.stores.kueue.workloads.mark_down("", "lost")
     assert (await client.get("/api/v1/workloads/ml/giant")).headers["X-Source-Up"] == "0"
