@@ -73,13 +73,13 @@ def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
     truth = load_json("recordings/busy-v0.19.2/truth.json")
     recorded = events("busy-v0.19.2/events.jsonl.gz")
     with timed(start=truth["started_at"], team_label="team", scrape_interval=30) as rig:
-        reviewed = 0
+        evaluated = 0
         for event in recorded:
             rig.now = truth["started_at"] + event["t"]
             rig.apply(event["object"], event=event["type"])
-            if event["t"] > reviewed + 5:
-                reviewed = event["t"]
-                rig.review()
+            if event["t"] > evaluated + 5:
+                evaluated = event["t"]
+                rig.evaluate()
         rig.wait(truth["started_at"] + truth["ends_at_t"] - rig.now)
         scrape = rig.scrape()
     deactivated = deactivated_gpu_seconds(recorded, truth["ends_at_t"])
@@ -150,7 +150,7 @@ STEPS = st.one_of(
     st.tuples(st.sampled_from(["MODIFIED", "MODIFIED", "DELETED"]), histories.WORKLOADS),
     st.tuples(st.just("MODIFIED"), histories.WORKLOADS | QUEUE_CHANGES),
     st.tuples(st.just("time"), st.integers(1, 500)),
-    st.tuples(st.sampled_from(["review", "relist"]), st.none()),
+    st.tuples(st.sampled_from(["evaluate", "relist"]), st.none()),
     st.tuples(st.just("outage"), st.lists(histories.WORKLOADS, max_size=3)),
 )
 
@@ -164,8 +164,8 @@ STEPS = st.one_of(
 def test_the_counters_equal_a_sum_from_scratch_and_never_go_down(first, steps, limit):
     workloads, right, last = {key_of(item): item for item in first}, Counter(), {}
     with timed([*histories.START, *first], max_groups=limit) as rig:
-        store = rig.exporter.view().store
-        for step, value in [*steps, ("review", None)]:
+        store = rig.exporter.stores.kueue.workloads
+        for step, value in [*steps, ("evaluate", None)]:
             if step == "time":
                 rig.now += value
                 for (name, _), item in workloads.items():
@@ -174,16 +174,16 @@ def test_the_counters_equal_a_sum_from_scratch_and_never_go_down(first, steps, l
             elif step == "relist":
                 rig.cluster.relist(store)
             elif step == "outage":
-                rig.review()
+                rig.evaluate()
                 store.mark_down("", "refused")
                 rig.wait(1000)
                 for item in value:
                     rig.cluster._objects[kind_of(item)][key_of(item)] = json.dumps(item).encode()
                     workloads[key_of(item)] = item
                 rig.cluster.relist(store)
-                rig.review()
-            elif step == "review":
-                rig.review()
+                rig.evaluate()
+            elif step == "evaluate":
+                rig.evaluate()
                 scrape = rig.scrape()
                 now = {
                     (s.name, *s.labels.items()): s.value
@@ -204,7 +204,7 @@ def test_the_counters_equal_a_sum_from_scratch_and_never_go_down(first, steps, l
     assert found == pytest.approx({key: seconds for key, seconds in right.items() if key[1]})
 
 
-def test_a_job_that_comes_and_goes_between_two_reviews_is_counted_in_each_state():
+def test_a_job_that_comes_and_goes_between_two_evaluations_is_counted_in_each_state():
     with timed(QUEUES) as rig:
         for seconds, conditions in (
             (7, []),
@@ -214,7 +214,7 @@ def test_a_job_that_comes_and_goes_between_two_reviews_is_counted_in_each_state(
         ):
             rig.apply(workload("brief", *conditions, gpus=4))
             rig.now += seconds
-        rig.review()
+        rig.evaluate()
         right = {("waiting", "no_decision"): 28, ("idle", "pods_not_ready"): 8, ("running", ""): 20}
         assert risen(rig, "state", "reason") == right
         buckets = rig.scrape().by(f"{WAITS}_bucket", "le", team="", cluster_queue="team")
@@ -242,7 +242,7 @@ def test_a_scrape_changes_nothing():
         before = rig.scrape().series(SECONDS)
         rig.now += 5
         assert rig.scrape().series(SECONDS) == before
-        rig.review()
+        rig.evaluate()
         assert risen(rig, "state") == {"running": 15}
 
 
@@ -333,7 +333,7 @@ def test_a_job_from_before_the_start_has_run_since_its_admission_at_most(readine
                 "job", *admitted(-1000), *readiness, condition("Evicted", True, "PodsReadyTimeout", when=10)
             )
         )
-        rig.review()
+        rig.evaluate()
         assert rig.scrape().total(EVICTED, reason="PodsReadyTimeout") == rig.scrape().total(EVICTED) == lost
         assert rig.scrape().total(f"{WAITS}_count") == 0
 
@@ -345,14 +345,14 @@ def test_an_eviction_does_not_cost_the_time_that_was_counted_as_idle():
             rig.wait(seconds)
             rig.apply(pods.admitted_job())
         rig.apply(pods.admitted_job("train", *preempted(620)))
-        rig.review()
+        rig.evaluate()
         assert risen(rig, "state") == {"running": 20, "idle": 600}
         assert risen(rig, "reason", name=EVICTED) == {"Preempted": 20}
 
 
 def test_what_happens_out_of_sight_is_not_guessed_at():
     with timed([*QUEUES, workload("runs", *admitted()), workload("waits")]) as rig:
-        store = rig.exporter.view().store
+        store = rig.exporter.stores.kueue.workloads
         rig.wait(10)
         store.mark_down("", "refused")
         rig.wait(500)
@@ -417,7 +417,7 @@ def test_months_of_changing_names_stay_within_the_limit(limit):
                 sizes.append(max(len(scrape.series(SECONDS)), len(scrape.series(f"{WAITS}_bucket"))))
         assert max(sizes) <= min(limit + 32, 200)
         if limit == 100:
-            rig.review()
+            rig.evaluate()
             assert (risen(rig, "state"), rig.scrape().total(f"{WAITS}_count")) == (
                 {"running": 180 * 600},
                 180,

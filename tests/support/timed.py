@@ -17,20 +17,20 @@ class Timed:
     def begin(self, objects, installed, settings):
         self.exporter = Exporter(Settings(**settings))
         self.cluster = feed(self.exporter, objects, installed)
-        self.review()
+        self.evaluate()
 
-    def review(self):
-        self.exporter.evaluate()
+    def evaluate(self):
+        return self.exporter.evaluate()
 
     def apply(self, *objects, event="MODIFIED"):
         for item in objects:
             self.cluster.apply(event, item)
 
     def wait(self, seconds):
-        """As in the daemon, a review soon follows a change."""
-        self.review()
+        """As in the daemon, an evaluation soon follows a change."""
+        self.evaluate()
         self.now += seconds
-        self.review()
+        self.evaluate()
 
     def scrape(self):
         return scrape_of(self.exporter)
