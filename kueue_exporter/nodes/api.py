@@ -5,19 +5,29 @@ import msgspec
 from kueue_exporter.kube.meta import ConditionsStatus, Meta, Object, OwnerReference, Wire, main_owner
 from kueue_exporter.kube.quantity import Quantity
 from kueue_exporter.kube.resource import Resource
+from kueue_exporter.model.job_kinds import JOB_KINDS, PARENT_KINDS
 
-PODS = Resource("", "pods", "Pod", ("v1",))
+PODS = JOB_KINDS["Pod"].resource
 NODES = Resource("", "nodes", "Node", ("v1",))
 EVENTS = Resource("", "events", "Event", ("v1",))
 CONFIG_MAPS = Resource("", "configmaps", "ConfigMap", ("v1",))
-JOBS = Resource("batch", "jobs", "Job", ("v1",))
+JOBS = JOB_KINDS["Job"].resource
 PRIORITY_CLASSES = Resource("scheduling.k8s.io", "priorityclasses", "PriorityClass", ("v1",))
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _NULL = msgspec.Raw(b"null")
 
+# The labels that name a Pod's owner further up, by the kind under which its Pods are found.
+OWNER_LABELS = {k.found_under or k.name: k.pod_label for k in PARENT_KINDS.values() if k.pod_label}
+_OwnerLabels = msgspec.defstruct(
+    "_OwnerLabels",
+    [(kind, str, msgspec.field(default="", name=label)) for kind, label in OWNER_LABELS.items()],
+    bases=(Wire,),
+    frozen=True,
+)
 
-class Marks(Wire, frozen=True):
+
+class Marks(_OwnerLabels, frozen=True):  # type: ignore[valid-type, misc, call-arg]
     """The labels and annotations that say which job an object belongs to. Some may be either."""
 
     queue: str = msgspec.field(default="", name=QUEUE_LABEL)
@@ -31,11 +41,6 @@ class Marks(Wire, frozen=True):
     group_size: str | int = msgspec.field(default="", name="kueue.x-k8s.io/pod-group-total-count")
     kai_group: str = msgspec.field(default="", name="pod-group-name")
     gpu_memory: str | int = msgspec.field(default="", name="gpu-memory")
-    app_wrapper: str = msgspec.field(default="", name="workload.codeflare.dev/appwrapper")
-    job_set: str = msgspec.field(default="", name="jobset.sigs.k8s.io/jobset-name")
-    kubeflow_job: str = msgspec.field(default="", name="training.kubeflow.org/job-name")
-    ray_cluster: str = msgspec.field(default="", name="ray.io/cluster")
-    spark_application: str = msgspec.field(default="", name="sparkoperator.k8s.io/app-name")
     provisioned: str = msgspec.field(default="", name="autoscaling.x-k8s.io/consume-provisioning-request")
 
 

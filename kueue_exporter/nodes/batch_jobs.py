@@ -4,8 +4,8 @@ import msgspec
 
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.times import parse_time
+from kueue_exporter.model.job_kinds import PARENT_KINDS
 from kueue_exporter.nodes import api
-from kueue_exporter.nodes.links import PARENT_KINDS
 
 _ENDED = frozenset({"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"})
 

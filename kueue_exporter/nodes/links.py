@@ -3,16 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from kueue_exporter.nodes.api import MarkedMeta
+from kueue_exporter.model.job_kinds import JOB_KINDS
+from kueue_exporter.nodes.api import OWNER_LABELS, MarkedMeta
 
 # "namespace/Kind/name". A string, since there is one for each Pod and a tuple would take twice the room.
 Link = str
 
-_KUBEFLOW_KINDS = frozenset({"MPIJob", "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob", "MXJob"})
-# The kind under which the Pods of such an owner are found, where that is not its own.
-_FOUND_UNDER = dict.fromkeys(_KUBEFLOW_KINDS, "KubeflowJob") | {"TrainJob": "JobSet", "RayService": "RayJob"}
-# Owners that Kueue queues as a whole. A Job that one of them controls has no Workload of its own.
-PARENT_KINDS = frozenset({*_FOUND_UNDER, "JobSet", "AppWrapper", "RayJob", "RayCluster", "SparkApplication"})
+_FOUND_UNDER = {kind.name: kind.found_under for kind in JOB_KINDS.values() if kind.found_under}
 # KubeRay names a cluster after the RayJob or RayService that made it.
 _RAY_SUFFIX = re.compile(r"(-raycluster)?-[a-z0-9]{5}$")
 # A JobSet names its Jobs <JobSet>-<replicated job>-<index>.
@@ -45,17 +42,13 @@ def links_of_pod(metadata: MarkedMeta) -> tuple[Link, ...]:
 
 def _owners_of_pod(metadata: MarkedMeta) -> tuple[Link, ...]:
     namespace, labels, controller = metadata.namespace, metadata.labels, metadata.controller
-    if labels.managed or not (controller or labels.spark_application):
+    named = {kind: name for kind in OWNER_LABELS if (name := getattr(labels, kind))}
+    # Spark's driver has no controller.
+    if labels.managed or not (controller or "SparkApplication" in named):
         return (link(namespace, "Pod", metadata.name),)
-    named = [
-        ("AppWrapper", labels.app_wrapper),
-        ("JobSet", labels.job_set),
-        ("KubeflowJob", labels.kubeflow_job),
-        ("SparkApplication", labels.spark_application),
-        ("RayCluster", labels.ray_cluster),
-        ("RayJob", labels.ray_cluster and _RAY_SUFFIX.sub("", labels.ray_cluster)),
-    ]
-    found = [link(namespace, kind, name) for kind, name in named if name]
+    if ray_cluster := named.get("RayCluster"):
+        named["RayJob"] = _RAY_SUFFIX.sub("", ray_cluster)
+    found = [link(namespace, kind, name) for kind, name in named.items()]
     if controller and (own := owner_link(namespace, controller.kind, controller.name)) not in found:
         found.append(own)
     return tuple(found)
@@ -76,6 +69,6 @@ def links_of_event(namespace: str, kind: str, name: str) -> tuple[Link, ...]:
 def links_of_owner(namespace: str, kind: str, name: str, pod_sets: Iterable[str]) -> list[Link]:
     """Where the Pods of a job with this owner are found, and the Events of whatever creates them."""
     found = [owner_link(namespace, kind, name)]
-    if kind in ("JobSet", "TrainJob"):
+    if kind in JOB_KINDS and JOB_KINDS[kind].replicates_jobs:
         found += [link(namespace, "ReplicatedJob", f"{name}-{pod_set}") for pod_set in pod_sets]
     return found

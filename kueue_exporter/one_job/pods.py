@@ -5,24 +5,17 @@ from collections.abc import Callable, Sequence
 from kueue_exporter.engine.once import Evaluator
 from kueue_exporter.kube.informer.parts import Part, Plan, in_namespaces
 from kueue_exporter.model.job import Job
+from kueue_exporter.model.job_kinds import JOB_KINDS
 from kueue_exporter.nodes.links import Link
 from kueue_exporter.nodes.pods import Pod, Stage
 from kueue_exporter.nodes.sources import ClusterStores
 
 # Past this, one list costs the server less than a request for each.
 _MOST_BY_NAME = 8
-_KUBEFLOW = "training.kubeflow.org/job-name"
-_LABEL_OF_OWNER = {
-    "Job": "job-name",
-    "JobSet": "jobset.sigs.k8s.io/jobset-name",
-    "TrainJob": "jobset.sigs.k8s.io/jobset-name",
-    "RayCluster": "ray.io/cluster",
-    **dict.fromkeys(("MPIJob", "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"), _KUBEFLOW),
-}
 
 
 def by_owner(cluster: ClusterStores, job: Job) -> Part:
-    label = _LABEL_OF_OWNER.get(job.owner_kind)
+    label = JOB_KINDS[job.owner_kind].pod_label if job.owner_kind in JOB_KINDS else ""
     return Part(cluster.pods, job.namespace, label=(label, job.owner_name) if label else None)
 
 

@@ -11,25 +11,20 @@ from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import check_target, some_of
 from kueue_exporter.model.codes import ATTENTION_RANK, FINISHED, Attention
 from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
+from kueue_exporter.model.job_kinds import JOB_KINDS
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.verdicts import Group, Verdict, age_order
 
 FILTERS = ("namespace", "cluster_queue", "code", "cause", "attention")
 NEEDS_A_LOOK = tuple(attention for attention in Attention if attention is not Attention.NONE)
-_JOB_KINDS = {
+_KIND_OF_WORD = {
     **dict.fromkeys(("workload", "workloads", "wl", "kwl"), WORKLOAD),
     **dict.fromkeys(("podgroup", "podgroups", "pg"), POD_GROUP),
 }
-_SHORT_NAMES = {
-    "po": "pod",
-    "deploy": "deployment",
-    "rs": "replicaset",
-    "sts": "statefulset",
-    "cj": "cronjob",
-    "lws": "leaderworkerset",
+_SHORT_NAMES = {"rs": "replicaset"} | {
+    short: kind.name.lower() for kind in JOB_KINDS.values() for short in kind.short_names
 }
-# It owns a Workload for each replica. Any other owner's newest replaces the rest.
-_OWNS_SEVERAL = "LeaderWorkerSet"
+_OWN_SEVERAL = {kind.name for kind in JOB_KINDS.values() if kind.workload_per_replica}
 
 
 class AmbiguousName(ExporterError):
@@ -102,7 +97,10 @@ def _jobs_after(verdict: Verdict, group: Group, after: Cursor) -> Iterator[tuple
 
 def means_kind(word: str, kind: str) -> bool:
     """As kubectl takes it: singular, plural or short."""
-    return _JOB_KINDS.get(word) == kind or _SHORT_NAMES.get(word, word) in (kind.lower(), f"{kind.lower()}s")
+    return _KIND_OF_WORD.get(word) == kind or _SHORT_NAMES.get(word, word) in (
+        kind.lower(),
+        f"{kind.lower()}s",
+    )
 
 
 class Target(NamedTuple):
@@ -118,8 +116,8 @@ class Target(NamedTuple):
         """Takes what kubectl prints and accepts: `train`, `job/train`, `jobs.batch/train`, `podgroup/x`."""
         kind, _, name = check_target(text).rpartition("/")
         kind = kind.partition(".")[0].lower()
-        if kind in _JOB_KINDS:
-            return cls(None, name, _JOB_KINDS[kind])
+        if kind in _KIND_OF_WORD:
+            return cls(None, name, _KIND_OF_WORD[kind])
         return cls(_SHORT_NAMES.get(kind, kind) or None, name)
 
     def __str__(self) -> str:
@@ -148,7 +146,9 @@ def find_target(scheduler: SchedulerResult, target: Target, namespace: str | Non
     found = {job.namespace: [job] for job in jobs if target.is_name_of(job)}
     if not target.job_kind:
         for each, owned in _named_by(target, jobs, _owners).items():
-            several = _OWNS_SEVERAL in (kind for kind, name in _owners(owned[-1]) if target.names(kind, name))
+            several = any(
+                kind in _OWN_SEVERAL and target.names(kind, name) for kind, name in _owners(owned[-1])
+            )
             found.setdefault(each, _unfinished(owned) if several else owned[-1:])
     if not (found or target.job_kind):
         # A Deployment or a CronJob has several at a time.

@@ -4,6 +4,7 @@ import dataclasses
 from unittest.mock import patch
 
 from kueue_exporter.base.times import parse_time
+from kueue_exporter.present.rows import full_row
 from tests.support.kueue import GPU, T0, admitted, cluster_queue, condition, load, local_queue, workload
 
 HOUR = 3600
@@ -37,10 +38,11 @@ def waiting(name, queue, gpus, created=-10, *conditions, **parts):
     return workload(name, *conditions, namespace=queue, gpus=gpus, created=created, **parts)
 
 
-def answers_of(kueue):
+def answers_of(exporter):
     """Whole rows by name, at the time 0."""
     with patch("time.time", return_value=T0):
-        rows = prepare_rows(kueue.view(), list(kueue.workloads.records()), with_holders=True)()
+        result = exporter.evaluate()
+    rows = [full_row(result, job, with_holders=True) for job in result.kueue.in_namespace(None)]
     return {row.name: dataclasses.asdict(row) for row in rows}
 
 

@@ -7,9 +7,10 @@ from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.informer.objects import Need, Objects, SourceHealth
 from kueue_exporter.kube.informer.store import Store
 from kueue_exporter.kube.meta import ConditionsStatus, Object, Wire, find_condition
-from kueue_exporter.kube.resource import Resource, Scope
+from kueue_exporter.kube.resource import Scope
+from kueue_exporter.model.job_kinds import JOB_KINDS
 
-DEPLOYMENTS = Resource("apps", "deployments", "Deployment", ("v1",))
+DEPLOYMENTS = JOB_KINDS["Deployment"].resource
 
 
 class DeploymentSpec(Wire, frozen=True):

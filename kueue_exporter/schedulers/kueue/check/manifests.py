@@ -12,6 +12,7 @@ from kueue_exporter.kube.decoding import without_nulls
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, kind_of
 from kueue_exporter.kube.meta import Wire
 from kueue_exporter.kube.quantity import Quantity, parse_quantity
+from kueue_exporter.model.job_kinds import JOB_KINDS
 from kueue_exporter.nodes.placement import Affinity, Toleration
 
 PREFIX = "kueue.x-k8s.io/"
@@ -277,13 +278,13 @@ def _workload(job: Manifest, item: JsonObject) -> Manifest:
 
 
 _READERS: dict[Kind, Callable[[Manifest, JsonObject], Manifest]] = {
-    ("batch", "Job"): _job,
-    ("", "Pod"): _pod,
-    ("jobset.x-k8s.io", "JobSet"): _job_set,
-    ("ray.io", "RayJob"): _ray_job,
-    ("ray.io", "RayCluster"): _ray_cluster,
-    ("kubeflow.org", "PyTorchJob"): _pytorch_job,
-    ("kubeflow.org", "MPIJob"): _mpi_job,
+    JOB_KINDS["Job"].group_kind: _job,
+    JOB_KINDS["Pod"].group_kind: _pod,
+    JOB_KINDS["JobSet"].group_kind: _job_set,
+    JOB_KINDS["RayJob"].group_kind: _ray_job,
+    JOB_KINDS["RayCluster"].group_kind: _ray_cluster,
+    JOB_KINDS["PyTorchJob"].group_kind: _pytorch_job,
+    JOB_KINDS["MPIJob"].group_kind: _mpi_job,
     ("kueue.x-k8s.io", "Workload"): _workload,
 }
 KINDS = tuple(_READERS)

@@ -1,6 +1,7 @@
 """Whether a job would reach a ClusterQueue, and with what priority."""
 
 from kueue_exporter.model.checks import Outcome
+from kueue_exporter.model.job_kinds import JOB_KINDS, Queueing
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge, never, suggestion
 from kueue_exporter.schedulers.kueue.check.manifests import PREFIX, QUEUE_LABEL, Manifest
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
@@ -9,17 +10,8 @@ from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue, LocalQu
 DEFAULT_PRIORITY_CLASS = "default"
 _DEFAULT_QUEUE = "default"
 _NAME_LABEL = "kubernetes.io/metadata.name"
-_FRAMEWORKS = {
-    "Job": "batch/job",
-    "Pod": "pod",
-    "JobSet": "jobset.x-k8s.io/jobset",
-    "RayJob": "ray.io/rayjob",
-    "RayCluster": "ray.io/raycluster",
-    "PyTorchJob": "kubeflow.org/pytorchjob",
-    "MPIJob": "kubeflow.org/mpijob",
-}
 # From v0.15 these bring the pod integration with them.
-_IMPLY_PODS = {"deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset"}
+_IMPLY_PODS = {kind.framework for kind in JOB_KINDS.values() if kind.queueing is Queueing.PODS}
 
 
 def local_queue_of(kueue: CheckingKueue, job: Manifest, namespace: str) -> LocalQueue:
@@ -53,7 +45,7 @@ def local_queue_of(kueue: CheckingKueue, job: Manifest, namespace: str) -> Local
 
 
 def _check_integration(kueue: CheckingKueue, kind: str) -> None:
-    enabled, needed = kueue.config.frameworks, _FRAMEWORKS.get(kind)
+    enabled, needed = kueue.config.frameworks, JOB_KINDS[kind].framework if kind in JOB_KINDS else ""
     if enabled and needed and needed not in enabled and not (kind == "Pod" and enabled & _IMPLY_PODS):
         raise never(
             f"Kueue would ignore it: {needed} is not among its integrations.frameworks.",

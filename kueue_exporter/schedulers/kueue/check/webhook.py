@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from kueue_exporter.model.job_kinds import JOB_KINDS
 from kueue_exporter.schedulers.kueue.check.answers import Answer, never
 from kueue_exporter.schedulers.kueue.check.manifests import (
     MIN_PARALLELISM,
@@ -13,7 +14,7 @@ from kueue_exporter.schedulers.kueue.check.manifests import (
 from kueue_exporter.schedulers.kueue.config import Config
 
 _ELASTIC = f"{PREFIX}elastic-job"
-_ELASTIC_KINDS = ("Job", "RayJob", "RayCluster")
+_ELASTIC_KINDS = {kind.name for kind in JOB_KINDS.values() if kind.elastic}
 _MOST_POD_SETS = 18
 # The most that earlier releases take, by the release that raised it.
 _EARLIER_MOST_POD_SETS = {"v0.19": 10, "v0.18": 8}
