@@ -39,28 +39,27 @@ class Exporter:
         self.counters = self._accounting.counters()
         # Once true it stays true. Until then the Result may lack a first list.
         self.ready = False
-        # When the loop last knew the Result to be what a new evaluation would give, or was about to renew it.
+        # When the loop last knew the Result to be as fresh as it should be.
         self.alive_at = 0.0
         self._version: object = None
         self.cost, self._ended = 0.0, -math.inf
         self._awake = time.monotonic()
         self._running: asyncio.Task[None] | None = None
-        self._is_failing = False
+        self._is_failing = self._missed_changes = False
         self._logged_notes: set[str] = set()
 
     async def keep_up(self) -> None:
         """The daemon calls it several times a second. It does not wait for the evaluation that it starts."""
-        last, self._awake = self._awake, time.monotonic()
-        if self._awake - last > _PAUSED_AFTER_SECONDS:
-            self._accounting.stop()
-        if self._running is None and not self._is_failing:
-            self.alive_at = time.time()
+        self._notice_a_pause()
         # While the first lists arrive, each evaluation would only be outdated by the next list.
         if self.stores.ready and self._is_due():
             self._start()
+        elif self._running is None and not self._is_failing:
+            self.alive_at = time.time()
 
     async def latest(self) -> Result:
         """For a reader."""
+        self._notice_a_pause()
         if self.cost < _QUICK_SECONDS:
             # One that is under way began before the reader came.
             if self._running:
@@ -74,6 +73,10 @@ class Exporter:
         """At once, in this thread."""
         self._prepare()()
         return self.result
+
+    def _notice_a_pause(self) -> None:
+        last, self._awake = self._awake, time.monotonic()
+        self._missed_changes |= self._awake - last > _PAUSED_AFTER_SECONDS
 
     def _is_due(self) -> bool:
         rested = time.monotonic() - self._ended
@@ -98,6 +101,8 @@ class Exporter:
         # The last Result stays, and `alive_at` stands still, which KueueExporterTroublesMissing reports.
         if error and not self._is_failing:
             log.error("an evaluation failed", exc_info=error)
+        # It took the meters' readings with it.
+        self._missed_changes |= error is not None
         self._running, self._is_failing, self._ended = None, error is not None, time.monotonic()
 
     def _prepare(self) -> Callable[[], None]:
@@ -105,6 +110,9 @@ class Exporter:
         began = time.thread_time()
         ready, self._version, snapshot = self.stores.ready, self.stores.version(), self.stores.snapshot()
         readings, now = {kind: meter.read() for kind, meter in self._meters.items()}, time.time()
+        if self._missed_changes:
+            self._accounting.stop()
+        self._missed_changes = False
         copying = time.thread_time() - began
 
         def work() -> None:

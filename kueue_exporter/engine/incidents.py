@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from kueue_exporter.kube.informer.problem_log import ProblemLog
 from kueue_exporter.model.accelerators import is_accelerator, whole_devices
 from kueue_exporter.model.codes import ATTENTION_RANK, HOLDING_QUOTA, PENDING, Attention, Cause, Code, Trouble
 from kueue_exporter.model.findings import Finding, Root, Subject
@@ -50,6 +51,8 @@ class Incident:
     held: Counter[tuple[str, str]] = field(default_factory=Counter)
     # Where it stands for a fault of each of these jobs, with when that began. Its subject is the worst off.
     alike: Mapping[Job, float] = field(default_factory=dict)
+    # Where a bug in the words of a Root is logged and counted.
+    problems: ProblemLog | None = None
 
     @property
     def count(self) -> int:
@@ -193,6 +196,7 @@ class _Tracer:
             root = scheduler.root_of_job(job, trouble)
         if root:
             incident = self._root(Incident(root.trouble, verdict.attention, since, root))
+            incident.problems = scheduler.jobs.problems
             incident.since = min(incident.since or since, since)
             _add_victims(incident, verdict, [job])
         else:

@@ -32,6 +32,7 @@ from kueue_exporter.state.memory import Clocks, Gap, SeriesClock, SourceHistory
 _ZERO_SECONDS = 300
 _HELD_WITHOUT_QUEUES = NEED_THE_QUEUES | {Trouble.NEED_ACTION}
 _BEFORE_THE_FIRST_LIST = Gap(0, 0)
+_UNKNOWN_QUEUE = QueueState(known=False, stale=True)
 _NO_CLOCKS: Mapping[Trouble, float] = {}
 
 # When a job's trouble began, with its name, by which replicas agree in a tie.
@@ -110,7 +111,9 @@ class _Stage:
         unseen = {trouble for trouble in OF_PODS if not self._are_current(sources[trouble])}
         labelled, _ = scheduler.fold(label_groups(scheduler.groups.values()), max_groups)
         for labels, group in ((labels, group) for labels, groups in labelled.items() for group in groups):
-            queue = scheduler.queue_state(group.verdict)
+            queue = _UNKNOWN_QUEUE
+            with scheduler.failures.of(scheduler.jobs, group.jobs[0]):
+                queue = scheduler.queue_state(group.verdict)
             held = _HELD_WITHOUT_QUEUES | unseen if queue.stale else unseen
             starts = self._time_group(scheduler, group, queue, gaps, held if scheduler.jobs.up else None)
             for trouble, each in starts.items():
@@ -132,14 +135,16 @@ class _Stage:
         for job in group.jobs:
             identity = job.identity
             clocks = kept = self._before.of_jobs.get(identity, _NO_CLOCKS)
-            if has_troubles_of_its_own(job):
-                with scheduler.failures.of(scheduler.jobs, job):
+            try:
+                if has_troubles_of_its_own(job):
                     troubles = troubles_of(job, verdict, queue, now)
                     clocks = _clocks(job, troubles, kept, verdict, queue, now, gaps)
-            else:
-                usual = dict.fromkeys(troubles_of(job, verdict, queue, now)) if usual is None else usual
-                if kept.keys() != usual.keys() or (gaps and usual):
-                    clocks = _clocks(job, usual, kept, verdict, queue, now, gaps)
+                else:
+                    usual = dict.fromkeys(troubles_of(job, verdict, queue, now)) if usual is None else usual
+                    if kept.keys() != usual.keys() or (gaps and usual):
+                        clocks = _clocks(job, usual, kept, verdict, queue, now, gaps)
+            except Exception as error:
+                scheduler.failures.add(scheduler.jobs, job, error)
             if held is not None:
                 for trouble, since in clocks.items():
                     starts[trouble].append((since, job.name, job))

@@ -1,7 +1,7 @@
 """The bugs that an evaluation has met. Each costs only the object that it was met on."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, TypeVar
 
 from kueue_exporter.kube.informer.objects import SourceHealth
@@ -25,12 +25,16 @@ class Failures(dict[Culprit, Exception]):
     def has(self, source: SourceHealth, job: Job) -> bool:
         return Culprit(source.id, job.namespace, job.name) in self
 
+    def of(self, source: SourceHealth, job: Job) -> AbstractContextManager[None]:
+        return self.of_object(source, job.name, job.namespace)
+
     @contextmanager
-    def of(self, source: SourceHealth, job: Job) -> Iterator[None]:
+    def of_object(self, source: SourceHealth, name: str, namespace: str = "") -> Iterator[None]:
+        """If the block raises, the evaluation does without."""
         try:
             yield
         except Exception as error:
-            self.add(source, job, error)
+            self[Culprit(source.id, namespace, name)] = error
 
     def until_one(self, source: SourceHealth, items: Iterable[T]) -> list[T]:
         """The items that come before a bug. Their source then counts as down, since some may be missing."""

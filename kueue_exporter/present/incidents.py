@@ -9,7 +9,7 @@ from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.accelerators import whole_devices
 from kueue_exporter.model.codes import PENDING
-from kueue_exporter.model.findings import Finding, Subject
+from kueue_exporter.model.findings import UNEXPLAINED, Explanation, Finding, Subject
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.troubles import TROUBLES
 from kueue_exporter.model.verdicts import total_requests
@@ -85,12 +85,20 @@ def every_incident(incidents: Iterable[Incident]) -> Iterator[IncidentRow]:
     return map(in_words, sorted((each for found in incidents for each in found.each()), key=Incident.rank))
 
 
-def in_words(incident: Incident) -> IncidentRow:
+def _explanation(incident: Incident) -> Explanation:
     about = incident.about
     if isinstance(about, OwnFault):
-        explanation = explanation_of(*about)
-    else:
-        explanation = about.explanation if isinstance(about, Finding) else about.explain()
+        return explanation_of(*about)
+    if isinstance(about, Finding):
+        return about.explanation
+    assert incident.problems
+    with incident.problems.describing(about.subject.name, about.subject.namespace or ""):
+        return about.explain()
+    return UNEXPLAINED
+
+
+def in_words(incident: Incident) -> IncidentRow:
+    explanation = _explanation(incident)
     pending = (job for verdict, jobs in incident.held_up.items() if verdict.phase is PENDING for job in jobs)
     return IncidentRow(
         trouble=incident.trouble.value,

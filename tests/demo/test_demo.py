@@ -3,10 +3,10 @@ import time
 
 from kueue_exporter.demo.builders import NVIDIA
 from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
-from kueue_exporter.engine import exporter as own
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.present.metrics import family_limit
 from kueue_exporter.present.metrics.queues import COHORT_NOMINAL
+from kueue_exporter.present.metrics.scrape import METRICS, Scraper
 from kueue_exporter.present.rows import make_row
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
@@ -22,15 +22,11 @@ def test_it_shows_every_metric_and_stays_the_same_size(monkeypatch):
         monkeypatch.setattr(time, "time", lambda now=began + tick: now)
         demo.advance_to(tick)
         exporter.evaluate()
-        families = filter(None, exporter.collect())
+        families = Scraper(exporter).prepare()()
         shown |= {family.metric for family in families if family.samples}
-        sizes.add(len(list(exporter.view().store.records())))
+        sizes.add(len(exporter.result.kueue.jobs.records()))
     # It is too small to be folded, and its Cohort has no quota of its own.
-    assert shown | {family_limit.FOLDED, COHORT_NOMINAL} == {
-        *own.METRICS,
-        *own.ACCOUNTING_METRICS,
-        *(metric for each in exporter.schedulers for metric in each.metrics),
-    }
+    assert shown | {family_limit.FOLDED, COHORT_NOMINAL} == set(METRICS)
     assert len(sizes) == 1
     assert scrape_of(exporter).total("source_objects_skipped_total") == 0
 
@@ -51,9 +47,10 @@ def test_the_command_serves_a_changing_cluster_with_ages_from_now(tmp_path):
 def test_a_job_with_a_variant_holds_its_quota_once_and_no_time_to_come_is_past():
     exporter = Exporter(SETTINGS)
     DemoCluster(exporter.stores.wanted)
-    view = exporter.view()
-    jobs = {job.owner_name: job for job in view.store.records()}
-    held = [(job.owner_name, dict(job.requests)[NVIDIA]) for job in view.usage.holding("vision")]
+    result = exporter.evaluate()
+    kueue = result.kueue
+    jobs = {job.owner_name: job for job in kueue.jobs.records()}
+    held = [(job.owner_name, dict(job.requests)[NVIDIA]) for job in kueue.usage.holding("vision")]
     assert sorted(held) == [("segmentation", 20_000), ("tracking", 4000)]
-    assert view.queues.cluster.get("vision").reservations[0].total == 24_000
-    assert "Its grace period ended at" in make_row(view, jobs["old-sweep"]).advice
+    assert kueue.queues.cluster.get("vision").reservations[0].total == 24_000
+    assert "Its grace period ended at" in make_row(result, jobs["old-sweep"]).advice

@@ -31,7 +31,7 @@ from tests.support.kueue import (
     workload,
 )
 from tests.support.programs import program
-from tests.support.replay import events, load_json, snapshot
+from tests.support.replay import events, last_scrape_of, load_json, snapshot
 from tests.support.timed import namespace, timed
 
 SECONDS, EVICTED, WAITS = "resource_seconds_total", "evicted_resource_seconds_total", "admission_wait_seconds"
@@ -69,7 +69,8 @@ def deactivated_gpu_seconds(recorded, end):
     return seconds
 
 
-def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
+@pytest.mark.parametrize("interval", [5, 30])
+def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals(interval):
     truth = load_json("recordings/busy-v0.19.2/truth.json")
     recorded = events("busy-v0.19.2/events.jsonl.gz")
     with timed(start=truth["started_at"], team_label="team", scrape_interval=30) as rig:
@@ -77,7 +78,7 @@ def test_a_busy_cluster_played_at_its_recorded_times_gives_its_true_totals():
         for event in recorded:
             rig.now = truth["started_at"] + event["t"]
             rig.apply(event["object"], event=event["type"])
-            if event["t"] > evaluated + 5:
+            if event["t"] > evaluated + interval:
                 evaluated = event["t"]
                 rig.evaluate()
         rig.wait(truth["started_at"] + truth["ends_at_t"] - rig.now)
@@ -118,9 +119,9 @@ def test_time_in_which_the_pods_are_lost_is_not_counted_as_running():
 @pytest.mark.parametrize(("pause", "counted"), [(30, 30), (3600, 0)])
 async def test_time_in_which_the_process_was_paused_is_not_counted(pause, counted):
     with timed([*QUEUES, workload("w", pending(SHORT), gpus=1)]) as rig:
-        await rig.exporter.keep_up()
+        await rig.exporter.latest()
         rig.now += pause
-        await rig.exporter.keep_up()
+        await rig.exporter.latest()
         assert rig.scrape().total(SECONDS) == counted
 
 
@@ -241,7 +242,7 @@ def test_a_scrape_changes_nothing():
         rig.wait(10)
         before = rig.scrape().series(SECONDS)
         rig.now += 5
-        assert rig.scrape().series(SECONDS) == before
+        assert last_scrape_of(rig.exporter).series(SECONDS) == before
         rig.evaluate()
         assert risen(rig, "state") == {"running": 15}
 

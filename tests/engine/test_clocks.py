@@ -2,7 +2,6 @@
 
 import pytest
 
-from kueue_exporter.base.steps import run_at_once
 from tests.engine.scene import Scene
 from tests.engine.test_troubles import (
     AGAIN,
@@ -28,6 +27,7 @@ from tests.support.kueue import (
     pending,
     workload,
 )
+from tests.support.replay import incidents_of
 
 DAY = 86400
 BROKEN = cluster_queue(inactive=("FlavorNotFound", "references missing ResourceFlavor(s): private-words"))
@@ -208,30 +208,19 @@ def test_stalled_groups_past_the_limit_are_folded_and_keep_the_oldest_age(start)
         scene.cluster.apply("ADDED", workload(f"w{n}", queue=f"q{n}"))
         scene.ages(100 + 10 * n)
     assert scene.ages(200) == {"stalled": 100}
-    assert scene.scrape().by("trouble_stalled_seconds", "local_queue") == {"__other__": 100}
-
-
-def test_a_job_that_changes_during_a_review_keeps_its_clock(start, monkeypatch):
-    monkeypatch.setattr(clocks, "OBJECTS_PER_STEP", 1)
-    scene = start()
-    scene.cluster.apply("ADDED", workload("w", pending(TOO_BIG), gpus=8))
-    scene.now, steps = 100, scene.exporter.review()
-    next(steps)
-    scene.cluster.apply("MODIFIED", workload("w", UNCOVERED))
-    run_at_once(steps)
-    assert scene.ages(130) == {"need_action": 30}
+    assert scene.scrape().total("trouble_workloads", trouble="stalled") == 5
 
 
 def test_reading_changes_nothing(start):
     def play(read):
         scene = start(workload("w", pending(SHORT)))
-        scene.cluster.apply("MODIFIED", workload("w", *RESERVED))
+        scene.put(0, workload("w", *RESERVED))
         scene.now = 50
         read(scene)
         ages, lines = scene.ages(100), scene.scrape().text.splitlines()
-        # Those count real seconds, and have a test of their own.
-        return ages, [line for line in lines if "resource_seconds_total" not in line]
+        # Those count real seconds.
+        return ages, [line for line in lines if "seconds_total" not in line and "cpu_seconds" not in line]
 
-    assert play(lambda scene: (scene.scrape(), scene.rows(), scene.exporter.incidents())) == play(
+    assert play(lambda scene: (scene.scrape(), scene.rows(), incidents_of(scene.exporter))) == play(
         lambda _: None
     )

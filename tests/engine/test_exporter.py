@@ -1,23 +1,81 @@
-import time
+"""When the daemon's loop evaluates, and what it shows when it cannot."""
+
+import asyncio
+import threading
 
 import pytest
 
-from kueue_exporter.engine import exporter as module
-from kueue_exporter.engine.exporter import Exporter
-from kueue_exporter.model.settings import Settings
+from kueue_exporter.engine import exporter as loop
+from tests.support.kueue import SHORT, cluster_queue, local_queue, pending, workload
+from tests.support.replay import last_scrape_of
+from tests.support.timed import timed
+
+ALIVE = "troubles_last_review_timestamp_seconds"
 
 
-@pytest.mark.parametrize(("cost", "pause"), [(0.001, 1), (0.2, 10), (60, 30)])
-async def test_a_costly_review_comes_less_often_but_within_the_rules_memory(monkeypatch, cost, pause):
-    async def run_steps(steps):
-        if steps.__name__ == "review":
-            reviews.append(now)
-        return cost
+@pytest.fixture
+def rig():
+    with timed([local_queue(), cluster_queue(), workload("w", pending(SHORT))]) as rig:
+        yield rig
 
-    exporter, reviews = Exporter(Settings()), []
+
+async def run(rig, seconds, cost=0.5):
+    """As the daemon does, where each evaluation takes `cost`. Returns the seconds at which one began."""
+    began, others = [], asyncio.all_tasks()
+    for second in range(1, seconds + 1):
+        rig.now += 1
+        rig.exporter.cost = cost
+        await rig.exporter.keep_up()
+        if running := asyncio.all_tasks() - others:
+            began.append(second)
+            await asyncio.wait(running)
+    return began
+
+
+def silent_for(rig):
+    return rig.now - last_scrape_of(rig.exporter).value(ALIVE)
+
+
+@pytest.mark.parametrize(("cost", "rest"), [(0.02, 1), (1, 15)])
+async def test_a_change_shows_after_a_rest_that_grows_with_the_cost(rig, cost, rest):
+    await run(rig, 1, cost)
+    rig.apply(workload("new"))
+    assert await run(rig, rest, cost) == [rest]
+    assert rig.exporter.result.kueue.get("new", "ml")
+
+
+@pytest.mark.parametrize(("cost", "began"), [(0.5, [1, 51, 101]), (10, [1, 151])])
+async def test_with_no_change_it_evaluates_seldom_and_still_shows_that_it_lives(rig, cost, began):
+    found = []
+    for start in range(0, began[-1], 10):
+        found += [start + second for second in await run(rig, 10, cost)]
+        assert silent_for(rig) == 0
+    assert (found, rig.exporter.result.now) == (began, rig.now - 9)
+
+
+async def test_failing_evaluations_stop_the_timestamp_and_are_logged_once(rig, monkeypatch, caplog):
+    await run(rig, 1)
     with monkeypatch.context() as patch:
-        patch.setattr(module, "run_steps", run_steps)
-        patch.setattr(time, "monotonic", lambda: now)
-        for now in range(pause + 1):  # noqa: B007
-            await exporter.keep_up()
-    assert reviews == [0, pause]
+        patch.setattr(loop, "evaluate", lambda *_: 1 / 0)
+        rig.apply(workload("w"), event="DELETED")
+        first, *again = await run(rig, 120)
+    assert again and silent_for(rig) > 120 - first
+    assert [record.msg["event"] for record in caplog.records] == ["an evaluation failed"]
+    await run(rig, 60)
+    assert silent_for(rig) == 0
+    assert last_scrape_of(rig.exporter).total("resource_seconds_total") == 1, "none for a job that was gone"
+
+
+async def test_an_evaluation_that_hangs_stops_the_timestamp_and_not_the_readers(rig, monkeypatch):
+    await run(rig, 1)
+    sound, release, result = loop.evaluate, threading.Event(), rig.exporter.result
+    monkeypatch.setattr(loop, "evaluate", lambda *inputs: release.wait(30) and sound(*inputs))
+    others, rig.exporter.cost = asyncio.all_tasks(), 0.5
+    for _ in range(6):
+        rig.now += 50
+        await rig.exporter.keep_up()
+    assert (silent_for(rig), await rig.exporter.latest()) == (300, result)
+    [hung] = asyncio.all_tasks() - others
+    release.set()
+    await hung
+    assert silent_for(rig) == 0

@@ -6,9 +6,9 @@ import pytest
 
 from kueue_exporter.base.metrics import OTHER, Metric
 from kueue_exporter.demo import kaiwo
-from kueue_exporter.engine import exporter
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.present.metrics import family_limit
+from kueue_exporter.present.metrics.scrape import BUILD_INFO, METRICS, Scraper
 from tests.schedulers.kai import builders as kai
 from tests.support import pods
 from tests.support.kueue import (
@@ -38,16 +38,10 @@ def limited(metric, samples, limit=None):
     return found[metric], found[family_limit.FOLDED]
 
 
-def every_metric():
-    with timed() as rig:
-        of_schedulers = [metric for each in rig.exporter.schedulers for metric in each.metrics]
-    return [*of_schedulers, *exporter.METRICS, *exporter.ACCOUNTING_METRICS]
-
-
 def test_every_family_keeps_to_the_limit_and_to_its_sum_or_its_worst_value():
     tried = 0
-    for metric in every_metric():
-        if metric.name.endswith("_info") and metric is not exporter.BUILD_INFO:
+    for metric in METRICS:
+        if metric.name.endswith("_info") and metric is not BUILD_INFO:
             assert metric.combine is None, "a join on it must find one series"
         elif metric.labels and metric.name.endswith(("_timestamp_seconds", "_active", "trouble_seconds")):
             assert metric.combine is not sum or metric.name.startswith("source_"), metric.name
@@ -92,9 +86,11 @@ def scrapes():
     objects = [item for n in range(150) for item in team(n)]
     with timed(objects, [*pods.KINDS, *kai.INSTALLED], team_label="team", max_groups=1) as rig:
         rig.wait(600)
-        whole = list(rig.exporter.collect())
-        rig.exporter._family_limit = family_limit.FamilyLimit(Settings(**SMALL))
-        return [{m.name: s for m, s in families(each).items()} for each in (whole, rig.exporter.collect())]
+        whole = Scraper(rig.exporter).prepare()()
+        served = family_limit.FamilyLimit(Settings(**SMALL)).apply(
+            family for family in whole if family.metric is not family_limit.FOLDED
+        )
+        return [{m.name: s for m, s in families(each).items()} for each in (whole, served)]
 
 
 def test_a_scrape_of_too_many_queues_keeps_each_resources_sum_and_says_what_it_folded(scrapes):

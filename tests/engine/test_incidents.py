@@ -22,7 +22,7 @@ from tests.support.kueue import (
     pending,
     workload,
 )
-from tests.support.replay import KUEUE_RECORDINGS, snapshot
+from tests.support.replay import KUEUE_RECORDINGS, incidents_of, snapshot
 
 BROKEN = cluster_queue("bad", inactive=("FlavorNotFound", "references missing ResourceFlavor(s): h200"))
 HEAD = workload("head", pending(TOO_BIG), gpus=8)
@@ -30,7 +30,8 @@ HEAD = workload("head", pending(TOO_BIG), gpus=8)
 
 def ranked(scene, namespace=None):
     return [
-        (each.trouble, each.subject.name, each.affected) for each in scene.exporter.incidents(namespace).worst
+        (each.trouble, each.subject.name, each.affected)
+        for each in incidents_of(scene.exporter, namespace).worst
     ]
 
 
@@ -48,7 +49,7 @@ def recorded(monkeypatch, recording, later):
 
 @pytest.mark.parametrize("recording", KUEUE_RECORDINGS)
 @pytest.mark.parametrize("later", [300, 7200, 200_000])
-def test_the_blocked_head_and_the_broken_queues_lead_and_no_victim_is_an_incident(
+def test_the_blocked_head_and_the_broken_queues_come_first_and_no_victim_is_an_incident(
     monkeypatch, recording, later
 ):
     scene = recorded(monkeypatch, recording, later)

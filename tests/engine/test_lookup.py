@@ -8,19 +8,19 @@ from tests.support.kueue import SHORT, load, owned_by, pending
 from tests.support.waiting import running, team, waiting
 
 
-def view_with_two_workloads_of(kind):
+def result_with_two_workloads_of(kind):
     owner = {"metadata": owned_by("llm", kind)}
     jobs = waiting("older", "a", 4, -90, pending(SHORT), **owner), running("newer", "a", 4, **owner)
-    return load([*team("a", 4), *jobs])[0].view()
+    return load([*team("a", 4), *jobs])[0].evaluate().kueue
 
 
 @pytest.mark.parametrize("name", ["llm", "leaderworkerset/llm", "lws/llm"])
 def test_a_leader_worker_set_means_each_of_its_groups_and_waits_for_the_last(name):
-    view, target = view_with_two_workloads_of("LeaderWorkerSet"), Target.parse(name)
-    assert [job.name for job in find_target(view, target, "a")] == ["older", "newer"]
-    assert job_to_wait_for(view, target, "a").name == "older"
+    kueue, target = result_with_two_workloads_of("LeaderWorkerSet"), Target.parse(name)
+    assert [job.name for job in find_target(kueue, target, "a")] == ["older", "newer"]
+    assert job_to_wait_for(kueue, target, "a").name == "older"
 
 
 def test_any_other_owner_means_its_newest_workload():
-    [job] = find_target(view_with_two_workloads_of("Job"), Target.parse("llm"), "a")
+    [job] = find_target(result_with_two_workloads_of("Job"), Target.parse("llm"), "a")
     assert job.name == "newer"

@@ -22,9 +22,8 @@ TRAIN, RETRAIN = "job-train-1a2b3", "job-retrain-9f8e7"
 def search(text, namespaces=None, limit=10):
     exporter = Exporter(Settings())
     MemoryCluster(exporter.stores.wanted, OBJECTS)
-    matches = search_jobs(
-        list(exporter.views()), exporter.stores.wanted(), Words.parse(text), namespaces, limit
-    )
+    result = exporter.evaluate()
+    matches = search_jobs(result.schedulers, result.snapshot.sources, Words.parse(text), namespaces, limit)
     return [job.name for _, job in matches.best], matches.total
 
 

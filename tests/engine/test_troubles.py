@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 
 from kueue_exporter.model.codes import Trouble
-from kueue_exporter.model.troubles import TROUBLES, troubles_of
+from kueue_exporter.model.troubles import TROUBLES, has_troubles_of_its_own, troubles_of
 from kueue_exporter.schedulers.kueue.api import LEADER_LEASE
 from tests.engine.scene import Scene
 from tests.support.kueue import (
@@ -116,14 +116,14 @@ def test_a_state_and_its_troubles(monkeypatch, objects, expected):
     assert row["trouble"] == next(iter(expected.split()), None)
 
 
-def test_jobs_that_go_with_their_group_have_the_same_troubles(monkeypatch):
+def test_the_verdict_decides_the_troubles_of_jobs_that_have_none_of_their_own(monkeypatch):
     found = defaultdict(dict)
     for name, (objects, _) in CASES.items():
-        view = Scene(monkeypatch, [local_queue(), cluster_queue(), *objects], NOW).exporter.view()
-        if goes_with_its_group(each := view.store.get("w", objects[0]["metadata"]["namespace"])):
-            key = view.verdict_of(each)
-            queue = view.queue_state(key)
-            found[key, queue][name] = tuple(troubles_of(each, key, queue, T0 + NOW))
+        kueue = Scene(monkeypatch, [local_queue(), cluster_queue(), *objects], NOW).exporter.result.kueue
+        if not has_troubles_of_its_own(each := kueue.get("w", "ml")):
+            verdict = kueue.verdict_of(each)
+            queue = kueue.queue_state(verdict)
+            found[verdict, queue][name] = tuple(troubles_of(each, verdict, queue, T0 + NOW))
     assert any(len(cases) > 1 for cases in found.values())
     assert [cases for cases in found.values() if len(set(cases.values())) > 1] == []
 

@@ -1,7 +1,8 @@
 """Every series of one scrape."""
 
 import time
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 from kueue_exporter import __version__
@@ -67,16 +68,22 @@ def _of_result(result: Result, down: Container[int], now: float) -> Iterator[Fam
     """Nothing for a resource that has never been listed."""
     kueue, snapshot = result.kueue, result.snapshot
     settings = snapshot.settings
-    yield from queues.collect_queues(kueue.queues)
-    yield nodes.collect_flavors(kueue.hardware)
-    yield nodes.collect_unqueued(kueue.unqueued.overdue)
+    # A bug costs one collector's families. One in the troubles fails the scrape, since that alerts.
+    collectors: dict[str, Callable[[], Iterable[Family]]] = {
+        "queues": lambda: queues.collect_queues(kueue.queues),
+        "flavors": lambda: [nodes.collect_flavors(kueue.hardware)],
+        "unqueued": lambda: [nodes.collect_unqueued(kueue.unqueued.overdue)],
+    }
     if kueue.jobs.listed:
-        yield from queues.collect_heads_and_checks(kueue)
-        yield from workloads.collect_workloads(kueue, settings)
+        collectors["heads and checks"] = partial(queues.collect_heads_and_checks, kueue)
+        collectors["workloads"] = partial(workloads.collect_workloads, kueue, settings)
     if result.kaiwo:
-        yield from kaiwo.collect_kaiwo(result.kaiwo)
+        collectors["Kaiwo"] = partial(kaiwo.collect_kaiwo, result.kaiwo)
     if result.kai:
-        yield from kai.collect_kai(result.kai, settings.max_groups)
+        collectors["KAI"] = partial(kai.collect_kai, result.kai, settings.max_groups)
+    for name, collect in collectors.items():
+        with kueue.jobs.problems.describing(f"metrics of {name}", ""):
+            yield from collect()
     yield from troubles.collect_troubles(result, down, now)
     names = (namespace.name for namespace in snapshot.namespaces.records()) if settings.team_label else ()
     watched = (name for name in names if not settings.namespaces or name in settings.namespaces)

@@ -64,7 +64,7 @@ class KueueResult(SchedulerResult):
     def findings(self) -> Sequence[Finding]:
         return [
             *(self.controller.findings() if self.jobs.installed else ()),
-            *self.failures.until_one(self.queues.cluster, findings.queue_findings(self.queues)),
+            *findings.queue_findings(self.queues, self.failures),
             *self.failures.until_one(self.cluster.jobs, self.unqueued.findings()),
         ]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kueue_exporter.base.text import shell_command, some_of
 from kueue_exporter.model.codes import Attention, Cause, Trouble
+from kueue_exporter.model.failures import Failures
 from kueue_exporter.model.findings import Explanation, Finding, Subject
 from kueue_exporter.model.job import WORKLOAD
 from kueue_exporter.model.verdicts import Verdict
@@ -13,50 +14,53 @@ from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.words import phrases
 
 
-def queue_findings(queues: Queues) -> Iterator[Finding]:
+def queue_findings(queues: Queues, failures: Failures) -> Iterator[Finding]:
     cycles = set()
     for queue in queues.cluster.records():
-        if cycle := queues.cycle_above(queue):
-            if cycle not in cycles:
-                yield _cohort_cycle(queues, cycle)
-            cycles.add(cycle)
-        elif queue.fault:
-            yield _inactive(queue, queue.fault)
-        elif queue.stopped:
-            yield _stopped(queue)
+        with failures.of_object(queues.cluster, queue.name):
+            if cycle := queues.cycle_above(queue):
+                if cycle not in cycles:
+                    yield _cohort_cycle(queues, cycle)
+                cycles.add(cycle)
+            elif queue.fault:
+                yield _inactive(queue, queue.fault)
+            elif queue.stopped:
+                yield _stopped(queue)
     for local in queues.local.records():
-        if queues.cluster.lacks(local.cluster_queue):
-            yield Finding(
-                Trouble.BROKEN,
-                Subject("LocalQueue", local.namespace, local.name),
-                _explanation(
-                    f"It points at ClusterQueue {local.cluster_queue}, which does not exist.",
-                    Cause.CLUSTER_QUEUE_DELETED,
-                    local.cluster_queue,
-                ),
-                local.activity.since,
-                part_of=Subject("ClusterQueue", None, local.cluster_queue),
-            )
-        elif local.stopped:
-            yield _stopped(local)
+        with failures.of_object(queues.local, local.name, local.namespace):
+            if queues.cluster.lacks(local.cluster_queue):
+                yield Finding(
+                    Trouble.BROKEN,
+                    Subject("LocalQueue", local.namespace, local.name),
+                    _explanation(
+                        f"It points at ClusterQueue {local.cluster_queue}, which does not exist.",
+                        Cause.CLUSTER_QUEUE_DELETED,
+                        local.cluster_queue,
+                    ),
+                    local.activity.since,
+                    part_of=Subject("ClusterQueue", None, local.cluster_queue),
+                )
+            elif local.stopped:
+                yield _stopped(local)
     for check in queues.checks.records():
-        if not check.activity.active:
-            explanation = Explanation(
-                f"It is inactive: {check.activity.message or 'no controller has reported on it'}",
-                f"Check its parameters, and that its controller {check.controller} is running.",
-                shell_command("kubectl describe admissionchecks.kueue.x-k8s.io {name}", name=check.name),
-            )
-            subject = Subject("AdmissionCheck", None, check.name)
-            yield Finding(Trouble.ADMISSION_CHECK_INACTIVE, subject, explanation, check.activity.since)
-        elif check.lacks_workers:
-            explanation = Explanation(
-                f"Some of its worker clusters cannot be used, and get no jobs. {check.activity.message}",
-                "The Active condition of each MultiKueueCluster says why it is not connected.",
-                ("kubectl describe multikueueclusters",),
-            )
-            yield Finding(
-                Trouble.ADMISSION_CHECK_INACTIVE, Subject("AdmissionCheck", None, check.name), explanation
-            )
+        with failures.of_object(queues.checks, check.name):
+            if not check.activity.active:
+                explanation = Explanation(
+                    f"It is inactive: {check.activity.message or 'no controller has reported on it'}",
+                    f"Check its parameters, and that its controller {check.controller} is running.",
+                    shell_command("kubectl describe admissionchecks.kueue.x-k8s.io {name}", name=check.name),
+                )
+                subject = Subject("AdmissionCheck", None, check.name)
+                yield Finding(Trouble.ADMISSION_CHECK_INACTIVE, subject, explanation, check.activity.since)
+            elif check.lacks_workers:
+                explanation = Explanation(
+                    f"Some of its worker clusters cannot be used, and get no jobs. {check.activity.message}",
+                    "The Active condition of each MultiKueueCluster says why it is not connected.",
+                    ("kubectl describe multikueueclusters",),
+                )
+                yield Finding(
+                    Trouble.ADMISSION_CHECK_INACTIVE, Subject("AdmissionCheck", None, check.name), explanation
+                )
 
 
 def blocked_queue(head: Head, of_head: Explanation) -> Finding:
