@@ -4,6 +4,7 @@ import asyncio
 import base64
 import math
 import os
+import re
 import ssl
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from yarl import URL
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.text import shorten
 from kueue_exporter.base.times import format_age
+from kueue_exporter.kube.auth.proxy import is_loopback, proxy_from_environment
 
 _LONGEST_MESSAGE = 300
 _QUERIES_AT_ONCE = 4
@@ -26,6 +28,8 @@ _QUERIES_AT_ONCE = 4
 _BACKOFF = (0.25, 0.5, 1, 2, 4, 8)
 # These warnings are about the query. Any other may mean that a store was left out.
 _ABOUT_THE_QUERY = ("PromQL info:", "PromQL warning:")
+# Other headers, such as a tenant's X-Scope-OrgID, are no secret.
+_NAMES_A_CREDENTIAL = re.compile("auth|cookie|credential|key|pass|secret|token", re.IGNORECASE)
 
 
 class Series(msgspec.Struct, gc=False):
@@ -84,10 +88,16 @@ class Prometheus:
         self._turns = asyncio.Semaphore(_QUERIES_AT_ONCE)
         # Without credentials, so that it can go into a message.
         self.name = f"Prometheus at {self._url.with_query(None)}"
+        self._proxy = None if is_loopback(url) else proxy_from_environment(url)
+        in_the_clear = url.scheme == "http" and not is_loopback(url)
+        if in_the_clear and any(map(_NAMES_A_CREDENTIAL.search, [*self._headers, *url.query])):
+            raise ExporterError(
+                f"will not send a credential to {self.name}: use https, or a loopback address"
+            )
 
     async def __aenter__(self) -> Self:
         timeout = aiohttp.ClientTimeout(total=self._access.timeout, sock_connect=10)
-        self._session = aiohttp.ClientSession(headers=self._headers, timeout=timeout, trust_env=True)
+        self._session = aiohttp.ClientSession(headers=self._headers, timeout=timeout, proxy=self._proxy)
         return self
 
     async def __aexit__(self, *_: object) -> None:

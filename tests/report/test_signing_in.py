@@ -171,6 +171,35 @@ def test_a_token_and_headers_are_sent(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("url", "flag", "sent"),
+    [
+        ("http://prometheus.invalid", "token-file={file}", False),
+        ("http://prometheus.invalid", "username=ann", False),
+        ("http://prometheus.invalid", f"header=authorization: Bearer {PASSWORD}", False),
+        ("http://prometheus.invalid", f"header=X-API-Key: {PASSWORD}", False),
+        (f"http://ann:{PASSWORD}@prometheus.invalid", "timeout=1m", False),
+        (f"http://prometheus.invalid?token={PASSWORD}", "timeout=1m", False),
+        ("http://prometheus.invalid", "header=X-Scope-OrgID: ml", True),
+    ],
+)
+def test_no_credential_leaves_the_machine_unencrypted(tmp_path, url, flag, sent):
+    (tmp_path / "token").write_text(PASSWORD)
+    # The proxy gets whatever would have left.
+    with gateway() as (proxy, seen):
+        given = f"--prometheus.{flag.format(file=tmp_path / 'token')}"
+        line = one_line(url, given, http_proxy=proxy, no_proxy="")
+    assert (SIGNED_IN if sent else "will not send a credential") in line
+    assert bool(seen) == sent
+
+
+def test_a_token_for_loopback_goes_to_no_proxy(tmp_path):
+    (tmp_path / "token").write_text(PASSWORD)
+    with gateway() as (url, seen), gateway() as (proxy, proxied):
+        one_line(url, "--prometheus.token-file", tmp_path / "token", http_proxy=proxy, no_proxy="")
+    assert (bool(seen), proxied) == (True, [])
+
+
+@pytest.mark.parametrize(
     ("content", "words"),
     [
         (None, "No such file"),

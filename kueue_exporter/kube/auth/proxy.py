@@ -22,6 +22,12 @@ def proxy_for(profile: Profile) -> str | None:
     raise ExporterError("the proxy in proxy-url or HTTPS_PROXY must be an http:// or https:// address")
 
 
+def is_loopback(url: URL) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(url.host or "").is_loopback
+    return url.host == "localhost"
+
+
 def proxy_from_environment(url: URL) -> str | None:
     proxies = getproxies_environment()
     proxy = proxies.get(url.scheme)
