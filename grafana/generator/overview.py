@@ -6,11 +6,13 @@ from grafana.generator import series
 from grafana.generator.frame import Panel, dashboard, link_to
 from grafana.generator.panels import bars, stacked_counts, tile
 from grafana.generator.pod_panels import details_table, unqueued_table
-from grafana.generator.promql import Series, by, either
+from grafana.generator.promql import CLUSTER, Series, by, either
 from grafana.generator.shared_panels import attention_tile, freshness_tile, lease_tile, workloads_table
 from grafana.generator.styles import ATTENTION_COLOURS
 from grafana.generator.tables import Value, table
+from kueue_exporter.model.accelerators import _BUILT_IN, Kind
 from kueue_exporter.model.codes import Attention
+from kueue_exporter.report.promql import Queries
 
 _TROUBLED = 'attention=~"action_needed|unknown"'
 # Past the queue and yet not running: pods, an eviction, a deletion or a check is taking its time.
@@ -20,7 +22,6 @@ _STUCK = (
     "Stuck means that the attention is action_needed or unknown, or that pods, an admission check, an "
     "eviction or a deletion have kept the Workload waiting for 15 minutes."
 )
-_ACCELERATORS = series.REQUESTS.where('resource=~"(?i).*(gpu|tpu|npu|mig-|neuron|gaudi|ascend).*"')
 
 
 def overview() -> Dashboard:
@@ -104,10 +105,21 @@ def _history() -> list[Panel]:
     ]
 
 
+def _built_in(*kinds: Kind) -> str:
+    patterns = "|".join(pattern for pattern, kind in _BUILT_IN if kind in kinds)
+    return patterns.replace(".", "[.]").replace("*", ".*")
+
+
 def _accelerators() -> list[Panel]:
+    """A bar for each resource, so that parts are never added to whole devices."""
+    well_known = f'resource=~"{_built_in(Kind.DEVICE, Kind.PART)}"', f'resource!~"{_built_in(Kind.NONE)}"'
+    # What --accelerator adds shows only in that it has hours.
+    accelerators = either(series.REQUESTS.where(*well_known).now(), Queries(CLUSTER).seconds().selector)
+
     def by_resource(phases: str) -> str:
-        stuck = _stuck(_ACCELERATORS.where(f'phase=~"{phases}"'))
-        return f"sum by (resource) ({stuck}) or 0 * sum by (resource) ({_ACCELERATORS.now()})"
+        stuck = _stuck(series.REQUESTS.where(f'phase=~"{phases}"'))
+        amounts = f"sum by (resource) ({stuck}) or 0 * sum by (resource) ({series.REQUESTS.now()})"
+        return f"({amounts}) and on (resource) ({accelerators})"
 
     colour = ATTENTION_COLOURS[Attention.ACTION_NEEDED]
     return [

@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.codes import Cause
 from tests.support import dashboards
 from tests.support.daemon import Daemon
@@ -177,7 +178,7 @@ def test_every_metric_label_and_value_that_is_asked_for_exists(history):
                 if label in ("cluster", "exported_namespace"):
                     continue
                 values = {labels[label] for labels in series}
-                if value.startswith("(?i)"):
+                if value.startswith(".*/gpu|"):
                     assert {"nvidia.com/gpu", "amd.com/gpu"} == set(
                         filter(re.compile(value).fullmatch, values)
                     )
@@ -217,6 +218,20 @@ def test_the_data_tile_tells_of_the_worst_cluster(history, clusters, value):
 def test_clusters_with_the_same_names_add_up(history):
     for name in "overview/Action needed/A", "overview/Config faults/A", "overview/Workloads by code/A":
         assert history.totals(name, cluster=".*") == 5 * history.totals(name) > 0
+
+
+@pytest.mark.parametrize(
+    "resource",
+    [
+        *("nvidia.com/gpu", "nvidia.com/gpumem", "nvidia.com/mig-1g.5gb", "amd.com/cpx_nps4", "cpu"),
+        *("vpc.amazonaws.com/efa", "huawei.com/Ascend910", "huawei.com/Ascend910-2c"),
+    ],
+)
+def test_accelerators_are_those_of_the_exporter(resource):
+    expression = QUERIES["overview/Accelerators held by stuck Workloads/A"].expression
+    wanted, unwanted = re.search(r'resource=~"([^"]*/gpu[^"]*)", resource!~"([^"]*)"', expression).groups()
+    shown = re.fullmatch(wanted, resource) and not re.fullmatch(unwanted, resource)
+    assert bool(shown) == is_accelerator(resource)
 
 
 def test_counts_are_the_exporters_own(history):
