@@ -299,7 +299,8 @@ def traffic(monkeypatch):
         ("pod/train-0", "1 of 1 running", 13, 1),
         ("train", "1 of 1 running", 15, 1 + 5),
         ("workload/typo", "local_queue_deleted", 5, 1),
-        ("job/next", "Queue position", 21, 1 + 33),
+        # One looks for Kueue's ConfigMap under another name, since this cluster has none.
+        ("job/next", "Queue position", 22, 1 + 33),
     ],
 )
 def test_explain_reads_what_one_answer_needs(crowded, traffic, name, words, requests, workloads):
