@@ -9,7 +9,7 @@ from kueue_exporter.schedulers.kai.config import CONFIGS
 from kueue_exporter.schedulers.kai.deployments import DEPLOYMENTS
 from kueue_exporter.schedulers.kai.queues import QUEUES
 from kueue_exporter.schedulers.kai.webhooks import WEBHOOK_CONFIGURATIONS
-from kueue_exporter.schedulers.kaiwo import drift
+from kueue_exporter.schedulers.kaiwo import sources
 from kueue_exporter.present.metrics import kaiwo as kaiwo
 from kueue_exporter.schedulers.kaiwo.status_changes import QUEUE_CONFIGS
 from kueue_exporter.schedulers.kueue import api
@@ -54,9 +54,9 @@ KAIWO_MISSING = [
     for source in (
         api.CLUSTER_QUEUES,
         api.LOCAL_QUEUES,
-        drift.FLAVORS,
-        drift.TOPOLOGIES,
-        drift.PRIORITY_CLASSES,
+        sources.FLAVORS,
+        sources.TOPOLOGIES,
+        sources.PRIORITY_CLASSES,
     )
 ]
 
