@@ -20,6 +20,7 @@ from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.informer.timing import Timing
 from kueue_exporter.kube.informer.watch import NO_PERMISSION, keep_current
 from kueue_exporter.kube.resource import Scope
+from kueue_exporter.model.codes import Code
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.scheduler_result import OnJob
 from kueue_exporter.model.settings import Settings
@@ -33,6 +34,7 @@ from kueue_exporter.present.lookup import (
 )
 from kueue_exporter.present.queries import AmbiguousName
 from kueue_exporter.present.rows import make_row, make_unqueued_row
+from kueue_exporter.schedulers.kueue.result import KueueResult
 from kueue_exporter.state.stores import Stores
 
 # However short the timeout, the first look is allowed to finish.
@@ -91,13 +93,13 @@ def prepare_wait(
 async def _wait(progress: WaitProgress, credentials: Credentials) -> WaitResult:
     async with Client(credentials) as client:
         waiter = _Waiter(progress, await _find_selection(client, progress), PartReader(client))
-        watching = asyncio.create_task(keep_current(client, waiter.stores, _TIMING, waiter.review))
+        watching = asyncio.create_task(keep_current(client, waiter.stores, _TIMING, waiter.look_again))
         try:
-            either: list[asyncio.Future[Any]] = [watching, waiter.result]
+            either: list[asyncio.Future[Any]] = [watching, waiter.ended]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if watching.done():
                 watching.result()
-            return waiter.result.result()
+            return waiter.ended.result()
         finally:
             watching.cancel()
             await asyncio.wait([watching])
@@ -132,95 +134,115 @@ class _Waiter:
     """It watches the selection for as long as that is enough, and else the job's namespace."""
 
     def __init__(self, progress: WaitProgress, selection: _Selection | None, reader: PartReader) -> None:
-        self.result: asyncio.Future[WaitResult] = asyncio.get_running_loop().create_future()
+        self.ended: asyncio.Future[WaitResult] = asyncio.get_running_loop().create_future()
         self._progress = progress
         self._target, self._namespace = progress.target, progress.namespace
         self._reader = reader
+        # As of the last look. Only the Result of that look knows this Job.
         self._job: Job | None = None
+        self._others_may_decide = False
         self._refused_since: float | None = None
         self._selection_fell_short: float | None = None
         self._behind_a_pod = selection.behind_a_pod if selection else ""
         self._watch(selection.scope if selection else None)
-        # The last Result that was looked at, of which `_job` is.
-        self._seen = self._evaluator.result()
 
     def _watch(self, selection: Scope | None) -> None:
-        # It looks at every change, since the next may undo an admission.
         self._evaluator = _evaluator_for(self._namespace, self._workload_changed)
         self._kueue = self._evaluator.stores.kueue
-        self.workloads, self._selection, self._watching_since = (
-            self._kueue.workloads,
-            selection,
-            time.monotonic(),
-        )
+        self._workloads, self._selection = self._kueue.workloads, selection
+        self._watching_since = time.monotonic()
         self._named_directly = False
         if selection:
-            self.workloads.scope = selection
+            self._workloads.scope = selection
 
     def stores(self) -> tuple[AnyStore, ...]:
         kueue, cluster = self._kueue, self._evaluator.stores.cluster
-        needed: tuple[AnyStore, ...] = self.workloads, kueue.local_queues, kueue.cluster_queues, kueue.cohorts
+        needed: tuple[AnyStore, ...] = (
+            self._workloads,
+            kueue.local_queues,
+            kueue.cluster_queues,
+            kueue.cohorts,
+        )
         if kueue.selects_namespaces:
             needed += (kueue.namespace_labels,)
-        if self._selection or self._named_directly or self._target.job_kind or not self.workloads.listed:
+        if self._selection or self._named_directly or self._target.job_kind or not self._workloads.listed:
             return needed
         # These are worth it only for a job that has no Workload, or that is named by a Pod or a higher owner.
-        return *needed, cluster.jobs, cluster.pods, cluster.priority_classes, self._kueue.priority_classes
+        return *needed, cluster.jobs, cluster.pods, cluster.priority_classes, kueue.priority_classes
 
-    async def review(self) -> None:
+    async def look_again(self) -> None:
         """For what no change of the Workload announces: the queues, and the clock."""
-        self._look(
-            self._evaluator.recent_result() if not self._progress.overdue() else self._evaluator.result()
-        )
-        if not self.result.done() and self._selection and self._has_outgrown_the_selection():
+        self._look(self._evaluator.recent_result())
+        if not self.ended.done() and self._selection and self._has_outgrown_the_selection():
             self._watch(None)
-        if not self.result.done():
+        if not self.ended.done():
             await self._check_patience()
 
     def _has_outgrown_the_selection(self) -> bool:
-        if not self.workloads.up:
+        if not self._workloads.up:
             return False
         job, progress, now = self._job, self._progress, time.monotonic()
         # Its owner may have been made again, under another UID.
         lost = (job is None or job.diagnosis.deleting) and not self._target.job_kind
-        in_doubt = progress.fail_fast and job is not None and others_may_decide(self._seen.kueue, job)
+        in_doubt = progress.fail_fast and self._others_may_decide
         self._selection_fell_short = (self._selection_fell_short or now) if lost or in_doubt else None
         return now - (self._selection_fell_short or now) >= _SECONDS_TO_WIDEN_THE_WATCH or (
             lost and progress.overdue()
         )
 
     def _workload_changed(self, _: AnyStore, old: Job | None, new: Job | None) -> None:
+        """It looks at once, since the next change may undo an admission."""
         job = new or old
-        if job and (self._target.matches(job) or (self._job and self._job.name == job.name)):
+        if not (job and self._workloads.listed):
+            return
+        if not (self._target.matches(job) or (self._job and self._job.name == job.name)):
+            return
+        # Or an owner with many Workloads would cost an evaluation for each.
+        siblings = (each for each in self._workloads.records() if each is not job)
+        if not any(
+            each.diagnosis.code is not Code.ADMITTED for each in filter(self._target.matches, siblings)
+        ):
             self._look(self._evaluator.result())
 
-    def _look(self, seen: Result) -> None:
-        if self.result.done() or not seen.kueue.jobs.listed:
+    def _look(self, result: Result) -> None:
+        if self.ended.done():
             return
-        kueue, state = seen.kueue, None
         try:
-            job = job_to_wait_for(kueue, self._target, self._namespace)
+            ending = self._ending_in(result)
+            # A Result that lags may still miss a queue that has been created since.
+            if ending and (latest := self._evaluator.result()) is not result:
+                ending = self._ending_in(latest)
         except AmbiguousName as error:
             self._fail(str(error))
             return
-        job = job or kueue.get(self._behind_a_pod, self._namespace)
-        self._job, self._seen = job, seen
+        if ending:
+            self.ended.set_result(ending)
+
+    def _ending_in(self, result: Result) -> WaitResult | None:
+        kueue, state = result.kueue, None
+        if not kueue.jobs.listed:
+            return None
+        self._job = job = self._job_in(kueue)
+        self._others_may_decide = job is not None and others_may_decide(kueue, job)
         if job:
             self._named_directly = self._target.matches(job)
-            state = state_of_workload(seen, make_row(seen, job), job)
+            state = state_of_workload(result, make_row(result, job), job)
         elif self._awaits_the_pods():
-            return
-        result = self._progress.see(state, self.workloads.up)
-        if result and result.outcome == "deleted" and self._may_be_replaced_out_of_sight(result):
-            return
+            return None
+        ending = self._progress.see(state, self._workloads.up)
+        if ending and ending.outcome == "deleted" and self._may_be_replaced_out_of_sight(ending):
+            return None
         for each in () if job or self._selection else kueue.unqueued.overdue:
-            result = result or self._progress.see_unqueued(make_unqueued_row(each))
-        if result:
-            self.result.set_result(result)
+            ending = ending or self._progress.see_unqueued(make_unqueued_row(each))
+        return ending
 
-    def _may_be_replaced_out_of_sight(self, result: WaitResult) -> bool:
+    def _job_in(self, kueue: KueueResult) -> Job | None:
+        named = job_to_wait_for(kueue, self._target, self._namespace)
+        return named or kueue.get(self._behind_a_pod, self._namespace)
+
+    def _may_be_replaced_out_of_sight(self, ending: WaitResult) -> bool:
         """Only the namespace can show that an owner has no new Workload."""
-        return bool(self._selection and result.workload and result.workload.name != self._target.name)
+        return bool(self._selection and ending.workload and ending.workload.name != self._target.name)
 
     def _awaits_the_pods(self) -> bool:
         """Just after the selection was left, a Workload that is named by its Pod is not yet found again."""
@@ -231,13 +253,13 @@ class _Waiter:
         return all(store.attempted for store in self.stores())
 
     async def _check_patience(self) -> None:
-        workloads, progress = self.workloads, self._progress
+        workloads, progress = self._workloads, self._progress
         first_look_is_over = time.monotonic() - self._watching_since >= _FIRST_LOOK_SECONDS
         if workloads.installed is False:
             self._fail("this cluster does not serve Kueue's Workloads")
         elif not workloads.listed and progress.last_seen and not workloads.counts.errors[Reason.FORBIDDEN]:
             if progress.overdue() and (first_look_is_over or workloads.problem):
-                self.result.set_result(progress.timed_out(None, workloads.problem))
+                self.ended.set_result(progress.timed_out(None, workloads.problem))
         elif not workloads.listed:
             failures = sum(workloads.counts.errors[reason] for reason in _HOPELESS)
             if failures >= _FAILURES_BEFORE_GIVING_UP or (progress.overdue() and first_look_is_over):
@@ -248,29 +270,27 @@ class _Waiter:
             await self._time_out()
 
     async def _time_out(self) -> None:
-        workloads, problem = self.workloads, self.workloads.problem
-        if (
-            self._selection
-            and self._job
-            and not problem
-            and others_may_decide(self._seen.kueue, self._job, or_a_head=True)
-        ):
+        workloads, problem = self._workloads, self._workloads.problem
+        self._look(result := self._evaluator.result())
+        if self.ended.done():
+            return
+        job = self._job if self._selection and not problem else None
+        if job and others_may_decide(result.kueue, job, or_a_head=True):
             # Kueue has not said why it waits, and its neighbours may.
             workloads.scope = Scope((self._namespace,))
             with suppress(TimeoutError):
                 async with asyncio.timeout(_ASIDE_SECONDS):
                     await self._reader.read([Part(workloads, sample=True)])
-            self._look(self._evaluator.result())
-        if not self.result.done():
-            seen = self._evaluator.result()
-            why = why_none(seen, self._target, self._namespace) or what_may_hide(seen.kueue, self._target)
-            self.result.set_result(self._progress.timed_out(why, problem))
+            self._look(result := self._evaluator.result())
+        if not self.ended.done():
+            why = why_none(result, self._target, self._namespace) or what_may_hide(result.kueue, self._target)
+            self.ended.set_result(self._progress.timed_out(why, problem))
 
     def _refused_for(self) -> float:
         """How long the watch has lacked permission. Below 0 while it does not."""
-        now, refused = time.monotonic(), (self.workloads.problem or "").startswith(NO_PERMISSION)
+        now, refused = time.monotonic(), (self._workloads.problem or "").startswith(NO_PERMISSION)
         self._refused_since = (self._refused_since or now) if refused else None
         return now - self._refused_since if self._refused_since else -1
 
     def _fail(self, problem: str) -> None:
-        self.result.set_exception(ExporterError(problem))
+        self.ended.set_exception(ExporterError(problem))

@@ -2,6 +2,7 @@
 
 import time
 
+from kueue_exporter.base.garbage import collector_paused
 from kueue_exporter.engine.evaluate import evaluate
 from kueue_exporter.engine.exporter import REST_FACTOR
 from kueue_exporter.engine.result import Result
@@ -15,26 +16,32 @@ class Evaluator:
     def __init__(self, stores: Stores, at: float | None = None) -> None:
         self.stores = stores
         self._at = at
-        self._last: tuple[object, Result] | None = None
+        self._last: Result | None = None
+        self._version: object = None
+        self._attempted: list[int] = []
         self._rests_until = 0.0
 
     def result(self) -> Result:
         """Of the stores as they are now. It stays the same until one of them changes."""
-        if self._last and self._last[0] == self.stores.version():
-            return self._last[1]
+        if self._last and self._version == self.stores.version():
+            return self._last
         return self._evaluate()
 
     def recent_result(self) -> Result:
-        """For a command that keeps looking, and should not spend its time on that in a large namespace."""
-        if self._last and time.monotonic() < self._rests_until:
-            return self._last[1]
+        """For a command that keeps looking. It may lag in a large namespace, but lacks no first list."""
+        if self._last and time.monotonic() < self._rests_until and self._attempted == self._attempted_now():
+            return self._last
         return self._evaluate()
 
+    def _attempted_now(self) -> list[int]:
+        return [store.id for store in self.stores.wanted() if store.attempted]
+
     def _evaluate(self) -> Result:
-        version = self.stores.version()
+        # The last one goes first, so that two are never in memory.
         self._last, began = None, time.thread_time()
-        result = evaluate(self.stores.snapshot(), Memory(), self._at or time.time())
-        result.report_failures()
-        self._last = version, result
+        self._version, self._attempted = self.stores.version(), self._attempted_now()
+        with collector_paused():
+            self._last = evaluate(self.stores.snapshot(), Memory(), self._at or time.time())
+        self._last.report_failures()
         self._rests_until = time.monotonic() + REST_FACTOR * (time.thread_time() - began)
-        return result
+        return self._last

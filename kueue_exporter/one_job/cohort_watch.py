@@ -28,15 +28,11 @@ class CohortWatch:
         if self._watched is None:
             if not all(store.attempted for store in queues):
                 return iter(queues)
-            self._evaluator.result()
             self._watched = self._namespaces()
             watch_only(kueue.workloads, in_namespaces(kueue.workloads, self._watched))
         # A Workload that waits has no Pods, and only a topology makes its place depend on Nodes.
-        unneeded = (
-            ()
-            if kueue.uses_topologies
-            else (*self._evaluator.stores.cluster.wanted(), kueue.priority_classes)
-        )
+        cluster = self._evaluator.stores.cluster
+        unneeded = () if kueue.uses_topologies else (*cluster.wanted(), kueue.priority_classes)
         return (store for store in kueue.wanted() if store not in unneeded)
 
     def row(self, name: str) -> Row | None:

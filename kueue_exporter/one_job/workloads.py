@@ -31,7 +31,7 @@ class OneJob:
 
     @property
     def _kueue(self) -> KueueResult:
-        """Of all that has been read so far."""
+        """Of all that has been read so far, so it is another one after each `yield`."""
         return self._evaluator.result().kueue
 
     def select(self, target: Target, namespace: str) -> Plan:
@@ -86,32 +86,27 @@ class OneJob:
         ]
         yield [Part(self._stores.checks) for job in jobs if job.diagnosis.checks]
         yield from self._pods_of(jobs)
-        if not (jobs := [job for job in self._latest(jobs) if not self._speaks_for_itself(job)]):
+        kueue = self._kueue
+        if not (jobs := [job for job in _again(kueue, jobs) if not _speaks_for_itself(kueue, job)]):
             return
         yield from self.configuration()
         kueue = self._kueue
-        jobs = self._latest(jobs)
-        keys = [kueue.verdict_of(job) for job in jobs]
-        if any(
-            job.preemptor and not self._kueue.queues.tree(kueue.verdict_of(job).cluster_queue) for job in jobs
-        ):
+        verdicts = {job: kueue.verdict_of(job) for job in _again(kueue, jobs)}
+        if any(job.preemptor and not kueue.queues.tree(each.cluster_queue) for job, each in verdicts.items()):
             yield [Part(self._workloads)]
-        names = {
-            verdict.cluster_queue for verdict in keys if with_incidents or self._depends_on_others(verdict)
-        } - {""}
+        shared = (each for each in verdicts.values() if with_incidents or _depends_on_others(kueue, each))
+        names = {verdict.cluster_queue for verdict in shared} - {""}
         yield from self._neighbours(names)
         # Kueue may have skipped it to wait for the Pods of a Workload in any other queue.
         kueue = self._kueue
-        latest = self._latest(jobs)
-        if any(self._is_skipped_for_no_known_reason(kueue, job) for job in latest):
+        if any(_is_skipped_for_no_known_reason(kueue, job) for job in _again(kueue, jobs)):
             yield [Part(self._workloads)]
         # Nodes decide whether a Workload fits its topology, and so whether it counts as waiting.
-        unplaced = (
-            verdict for verdict in self._kueue.groups if verdict.code is Code.TOPOLOGY_PLACEMENT_FAILED
-        )
-        if (trees := trees_of(self._kueue.queues, names)) and any(
-            verdict.cluster_queue in trees for verdict in unplaced
-        ):
+        kueue = self._kueue
+        unplaced = {
+            each.cluster_queue for each in kueue.groups if each.code is Code.TOPOLOGY_PLACEMENT_FAILED
+        }
+        if unplaced & trees_of(kueue.queues, names):
             yield [Part(store) for store in self._cluster.wanted()]
         if with_incidents:
             # Those that wait for quota are the victims of whoever holds it and does not run.
@@ -124,9 +119,6 @@ class OneJob:
         others = {self._workloads, kueue.local_queues, kueue.priority_classes, *cluster.wanted()}
         while unread := [store for store in kueue.wanted() if not (store in others or store.attempted)]:
             yield [Part(store) for store in unread]
-
-    def _latest(self, jobs: Iterable[Job]) -> list[Job]:
-        return list(filter(None, (self._kueue.get(job.name, job.namespace) for job in jobs)))
 
     def _neighbours(self, cluster_queues: Collection[str]) -> Plan:
         """No selector names a Workload's queue, so these are the namespaces with a way into the cohort."""
@@ -153,25 +145,6 @@ class OneJob:
             return Part(pods, job.namespace, label=(_POD_GROUP_NAME, job.name))
         return Part(pods, job.namespace, job.owner_name)
 
-    def _speaks_for_itself(self, job: Job) -> bool:
-        verdict = self._kueue.verdict_of(job)
-        no_queue = verdict.code is Code.LOCAL_QUEUE_MISSING or verdict.cause is Cause.LOCAL_QUEUE_DELETED
-        if no_queue and self._kueue.queues.local.lacks(job.local_queue, job.namespace):
-            return not job.diagnosis.disruption and not job.preemptor
-        return verdict.attention is Attention.NONE and not (verdict.cause or verdict.detail or job.preemptor)
-
-    @staticmethod
-    def _is_skipped_for_no_known_reason(kueue: KueueResult, job: Job) -> bool:
-        verdict = kueue.verdict_of(job)
-        skipped = verdict.unevaluated and waits_for_quota(verdict) and not verdict.cause
-        return has_no_reason(verdict) or (skipped and not kueue.queue_state(verdict).backlog)
-
-    def _depends_on_others(self, verdict: Verdict) -> bool:
-        return (
-            not self._kueue.queues.cluster.lacks(verdict.cluster_queue)
-            or verdict.code is Code.INSUFFICIENT_QUOTA
-        )
-
     def _is_unqueued(self, target: Target) -> bool:
         return any(target.names(job.subject.kind, job.subject.name) for job in self._kueue.unqueued.overdue)
 
@@ -186,6 +159,29 @@ class OneJob:
         stores: dict[str, AnyStore] = {"Job": self._cluster.jobs, "Pod": self._cluster.pods}
         if kind in stores and (uid := self._uids[stores[kind]].get((namespace, name))):
             yield Part(self._workloads, namespace, label=(_OWNER_UID, uid))
+
+
+def _again(kueue: KueueResult, jobs: Iterable[Job]) -> list[Job]:
+    """The jobs of an earlier Result, as this one has them."""
+    return list(filter(None, (kueue.get(job.name, job.namespace) for job in jobs)))
+
+
+def _speaks_for_itself(kueue: KueueResult, job: Job) -> bool:
+    verdict = kueue.verdict_of(job)
+    no_queue = verdict.code is Code.LOCAL_QUEUE_MISSING or verdict.cause is Cause.LOCAL_QUEUE_DELETED
+    if no_queue and kueue.queues.local.lacks(job.local_queue, job.namespace):
+        return not job.diagnosis.disruption and not job.preemptor
+    return verdict.attention is Attention.NONE and not (verdict.cause or verdict.detail or job.preemptor)
+
+
+def _is_skipped_for_no_known_reason(kueue: KueueResult, job: Job) -> bool:
+    verdict = kueue.verdict_of(job)
+    skipped = verdict.unevaluated and waits_for_quota(verdict) and not verdict.cause
+    return has_no_reason(verdict) or (skipped and not kueue.queue_state(verdict).backlog)
+
+
+def _depends_on_others(kueue: KueueResult, verdict: Verdict) -> bool:
+    return not kueue.queues.cluster.lacks(verdict.cluster_queue) or verdict.code is Code.INSUFFICIENT_QUOTA
 
 
 def others_may_decide(kueue: KueueResult, job: Job, or_a_head: bool = False) -> bool:

@@ -1,6 +1,5 @@
 """No object ends a command, the daemon or a watch. MUTATION_SEEDS=500 searches further."""
 
-import asyncio
 import json
 import os
 from random import Random
@@ -35,16 +34,10 @@ def explain(objects):
     return result
 
 
-def scrape(exporter):
-    asyncio.run(exporter.catch_up())
-    return scrape_of(exporter)
-
-
 @pytest.fixture(autouse=True)
-def as_in_a_new_process(monkeypatch, caplog):
-    """A command sets both."""
+def as_in_a_new_process(caplog):
+    """A command sets the level."""
     caplog.set_level("WARNING", "kueue_exporter")
-    monkeypatch.setattr(Clock, "stopped_at", None)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -61,13 +54,13 @@ def test_mutated_objects_are_explained_counted_and_forgotten_without_a_bug(recor
 
     exporter = Exporter(Settings())
     cluster = feed(exporter, objects)
-    before = scrape(exporter)
+    before = scrape_of(exporter)
     for item in random.sample(odd, len(odd)):
         cluster.apply("MODIFIED", item)
-    during = scrape(exporter)
+    during = scrape_of(exporter)
     for item in random.sample(odd, len(odd)):
         cluster.apply("DELETED", item)
-    after = scrape(exporter)
+    after = scrape_of(exporter)
 
     # The guards would hide a bug from all but the log and this counter.
     assert not caplog.text

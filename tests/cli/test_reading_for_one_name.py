@@ -2,8 +2,10 @@
 
 import json
 import os
+import time
 from collections import Counter, defaultdict
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,8 +17,10 @@ from kueue_exporter.kube.informer.list_once import list_once
 from kueue_exporter.kube.informer.memory import key_of
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.one_job.cohort_watch import CohortWatch
+from kueue_exporter.present.incidents import incidents_about, worst_incidents
 from kueue_exporter.present.lookup import look_up, why_none
 from kueue_exporter.present.queries import AmbiguousName, Target
+from kueue_exporter.present.rows import full_row
 from tests.cli.test_names import STATE
 from tests.schedulers.kueue.test_blocked_admission import NEXT
 from tests.support import crds
@@ -72,12 +76,12 @@ def selected(item, query):
     return all(key in labels and value in ("", labels[key]) for key, _, value in wanted)
 
 
-def answer(exporter, target, namespace, with_incidents):
-    found, unqueued = look_up(exporter, target, namespace)
-    rows = [row for view, job in found for row in prepare_rows(view, [job], with_holders=True)()]
-    about = [job for _, job in found]
-    incidents = exporter.incidents(namespace, about=about).worst if about and with_incidents else None
-    return rows, unqueued, incidents, None if found or unqueued else why_none(exporter, target, namespace)
+def answer(evaluator, target, namespace, with_incidents):
+    result = evaluator.result()
+    jobs, unqueued = look_up(result, target, namespace)
+    rows = [full_row(result, job, with_holders=True) for job in jobs]
+    incidents = worst_incidents(incidents_about(result, jobs), None).worst if with_incidents else None
+    return rows, unqueued, incidents, None if jobs or unqueued else why_none(result, target, namespace)
 
 
 def settings_for(target):
@@ -137,29 +141,36 @@ def recorded(name):
 def every_namespace_is_large(monkeypatch):
     """Or the sample of a namespace would bring in what a plan forgot."""
     monkeypatch.setattr(part_reader, "_SAMPLE", 1)
-    monkeypatch.setattr(Clock, "stopped_at", T0)
 
 
-def stop_the_clock_after(objects):
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """Stopped, so that two answers can be compared."""
+    clock = SimpleNamespace(now=T0)
+    monkeypatch.setattr(time, "time", lambda: clock.now)
+    return clock
+
+
+def soon_after(objects):
     times = (parse_time(item["metadata"].get("creationTimestamp", "")) or 0 for item in objects)
-    Clock.stopped_at = max(times) + 1200
+    return max(times) + 1200
 
 
 RECORDINGS = ["kueue-v0.12.3", "kueue-v0.19.2", "ground-v0.12.3", "ground-v0.19.2", "traps-v0.19.2"]
 
 
 @pytest.mark.parametrize("recording", [*RECORDINGS, "busy-v0.19.2", "kai/faults"])
-async def test_the_answer_is_that_of_the_whole_recording(recording):
+async def test_the_answer_is_that_of_the_whole_recording(recording, clock):
     objects = recorded(recording)
-    stop_the_clock_after(objects)
+    clock.now = soon_after(objects)
     await compare(Lists(objects), some_names_in(objects, 20))
 
 
-async def test_the_answer_is_that_of_the_whole_case():
+async def test_the_answer_is_that_of_the_whole_case(clock):
     # Those of outside-check are for `check`, and hold manifests.
     for path in sorted({*DATA.glob("cases/*/*.json")} - {*DATA.glob("cases/outside-check/*")}):
         objects = json.loads(path.read_text())["items"]
-        stop_the_clock_after(objects)
+        clock.now = soon_after(objects)
         await compare(Lists(objects), some_names_in(objects, 2))
 
 
@@ -181,7 +192,7 @@ async def test_the_watch_of_a_cohort_promises_no_start_that_another_cohort_may_b
     objects = [*team("a", 4), *team("b", 4), *finished("b", 600), slow, NEXT, waiting("job", "b", 1)]
     watch = CohortWatch(Settings(), "b", "b")
     await list_once(Lists(objects), watch.stores)
-    assert (await watch.row("job")).start is None
+    assert watch.row("job").start is None
 
 
 async def test_a_job_does_not_hide_another_owner_of_its_name(monkeypatch):
@@ -208,10 +219,10 @@ def two_cohorts():
 
 async def rows_for(server, name="w"):
     target = Target.parse(name)
-    exporter = await from_cluster.read_cluster(
+    evaluator = await from_cluster.read_cluster(
         server, Settings(), "a", None, from_cluster.Question(target, False)
     )
-    return answer(exporter, target, "a", False)[0]
+    return answer(evaluator, target, "a", False)[0]
 
 
 async def test_a_pending_job_costs_the_workloads_of_its_cohort_and_no_others():

@@ -15,6 +15,7 @@ from kueue_exporter.cli.remote import Remote
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
+from kueue_exporter.schedulers.kueue.check.files import read_manifests
 from kueue_exporter.web.app import make_app
 from tests.support import pods
 from tests.support.daemon import clean_environment
@@ -100,8 +101,8 @@ def test_wait_ends_as_it_does_on_the_cluster(site, name, status, outcome):
 
 def test_wait_goes_on_until_a_job_that_does_not_exist_yet_is_admitted(monkeypatch):
     with Site(OBJECTS[:2]) as site, ThreadPoolExecutor() as pool:
-        looks, catch_up = [], site.exporter.catch_up
-        monkeypatch.setattr(site.exporter, "catch_up", lambda: looks.append(1) or catch_up())
+        looks, latest = [], site.exporter.latest
+        monkeypatch.setattr(site.exporter, "latest", lambda: looks.append(1) or latest())
         waiting = pool.submit(run, "wait", "job/late", "-n", "ml", "--timeout=60", "--server", site.url)
         eventually(lambda: len(looks) > 1)
         site.change(site.cluster.apply, "ADDED", workload("w", *admitted(), metadata=owned_by("late")))
@@ -110,7 +111,7 @@ def test_wait_goes_on_until_a_job_that_does_not_exist_yet_is_admitted(monkeypatc
 
 def test_a_check_sends_no_image_environment_or_foreign_annotation(tmp_path):
     (path := tmp_path / "job.json").write_text(json.dumps(job_asking_for(2)))
-    sent = json.dumps(check_server.question(wiring.read_manifests([str(path)]), "ml"))
+    sent = json.dumps(check_server.question(read_manifests([str(path)]), "ml"))
     assert (GPU in sent, pods.SECRET in sent) == (True, False)
 
 
@@ -122,7 +123,7 @@ async def test_a_check_is_judged_by_the_exporters_state(aiohttp_server, tmp_path
         (path := tmp_path / "jobs.json").write_text(
             json.dumps({"apiVersion": "v1", "kind": "List", "items": jobs})
         )
-        body = check_server.question(wiring.read_manifests([str(path)]), "ml")
+        body = check_server.question(read_manifests([str(path)]), "ml")
         answer = await from_server.check(
             Remote(ServerFlags(url, False, None, None), None, None), body, namespaces
         )

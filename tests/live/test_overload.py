@@ -64,18 +64,16 @@ def test_after_a_pause_it_lists_again_since_etcd_may_have_been_restored(cluster,
         eventually(lambda: daemon.scrape().value("source_lists_total", resource=WORKLOADS) >= 2, 90)
 
 
-def test_a_pause_in_the_middle_of_a_review_is_noticed_too(cluster, scene):
-    async def review():
+def test_a_pause_in_the_middle_of_other_work_is_noticed_too(cluster, scene):
+    async def pause():
         if pauses:
             time.sleep(pauses.pop())  # noqa: ASYNC251 (the whole process stands still)
 
     watcher, pauses = Watcher(cluster.kubeconfig, pause=2), []
-    watcher.exporter.catch_up = review
+    watcher.exporter.keep_up = pause
     with watcher:
         lists = eventually(lambda: watcher.lines("watching") and watcher.source("lists_total"), 90)
         pauses.append(3)
-        # Or a scrape's review would be the one that is paused.
-        eventually(lambda: not pauses)
         eventually(lambda: watcher.source("lists_total") > lists)
 
 

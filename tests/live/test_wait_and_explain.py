@@ -101,7 +101,7 @@ def test_what_is_there_already(team, conditions, status, words):
     assert ("Timed out" in result.stderr) is (status == 3)
 
 
-def test_a_twin_in_another_namespace_does_not_count(cluster, team):
+def test_a_job_of_the_same_name_in_another_namespace_does_not_count(cluster, team):
     Team(cluster).submit("w", *admitted())
     result = team.run("wait", "w", "--timeout=0", "-o", "json")
     assert result.returncode == 3
@@ -146,7 +146,7 @@ async def test_an_owner_outlives_a_workload_that_is_replaced(team):
 
 
 async def test_fail_fast_gives_up_only_when_asked(team, monkeypatch):
-    monkeypatch.setattr(progress, "_ACTION_NEEDED_SECONDS", 0.3)
+    monkeypatch.setattr(wait_progress, "_ACTION_NEEDED_SECONDS", 0.3)
     item = team.submit("giant", gpus=99)
     patient = await team.start_waiting("giant")
     hasty = await wait_for_admission("giant", team.name, fail_fast=True, kubeconfig=team.cluster.kubeconfig)
@@ -193,7 +193,7 @@ def test_explain_sees_a_head_in_another_namespace_and_a_tenant_is_told_what_is_h
 
 
 async def test_fail_fast_does_not_judge_from_a_dead_cache(cluster, team, monkeypatch):
-    monkeypatch.setattr(progress, "_ACTION_NEEDED_SECONDS", 3)
+    monkeypatch.setattr(wait_progress, "_ACTION_NEEDED_SECONDS", 3)
     team.submit("typo", queue="mian")
     task = await team.start_waiting("typo", fail_fast=True, timeout=4)
     cluster.apiserver.kill()
@@ -339,13 +339,13 @@ async def test_a_wait_that_times_out_still_names_the_head_in_its_namespace(team)
 
 
 async def test_fail_fast_hears_what_kueue_said_of_an_identical_workload(team, monkeypatch):
-    monkeypatch.setattr(progress, "_ACTION_NEEDED_SECONDS", 0.01)
-    monkeypatch.setattr(waiting, "_SECONDS_TO_LEAVE_A_LEAD", 0.1)
-    team.cluster.create(cluster_queue("twins"))
-    team.cluster.create(local_queue("twins", team.name, "twins"))
+    monkeypatch.setattr(wait_progress, "_ACTION_NEEDED_SECONDS", 0.01)
+    monkeypatch.setattr(waiting, "_SECONDS_TO_WIDEN_THE_WATCH", 0.1)
+    team.cluster.create(cluster_queue("alike"))
+    team.cluster.create(local_queue("alike", team.name, "alike"))
     refusal = "couldn't assign flavors to pod set main: flavor a100 doesn't match node affinity"
-    team.submit("first", condition("QuotaReserved", False, "Pending", refusal, when=10**9), queue="twins")
-    team.submit("skipped", queue="twins")
+    team.submit("first", condition("QuotaReserved", False, "Pending", refusal, when=10**9), queue="alike")
+    team.submit("skipped", queue="alike")
     result = await wait_for_admission(
         "skipped", team.name, fail_fast=True, kubeconfig=team.cluster.kubeconfig
     )
@@ -379,7 +379,7 @@ async def test_wait_does_not_take_the_pod_that_it_was_given_for_all_of_them(team
 
 
 async def test_a_workload_outlives_the_pod_that_named_it(team, monkeypatch):
-    monkeypatch.setattr(progress, "_REPLACEMENT_SECONDS", 0)
+    monkeypatch.setattr(wait_progress, "_REPLACEMENT_SECONDS", 0)
     submit_job(team, "gang", *admitted(), EVICTED)
     [pod] = submit_pods(team, "gang", 1)
     judge, task = await once_it_has_seen_the_job(team, "pod/gang-0")

@@ -14,7 +14,7 @@ from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.web import answers, reader_queue
 from kueue_exporter.web.app import make_app
-from kueue_exporter.web.reader_queue import Busy
+from kueue_exporter.web.reader_queue import Busy, ReaderQueue
 from kueue_exporter.web.security.viewer import VIEWER, Viewer
 from tests.support.kueue import KINDS, admitted, cluster_queue, local_queue, workload
 
@@ -30,7 +30,7 @@ class Desk:
     """Its work lasts until `go` is set."""
 
     def __init__(self, places=10):
-        self.turns = Turns(places, partial(asyncio.sleep, 0))
+        self.queue = ReaderQueue(places, partial(asyncio.sleep, 0))
         self.begun, self.go, self.done = asyncio.Event(), asyncio.Event(), []
 
     async def work(self, question):
@@ -40,7 +40,7 @@ class Desk:
         return len(self.done)
 
     def ask(self, reader, question):
-        return asyncio.create_task(self.turns.take(reader, question, partial(self.work, question)))
+        return asyncio.create_task(self.queue.take(reader, question, partial(self.work, question)))
 
 
 async def test_equal_questions_share_an_answer_that_is_never_older_than_the_question():
@@ -65,7 +65,7 @@ async def test_a_reader_who_fills_the_queue_loses_places_and_turns_to_the_others
 
 
 async def test_a_turn_that_does_not_come_is_refused_but_one_that_has_come_is_finished(monkeypatch):
-    monkeypatch.setattr(turns, "LONGEST_WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(reader_queue, "LONGEST_WAIT_SECONDS", 0.2)
     desk = Desk()
     slow, behind = desk.ask("a", 1), desk.ask("b", 2)
     with pytest.raises(Busy):
@@ -80,7 +80,7 @@ async def test_a_bug_or_a_reader_who_leaves_costs_nobody_else_an_answer():
 
     desk = Desk()
     leaving, staying = desk.ask("a", 1), desk.ask("b", 1)
-    failing = asyncio.create_task(desk.turns.take("c", 2, fail))
+    failing = asyncio.create_task(desk.queue.take("c", 2, fail))
     await desk.begun.wait()
     leaving.cancel()
     desk.go.set()
@@ -91,23 +91,23 @@ async def test_a_bug_or_a_reader_who_leaves_costs_nobody_else_an_answer():
 
 
 class Crowded:
-    """The routes, where whatever calls `catch_up` next lasts until `go` is set."""
+    """The routes, where whatever calls `latest` next lasts until `go` is set."""
 
     def __init__(self):
         self.exporter = Exporter(Settings())
         MemoryCluster(self.exporter.stores.wanted, OBJECTS, KINDS)
         self.begun, self.go = asyncio.Event(), asyncio.Event()
         self.arrived, self.worked = asyncio.Semaphore(0), 0
-        self._catch_up, self.exporter.catch_up = self.exporter.catch_up, self.catch_up
+        self._latest, self.exporter.latest = self.exporter.latest, self.latest
         self.app = make_app(self.exporter)
         self.app.middlewares.insert(0, self.sign_in)
 
-    async def catch_up(self):
+    async def latest(self):
         self.worked += 1
         if not self.begun.is_set():
             self.begun.set()
             await self.go.wait()
-        await self._catch_up()
+        return await self._latest()
 
     @web.middleware
     async def sign_in(self, request, handler):
@@ -160,7 +160,7 @@ async def test_the_commands_come_back_when_they_are_told_to(aiohttp_server, monk
             return await handler(request)
         return web.json_response({"error": "too many readers"}, status=429, headers={"Retry-After": "0"})
 
-    monkeypatch.setattr(asking, "_SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(from_server, "_SECONDS_BETWEEN_LOOKS", 0)
     site = Crowded()
     site.go.set()
     site.app.middlewares.insert(0, refuse)
@@ -178,12 +178,12 @@ async def test_the_commands_come_back_when_they_are_told_to(aiohttp_server, monk
 
 async def test_an_answer_during_which_the_process_was_paused_locks_nobody_out(monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    monkeypatch.setattr("kueue_exporter.web.turns.time", clock)
-    turns = Turns(10, lambda: asyncio.sleep(0))
+    monkeypatch.setattr(reader_queue, "time", clock)
+    queue = ReaderQueue(10, lambda: asyncio.sleep(0))
 
     async def answer(seconds):
         clock.now += seconds
         return seconds
 
-    assert await reader_queue.take("reader", "first", lambda: answer(600)) == 600
-    assert await reader_queue.take("reader", "second", lambda: answer(0)) == 0
+    assert await queue.take("reader", "first", lambda: answer(600)) == 600
+    assert await queue.take("reader", "second", lambda: answer(0)) == 0

@@ -6,8 +6,10 @@ from kueue_exporter.base.exposition import render
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.metrics.scrape import Scraper
 from kueue_exporter.web.app import make_app
 from tests.support.kueue import KINDS, SHORT, admitted, cluster_queue, local_queue, pending, workload
+from tests.support.replay import last_scrape_of, scrape_of
 from tests.support.scrape import Scrape
 
 OBJECTS = [
@@ -58,7 +60,9 @@ async def test_ready_once_everything_is_listed_or_lastingly_refused_and_from_the
         store.health[""].refused = True
     assert (await client.get("/readyz")).status == 200
     assert (await scrape(client)).series("workloads_by_code") == []
-    exporter.stores.kueue.workloads.mark_installed("")  # Kueue's Lease is wanted now, and has not been listed.
+    exporter.stores.kueue.workloads.mark_installed(
+        ""
+    )  # Kueue's Lease is wanted now, and has not been listed.
     assert (await client.get("/readyz")).status == 200
 
 
@@ -87,39 +91,43 @@ async def test_metrics_follow_accept_headers(client, memory, accept, encoding, c
 async def test_overlapping_scrapes_share_a_rendering_and_later_ones_do_not(
     client, exporter, memory, monkeypatch
 ):
-    collect, calls = exporter.collect, []
-    monkeypatch.setattr(exporter, "collect", lambda: calls.append(1) or collect())
+    prepare, calls = Scraper.prepare, []
+    monkeypatch.setattr(Scraper, "prepare", lambda scraper: calls.append(1) or prepare(scraper))
     await asyncio.gather(*(scrape(client) for _ in range(10)))
     assert len(calls) < 10
     memory.apply("DELETED", OBJECTS[-1])
     assert (await scrape(client)).total("workloads") == 11
 
 
-def scrape_with(exporter, at_each_pause):
-    families = [family or at_each_pause() for family in exporter.collect()]
-    return Scrape(b"".join(render(filter(None, families))).decode())
+def scrape_with(exporter, meanwhile):
+    exporter.evaluate()
+    collect = Scraper(exporter).prepare()
+    meanwhile()
+    exporter.evaluate()
+    return Scrape(b"".join(render(collect())).decode())
 
 
-def test_a_scrape_shows_one_moment_whatever_happens_in_its_pauses(exporter, memory):
+def test_a_scrape_shows_one_moment_whatever_happens_while_it_is_rendered(exporter, memory):
     def workload_series(found):
         return [sample for sample in found.samples if sample.name.startswith("kueue_exporter_workload")]
 
     def change():
-        if left:
-            memory.apply("DELETED", left.pop())
-            memory.apply("ADDED", workload(f"new-{len(left)}", pending(SHORT), gpus=3))
+        for number, item in enumerate(OBJECTS):
+            memory.apply("DELETED", item)
+            memory.apply("ADDED", workload(f"new-{number}", pending(SHORT), gpus=3))
 
-    left = list(OBJECTS)
-    before = scrape_with(exporter, lambda: None)
-    assert workload_series(scrape_with(exporter, change)) == workload_series(before)
-    assert len(left) < len(OBJECTS) - 5
+    before = workload_series(scrape_with(exporter, lambda: None))
+    assert workload_series(scrape_with(exporter, change)) == before
+    assert workload_series(scrape_with(exporter, lambda: None)) != before
 
 
-def test_a_source_that_recovers_in_a_pause_does_not_vouch_for_older_samples(exporter, memory):
+def test_a_source_that_has_recovered_does_not_vouch_for_older_samples(exporter, memory):
     exporter.stores.kueue.workloads.mark_down("", "the server is away")
     source = {"resource": "workloads.kueue.x-k8s.io"}
-    assert scrape_with(exporter, memory.confirm).value("source_up", **source) == 0
-    assert scrape_with(exporter, memory.confirm).value("source_up", **source) == 1
+    exporter.evaluate()
+    memory.confirm()
+    assert last_scrape_of(exporter).value("source_up", **source) == 0
+    assert scrape_of(exporter).value("source_up", **source) == 1
 
 
 async def test_a_bug_in_one_collector_shows_as_its_sources_being_down(client, exporter, memory, monkeypatch):

@@ -115,10 +115,10 @@ def test_events_are_played_in_order_across_files(tmp_path):
         event("ADDED", workload("back", spec={"priority": 1})),
         event("MODIFIED", workload("changed", spec={"priority": 2})),
     ]
-    twin = workload("gone") | {"metadata": {"name": "gone", "namespace": "other"}}
-    first = json.dumps([workload("gone"), workload("back"), workload("changed"), twin])
+    namesake = workload("gone") | {"metadata": {"name": "gone", "namespace": "other"}}
+    first = json.dumps([workload("gone"), workload("back"), workload("changed"), namesake])
     saved = read_saved(tmp_path, first, "\n".join(map(json.dumps, changes)))
-    assert (saved.objects, saved.notes) == ([changes[3]["object"], changes[4]["object"], twin], [])
+    assert (saved.objects, saved.notes) == ([changes[3]["object"], changes[4]["object"], namesake], [])
 
 
 def test_events_that_end_with_nothing_left_say_so(tmp_path):
