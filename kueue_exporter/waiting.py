@@ -150,6 +150,7 @@ class _Waiter:
         self._evaluator = _evaluator_for(self._namespace, self._workload_changed)
         self._kueue = self._evaluator.stores.kueue
         self._workloads, self._selection = self._kueue.workloads, selection
+        self._workloads.on_listed = lambda: self._look(self._evaluator.result())
         self._watching_since = time.monotonic()
         self._named_directly = False
         if selection:

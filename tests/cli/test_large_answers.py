@@ -8,11 +8,11 @@ import sys
 import pytest
 
 from kueue_exporter.cli.json_output import print_json_lists
+from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.kube.informer.store import Store
 from kueue_exporter.schedulers.kueue import api
 from tests.support.daemon import clean_environment
 from tests.support.kueue import workload
-from tests.support.replay import feed
 
 CAP = 100 * 2**20
 
@@ -62,11 +62,6 @@ def test_an_object_is_not_left_out_as_unreadable_for_want_of_memory():
     def read(_):
         raise MemoryError
 
-    class OneStore:
-        store = Store(api.WORKLOADS, api.Workload, read)
-
-        def stores(self):
-            return [self.store]
-
+    store = Store(api.WORKLOADS, api.Workload, read)
     with pytest.raises(MemoryError):
-        feed(OneStore(), [workload("w")])
+        MemoryCluster(lambda: [store], [workload("w")])

@@ -13,6 +13,7 @@ from kueue_exporter.base.sharing import shared
 from kueue_exporter.cli.main import main
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.informer import part_reader
+from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.kube.informer.store import Store
 from kueue_exporter.one_job import wait_progress
 from kueue_exporter.present.queries import Target
@@ -30,7 +31,6 @@ from tests.support.kueue import (
     workload,
 )
 from tests.support.programs import eventually
-from tests.support.replay import feed
 
 NUMBERS = itertools.count()
 EVICTED = condition("Evicted", True, "Preempted")
@@ -133,8 +133,8 @@ async def test_deleted_right_after_the_first_list():
         waiting._Waiter(wait_progress.WaitProgress(Target.parse("w"), "ml", 30, False), None, None),
         workload("w"),
     )
-    feed(waiter, [item]).apply("DELETED", item)
-    assert waiter.result.result().outcome == "deleted"
+    MemoryCluster(waiter.stores, [item]).apply("DELETED", item)
+    assert waiter.ended.result().outcome == "deleted"
 
 
 async def test_an_owner_outlives_a_workload_that_is_replaced(team):

@@ -84,6 +84,8 @@ class Store(SourceHealth, Generic[W, R]):
         self.counts = Counts()
         # It grows with each change of a record or of the health.
         self.version = 0
+        # Called once a list shows, before any event that follows it.
+        self.on_listed: Callable[[], None] = lambda: None
         self._read = read
         self._on_change = on_change
         self._heartbeat = heartbeat
@@ -138,6 +140,7 @@ class Store(SourceHealth, Generic[W, R]):
         self.counts.lists += 1
         self.health[listing.namespace] = Health(True, listed=True, up=True, last_contact=time.time())
         self.version += 1
+        self.on_listed()
 
     def mark_installed(self, namespace: str) -> None:
         health = self.health[namespace]
