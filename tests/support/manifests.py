@@ -1,7 +1,6 @@
 """Manifests, and asking `check` about them against saved state."""
 
 import json
-from unittest.mock import patch
 
 from click.testing import CliRunner
 
@@ -29,9 +28,8 @@ def job(gpus=1, parallelism=1, name="train", labels=QUEUE, annotations=None, **p
 def invoke(folder, state, *arguments, stdin=None):
     """In this process, which saves a second for each."""
     (folder / "state.json").write_text(json.dumps(state))
-    with patch.object(Clock, "stopped_at", None):
-        flags = ["-f", str(folder / "state.json"), "--at", at(0)]
-        return CliRunner().invoke(main, [*map(str, arguments), *flags], stdin, catch_exceptions=False)
+    flags = ["-f", str(folder / "state.json"), "--at", at(0)]
+    return CliRunner().invoke(main, [*map(str, arguments), *flags], stdin, catch_exceptions=False)
 
 
 def check(folder, state, *manifests):

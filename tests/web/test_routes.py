@@ -6,6 +6,7 @@ from kueue_exporter.base.exposition import render
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.metrics import workloads
 from kueue_exporter.present.metrics.scrape import Scraper
 from kueue_exporter.web.app import make_app
 from tests.support.kueue import KINDS, SHORT, admitted, cluster_queue, local_queue, pending, workload
@@ -131,7 +132,7 @@ def test_a_source_that_has_recovered_does_not_vouch_for_older_samples(exporter, 
 
 
 async def test_a_bug_in_one_collector_shows_as_its_sources_being_down(client, exporter, memory, monkeypatch):
-    monkeypatch.setattr(exporter.schedulers[0], "collect", lambda: 1 / 0)
+    monkeypatch.setattr(workloads, "collect_workloads", lambda *_: 1 / 0)
     assert set((await scrape(client)).by("source_up", "resource").values()) == {0}
     monkeypatch.undo()
     assert set((await scrape(client)).by("source_up", "resource").values()) == {1}

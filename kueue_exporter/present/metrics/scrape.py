@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
-from itertools import chain
 
 from kueue_exporter import __version__
 from kueue_exporter.base import log_queue
@@ -61,10 +60,23 @@ class Scraper:
             BUILD_INFO.of([((__version__,), 1)]),
             log_queue.DROPPED.of([((), log_queue.QueuedLog.dropped)]),
         ]
-        return lambda: list(self._limit.apply(chain(_of_result(result, down, now), live)))
+
+        def collect() -> list[Family]:
+            # The resources of which series are missing, for a bug. That must not look like health.
+            broken: set[str] = set()
+            families = [*_of_result(result, down, now, broken), *live]
+            return list(self._limit.apply(_marked_down(family, broken) for family in families))
+
+        return collect
 
 
-def _of_result(result: Result, down: Container[int], now: float) -> Iterator[Family]:
+def _marked_down(family: Family, resources: Container[str]) -> Family:
+    if family.metric is not sources.UP:
+        return family
+    return sources.UP.of((labels, up and labels[0] not in resources) for labels, up in family.samples)
+
+
+def _of_result(result: Result, down: Container[int], now: float, broken: set[str]) -> Iterator[Family]:
     """Nothing for a resource that has never been listed."""
     kueue, snapshot = result.kueue, result.snapshot
     settings = snapshot.settings
@@ -84,6 +96,9 @@ def _of_result(result: Result, down: Container[int], now: float) -> Iterator[Fam
     for name, collect in collectors.items():
         with kueue.jobs.problems.describing(f"metrics of {name}", ""):
             yield from collect()
+            continue
+        scheduler = {"Kaiwo": result.kaiwo, "KAI": result.kai}.get(name) or kueue
+        broken.update(source.resource.name for source in scheduler.objects.sources)
     yield from troubles.collect_troubles(result, down, now)
     names = (namespace.name for namespace in snapshot.namespaces.records()) if settings.team_label else ()
     watched = (name for name in names if not settings.namespaces or name in settings.namespaces)
