@@ -1,6 +1,7 @@
 """Each detail of an admitted job, beside the nearest situation in which it must not appear."""
 
 import json
+import time
 
 import pytest
 
@@ -37,8 +38,8 @@ ON_GPUS = {"nodeSelector": {"pool": "gpu"}}
 
 def read(*objects, name="job-train", installed=KINDS, **settings):
     """Later objects replace earlier ones of the same name."""
-    kueue, _ = load([admitted_job(), batch_job(), node("n1"), *objects], installed, **settings)
-    return rows_of(kueue)["ml", name]
+    exporter, _ = load([admitted_job(), batch_job(), node("n1"), *objects], installed, **settings)
+    return rows_of(exporter)["ml", name]
 
 
 def stuck(gpus=1, **spec):
@@ -268,7 +269,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("objects", "expected", "change", "then"), FAULTS.values(), ids=FAULTS)
-def test_a_detail_shows_for_its_fault_and_not_for_its_twin(objects, expected, change, then):
+def test_a_detail_shows_for_its_fault_and_not_for_its_healthy_neighbour(objects, expected, change, then):
     detail, attention, *words = expected.split(" ", 2)
     row = read(*objects)
     assert (row["detail"], row["attention"]) == (detail, attention)
@@ -276,9 +277,9 @@ def test_a_detail_shows_for_its_fault_and_not_for_its_twin(objects, expected, ch
     assert "".join(words) in row["summary"]
     assert row["advice"] and row["commands"] and SECRET not in json.dumps(row)
 
-    twin = read(*objects, *change)
-    assert twin["detail"] == then
-    assert then or twin["cause"] in (None, "eviction_not_finished")
+    neighbour = read(*objects, *change)
+    assert neighbour["detail"] == then
+    assert then or neighbour["cause"] in (None, "eviction_not_finished")
 
 
 MULTIKUEUE = kueue_object("AdmissionCheck", "far", {"controllerName": "kueue.x-k8s.io/multikueue"})
@@ -361,7 +362,7 @@ SCALING = {
 
 @pytest.mark.parametrize(("signs", "attention"), SCALING.values(), ids=SCALING)
 def test_a_pool_that_may_scale_from_zero_is_not_called_hopeless(signs, attention, monkeypatch):
-    monkeypatch.setattr(Clock, "stopped_at", T0 + 60)
+    monkeypatch.setattr(time, "time", lambda: T0 + 60)
     row = read(stuck(nodeSelector={"pool": "zero"}), *signs)
     assert (row["detail"], row["attention"]) == ("no_matching_node", attention)
     assert "never" not in row["summary"] + row["advice"]
@@ -448,12 +449,12 @@ FULL = [stuck(), occupant("a", "n1", 4)]
 )
 def test_no_detail_is_drawn_from_a_source_that_is_down_or_absent(kind, objects, seen, unseen):
     objects = [admitted_job(), batch_job(), node("n1"), *objects]
-    kueue, cluster = load(objects, KINDS)
-    store = next(store for store in kueue.stores() if store.resource.kind == kind)
-    details = [rows_of(kueue)["ml", "job-train"]["detail"]]
+    exporter, cluster = load(objects, KINDS)
+    store = next(store for store in exporter.stores.wanted() if store.resource.kind == kind)
+    details = [rows_of(exporter)["ml", "job-train"]["detail"]]
     for change in (lambda: store.mark_down("", "refused"), cluster.confirm):
         change()
-        details.append(rows_of(kueue)["ml", "job-train"]["detail"])
+        details.append(rows_of(exporter)["ml", "job-train"]["detail"])
     assert details == [seen, unseen, seen]
 
     without, _ = load([item for item in objects if item["kind"] != kind], [k for k in KINDS if k[1] != kind])

@@ -28,8 +28,7 @@ def find(items, kind, reason=None):
 
 
 @pytest.fixture
-def explain(tmp_path, monkeypatch):
-    monkeypatch.setattr(Clock, "stopped_at", None)
+def explain(tmp_path):
 
     def run(items, *flags):
         saved = tmp_path / "saved.json"

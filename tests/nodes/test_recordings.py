@@ -6,10 +6,11 @@ import json
 import pytest
 
 from kueue_exporter.base.times import parse_time
+from kueue_exporter.present.rows import unqueued_rows
 from tests.engine.scene import Scene
 from tests.support.kueue import GPU, T0, rows_of
 from tests.support.pods import SECRET, assert_true_to_the_ground
-from tests.support.replay import GROUND_RECORDINGS, events, load_json, snapshot, truth
+from tests.support.replay import GROUND_RECORDINGS, events, incidents_of, load_json, snapshot, truth
 
 LATER = parse_time("2026-12-25T18:20:00Z") - T0
 
@@ -19,7 +20,7 @@ def scene_of(monkeypatch, objects):
 
 
 def check(scene, recording):
-    unqueued = list(map(dataclasses.asdict, scene.exporter.unqueued()))
+    unqueued = list(map(dataclasses.asdict, unqueued_rows(scene.exporter.evaluate(), None)))
     assert_true_to_the_ground(rows_of(scene.exporter), unqueued, truth(recording))
 
 
@@ -36,7 +37,7 @@ def test_the_events_match_the_truth_and_no_healthy_job_ever_asks_for_attention(m
     for event in events(f"{recording}/events.jsonl.gz"):
         scene.cluster.apply(event["type"], event["object"])
         healthy = [
-            key for key, _ in scene.exporter.view().groups() if key.namespace == "healthy" and key.detail
+            key for key in scene.exporter.evaluate().kueue.groups if key.namespace == "healthy" and key.detail
         ]
         assert all(key.attention == "waiting" for key in healthy)
     check(scene, recording)
@@ -44,7 +45,7 @@ def test_the_events_match_the_truth_and_no_healthy_job_ever_asks_for_attention(m
 
 def test_each_root_is_one_incident_for_whoever_can_fix_it(monkeypatch):
     scene = scene_of(monkeypatch, snapshot("ground-v0.19.2"))
-    incidents = {str(each.subject): each for each in scene.exporter.incidents().worst}
+    incidents = {str(each.subject): each for each in incidents_of(scene.exporter).worst}
     expected = {
         "Pod clinging/victim-m9xbg": ("pods_stuck_terminating", "platform", 2),
         "ResourceFlavor oversold": ("quota_exceeds_hardware", "platform", 1),
@@ -88,7 +89,9 @@ REPORTS = {
 @pytest.mark.parametrize("report", REPORTS)
 def test_a_public_report_reads_as_it_should(monkeypatch, report):
     scene = scene_of(monkeypatch, load_json(f"cases/reports/{report}.json")["items"])
-    rows = scene.rows() | {row.name: dataclasses.asdict(row) for row in scene.exporter.unqueued()}
+    rows = scene.rows() | {
+        row.name: dataclasses.asdict(row) for row in unqueued_rows(scene.exporter.evaluate(), None)
+    }
     name, detail, words = REPORTS[report]
     assert (rows[name]["detail"], words in rows[name]["summary"]) == (detail, True)
     others = {row["detail"] for other, row in rows.items() if other != name}

@@ -7,7 +7,7 @@ from kueue_exporter.base.exposition import render
 from kueue_exporter.engine.once import Evaluator
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.present.incidents import incidents_in, worst_incidents
-from kueue_exporter.present.metrics.scrape import Scraper
+from kueue_exporter.present.metrics.scrape import ACCOUNTING_METRICS, OWN_METRICS, TROUBLE_METRICS, Scraper
 from tests.support.programs import DATA
 from tests.support.scrape import Scrape
 
@@ -46,6 +46,13 @@ def last_scrape_of(exporter):
 def scrape_of(exporter):
     exporter.evaluate()
     return last_scrape_of(exporter)
+
+
+def scheduler_series(exporter):
+    """The lines of a scrape, without those on the exporter itself and those that time a trouble."""
+    others = tuple(metric.name for metric in (*OWN_METRICS, *TROUBLE_METRICS, *ACCOUNTING_METRICS))
+    lines = (line.removeprefix("kueue_exporter_") for line in scrape_of(exporter).text.splitlines())
+    return sorted(line for line in lines if not line.startswith(("#", *others)))
 
 
 def look_at(exporter):

@@ -8,8 +8,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from kueue_exporter.base.times import format_time
+from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.model.job import POD_GROUP
 from kueue_exporter.model.settings import Settings
-from tests.support.replay import feed
+from kueue_exporter.present.metrics.kai import METRICS
+from tests.support.kueue import rows_of
+from tests.support.replay import feed, scrape_of
 
 GPU = "nvidia.com/gpu"
 FAR_OFF = 4_000_000_000
@@ -25,8 +29,24 @@ INSTALLED = [
 
 
 def started_kai(*objects, **options):
-    kai = Kai(Settings(**options))
-    return kai, feed(kai, objects, INSTALLED)
+    exporter = Exporter(Settings(**options), kaiwo=False)
+    return exporter, feed(exporter, objects, INSTALLED)
+
+
+def findings(exporter):
+    return list(exporter.evaluate().kai.findings)
+
+
+def watched(exporter):
+    return list(exporter.stores.kai.wanted())
+
+
+def pod_group_rows(exporter):
+    return rows_of(exporter, POD_GROUP)
+
+
+def kai_series(exporter):
+    return [each for metric in METRICS for each in scrape_of(exporter).series(metric.name)]
 
 
 def refusal(*reasons, at=2000, **changes):

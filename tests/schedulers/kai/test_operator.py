@@ -5,9 +5,11 @@ import time
 import pytest
 
 from kueue_exporter.demo.kai import objects
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.objects import Need
 from kueue_exporter.kube.resource import Scope
 from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.metrics.kai import METRICS
 from tests.schedulers.kai.builders import (
     CA,
     FAR_OFF,
@@ -16,7 +18,10 @@ from tests.schedulers.kai.builders import (
     conditions,
     config,
     deployment,
+    findings,
+    kai_series,
     started_kai,
+    watched,
     webhook,
     webhook_problems,
 )
@@ -31,28 +36,28 @@ def sound_kai(*changes):
     return started_kai(config(), deployment(), webhook(), *changes)
 
 
-def plurals(kai):
-    return [store.resource.plural for store in kai.stores() if store.need is Need.ESSENTIAL]
+def plurals(exporter):
+    return [store.resource.plural for store in watched(exporter) if store.need is Need.ESSENTIAL]
 
 
 def test_a_sound_installation_has_no_finding():
-    kai, _ = sound_kai()
-    scrape = scrape_of(kai)
-    assert (scrape.value(AVAILABLE), webhook_problems(scrape), list(kai.findings())) == (1, set(), [])
+    exporter, _ = sound_kai()
+    scrape = scrape_of(exporter)
+    assert (scrape.value(AVAILABLE), webhook_problems(scrape), findings(exporter)) == (1, set(), [])
     assert scrape.by("kai_config_condition", "condition", name="kai-config") == {"Ready": 1, "Reconciling": 0}
     assert scrape.by(EXPIRY, "webhook") == {"kai-queue-validation-v2": FAR_OFF}
 
 
 def test_a_cluster_without_kai_has_no_series():
-    kai = Kai(Settings())
-    feed(kai)
-    assert (plurals(kai), scrape_of(kai).samples) == (ALWAYS, [])
+    exporter = Exporter(Settings())
+    feed(exporter)
+    assert (plurals(exporter), kai_series(exporter)) == (ALWAYS, [])
 
 
 def test_a_condition_is_read_by_its_status_and_quoted():
-    kai, _ = sound_kai(config(status=conditions("QueueController: not available", Available=False)))
-    assert scrape_of(kai).value("kai_config_condition", condition="Available") == 0
-    [finding] = kai.findings()
+    exporter, _ = sound_kai(config(status=conditions("QueueController: not available", Available=False)))
+    assert scrape_of(exporter).value("kai_config_condition", condition="Available") == 0
+    [finding] = findings(exporter)
     assert (finding.explanation.summary, finding.since) == (
         "Available is False (QueueController: not available).",
         3000,
@@ -60,8 +65,11 @@ def test_a_condition_is_read_by_its_status_and_quoted():
 
 
 def test_a_config_of_another_name_is_not_followed():
-    kai, _ = started_kai(config("spare"))
-    assert (plurals(kai), [str(finding.subject) for finding in kai.findings()]) == (ALWAYS, ["Config spare"])
+    exporter, _ = started_kai(config("spare"))
+    assert (plurals(exporter), [str(finding.subject) for finding in findings(exporter)]) == (
+        ALWAYS,
+        ["Config spare"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,9 +83,9 @@ def test_a_config_of_another_name_is_not_followed():
     ],
 )
 def test_an_unavailable_controller(item, words):
-    kai, _ = started_kai(config(), webhook(), item)
-    [finding] = kai.findings()
-    assert scrape_of(kai).value(AVAILABLE) == 0
+    exporter, _ = started_kai(config(), webhook(), item)
+    [finding] = findings(exporter)
+    assert scrape_of(exporter).value(AVAILABLE) == 0
     assert words in finding.explanation.summary
 
 
@@ -100,77 +108,77 @@ def test_an_unavailable_controller(item, words):
     ],
 )
 def test_webhook_faults(item, problems):
-    kai, _ = sound_kai(item)
-    assert webhook_problems(scrape_of(kai)) == problems
-    assert [item["metadata"]["name"] in str(finding.subject) for finding in kai.findings()] == [True] * len(
-        problems
-    )
+    exporter, _ = sound_kai(item)
+    assert webhook_problems(scrape_of(exporter)) == problems
+    assert [item["metadata"]["name"] in str(finding.subject) for finding in findings(exporter)] == [
+        True
+    ] * len(problems)
 
 
 @pytest.mark.parametrize(("days", "word"), [(3, "expires"), (-3, "expired")])
 def test_the_earliest_certificate_of_a_bundle_gives_the_expiry(days, word):
     soon = int(time.time()) + days * 86400
-    kai, _ = sound_kai(webhook(ca=CA + certificate(soon)))
-    [finding] = kai.findings()
-    assert scrape_of(kai).value(EXPIRY) == soon
+    exporter, _ = sound_kai(webhook(ca=CA + certificate(soon)))
+    [finding] = findings(exporter)
+    assert scrape_of(exporter).value(EXPIRY) == soon
     assert finding.explanation.summary.startswith(f"Its CA {word} at")
 
 
 @pytest.mark.parametrize(
-    ("switch", "watched", "available"),
+    ("switch", "needed", "available"),
     [
         ({"webhooks": {"enableValidation": False}}, ["deployments"], 0),
         ({"service": {"enabled": False}}, [], None),
     ],
 )
-def test_what_is_switched_off_is_neither_watched_nor_missed(switch, watched, available):
-    kai, _ = started_kai(config(**switch))
-    scrape = scrape_of(kai)
-    assert plurals(kai) == ALWAYS + watched
+def test_what_is_switched_off_is_neither_watched_nor_missed(switch, needed, available):
+    exporter, _ = started_kai(config(**switch))
+    scrape = scrape_of(exporter)
+    assert plurals(exporter) == ALWAYS + needed
     assert (scrape.value(AVAILABLE), scrape.series("kai_webhook_problems")) == (available, [])
 
 
 def test_the_namespace_prefix_and_port_are_followed():
-    kai, cluster = sound_kai()
-    before = kai.stores()
+    exporter, cluster = sound_kai()
+    before = watched(exporter)
     cluster.apply("MODIFIED", config(status=conditions(Ready=False)))
-    assert kai.stores() == before
+    assert watched(exporter) == before
 
     renamed = {"webhookConfigurationNamePrefix": "gpu-"}
     moved = config(namespace="gpu", webhooks=renamed, controllerService={"webhook": {"port": 8443}})
     cluster.apply("MODIFIED", moved)
-    assert [store.scope for store in kai.stores()[3:] if store.need is Need.ESSENTIAL] == [
+    assert [store.scope for store in watched(exporter)[3:] if store.need is Need.ESSENTIAL] == [
         Scope(("gpu",), "queue-controller"),
         Scope(label_selector="app=queue-controller"),
     ]
-    assert (scrape_of(kai).value(AVAILABLE), webhook_problems(scrape_of(kai))) == (0, {"missing"})
+    assert (scrape_of(exporter).value(AVAILABLE), webhook_problems(scrape_of(exporter))) == (0, {"missing"})
     cluster.apply("ADDED", deployment("gpu"))
     cluster.apply("ADDED", webhook("gpu-v2", service=SERVICE | {"namespace": "gpu", "port": 8443}))
-    assert list(kai.findings()) == []
+    assert findings(exporter) == []
 
     cluster.apply("DELETED", moved)
-    assert plurals(kai) == ALWAYS
+    assert plurals(exporter) == ALWAYS
 
 
 def test_what_was_never_listed_or_cannot_be_read_is_not_called_broken():
-    unlisted = Kai(Settings())
+    unlisted = Exporter(Settings())
     feed(unlisted, [config()])
     unreadable, _ = started_kai(config(), deployment() | {"spec": 1}, webhook() | {"webhooks": 1})
-    for kai in unlisted, unreadable:
-        assert scrape_of(kai).value(AVAILABLE) is None
-        assert scrape_of(kai).value("kai_webhook_problems", problem="missing") is None
-        assert list(kai.findings()) == []
+    for exporter in unlisted, unreadable:
+        assert scrape_of(exporter).value(AVAILABLE) is None
+        assert scrape_of(exporter).value("kai_webhook_problems", problem="missing") is None
+        assert findings(exporter) == []
 
 
 def test_an_impossible_namespace_never_reaches_a_request():
-    kai, _ = started_kai(config(namespace="../other?x"))
-    assert ("deployments" in plurals(kai), scrape_of(kai).value(AVAILABLE)) == (False, 0)
+    exporter, _ = started_kai(config(namespace="../other?x"))
+    assert ("deployments" in plurals(exporter), scrape_of(exporter).value(AVAILABLE)) == (False, 0)
 
 
 def test_the_demo_has_every_metric_and_keeps_changing():
     started = int(time.time())
     scrapes = [scrape_of(started_kai(*objects(started, tick))[0]) for tick in (0, 62)]
-    assert [metric.name for metric in Kai.metrics if not scrapes[0].series(metric.name)] == []
+    assert [metric.name for metric in METRICS if not scrapes[0].series(metric.name)] == []
     assert [scrape.value(AVAILABLE) for scrape in scrapes] == [1, 0]
     for scrape in scrapes:
         assert set(scrape.by("kai_pod_groups", "attention")) == {

@@ -5,10 +5,18 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.store import Listing
 from kueue_exporter.model.settings import Settings
-from tests.schedulers.kai.builders import GPU, NO_QUEUE, pod_group, refusal, started_kai
-from tests.support.kueue import rows_of
+from tests.schedulers.kai.builders import (
+    GPU,
+    NO_QUEUE,
+    kai_series,
+    pod_group,
+    pod_group_rows,
+    refusal,
+    started_kai,
+)
 from tests.support.replay import scrape_of
 
 COUNT, OLDEST = "kai_pod_groups", "kai_pod_groups_oldest_since_timestamp_seconds"
@@ -22,25 +30,25 @@ def flood(namespace, queues):
 
 
 def test_counts_and_ages_follow_changes():
-    kai, cluster = started_kai(pod_group(name="old", created=100), pod_group(name="new", created=200))
-    assert scrape_of(kai).by(OLDEST, "namespace", "queue", "code", "attention") == {
+    exporter, cluster = started_kai(pod_group(name="old", created=100), pod_group(name="new", created=200))
+    assert scrape_of(exporter).by(OLDEST, "namespace", "queue", "code", "attention") == {
         ("team", "team", "no_decision", "waiting"): 100
     }
     cluster.apply("MODIFIED", pod_group(name="old", allocated={GPU: "1"}))
-    assert scrape_of(kai).by(COUNT, "code") == {"admitted": 1, "no_decision": 1}
-    assert scrape_of(kai).by(OLDEST, "code") == {"no_decision": 200}
+    assert scrape_of(exporter).by(COUNT, "code") == {"admitted": 1, "no_decision": 1}
+    assert scrape_of(exporter).by(OLDEST, "code") == {"no_decision": 200}
     cluster.apply("DELETED", pod_group(name="new"))
-    assert scrape_of(kai).by(COUNT, "code") == {"admitted": 1}
+    assert scrape_of(exporter).by(COUNT, "code") == {"admitted": 1}
 
 
 def test_only_the_chosen_namespaces_are_counted():
-    kai, _ = started_kai(pod_group(namespace="a"), pod_group(namespace="b"), namespaces=("b",))
-    assert scrape_of(kai).by(COUNT, "namespace") == {"b": 1}
+    exporter, _ = started_kai(pod_group(namespace="a"), pod_group(namespace="b"), namespaces=("b",))
+    assert scrape_of(exporter).by(COUNT, "namespace") == {"b": 1}
 
 
 def test_a_flood_of_queue_names_folds_only_its_own_namespace():
-    kai, _ = started_kai(*flood("noisy", 50), *flood("quiet", 2), max_groups=10)
-    scrape = scrape_of(kai)
+    exporter, _ = started_kai(*flood("noisy", 50), *flood("quiet", 2), max_groups=10)
+    scrape = scrape_of(exporter)
     assert scrape.by(COUNT, "namespace", "queue") == {
         ("noisy", "__other__"): 50,
         ("quiet", "q-0"): 1,
@@ -60,21 +68,21 @@ def test_a_long_queue_name_is_cut():
 
 
 def test_half_of_a_first_list_does_not_show():
-    kai = Kai(Settings())
-    store, listing = kai.stores()[0], Listing("")
+    exporter = Exporter(Settings())
+    store, listing = exporter.stores.kai.pod_groups, Listing("")
     raw = '{"metadata": {"namespace": "team", "name": "pg-%d"}}'
     store.stage(listing, (store.decoder.object((raw % n).encode()) for n in range(1500)))
     steps = store.commit(listing)
     next(steps)
-    assert scrape_of(kai).samples == []
+    assert kai_series(exporter) == []
     list(steps)
-    assert scrape_of(kai).total(COUNT) == 1500
+    assert scrape_of(exporter).total(COUNT) == 1500
 
 
 def test_a_pod_group_has_a_row_that_quotes_kai_briefly():
     wordy = pod_group(refusal({"reason": "New", "message": "x" * 9000}), name="odd")
-    kai, _ = started_kai(pod_group(refusal(NO_QUEUE), name="lost"), pod_group(name="waits"), wordy)
-    rows = rows_of(kai)
+    exporter, _ = started_kai(pod_group(refusal(NO_QUEUE), name="lost"), pod_group(name="waits"), wordy)
+    rows = pod_group_rows(exporter)
     lost = rows["team", "lost"]
     assert (lost["kind"], lost["cluster_queue"], lost["trouble"]) == (
         "PodGroup",
@@ -104,7 +112,7 @@ FIELDS = st.fixed_dictionaries(
 
 @given(st.lists(st.tuples(st.sampled_from([*STATES, None]), FIELDS), max_size=30), st.integers(1, 12))
 def test_sums_and_ages_stay_exact_through_any_changes_under_any_limit(changes, limit):
-    kai, cluster = started_kai(max_groups=limit)
+    exporter, cluster = started_kai(max_groups=limit)
     present = {}
     for code, fields in changes:
         cluster.apply("MODIFIED" if code else "DELETED", STATES[code or "admitted"](**fields))
@@ -112,7 +120,7 @@ def test_sums_and_ages_stay_exact_through_any_changes_under_any_limit(changes, l
     groups = [((namespace, code), created) for (namespace, _), (code, created) in present.items() if code]
     counts = Counter(key for key, _ in groups)
 
-    scrape = scrape_of(kai)
+    scrape = scrape_of(exporter)
     assert scrape.by(COUNT, "namespace", "code") == counts
     assert len(scrape.by(COUNT, "namespace", "queue", "code")) == len(scrape.series(COUNT))
     assert len(scrape.series(COUNT)) <= max(limit, len(counts))

@@ -2,8 +2,14 @@
 
 import pytest
 
-from tests.schedulers.kai.builders import GPU, NO_QUEUE, pod_group, refusal, started_kai
-from tests.support.kueue import rows_of
+from tests.schedulers.kai.builders import (
+    GPU,
+    NO_QUEUE,
+    pod_group,
+    pod_group_rows,
+    refusal,
+    started_kai,
+)
 from tests.support.pods import node, pod, running, unschedulable, waiting
 
 NO_ROOM = refusal(
@@ -40,9 +46,9 @@ def member(status, on="", **spec):
     ],
 )
 def test_pods_and_nodes_add_a_detail_whenever_they_arrive(objects, expected):
-    kai, cluster = started_kai(objects[0])
+    exporter, cluster = started_kai(objects[0])
     for item in (*objects[1:], node("n1")):
         cluster.apply("ADDED", item)
-        row = rows_of(kai)["ml", "pg"]
+        row = pod_group_rows(exporter)["ml", "pg"]
     assert (row["cause"], row["detail"], row["attention"]) == expected
     assert row["pods"]["expected"] == 1

@@ -2,14 +2,14 @@
 
 import pytest
 
-from tests.schedulers.kai.builders import queue, started_kai
+from tests.schedulers.kai.builders import findings, queue, started_kai
 from tests.support.replay import scrape_of
 
 MISSING, CYCLE = "parent_missing", "parent_cycle"
 
 
-def problems(kai):
-    return dict(scrape_of(kai).by("kai_queue_problems", "queue", "problem").keys())
+def problems(exporter):
+    return dict(scrape_of(exporter).by("kai_queue_problems", "queue", "problem").keys())
 
 
 @pytest.mark.parametrize(
@@ -27,14 +27,14 @@ def test_a_break_reaches_every_queue_below_it(parents, expected):
 
 
 def test_a_break_comes_and_goes_and_lasts_through_an_outage():
-    kai, cluster = started_kai(queue("leaf", "root"), queue("root"))
-    assert problems(kai) == {}
+    exporter, cluster = started_kai(queue("leaf", "root"), queue("root"))
+    assert problems(exporter) == {}
     cluster.apply("DELETED", queue("root"))
-    assert problems(kai) == {"leaf": MISSING}
-    kai.stores()[1].mark_down("", "refused")
-    assert problems(kai) == {"leaf": MISSING}
+    assert problems(exporter) == {"leaf": MISSING}
+    exporter.stores.kai.queues.mark_down("", "refused")
+    assert problems(exporter) == {"leaf": MISSING}
     cluster.apply("ADDED", queue("root"))
-    assert problems(kai) == {}
+    assert problems(exporter) == {}
 
 
 def test_an_unreadable_parent_is_not_missing():
@@ -42,13 +42,13 @@ def test_an_unreadable_parent_is_not_missing():
 
 
 def test_a_very_long_line_is_one_finding():
-    kai, _ = started_kai(*(queue(f"q{n}", f"q{n + 1}") for n in range(5000)))
-    [finding] = kai.findings()
-    assert (str(finding.subject), len(problems(kai))) == ("Queue q5000", 5000)
+    exporter, _ = started_kai(*(queue(f"q{n}", f"q{n + 1}") for n in range(5000)))
+    [finding] = findings(exporter)
+    assert (str(finding.subject), len(problems(exporter))) == ("Queue q5000", 5000)
     assert finding.explanation.summary.endswith("and 4995 more.")
 
 
 def test_a_cycle_is_named_for_a_queue_that_is_in_it():
-    [finding] = started_kai(queue("a", "y"), queue("y", "x"), queue("x", "y"))[0].findings()
+    [finding] = findings(started_kai(queue("a", "y"), queue("y", "x"), queue("x", "y"))[0])
     assert str(finding.subject) == "Queue x"
     assert finding.explanation.summary.endswith(": a, x, y.")

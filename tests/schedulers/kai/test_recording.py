@@ -5,11 +5,10 @@ import time
 import pytest
 
 from kueue_exporter.engine.exporter import Exporter
-from kueue_exporter.model.job import POD_GROUP
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.present.rows import make_row
 from tests.schedulers.kai.builders import INSTALLED
-from tests.support.replay import events, feed, load_json, scrape_of
+from tests.support.replay import events, feed, incidents_of, load_json, scrape_of
 
 TRUTH = load_json("recordings/kai/truth.json")
 EVENTS = events("kai/events.jsonl.gz")
@@ -24,9 +23,8 @@ def played(monkeypatch, moment, without=()):
     for event in EVENTS:
         if event["t"] <= end and event["object"]["kind"] not in without:
             cluster.apply(event["type"], event["object"])
-    exporter.evaluate()
-    view = exporter.view(POD_GROUP)
-    return exporter, {job.owner_name: make_row(view, job) for job in view.store.records()}
+    result = exporter.evaluate()
+    return exporter, {job.owner_name: make_row(result, job) for job in result.kai.in_namespace(None)}
 
 
 @pytest.mark.parametrize("moment", TRUTH["moments"])
@@ -62,6 +60,6 @@ def test_without_pods_and_nodes_no_job_that_only_waits_looks_stuck_and_no_fault_
 
 def test_a_dead_scheduler_is_the_first_incident_and_holds_up_those_that_wait(monkeypatch):
     exporter, rows = played(monkeypatch, "scheduler-down")
-    first = exporter.incidents().worst[0]
+    first = incidents_of(exporter).worst[0]
     assert (first.trouble, first.subject.name) == ("kai_scheduler_down", "kai-scheduler-default")
     assert first.affected == sum(row.detail == "controller_down" for row in rows.values()) > 0

@@ -6,14 +6,16 @@ from tests.schedulers.kai.builders import (
     conditions,
     config,
     deployment,
+    findings,
     pod_group,
+    pod_group_rows,
     queue,
     scheduler,
     shard,
     started_kai,
+    watched,
     webhook,
 )
-from tests.support.kueue import rows_of
 from tests.support.replay import load_json, scrape_of
 
 DEAD = scheduler(available=0, condition=False)
@@ -27,8 +29,8 @@ def start(*objects):
     return started_kai(config(), deployment(), webhook(), *objects)[0]
 
 
-def down(kai):
-    return [each.subject.name for each in kai.findings() if each.trouble == "kai_scheduler_down"]
+def down(exporter):
+    return [each.subject.name for each in findings(exporter) if each.trouble == "kai_scheduler_down"]
 
 
 def in_pool(item, pool):
@@ -65,24 +67,24 @@ def test_a_scheduler_is_down_only_when_no_replica_serves(objects, expected):
     [(1, False, ["kai-scheduler-default"]), (1, True, []), (2, False, [])],
 )
 def test_the_operator_is_believed_of_a_single_replica_that_we_may_not_read(replicas, available, expected):
-    kai = start(configured(scheduler={"replicas": replicas}), shard(available=available))
-    [store] = (each for each in kai.stores() if each.scope.name == "kai-scheduler-default")
+    exporter = start(configured(scheduler={"replicas": replicas}), shard(available=available))
+    [store] = (each for each in watched(exporter) if each.scope.name == "kai-scheduler-default")
     store.mark_down("kai-scheduler", "403", forbidden=True)
-    assert down(kai) == expected
+    assert down(exporter) == expected
 
 
 def test_a_deleted_shard_counts_once_work_waits():
-    kai, cluster = started_kai(config(), shard())
+    exporter, cluster = started_kai(config(), shard())
     cluster.apply("DELETED", shard())
-    assert down(kai) == []
+    assert down(exporter) == []
     cluster.apply("ADDED", pod_group())
-    assert down(kai) == ["kai-scheduler-default"]
+    assert down(exporter) == ["kai-scheduler-default"]
 
 
 def test_a_dead_scheduler_holds_up_only_its_own_node_pool():
     queues = [queue("team"), in_pool(queue("other"), "big")]
     groups = [pod_group(name="here"), pod_group(name="there", queue="other")]
-    rows = rows_of(start(shard(), scheduler(), shard("big", pool="big"), *queues, *groups))
+    rows = pod_group_rows(start(shard(), scheduler(), shard("big", pool="big"), *queues, *groups))
     assert {name: row["detail"] for (_, name), row in rows.items()} == {
         "here": None,
         "there": "controller_down",
@@ -97,23 +99,23 @@ def test_a_cycle_of_queues_hangs_the_scheduler_once_it_holds_a_pod_group(used, e
 
 def test_flat_fairness_spares_only_the_orphans_of_its_own_node_pool():
     flat = shard("big", pool="big", **{"full-hierarchy-fairness": "false"})
-    kai = start(shard(), flat, queue("team", "gone"), in_pool(queue("other", "gone"), "big"))
-    assert list(scrape_of(kai).by("kai_queue_problems", "queue")) == ["team"]
+    exporter = start(shard(), flat, queue("team", "gone"), in_pool(queue("other", "gone"), "big"))
+    assert list(scrape_of(exporter).by("kai_queue_problems", "queue")) == ["team"]
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
 def test_a_rollout_whose_old_replicas_serve_is_no_outage(replicas):
-    kai = start(deployment(replicas=replicas, available=replicas, updated=1))
-    assert (list(kai.findings()), scrape_of(kai).value("kai_queue_controller_available")) == ([], 1)
+    exporter = start(deployment(replicas=replicas, available=replicas, updated=1))
+    assert (findings(exporter), scrape_of(exporter).value("kai_queue_controller_available")) == ([], 1)
 
 
 def test_gpu_memory_that_no_node_offers_will_not_come_by_waiting():
     objects = load_json("cases/reports/kai-gpu-memory-label.json")["items"]
-    [row] = rows_of(started_kai(*objects)[0]).values()
+    [row] = pod_group_rows(started_kai(*objects)[0]).values()
     assert (row["detail"], row["attention"]) == ("pod_too_large", "action_needed")
     assert "2000 MiB of GPU memory" in row["summary"]
 
     [node] = (item for item in objects if item["kind"] == "Node")
     node["metadata"]["labels"]["nvidia.com/gpu.memory"] = str(16 * 2**30)
-    [row] = rows_of(started_kai(*objects)[0]).values()
+    [row] = pod_group_rows(started_kai(*objects)[0]).values()
     assert row["attention"] == "waiting"

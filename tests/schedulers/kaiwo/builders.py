@@ -2,9 +2,9 @@
 
 from kueue_exporter.base.times import format_time
 from kueue_exporter.engine.exporter import Exporter
-from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
-from tests.support.replay import scrape_of
+from kueue_exporter.present.metrics.kaiwo import METRICS
+from tests.support.replay import feed, scrape_of
 
 KUEUE = "kueue.x-k8s.io"
 KINDS = ["ClusterQueue", "LocalQueue", "ResourceFlavor", "Topology", "WorkloadPriorityClass"]
@@ -77,10 +77,10 @@ def nonzero(scrape, metric, label, name="kaiwo"):
 
 class Rig:
     def __init__(self, objects=(), installed=INSTALLED, namespaces=()):
-        kueue = Kueue(Settings(namespaces=namespaces))
-        self.local_queues = kueue.queues.local
-        self.kaiwo = Kaiwo(kueue.queues.cluster, kueue.queues.local)
-        self.cluster = MemoryCluster(Exporter(Settings(), kueue, self.kaiwo).stores, objects, installed)
+        self.exporter = Exporter(Settings(namespaces=namespaces), kai=False)
+        self.local_queues = self.exporter.stores.kueue.local_queues
+        self.kaiwo = self.exporter.stores.kaiwo
+        self.cluster = feed(self.exporter, objects, installed)
 
     def put(self, item):
         self.cluster.apply("MODIFIED", item)
@@ -89,8 +89,13 @@ class Rig:
         self.cluster.apply("DELETED", item)
 
     def scrape(self):
-        self.kaiwo.review()
-        return scrape_of(self.kaiwo)
+        return scrape_of(self.exporter)
+
+    def series(self):
+        return [each for metric in METRICS for each in self.scrape().series(metric.name)]
+
+    def watched(self):
+        return tuple(self.kaiwo.wanted())
 
     def status(self, name="kaiwo"):
         [status] = nonzero(self.scrape(), "status", "status", name)
@@ -109,4 +114,4 @@ class Rig:
         return nonzero(self.scrape(), "problems", "problem", name)
 
     def findings(self):
-        return list(self.kaiwo.findings())
+        return list(self.exporter.evaluate().kaiwo.findings)

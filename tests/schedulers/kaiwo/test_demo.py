@@ -1,4 +1,5 @@
 from kueue_exporter.demo.kaiwo import objects
+from kueue_exporter.present.metrics.kaiwo import METRICS
 from tests.schedulers.kaiwo.builders import Rig, child
 
 STARTED = 1_800_000_000
@@ -14,7 +15,7 @@ def demo():
 
 def test_it_opens_on_a_failure_that_is_explained():
     rig = demo()
-    assert [metric.name for metric in Kaiwo.metrics if not rig.scrape().series(metric.name)] == []
+    assert [metric.name for metric in METRICS if not rig.scrape().series(metric.name)] == []
     assert (rig.status(), rig.since()) == ("FAILED", STARTED - 180)
     assert (rig.missing(), rig.problems()) == ({"LocalQueue": 1}, {"namespace_missing": 1})
 

@@ -49,7 +49,7 @@ def test_the_count_outlives_the_config():
     rig = Rig([config()])
     rig.put(config("FAILED"))
     rig.delete(config("FAILED"))
-    assert rig.scrape().samples == []
+    assert rig.series() == []
     rig.put(config())
     assert rig.failures() == 1
 
@@ -81,14 +81,14 @@ def test_without_managed_fields_since_is_when_the_status_was_first_seen(monkeypa
 
 def test_the_other_kinds_are_watched_only_while_kaiwo_is_installed():
     rig = Rig(installed=[])
-    assert (rig.kaiwo.stores(), rig.scrape().samples) == ((rig.kaiwo.configs,), [])
+    assert (rig.watched(), rig.series()) == ((rig.kaiwo.configs,), [])
     rig.put(config())
-    first = rig.kaiwo.stores()
+    first = rig.watched()
     plurals = ["kaiwoqueueconfigs", "resourceflavors", "topologies", "workloadpriorityclasses", "namespaces"]
     assert [store.resource.plural for store in first] == plurals
-    assert rig.kaiwo.stores() == first
+    assert rig.watched() == first
 
     run_at_once(rig.kaiwo.configs.mark_not_installed(""))
-    assert (rig.kaiwo.stores(), rig.scrape().samples) == ((rig.kaiwo.configs,), [])
+    assert (rig.watched(), rig.series()) == ((rig.kaiwo.configs,), [])
     rig.put(config())
-    assert set(rig.kaiwo.stores()) & set(first) == {rig.kaiwo.configs}
+    assert rig.watched() == first

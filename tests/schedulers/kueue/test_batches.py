@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kueue_exporter.schedulers.kueue.workload import read
 from tests.support.histories import START, WORKLOADS
 from tests.support.kueue import (
     KINDS,
@@ -21,16 +22,24 @@ from tests.support.kueue import (
     rows_of,
     workload,
 )
-from tests.support.replay import KUEUE_RECORDINGS, apply_together, events, feed, scrape_of, snapshot
+from tests.support.replay import (
+    KUEUE_RECORDINGS,
+    apply_together,
+    events,
+    feed,
+    scheduler_series,
+    scrape_of,
+    snapshot,
+)
 
 EVENTS = st.fixed_dictionaries({"type": st.sampled_from(["MODIFIED"] * 3 + ["DELETED"]), "object": WORKLOADS})
 
 
 def outcome(objects, reads):
-    kueue, _ = load(objects, KINDS)
-    for read in reads:
-        apply_together(kueue.workloads, read)
-    return rows_of(kueue), sorted(scrape_of(kueue).text.splitlines()), kueue.workloads.unreadable
+    exporter, _ = load(objects, KINDS)
+    for batch in reads:
+        apply_together(exporter.stores.kueue.workloads, batch)
+    return rows_of(exporter), scheduler_series(exporter), exporter.stores.kueue.workloads.unreadable
 
 
 @pytest.mark.parametrize("recording", KUEUE_RECORDINGS)
@@ -47,23 +56,27 @@ def test_any_events_in_one_read_are_the_same_as_event_by_event(changes):
 
 
 def test_a_bug_that_one_workload_meets_does_not_cost_the_rest_of_its_batch(monkeypatch):
-    kueue, _ = load([*START, *(workload(name, namespace="a") for name in "abc")])
+    exporter, _ = load([*START, *(workload(name, namespace="a") for name in "abc")])
     newer = {"namespace": "a", "metadata": {"resourceVersion": "2"}}
     changed = [workload(name, *admitted(), **newer) for name in "abc"]
-    sound = kueue.backlog.add
-    monkeypatch.setattr(kueue.backlog, "add", lambda record: 1 / 0 if record.name == "b" else sound(record))
-    apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item} for item in changed])
+    sound = read.classify
+    monkeypatch.setattr(
+        read, "classify", lambda w, *more: 1 / 0 if w.metadata.name == "b" else sound(w, *more)
+    )
+    apply_together(
+        exporter.stores.kueue.workloads, [{"type": "MODIFIED", "object": item} for item in changed]
+    )
     monkeypatch.undo()
-    assert scrape_of(kueue).by("workloads", "code") == {"admitted": 2}
-    feed(kueue, [*START, *changed], KINDS).relist(kueue.workloads)
-    assert scrape_of(kueue).by("workloads", "code") == {"admitted": 3}
+    assert scrape_of(exporter).by("workloads", "code") == {"admitted": 2}
+    feed(exporter, [*START, *changed], KINDS).relist(exporter.stores.kueue.workloads)
+    assert scrape_of(exporter).by("workloads", "code") == {"admitted": 3}
 
 
 def test_a_workload_can_follow_itself_in_a_strict_fifo_queue():
     item = workload("w", pending(SHORT), namespace="a")
-    kueue, _ = load([*START, item])
-    apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item}] * 3)
-    assert rows_of(kueue)["a", "w"]["position"] == 1
+    exporter, _ = load([*START, item])
+    apply_together(exporter.stores.kueue.workloads, [{"type": "MODIFIED", "object": item}] * 3)
+    assert rows_of(exporter)["a", "w"]["position"] == 1
 
 
 @pytest.mark.parametrize(("evicted_at", "attention"), [(1, "unknown"), (3, "paused")])
@@ -92,14 +105,14 @@ WITH_TEXT = {
 
 @pytest.mark.parametrize("parts", WITH_TEXT.values(), ids=WITH_TEXT)
 def test_large_values_that_are_gone_are_not_kept_by_a_cache(parts):
-    kueue, _ = load([workload("stays"), local_queue(), cluster_queue()])
+    exporter, _ = load([workload("stays"), local_queue(), cluster_queue()])
     noise = random.Random(1)
     tracemalloc.start()
     try:
         for _ in range(100):
             item = workload("w", **parts(noise.randbytes(15_000).hex()))
-            apply_together(kueue.workloads, [{"type": "MODIFIED", "object": item}])
-        assert not kueue.workloads.unreadable
+            apply_together(exporter.stores.kueue.workloads, [{"type": "MODIFIED", "object": item}])
+        assert not exporter.stores.kueue.workloads.unreadable
         assert tracemalloc.get_traced_memory()[0] < 1_500_000
     finally:
         tracemalloc.stop()

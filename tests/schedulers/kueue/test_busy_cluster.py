@@ -21,8 +21,8 @@ def test_an_overloaded_but_healthy_cluster_never_comes_near_a_warning(monkeypatc
             if event["t"] >= looked + 10:
                 looked = event["t"]
                 scene.go_to(scene.now)
-                for job in scene.exporter.view().store.records():
-                    for trouble, since in (job.clocks or {}).items():
+                for clocks in scene.exporter.result.memory.kueue_clocks.of_jobs.values():
+                    for trouble, since in clocks.items():
                         oldest[trouble] = max(oldest.get(trouble, 0), T0 + scene.now - since)
     assert oldest["waiting_long"] > 300
     loud = {t: age for t, age in oldest.items() if TROUBLES[t].severity is not Severity.INFO}

@@ -15,10 +15,10 @@ def test_case(case):
 
 
 def played(recording):
-    kueue, cluster = load([], KINDS)
+    exporter, cluster = load([], KINDS)
     for event in events(f"{recording}/events.jsonl"):
         cluster.apply(event["type"], event["object"])
-    return kueue
+    return exporter
 
 
 def from_snapshot(recording):
@@ -28,19 +28,19 @@ def from_snapshot(recording):
 @pytest.mark.parametrize("source", [from_snapshot, played])
 @pytest.mark.parametrize("recording", KUEUE_RECORDINGS)
 def test_every_recorded_workload_is_read_rightly(recording, source):
-    kueue = source(recording)
-    assert_true_to(rows_of(kueue), truth(recording))
+    exporter = source(recording)
+    assert_true_to(rows_of(exporter), truth(recording))
     expected = Counter(
         (w["namespace"], w["code"], w["cause"] or "", w["attention"]) for w in truth(recording)
     )
-    assert scrape_of(kueue).by("workloads", "namespace", "code", "cause", "attention") == expected
-    assert kueue.workloads.counts.skipped == 0
+    assert scrape_of(exporter).by("workloads", "namespace", "code", "cause", "attention") == expected
+    assert exporter.stores.kueue.workloads.counts.skipped == 0
 
 
 @pytest.mark.parametrize("recording", KUEUE_RECORDINGS)
 def test_a_replica_that_starts_late_gives_the_same_gauges(recording):
-    def gauges(kueue):
-        return sorted(line for line in scrape_of(kueue).text.splitlines() if "_total" not in line)
+    def gauges(exporter):
+        return sorted(line for line in scrape_of(exporter).text.splitlines() if "_total" not in line)
 
     assert gauges(played(recording)) == gauges(from_snapshot(recording))
 
@@ -48,7 +48,11 @@ def test_a_replica_that_starts_late_gives_the_same_gauges(recording):
 @pytest.mark.parametrize("recording", KUEUE_RECORDINGS)
 def test_nothing_of_a_pod_template_is_kept(recording):
     assert SECRET in str(snapshot(recording))
-    kueue = played(recording)
-    kept = repr(list(kueue.workloads.records())) + str(rows_of(kueue)) + scrape_of(kueue).text
+    exporter = played(recording)
+    kept = (
+        repr(list(exporter.stores.kueue.workloads.records()))
+        + str(rows_of(exporter))
+        + scrape_of(exporter).text
+    )
     for private in (SECRET, "HF_TOKEN", "registry.example"):
         assert private not in kept

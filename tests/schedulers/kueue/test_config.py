@@ -26,8 +26,8 @@ def config(text, version="v1beta2"):
     return config_map("kueue-manager-config", "kueue-system", **{"controller_manager_config.yaml": file})
 
 
-def deadlines(kueue):
-    return [rows_of(kueue)["ml", name]["deadline"] for name in ("starting", "recovering")]
+def deadlines(exporter):
+    return [rows_of(exporter)["ml", name]["deadline"] for name in ("starting", "recovering")]
 
 
 @pytest.mark.parametrize(
@@ -44,26 +44,26 @@ def deadlines(kueue):
     ],
 )
 def test_the_timeouts_give_deadlines_whenever_the_configmap_arrives(version, text, expected):
-    kueue, cluster = load([STARTING, RECOVERING])
+    exporter, cluster = load([STARTING, RECOVERING])
     cluster.apply("ADDED", config(text, version))
-    assert deadlines(kueue) == expected
+    assert deadlines(exporter) == expected
     cluster.apply("DELETED", config(text, version))
-    assert deadlines(kueue) == [None, None]
+    assert deadlines(exporter) == [None, None]
 
 
 def test_a_flag_wins():
-    kueue, _ = load([STARTING, RECOVERING, config("")], timeouts=PodsReadyTimeouts(start=60))
-    assert deadlines(kueue) == [at(60), at(2800)]
+    exporter, _ = load([STARTING, RECOVERING, config("")], timeouts=PodsReadyTimeouts(start=60))
+    assert deadlines(exporter) == [at(60), at(2800)]
 
 
 @pytest.mark.parametrize(("timestamp", "position"), [("Eviction", 2), ("Creation", 1)])
 def test_the_requeuing_timestamp_decides_the_order(timestamp, position):
     timed_out = workload("old", pending(SHORT), condition("Evicted", True, "PodsReadyTimeout", when=500))
-    kueue, cluster = load(
+    exporter, cluster = load(
         [timed_out, workload("new", created=100), local_queue(), cluster_queue(queueingStrategy="StrictFIFO")]
     )
     cluster.apply("ADDED", config(f"waitForPodsReady: {{requeuingStrategy: {{timestamp: {timestamp}}}}}"))
-    assert rows_of(kueue)["ml", "old"]["position"] == position
+    assert rows_of(exporter)["ml", "old"]["position"] == position
 
 
 def test_the_lease_is_the_one_that_the_configuration_names():
@@ -74,7 +74,7 @@ def test_the_lease_is_the_one_that_the_configuration_names():
         "metadata": metadata,
         "spec": {"renewTime": at(5)},
     }
-    kueue, cluster = load([STARTING, lease])
-    assert kueue.controller.renewed is None
+    exporter, cluster = load([STARTING, lease])
+    assert exporter.evaluate().kueue.controller.renewed is None
     cluster.apply("ADDED", config("leaderElection: {resourceName: leader, resourceNamespace: elsewhere}"))
-    assert kueue.controller.renewed
+    assert exporter.evaluate().kueue.controller.renewed

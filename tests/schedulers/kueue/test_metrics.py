@@ -76,8 +76,8 @@ def test_max_evictions_is_that_of_one_unfinished_workload():
 
 
 def test_transitions_and_disruptions_between_scrapes_are_counted_once():
-    kueue, cluster = load([*QUEUES, workload("w", *admitted())])
-    assert scrape_of(kueue).by("workload_disruptions_total", "disruption") == dict.fromkeys(
+    exporter, cluster = load([*QUEUES, workload("w", *admitted())])
+    assert scrape_of(exporter).by("workload_disruptions_total", "disruption") == dict.fromkeys(
         ["preempted", "pods_ready_timeout", "evicted"], 0
     )
     for when in (10, 20):
@@ -89,8 +89,8 @@ def test_transitions_and_disruptions_between_scrapes_are_counted_once():
             admitted(),
         ):
             cluster.apply("MODIFIED", workload("w", *conditions))
-    cluster.relist(kueue.workloads)
-    found = scrape_of(kueue)
+    cluster.relist(exporter.stores.kueue.workloads)
+    found = scrape_of(exporter)
     assert found.by("workload_transitions_total", "code") == {
         "preempted": 2,
         "insufficient_quota": 2,
@@ -102,7 +102,7 @@ def test_transitions_and_disruptions_between_scrapes_are_counted_once():
         == 2
     )
     cluster.apply("ADDED", workload("w", *admitted(), metadata={"uid": "reborn"}))
-    assert scrape_of(kueue).value("workload_transitions_total", code="admitted") == 3
+    assert scrape_of(exporter).value("workload_transitions_total", code="admitted") == 3
 
 
 def test_a_check_is_pending_only_from_the_reservation():

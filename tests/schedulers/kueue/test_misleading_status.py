@@ -1,4 +1,4 @@
-"""Kueue's own words are absent, out of date or misleading. Each fault stands beside its healthy twin."""
+"""Kueue's own words are absent, out of date or misleading. Each fault stands beside its healthy neighbour."""
 
 import copy
 import json
@@ -27,7 +27,7 @@ from tests.support.kueue import (
     resource_group,
     workload,
 )
-from tests.support.replay import load_json
+from tests.support.replay import incidents_of, load_json
 
 HOUR = 3600
 BY_KUEUE = "DeactivatedDueToRequeuingLimitExceeded"
@@ -112,7 +112,9 @@ def test_a_cycle_of_cohorts_is_one_incident_until_it_is_broken(scene):
     row = cluster.rows()["w"]
     assert reading(row) == ("queue_misconfigured", "cohort_cycle", "action_needed", "broken")
     assert "east, west" in row["summary"]
-    assert [(str(i.subject), i.affected) for i in cluster.exporter.incidents().worst] == [("Cohort east", 1)]
+    assert [(str(i.subject), i.affected) for i in incidents_of(cluster.exporter).worst] == [
+        ("Cohort east", 1)
+    ]
     cluster.put(HOUR, cohort("west"))
     assert reading(cluster.rows()["w"]) == ("queue_recovered", None, "waiting", None)
 
@@ -190,26 +192,26 @@ def selecting(name, pool, *conditions, **options):
     return item
 
 
-def test_a_skipped_workload_takes_the_diagnosis_of_its_twin(scene):
+def test_a_skipped_workload_takes_the_diagnosis_of_an_identical_one(scene):
     first = selecting("first", "h100", NO_FLAVOR, namespace="other")
-    others = [selecting("twin", "h100", created=5), selecting("unlike", "a100", created=5)]
+    others = [selecting("identical", "h100", created=5), selecting("unlike", "a100", created=5)]
     cluster = scene(first, local_queue(namespace="other"), *others)
-    rows, view = cluster.rows(), cluster.exporter.view()
-    assert pick(rows["twin"], {"code": 0, "attention": 0, "trouble": 0}) == {
+    rows, kueue = cluster.rows(), cluster.exporter.result.kueue
+    assert pick(rows["identical"], {"code": 0, "attention": 0, "trouble": 0}) == {
         "code": "no_decision",
         "attention": "unknown",
         "trouble": "stuck",
     }
-    assert "doesn't match node affinity" in rows["twin"]["summary"]
-    assert "other" not in json.dumps(rows["twin"])
+    assert "doesn't match node affinity" in rows["identical"]["summary"]
+    assert "other" not in json.dumps(rows["identical"])
     assert rows["unlike"]["attention"] == "waiting"
-    hopeless = {job.name for job in view.store.records() if view.never_starts(job)}
-    assert hopeless == {"first", "twin"}
+    hopeless = {job.name for job in kueue.in_namespace(None) if kueue.never_starts(job)}
+    assert hopeless == {"first", "identical"}
     cluster.put(HOUR, first, event="DELETED")
-    assert cluster.rows()["twin"]["attention"] == "waiting"
+    assert cluster.rows()["identical"]["attention"] == "waiting"
 
 
-def test_an_old_refusal_ends_once_a_twin_ahead_only_waits_for_quota(scene):
+def test_an_old_refusal_ends_once_an_identical_one_ahead_only_waits_for_quota(scene):
     cluster = scene(*(selecting(name, "h100", NO_FLAVOR, created=i) for i, name in enumerate("abc")))
     edited = cluster_queue()
     edited["metadata"]["managedFields"] = [{"time": at(HOUR)}]
@@ -234,7 +236,7 @@ def test_a_preemption_loop_lasts_through_running_and_ends_an_hour_after_the_last
         row = cluster.rows()["w"]
         assert (row["detail"] == "preemption_loop", row["attention"]) == (loop, attention)
         assert bool(cluster.ages().get("preemption_loop")) == loop
-    assert len(cluster.exporter.incidents().worst) == loop
+    assert len(incidents_of(cluster.exporter).worst) == loop
     assert not cluster.ages(HOUR).get("preemption_loop")
     assert cluster.rows()["w"]["detail"] is None
 
@@ -267,10 +269,10 @@ def test_multikueue_names_the_workers_that_it_has_lost(case):
         )
 
     cluster = case("reports/multikueue-fits-no-worker", lose_west)
-    [incident] = cluster.exporter.incidents().worst
+    [incident] = incidents_of(cluster.exporter).worst
     assert "[west]" in incident.summary
     assert "[west]" in cluster.rows()["job-wide-1a"]["summary"]
-    assert not case("reports/multikueue-fits-no-worker").exporter.incidents().worst
+    assert not incidents_of(case("reports/multikueue-fits-no-worker").exporter).worst
 
 
 @pytest.mark.parametrize(
@@ -363,7 +365,7 @@ def test_topologies_that_kaiwo_cannot_write_are_no_drift(case, version, trouble)
         "source/kaiwo-new-kueue",
         lambda items: items["unrelated"].update(apiVersion=f"kueue.x-k8s.io/{version}"),
     )
-    assert [incident.trouble for incident in cluster.exporter.incidents().worst] == [trouble]
+    assert [incident.trouble for incident in incidents_of(cluster.exporter).worst] == [trouble]
     assert ("kaiwo_drift" in cluster.ages(cluster.now + 100)) == (trouble == "kaiwo_drift")
 
 
@@ -383,7 +385,7 @@ def test_a_shrunk_job_whose_old_message_has_the_new_generation(scene, count, tot
     assert scene(workload("w", refused, **parts)).rows()["w"]["attention"] == attention
 
 
-def test_a_bypassed_workload_takes_the_words_of_its_twin(scene):
+def test_a_bypassed_workload_takes_the_words_of_an_identical_one(scene):
     bypassed = pending(
         "Bypassed scheduling evaluation because an equivalent workload recently failed", "WaitingForQuota"
     )

@@ -19,7 +19,7 @@ from tests.support.kueue import (
     workload,
 )
 from tests.support.pods import config_map, core_object, node, pod, running, taint
-from tests.support.replay import events, load_json, snapshot, truth
+from tests.support.replay import events, incidents_of, load_json, snapshot, truth
 
 TRAPS = "traps-v0.19.2"
 RACK, HOST = "example.com/rack", "kubernetes.io/hostname"
@@ -32,7 +32,7 @@ def test_the_traps_recording_matches_its_truth(monkeypatch, played):
     scene = Scene(monkeypatch, [] if played else snapshot(TRAPS), now=1798222466 - T0)
     for event in events(f"{TRAPS}/events.jsonl.gz") if played else ():
         scene.cluster.apply(event["type"], event["object"])
-        scene.exporter.view()
+        scene.exporter.evaluate()
     scene.go_to(scene.now + 1)
     rows = rows_of(scene.exporter)
     for expected in truth(TRAPS):
@@ -60,9 +60,9 @@ def racked(monkeypatch, others, message=NO_ROOM, **request):
     return Scene(monkeypatch, [cluster_queue(gpus=100), local_queue(), *objects, *others], now=100)
 
 
-def test_a_skipped_twin_that_waits_for_a_rack_gets_no_estimate_from_quota(monkeypatch):
-    view = racked(monkeypatch, in_racks("a", "a")).exporter.view()
-    assert view.outlook(view.store.get("skipped", "ml"), T0 + 10) is None
+def test_a_skipped_workload_that_waits_for_a_rack_gets_no_estimate_from_quota(monkeypatch):
+    kueue = racked(monkeypatch, in_racks("a", "a")).exporter.result.kueue
+    assert kueue.outlook(kueue.get("skipped", "ml")) is None
 
 
 def daemon(on):
@@ -157,7 +157,7 @@ def test_a_lease_in_another_namespace_is_found(monkeypatch, now, down):
     scene = Scene(monkeypatch, load_json("cases/source/lease-openshift.json")["items"], now=-T0 + 6)
     ages = scene.ages(now - T0)
     assert set(ages) == ({"controller_down"} if down else set())
-    commands = [incident.commands for incident in scene.exporter.incidents().worst]
+    commands = [incident.commands for incident in incidents_of(scene.exporter).worst]
     assert commands == [("kubectl -n openshift-kueue-operator get pods",)] * down
 
 
@@ -171,9 +171,9 @@ def test_the_configuration_is_read_where_the_lease_was_found(monkeypatch):
 def test_no_lease_anywhere_is_an_incident_after_a_quarter_of_an_hour(monkeypatch):
     other = lease(0) | {"metadata": {"name": "kube-scheduler", "namespace": "kube-system"}}
     scene = Scene(monkeypatch, [other])
-    assert (scene.ages(899), scene.exporter.incidents().worst) == ({"lease_not_found": 899}, [])
+    assert (scene.ages(899), incidents_of(scene.exporter).worst) == ({"lease_not_found": 899}, [])
     scene.go_to(900)
-    assert [incident.trouble for incident in scene.exporter.incidents().worst] == ["lease_not_found"]
+    assert [incident.trouble for incident in incidents_of(scene.exporter).worst] == ["lease_not_found"]
     scene.put(910, lease(910))
     assert scene.ages() == {"lease_not_found": 0}
 

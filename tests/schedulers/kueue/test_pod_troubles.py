@@ -18,6 +18,7 @@ from tests.support.pods import (
     unschedulable,
     waiting,
 )
+from tests.support.replay import incidents_of
 
 BAD_IMAGE = waiting("ImagePullBackOff", "Back-off")
 NOT_READY = condition("PodsReady", False, "WaitForStart")
@@ -47,7 +48,7 @@ def lasting(scene, now):
 
 
 def incidents(scene, namespace=None):
-    return [(str(each.subject), each.affected) for each in scene.exporter.incidents(namespace).worst]
+    return [(str(each.subject), each.affected) for each in incidents_of(scene.exporter, namespace).worst]
 
 
 def test_a_detail_that_asks_for_action_is_one_trouble_and_says_why(scene):
@@ -166,7 +167,7 @@ def test_one_root_is_one_incident_with_the_jobs_that_wait_for_its_quota(scene, s
         workload("next", pending(SHORT), namespace="cv"),
     )
     assert incidents(scene) == incidents(scene, "cv") == [(subject, 3)]
-    assert scene.exporter.incidents().worst[0].idle_accelerators == 2
+    assert incidents_of(scene.exporter).worst[0].idle_accelerators == 2
 
 
 def test_a_slow_start_is_an_incident_only_once_it_has_lasted(scene):

@@ -45,8 +45,7 @@ class Answer:
 
 
 @pytest.fixture
-def explain(tmp_path, monkeypatch):
-    monkeypatch.setattr(Clock, "stopped_at", None)
+def explain(tmp_path):
 
     def run(objects, *arguments, when=None):
         path = tmp_path / "cluster.json"

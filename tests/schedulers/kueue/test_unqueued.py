@@ -2,9 +2,11 @@
 
 import pytest
 
+from kueue_exporter.present.rows import unqueued_rows
 from tests.engine.scene import Scene
 from tests.support.kueue import condition, kueue_object, local_queue, owned_by, workload
 from tests.support.pods import KINDS, QUEUE, batch_job, core_object, event, gated_pod
+from tests.support.replay import incidents_of
 
 WAITS = batch_job(suspend=True)
 ITS_WORKLOAD = workload("job-train", metadata=owned_by("train"))
@@ -18,7 +20,7 @@ def member(name, size=2, queue="main", created=0):
 
 
 def found(scene):
-    return [(row.kind, row.name, row.detail) for row in scene.exporter.unqueued()]
+    return [(row.kind, row.name, row.detail) for row in unqueued_rows(scene.exporter.evaluate(), None)]
 
 
 LONE_POD = gated_pod("solo", "kueue.x-k8s.io/admission", job=None, metadata={"labels": {QUEUE: "main"}})
@@ -95,7 +97,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("objects", "expected", "change", "then"), CASES.values(), ids=CASES)
-def test_a_job_without_a_workload_is_reported_and_its_twin_is_not(
+def test_a_job_without_a_workload_is_reported_and_its_healthy_neighbour_is_not(
     monkeypatch, objects, expected, change, then
 ):
     kind, name, detail, *words = expected.split(" ", 3)
@@ -103,7 +105,7 @@ def test_a_job_without_a_workload_is_reported_and_its_twin_is_not(
     assert found(scene) == []
     scene.go_to(100)
     assert found(scene) == [(kind, name, detail)]
-    assert "".join(words) in scene.exporter.unqueued()[0].summary
+    assert "".join(words) in unqueued_rows(scene.exporter.evaluate(), None)[0].summary
     scene.put(100, *change)
     assert found(scene) == ([(kind, name, then)] if then else [])
 
@@ -131,7 +133,7 @@ def test_a_selector_on_workloads_hides_too_much_to_tell(monkeypatch):
 
 def test_files_without_the_kind_only_suspect_a_class_that_works_for_no_other_job(monkeypatch):
     scene = Scene(monkeypatch, [URGENT, local_queue()], 100, ())
-    assert "probably does not exist" in scene.exporter.unqueued()[0].summary
+    assert "probably does not exist" in unqueued_rows(scene.exporter.evaluate(), None)[0].summary
     scene.put(
         100,
         batch_job("other", labels=URGENT["metadata"]["labels"]),
@@ -144,7 +146,7 @@ def test_a_job_whose_class_is_missing_gets_a_command_that_makes_kueue_look_again
     scene = Scene(monkeypatch, [], 0, KINDS)
     scene.put(0, URGENT)
     scene.go_to(60)
-    [incident] = scene.exporter.incidents().worst
+    [incident] = incidents_of(scene.exporter).worst
     assert incident.commands[-1] == "kubectl -n ml annotate job train retried=true"
 
 
@@ -160,7 +162,7 @@ def test_one_typo_is_one_incident_and_a_namespace_has_one_series(monkeypatch):
         scrape.value("trouble_oldest_info", owner_kind="Job", owner_name="a", reason="priority_class_missing")
         == 1
     )
-    assert [(each.subject.name, each.affected) for each in scene.exporter.incidents().worst] == [
+    assert [(each.subject.name, each.affected) for each in incidents_of(scene.exporter).worst] == [
         ("a", 2),
         ("ring", 0),
     ]

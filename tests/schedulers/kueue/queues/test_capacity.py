@@ -114,14 +114,14 @@ def test_a_tree_that_cannot_be_seen_whole_proves_nothing():
 
 @pytest.mark.parametrize(("quota", "cause"), [(4, None), ((4, 2), CAUSE)])
 def test_without_the_list_of_cohorts_only_a_borrowing_limit_proves(quota, cause):
-    kueue, _ = load([workload("w", gpus=99), local_queue(), in_cohort("team", quota)])
-    kueue.queues.cohorts.health[""].listed = False
-    kueue.queues.cohorts.mark_down("", "no permission")
-    assert rows_of(kueue)["ml", "w"]["cause"] == cause
+    exporter, _ = load([workload("w", gpus=99), local_queue(), in_cohort("team", quota)])
+    exporter.stores.kueue.cohorts.health[""].listed = False
+    exporter.stores.kueue.cohorts.mark_down("", "no permission")
+    assert rows_of(exporter)["ml", "w"]["cause"] == cause
 
 
 def test_the_cause_follows_a_change_anywhere_in_the_tree():
-    kueue, cluster = load([workload("w", gpus=9), local_queue(), in_cohort("team", 4)])
+    exporter, cluster = load([workload("w", gpus=9), local_queue(), in_cohort("team", 4)])
     for event, item, cause in [
         ("ADDED", in_cohort("lender", 4), CAUSE),
         ("ADDED", cohort("all", 1), None),
@@ -130,4 +130,4 @@ def test_the_cause_follows_a_change_anywhere_in_the_tree():
         ("MODIFIED", in_cohort("lender", 9, "elsewhere"), None),
     ]:
         cluster.apply(event, item)
-        assert rows_of(kueue)["ml", "w"]["cause"] == cause
+        assert rows_of(exporter)["ml", "w"]["cause"] == cause

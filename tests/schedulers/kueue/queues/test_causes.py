@@ -103,9 +103,9 @@ def test_the_pods_ready_countdown(reason, not_ready_at, timeouts, since, deadlin
 def test_a_backoff_and_an_announced_retry_have_deadlines():
     backoff = {"requeueState": {"count": 2, "requeueAt": at(500)}}
     retry = {"name": "c", "state": "Retry", "lastTransitionTime": at(100), "requeueAfterSeconds": 60}
-    kueue, _ = load([workload("a", status=backoff), workload("b", status={"admissionChecks": [retry]})])
-    assert [row["deadline"] for row in rows_of(kueue).values()] == [at(500), at(160)]
-    assert scrape_of(kueue).value("workloads_earliest_deadline_timestamp_seconds") == T0 + 160
+    exporter, _ = load([workload("a", status=backoff), workload("b", status={"admissionChecks": [retry]})])
+    assert [row["deadline"] for row in rows_of(exporter).values()] == [at(500), at(160)]
+    assert scrape_of(exporter).value("workloads_earliest_deadline_timestamp_seconds") == T0 + 160
 
 
 def test_a_deleted_queue():
@@ -131,15 +131,15 @@ def test_a_missing_queue_is_no_cause_where_it_adds_nothing(objects):
     assert reading(*objects)[0] is None
 
 
-@pytest.mark.parametrize(("store", "others"), [("local", []), ("cluster", [local_queue()])])
+@pytest.mark.parametrize(("store", "others"), [("local_queues", []), ("cluster_queues", [local_queue()])])
 def test_a_queue_counts_as_gone_only_while_its_source_is_up(store, others):
     waiting = workload("w", pending(SHORT))
     assert reading(waiting, *others, installed=()) == (None, "waiting")
-    kueue, _ = load([waiting, *others])
-    getattr(kueue.queues, store).mark_down("", "lost")
-    assert rows_of(kueue)["ml", "w"]["cause"] is None
-    getattr(kueue.queues, store).mark_current("")
-    assert rows_of(kueue)["ml", "w"]["cause"].endswith("_queue_deleted")
+    exporter, _ = load([waiting, *others])
+    getattr(exporter.stores.kueue, store).mark_down("", "lost")
+    assert rows_of(exporter)["ml", "w"]["cause"] is None
+    getattr(exporter.stores.kueue, store).mark_current("")
+    assert rows_of(exporter)["ml", "w"]["cause"].endswith("_queue_deleted")
 
 
 def test_a_queue_that_cannot_be_read_is_not_gone():

@@ -31,9 +31,9 @@ def follower(*conditions, **options):
 
 
 def cause_behind(head, behind=None, queue=STRICT, **settings):
-    kueue, _ = load([head, behind or follower(), queue, *QUEUES], **settings)
-    cause = rows_of(kueue)["other", "follower"]["cause"]
-    assert scrape_of(kueue).by("workloads", "cause", namespace="other") == {cause or "": 1}
+    exporter, _ = load([head, behind or follower(), queue, *QUEUES], **settings)
+    cause = rows_of(exporter)["other", "follower"]["cause"]
+    assert scrape_of(exporter).by("workloads", "cause", namespace="other") == {cause or "": 1}
     return cause
 
 
@@ -117,20 +117,20 @@ def test_an_unknown_order_never_blames_a_head():
 
 def test_the_head_is_named_and_its_going_frees_the_line():
     head = giant(metadata=owned_by("big"))
-    kueue, cluster = load([head, follower(), STRICT, *QUEUES], max_named_workloads=0)
-    assert [row["position"] for row in rows_of(kueue).values()] == [1, 2]
-    assert rows_of(kueue)["other", "follower"]["head"]["name"] == "head"
+    exporter, cluster = load([head, follower(), STRICT, *QUEUES], max_named_workloads=0)
+    assert [row["position"] for row in rows_of(exporter).values()] == [1, 2]
+    assert rows_of(exporter)["other", "follower"]["head"]["name"] == "head"
     labels = ("cluster_queue", "namespace", "workload", "owner_kind", "owner_name", "code", "cause")
-    assert scrape_of(kueue).by("cluster_queue_head_info", *labels) == {
+    assert scrape_of(exporter).by("cluster_queue_head_info", *labels) == {
         ("team", "ml", "head", "Job", "big", "exceeds_quota", "request_exceeds_capacity"): 1
     }
     cluster.apply("DELETED", head)
-    assert scrape_of(kueue).by("workloads", "cause", "attention") == {("", "waiting"): 1}
+    assert scrape_of(exporter).by("workloads", "cause", "attention") == {("", "waiting"): 1}
 
 
 def test_an_unreadable_workload_elsewhere_does_not_silence_the_page():
-    kueue, _ = load(
+    exporter, _ = load(
         [giant(), follower(), workload("odd", namespace="far", spec={"priority": []}), STRICT, *QUEUES]
     )
-    assert kueue.workloads.unreadable
-    assert rows_of(kueue)["other", "follower"]["cause"] == BLOCKED
+    assert exporter.stores.kueue.workloads.unreadable
+    assert rows_of(exporter)["other", "follower"]["cause"] == BLOCKED

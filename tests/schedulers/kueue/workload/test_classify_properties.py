@@ -117,8 +117,8 @@ def test_an_outcome_needs_a_reason_that_tells(reason, outcome):
 
 
 def test_a_workload_of_another_group_is_not_classified():
-    kueue, _ = load([workload("ours"), workload("theirs") | {"apiVersion": "scheduling.k8s.io/v1alpha1"}])
-    assert scrape_of(kueue).total("workloads") == 1
+    exporter, _ = load([workload("ours"), workload("theirs") | {"apiVersion": "scheduling.k8s.io/v1alpha1"}])
+    assert scrape_of(exporter).total("workloads") == 1
 
 
 JUNK = st.sampled_from([None, 7, -1, 1e308, 2**63, "", "x", True, [], [None], {}, {"a": []}])
@@ -159,7 +159,7 @@ def test_an_odd_value_anywhere_costs_at_most_its_own_object(path, junk):
     for key in path[:-1]:
         holder = holder[key]
     holder[path[-1]] = junk
-    kueue, _ = load([odd, workload("fine", *admitted())])
-    scrape = scrape_of(kueue)
+    exporter, _ = load([odd, workload("fine", *admitted())])
+    scrape = scrape_of(exporter)
     assert scrape.total("workloads", code="admitted") == 1
-    assert scrape.total("workloads") + kueue.workloads.counts.skipped == 2
+    assert scrape.total("workloads") + exporter.stores.kueue.workloads.counts.skipped == 2

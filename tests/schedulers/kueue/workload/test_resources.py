@@ -43,8 +43,10 @@ def test_a_pod_is_counted_as_kubernetes_counts_it(pod, expected):
 
 
 def test_written_requests_of_the_wrong_form_are_reported_rather_than_replaced_by_the_template():
-    kueue, _ = load([workload("w", status={"resourceRequests": [{"resources": ["cpu"]}]})])
-    assert "status.resourceRequests: Expected `object`" in kueue.workloads.unreadable["ml", "w"]
+    exporter, _ = load([workload("w", status={"resourceRequests": [{"resources": ["cpu"]}]})])
+    assert (
+        "status.resourceRequests: Expected `object`" in exporter.stores.kueue.workloads.unreadable["ml", "w"]
+    )
 
 
 def test_what_kueue_wrote_goes_before_the_template():
