@@ -12,6 +12,7 @@ from kueue_exporter.cli.options import (
     flag,
     output_flag,
 )
+from kueue_exporter.present.viewer import shown_check
 
 _EXIT_WOULD_NOT_START = 4
 
@@ -89,6 +90,7 @@ def check(
 
         assert stores.check
         results = check_jobs(stores.check.beside(result.kueue), jobs, namespace, result.now, bool(filename))
+        results = list(map(shown_check, results))
         checked = [each for each in results if isinstance(each, CheckedJob)]
         unjudged = [each for each in results if isinstance(each, UnjudgedJob)]
     if output == "json":

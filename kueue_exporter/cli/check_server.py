@@ -9,6 +9,7 @@ import msgspec
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.store import WantedStores
 from kueue_exporter.model.checks import CheckedJob, UnjudgedJob
+from kueue_exporter.present.viewer import shown_check
 from kueue_exporter.schedulers.kueue.check.manifests import Manifest
 from kueue_exporter.schedulers.kueue.check.releases import check_jobs
 from kueue_exporter.schedulers.kueue.check.sources import CheckStores
@@ -47,7 +48,7 @@ class Checks:
         self._list_stores = list_stores
         self._turn = asyncio.Lock()
 
-    async def judge(self, body: bytes, namespaces: Collection[str]) -> tuple[object, set[str]]:
+    async def judge(self, body: bytes, namespaces: Collection[str]) -> object:
         try:
             asked = msgspec.json.decode(body, type=_Question)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -67,9 +68,9 @@ class Checks:
                 check_jobs, kueue, asked.jobs, asked.default_namespace, result.now, False
             )
         unseen = ", ".join(store.resource.plural for store in stores if store.problem)
-        checked = {
+        results = list(map(shown_check, results))
+        return {
             "jobs": [each for each in results if isinstance(each, CheckedJob)],
             "unjudged": [each for each in results if isinstance(each, UnjudgedJob)],
             "notes": [f"The exporter cannot list {unseen}, so the answer leaves them out."] if unseen else [],
         }
-        return checked, {name for job in asked.jobs for name in (job.name, job.local_queue)}

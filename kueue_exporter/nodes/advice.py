@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kueue_exporter.base.text import counted, shell_command
 from kueue_exporter.base.times import format_time
 from kueue_exporter.model.codes import Attention, Detail
+from kueue_exporter.model.mentions import quoted
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Topic
 from kueue_exporter.nodes.faults import Fault
@@ -46,9 +47,16 @@ class Words(NamedTuple):
     commands: tuple[str, ...] = ()
     # Kubernetes' own message.
     said: str = ""
+    # The message is about the Pod's own image, Secret or ConfigMap, and names nothing of anyone else.
+    private: bool = False
 
     def sentence(self, opening: str, quoting: bool = True) -> str:
-        said = f" Kubernetes says: {self.said.rstrip('.')}." if self.said and quoting else ""
+        message = self.said.rstrip(".")
+        said = (
+            f" Kubernetes says: {message if self.private else quoted(message)}."
+            if self.said and quoting
+            else ""
+        )
         text = f"{opening}{self.clause}.{said}"
         return text[0].upper() + text[1:]
 
@@ -111,7 +119,9 @@ def _bad_config(fault: Fault, pod: Pod) -> Words:
         advice = f"Create the {kind} in namespace {pod.namespace}, and the Pod starts by itself. "
         advice += "If the name is wrong, correct it and submit the job again."
         command = _about(pod, "get {kind} {name}", kind=kind.lower(), name=name)
-        return Words(f"{cannot}: {kind} {name} does not exist", advice, command + describe_pod(pod), said)
+        return Words(
+            f"{cannot}: {kind} {name} does not exist", advice, command + describe_pod(pod), said, private=True
+        )
     if missing := _MISSING_KEY.search(said):
         key, kind, name = missing.groups()
         advice = (
@@ -119,7 +129,13 @@ def _bad_config(fault: Fault, pod: Pod) -> Words:
             "or correct the job and submit it again."
         )
         command = _about(pod, "describe {kind} {name}", kind=kind.lower(), name=name)
-        return Words(f"{cannot}: {kind} {name} has no key {key}", advice, command + describe_pod(pod), said)
+        return Words(
+            f"{cannot}: {kind} {name} has no key {key}",
+            advice,
+            command + describe_pod(pod),
+            said,
+            private=True,
+        )
     advice = "Correct what the message names, and submit the job again."
     return Words(f"{cannot}: a container's configuration is wrong", advice, describe_pod(pod), said)
 
@@ -133,6 +149,7 @@ def _bad_image(fault: Fault, pod: Pod) -> Words:
         "image is enough. If the name is wrong, correct it and submit the job again.",
         describe_pod(pod),
         pod.report.message or pod.report.reason,
+        private=True,
     )
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kueue_exporter.base.text import counted, shell_command
 from kueue_exporter.kube.quantity import MILLI, format_quantity
 from kueue_exporter.model.codes import Detail
+from kueue_exporter.model.mentions import pod_name
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.fit import PODS, Fit, free_on
 from kueue_exporter.nodes.nodes import Node, NodeState
@@ -64,7 +65,7 @@ def _nodes(nodes: Iterable[Node]) -> str:
 
 
 def _pods(pods: Iterable[Pod]) -> str:
-    return listed(f"{pod.namespace}/{pod.name}" for pod in pods)
+    return listed(pod_name(pod.namespace, pod.name) for pod in pods)
 
 
 def _asked(fit: Fit, resource: str) -> int:

@@ -4,6 +4,7 @@ from kueue_exporter.base.times import format_time
 from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.codes import Detail, Trouble
 from kueue_exporter.model.findings import Explanation, Root, Subject
+from kueue_exporter.model.mentions import quoted
 from kueue_exporter.nodes import advice
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.faults import Fault
@@ -56,7 +57,7 @@ def stuck_pod(pod: Pod) -> Root:
 
 def _lost_node(node: Node) -> Root:
     def explain() -> Explanation:
-        said = f": {node.message.rstrip('.')}" if node.message else ""
+        said = f": {quoted(node.message.rstrip('.'))}" if node.message else ""
         summary = f"Node {node.name} is not Ready{said}. Jobs that need it hold quota and do not run."
         return Explanation(summary, advice.LOST_NODE, advice.describe_node(node.name))
 

@@ -13,7 +13,7 @@ from kueue_exporter.model.findings import UNEXPLAINED, Explanation, Finding, Sub
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.troubles import TROUBLES
 from kueue_exporter.model.verdicts import total_requests
-from kueue_exporter.present.rows import explanation_of
+from kueue_exporter.present.rows import explanation_of, shown_explanation
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _explanation(incident: Incident) -> Explanation:
 
 
 def in_words(incident: Incident) -> IncidentRow:
-    explanation = _explanation(incident)
+    explanation = shown_explanation(_explanation(incident))
     pending = (job for verdict, jobs in incident.held_up.items() if verdict.phase is PENDING for job in jobs)
     return IncidentRow(
         trouble=incident.trouble.value,

@@ -9,6 +9,7 @@ from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.present.queries import Target, find_target
 from kueue_exporter.present.rows import Row, UnqueuedRow, unqueued_rows
+from kueue_exporter.present.viewer import shown
 
 
 class Named(NamedTuple):
@@ -39,7 +40,7 @@ def look_up(result: Result, target: Target, namespace: str | None) -> Named:
 
 def why_none(result: Result, target: Target, namespace: str | None) -> str:
     """A sentence on why the object has no job. Empty where we cannot tell."""
-    return result.kueue.unqueued.why_no_workload(target.owner_kind or "", target.name, namespace) or ""
+    return shown(result.kueue.unqueued.why_no_workload(target.owner_kind or "", target.name, namespace) or "")
 
 
 def nothing_for(target: Target, namespace: str | None, why: str = "", unread: bool = False) -> str:

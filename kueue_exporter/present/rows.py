@@ -1,5 +1,6 @@
 """One job as people and scripts see it."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +13,10 @@ from kueue_exporter.model.job import WORKLOAD, Fact, Holding, Job
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.starts import Start
 from kueue_exporter.model.verdicts import Verdict
+from kueue_exporter.present.viewer import shown, shown_message
 
+# With these reasons, the kubelet names only the Pod's own image, Secret or ConfigMap.
+_ABOUT_ITS_OWN_SPEC = re.compile("Image|CreateContainerConfigError")
 _DECISIONS = {
     **dict.fromkeys((Code.ADMITTED, Code.FINISHED), "satisfied"),
     **dict.fromkeys((Code.DEACTIVATED, Code.DEACTIVATED_BY_KUEUE, Code.ON_HOLD), "held"),
@@ -127,8 +131,12 @@ def explanation_of(
 ) -> Explanation:
     if not (verdict.code is Code.UNRECOGNIZED and scheduler.failures.has(scheduler.jobs, job)):
         with scheduler.jobs.problems.describing(job.name, job.namespace):
-            return scheduler.explain(job, verdict, quoting)
+            return shown_explanation(scheduler.explain(job, verdict, quoting))
     return UNEXPLAINED
+
+
+def shown_explanation(explanation: Explanation) -> Explanation:
+    return explanation._replace(summary=shown(explanation.summary), advice=shown(explanation.advice))
 
 
 def make_row(result: Result, job: Job, with_position: bool = True) -> Row:
@@ -173,7 +181,7 @@ def make_row(result: Result, job: Job, with_position: bool = True) -> Row:
         kind=job.kind,
         preempted_by=_preemptor(scheduler, job),
         requests={name: _in_base_units(amount) for name, amount in job.requests},
-        pods=scheduler.pods(job),
+        pods=_pods(scheduler.pods(job)),
         evictions=dict(diagnosis.evictions),
     )
 
@@ -185,7 +193,9 @@ def full_row(result: Result, job: Job, with_holders: bool = False) -> Row:
         if with_holders and (holders := scheduler.holders(job)) is not None:
             row = replace(row, holders=tuple(map(_holder, holders)))
         if outlook := scheduler.outlook(job):
-            row = replace(row, start=outlook.start(result.now), summary=f"{row.summary} {outlook.sentence}")
+            row = replace(
+                row, start=outlook.start(result.now), summary=f"{row.summary} {shown(outlook.sentence)}"
+            )
     return row
 
 
@@ -196,6 +206,16 @@ def _preemptor(scheduler: SchedulerResult, job: Job) -> Preemptor | None:
         if other
         else None
     )
+
+
+def _pods(pods: Pods | None) -> Pods | None:
+    if pods is None:
+        return None
+    waiting = (
+        pod if _ABOUT_ITS_OWN_SPEC.search(pod.reason) else replace(pod, message=shown_message(pod.message))
+        for pod in pods.not_running
+    )
+    return replace(pods, not_running=tuple(waiting))
 
 
 def _in_base_units(amount: int) -> float:
@@ -234,7 +254,9 @@ def unqueued_rows(result: Result, namespaces: Collection[str] | None) -> list[Un
 def make_unqueued_row(job: Unqueued) -> UnqueuedRow:
     subject = job.subject
     facts = job.detail.value, job.attention.value, _time(job.since)
-    return UnqueuedRow(subject.namespace or "", subject.kind, subject.name, *facts, *job.explanation)
+    return UnqueuedRow(
+        subject.namespace or "", subject.kind, subject.name, *facts, *shown_explanation(job.explanation)
+    )
 
 
 def _time(seconds: float | None) -> str | None:
@@ -253,4 +275,6 @@ def _evidence(fact: Fact | None) -> Evidence | None:
     if fact is None:
         return None
     since = _time(fact.since)
-    return Evidence(fact.code.value, fact.source, fact.name, fact.reason, fact.message, since, fact.stale)
+    return Evidence(
+        fact.code.value, fact.source, fact.name, fact.reason, shown_message(fact.message), since, fact.stale
+    )

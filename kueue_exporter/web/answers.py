@@ -17,11 +17,9 @@ from aiohttp.typedefs import Handler
 from kueue_exporter.base.text import printable
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.engine.result import Result
-from kueue_exporter.present.queries import FILTERS
+from kueue_exporter.present.viewer import Tenant, seen_by
 from kueue_exporter.web.frame import frame
 from kueue_exporter.web.reader_queue import Busy, ReaderQueue
-from kueue_exporter.web.security.hiding import hide_others
-from kueue_exporter.web.security.others import Others
 from kueue_exporter.web.security.viewer import viewer_of
 from kueue_exporter.web.templating import make_templates
 
@@ -41,8 +39,6 @@ class Answer(web.Response):
         super().__init__(status=status, content_type="text/html" if template else "application/json")
         self.data = data
         self.template = template
-        # Of objects that the reader means to submit. They are no stranger's, whoever else uses them.
-        self.own_names: Iterable[str] = ()
 
 
 def problem_page(status: int, problem: str) -> Answer:
@@ -76,7 +72,8 @@ class Answers:
     def reading(self, reader: Reader) -> Handler:
         async def handle(request: web.Request) -> Answer:
             request[_RESULT] = result = await self._exporter.latest()
-            return await asyncio.to_thread(reader, result, request)
+            with seen_by(self._tenant(request)):
+                return await asyncio.to_thread(reader, result, request)
 
         return handle
 
@@ -95,7 +92,8 @@ class Answers:
             except Busy:
                 await asyncio.sleep(_REFUSAL_SECONDS)
                 return _refusal(request)
-        response = await handler(request)
+        with seen_by(self._tenant(request)):
+            response = await handler(request)
         if isinstance(response, Answer):
             return self._clear(request, response).response_for(viewer.user)
         if viewer.namespaces is not None:
@@ -111,18 +109,24 @@ class Answers:
         return await turns.take(reader, question, partial(self._work_out, request, handler))
 
     async def _work_out(self, request: web.Request, handler: Handler) -> _Cleared:
-        answer = await handler(request)
+        with seen_by(self._tenant(request)):
+            answer = await handler(request)
         assert isinstance(answer, Answer)
         return await asyncio.to_thread(self._clear, request, answer)
+
+    def _tenant(self, request: web.Request) -> Tenant | None:
+        namespaces = viewer_of(request).namespaces
+        return None if namespaces is None else Tenant(request.get(_RESULT, self._exporter.result), namespaces)
 
     def _clear(self, request: web.Request, answer: Answer) -> _Cleared:
         viewer, result = viewer_of(request), request.get(_RESULT, self._exporter.result)
         data: Any = msgspec.to_builtins(answer.data)
+        tenant = self._tenant(request)
         if answer.template:
-            data |= msgspec.to_builtins(frame(result, request))
-        if viewer.namespaces is not None:
-            asked = (*request.query.values(), *_unknown_parameters(request))
-            data = hide_others(data, Others(result, viewer.namespaces, answer.own_names), asked)
+            with seen_by(tenant):
+                data |= msgspec.to_builtins(frame(result, request))
+        if tenant:
+            data = tenant.narrow(data)
         if answer.template:
             answer.charset = "utf-8"
             page = self._templates.get_template(answer.template)
@@ -130,10 +134,6 @@ class Answers:
         else:
             body = msgspec.json.encode(data)
         return _Cleared(answer.status, dict(answer.headers), body)
-
-
-def _unknown_parameters(request: web.Request) -> set[str]:
-    return request.query.keys() - {*FILTERS, "limit", "after"}
 
 
 def _refusal(request: web.Request) -> web.Response:

@@ -10,6 +10,7 @@ from kueue_exporter.model.job import JSON_KEYS
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.present.incidents import worst_incidents
 from kueue_exporter.present.rows import full_row, unqueued_rows
+from kueue_exporter.present.viewer import shown_message
 from kueue_exporter.web.answers import Answer
 from kueue_exporter.web.query import (
     KINDS,
@@ -105,7 +106,11 @@ def _never_listed(scheduler: SchedulerResult) -> Answer | None:
     if store.listed or store.installed is False:
         return None
     return _json(
-        {"error": f"{scheduler.kind}s have not been listed: {store.problem or 'still listing'}"}, False, 503
+        {
+            "error": f"{scheduler.kind}s have not been listed: {shown_message(store.problem) or 'still listing'}"
+        },
+        False,
+        503,
     )
 
 

@@ -10,6 +10,7 @@ from kueue_exporter import __version__
 from kueue_exporter.engine.exporter import LONGEST_IDLE_SECONDS
 from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.informer.objects import SourceHealth
+from kueue_exporter.present.viewer import shown_message
 from kueue_exporter.state.snapshot import declined_note
 from kueue_exporter.web.query import BadQuery, read_filters, read_values
 from kueue_exporter.web.security.viewer import viewer_of
@@ -46,7 +47,7 @@ def _source(source: SourceHealth) -> dict[str, object]:
         "resource": source.resource.name,
         "state": _state(source),
         "last_contact": source.last_contact,
-        "problem": source.problem,
+        "problem": shown_message(source.problem),
         "unreadable": len(source.unreadable),
     }
 

@@ -11,14 +11,14 @@ from kueue_exporter.present import lookup
 from kueue_exporter.present.incidents import incidents_about, worst_incidents
 from kueue_exporter.present.queries import AmbiguousName, Target
 from kueue_exporter.present.rows import full_row, unqueued_rows
+from kueue_exporter.present.viewer import shown_message
 from kueue_exporter.state.snapshot import declined_note
 from kueue_exporter.web.answers import Answer
 from kueue_exporter.web.query import LARGEST_PAGE, read_incidents, read_values
 from kueue_exporter.web.security.viewer import viewer_of
 
 # Judges a request's body, whose jobs must lie in these namespaces. Raises ValueError for a bad one.
-# It also gives the names of those jobs and of their LocalQueues.
-Checker = Callable[[bytes, Collection[str]], Awaitable[tuple[object, Collection[str]]]]
+Checker = Callable[[bytes, Collection[str]], Awaitable[object]]
 _MOST_NAMESPACES = 20
 
 
@@ -38,12 +38,10 @@ async def check(exporter: Exporter, checker: Checker | None, request: web.Reques
             return refusal
         if checker is None or not namespaces:
             raise ValueError("give the jobs' namespaces" if checker else "this exporter checks nothing")
-        checked, names = await checker(await request.read(), namespaces)
+        checked = await checker(await request.read(), namespaces)
     except ValueError as error:
         return _error(400, str(error))
-    answer = Answer({"checked": checked, "notes": _notes(result)})
-    answer.own_names = names
-    return answer
+    return Answer({"checked": checked, "notes": _notes(result)})
 
 
 def _answer(
@@ -70,7 +68,9 @@ def _namespaces(request: web.Request) -> list[str]:
 def _refusal(result: Result, request: web.Request, namespaces: list[str]) -> Answer | None:
     workloads = result.kueue.jobs
     if not workloads.listed and workloads.installed is not False:
-        return _error(503, f"Workloads have not been listed: {workloads.problem or 'still listing'}")
+        return _error(
+            503, f"Workloads have not been listed: {shown_message(workloads.problem) or 'still listing'}"
+        )
     if not all(map(viewer_of(request).sees, namespaces)):
         return _error(403, "the token may not list Workloads in that namespace")
     return None
@@ -102,7 +102,7 @@ def _wait(result: Result, request: web.Request, namespaces: list[str]) -> dict[s
     if workloads.installed is False:
         raise ValueError("this cluster does not serve Kueue's Workloads")
     target = lookup.target_to_wait_for(request.query["name"])
-    problem = None if workloads.up else workloads.problem
+    problem = None if workloads.up else shown_message(workloads.problem)
     if job := lookup.job_to_wait_for(result.kueue, target, namespace):
         return {"problem": problem, "workload": lookup.state_of_workload(result, full_row(result, job), job)}
     unqueued = [row for row in unqueued_rows(result, namespaces) if target.names(row.kind, row.name)]
@@ -114,7 +114,10 @@ def _notes(result: Result) -> list[str]:
     unseen = [source for source in sources if source.problem and not source.declined]
     return [
         *filter(None, [declined_note(sources)]),
-        *(f"The exporter cannot see {each.resource.plural} now: {each.problem}" for each in unseen),
+        *(
+            f"The exporter cannot see {each.resource.plural} now: {shown_message(each.problem)}"
+            for each in unseen
+        ),
         *result.kueue.caveats(from_files=False),
     ]
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from kueue_exporter.base.text import counted, printable
 from kueue_exporter.base.times import format_age, format_time, parse_time
 from kueue_exporter.kube.quantity import MILLI, format_quantity
-from kueue_exporter.web.security.hiding import HIDDEN_NAME, HIDDEN_NAMESPACE
+from kueue_exporter.present.quotations import HIDDEN_NAME, HIDDEN_NAMESPACE
 
 # Clocks that differ by less than this are in step.
 _CLOCK_TOLERANCE_SECONDS = 5

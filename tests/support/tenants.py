@@ -4,6 +4,9 @@ import random
 import string
 from collections import defaultdict
 
+from aiohttp import web
+
+from kueue_exporter.web.security.viewer import VIEWER, Viewer
 from tests.support import pods
 from tests.support.kueue import (
     GPU,
@@ -196,3 +199,16 @@ def paths_to_try(app, tenant, other):
 
 def names_in(text, tenant):
     return sorted(role for role, name in tenant.names.items() if name in text)
+
+
+def as_tenant(app):
+    """The header X-Namespace stands for a token that may read that namespace."""
+
+    @web.middleware
+    async def sign_in(request, handler):
+        if namespace := request.headers.get("X-Namespace"):
+            request[VIEWER] = Viewer("someone", frozenset({namespace}))
+        return await handler(request)
+
+    app.middlewares.insert(0, sign_in)
+    return app

@@ -11,6 +11,7 @@ from kueue_exporter.model.findings import Explanation, Finding, Series
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.troubles import ORDINARY, TROUBLE_RANK, TROUBLES
 from kueue_exporter.present.rows import explanation_of
+from kueue_exporter.present.viewer import shown
 from kueue_exporter.state.memory import Clocks, Gap, SeriesClock
 
 SECONDS = Metric(
@@ -93,4 +94,4 @@ def _labels_of(result: Result, oldest: Job | Finding) -> tuple[str, ...]:
 
 
 def _summary(explanation: Explanation) -> str:
-    return shorten(printable(explanation.summary), _LONGEST_SUMMARY)
+    return shorten(printable(shown(explanation.summary)), _LONGEST_SUMMARY)

@@ -9,6 +9,7 @@ from kueue_exporter.kube.informer.objects import SourceHealth
 from kueue_exporter.model.codes import Attention, Code, Detail, Trouble
 from kueue_exporter.model.findings import Explanation, Finding, Series, Subject
 from kueue_exporter.model.job import Job
+from kueue_exporter.model.mentions import queue_name, quoted
 from kueue_exporter.model.troubles import TROUBLES
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kai.config import CONTROLLER_NAME, RECONCILED_NAME, Config
@@ -101,14 +102,15 @@ def explain(job: Job, verdict: Verdict, quoting: bool) -> Explanation:
         advice = f"If one domain is large enough, it starts when other jobs leave it. {SOONER}"
     summary = summary.format(queue=verdict.cluster_queue or '""')
     if quoting and (said := evidence.message or evidence.reason):
-        summary += f" KAI says: {' '.join(said.split())}"
+        summary += f" KAI says: {quoted(' '.join(said.split()))}"
     return Explanation(summary, advice, () if verdict.attention is Attention.NONE else _describe(job))
 
 
 def explain_detail(job: Job, verdict: Verdict, children: list[str]) -> Explanation:
     assert verdict.detail
     summary, advice = (
-        t.format(queue=verdict.cluster_queue, children=some_of(children)) for t in DETAILS[verdict.detail]
+        t.format(queue=verdict.cluster_queue, children=some_of(map(queue_name, children)))
+        for t in DETAILS[verdict.detail]
     )
     return Explanation(summary, advice, _describe(job))
 
@@ -158,11 +160,12 @@ def describe_breaks(tree: QueueTree) -> Iterator[Finding]:
 
 
 def describe_break(cause: Break, queues: list[str], source: SourceHealth) -> Finding:
+    below = some_of(map(queue_name, queues))
     if cause.problem is QueueProblem.PARENT_MISSING:
-        summary = f"It does not exist, so KAI schedules nothing in the Queues below it: {some_of(queues)}."
+        summary = f"It does not exist, so KAI schedules nothing in the Queues below it: {below}."
         advice = "Create it, or correct spec.parentQueue in the Queues that name it."
     else:
-        summary = f"It is its own ancestor, which leaves these Queues without a root: {some_of(queues)}."
+        summary = f"It is its own ancestor, which leaves these Queues without a root: {below}."
         advice = f"Change spec.parentQueue in one Queue of the cycle. {_RESTART}"
     return Finding(
         Trouble.KAI_QUEUE_ORPHANED,
@@ -184,7 +187,7 @@ def describe_config(config: Config) -> Iterator[Finding]:
         yield Finding(Trouble.KAI_MISCONFIGURED, subject, Explanation(summary, advice, commands))
     elif failing:
         states = (
-            f"{c.type} is {c.status} ({shorten(c.message or c.reason, _MAX_MESSAGE_LENGTH)})."
+            f"{c.type} is {c.status} ({quoted(shorten(c.message or c.reason, _MAX_MESSAGE_LENGTH))})."
             for c in failing
         )
         since = min(filter(None, (parse_time(c.last_transition_time) for c in failing)), default=None)

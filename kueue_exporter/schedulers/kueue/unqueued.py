@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kueue_exporter.base.text import shell_command
 from kueue_exporter.model.codes import Attention, Detail, Trouble
 from kueue_exporter.model.findings import Explanation, Finding, Series, Subject, Unqueued
+from kueue_exporter.model.mentions import quoted
 from kueue_exporter.nodes.batch_jobs import BatchJob
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Topic
@@ -154,7 +155,7 @@ class UnqueuedJobs:
             commands += _touch(waiter)
         elif waiter.job and not waiter.job.settings.suspended:
             summary += ", so it runs outside any quota"
-        summary += f". Kueue says: {event.message.rstrip('.')}." if event else "."
+        summary += f". Kueue says: {quoted(event.message.rstrip('.'))}." if event else "."
         return Detail.WORKLOAD_MISSING, Explanation(summary, advice, commands)
 
     def _missing_priority_class(self, waiter: _Waiter) -> Explanation | None:

@@ -34,8 +34,7 @@ def search_page(result: Result, request: web.Request) -> Answer:
         if words.match(row.namespace, row.kind, row.name)
     ]
     data = {
-        # A tenant's words are not repeated: hiding a name in them would confirm that it exists.
-        "words": text if viewer.namespaces is None else "",
+        "words": text,
         "lines": [line_of(result, job) for _, job in matches.best],
         "total": matches.total,
         "unqueued": unqueued[:_RESULTS_SHOWN],

@@ -1,49 +1,39 @@
+import re
+
+import msgspec
 import pytest
 from aiohttp import web
 
+from kueue_exporter.base.text import printable
 from kueue_exporter.cli.check_server import Checks
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.model.mentions import job_name, pod_name, queue_name, quoted
 from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.viewer import Tenant, shown
 from kueue_exporter.web.answers import Answer
 from kueue_exporter.web.app import make_app
-from kueue_exporter.web.security.hiding import hide_others
-from kueue_exporter.web.security.others import Others
-from kueue_exporter.web.security.viewer import VIEWER, Viewer
 from tests.support import pods
 from tests.support.kueue import GPU, T0, cluster_queue, local_queue, owned_by, pending, workload
-from tests.support.tenants import names_in, paths_to_try, populate
+from tests.support.tenants import as_tenant, names_in, paths_to_try, populate
 
 OBJECTS = [
     *(local_queue(), cluster_queue(), workload("mine")),
     *(local_queue("a100", "rival", "theirs"), cluster_queue("theirs")),
     workload("job-secret-1", namespace="rival", gpus=16, metadata=owned_by("llama")),
-    *(workload(word, namespace="rival") for word in ("quota", "the", "8", "admitted", "mine")),
+    *(workload(word, namespace="rival") for word in ("quota", "priority", "the", "8", "admitted", "mine")),
 ]
 UID = "0b7f5c1e-8a53-4c56-9d0e-3f1a2b4c5d6e"
 
 
-def exporter_of(objects):
-    exporter = Exporter(Settings())
+def exporter_of(objects, **settings):
+    exporter = Exporter(Settings(**settings))
     MemoryCluster(exporter.stores.wanted, objects, pods.KINDS)
     return exporter
 
 
-def hidden(data):
-    return hide_others(data, Others(exporter_of(OBJECTS), frozenset({"ml"})))
-
-
-def as_tenant(app):
-    """The header X-Namespace stands for a token that may read that namespace."""
-
-    @web.middleware
-    async def sign_in(request, handler):
-        if namespace := request.headers.get("X-Namespace"):
-            request[VIEWER] = Viewer("someone", frozenset({namespace}))
-        return await handler(request)
-
-    app.middlewares.insert(0, sign_in)
-    return app
+def hidden(data, objects=OBJECTS, **settings):
+    return Tenant(exporter_of(objects, **settings).evaluate(), frozenset({"ml"})).narrow(data)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +43,14 @@ def as_tenant(app):
         ("by Pod gone/forgotten-0, since", "by Pod a job of another team, since"),
         ("job-secret-1 and job/llama in rival", "(hidden) and job/(hidden) in (another team)"),
         ("lent to theirs; path: /root/theirs", "lent to another queue; path: /root/another queue"),
+        ("Preempted by rival/job-secret-1", "Preempted by a job of another team (16 GPUs)"),
+        ("Preempted by gone/forgotten", "Preempted by a job of another team"),
+        ("Preempted by ml/gone", None),
+        (
+            'insufficient quota, and a higher priority than "priority"',
+            'insufficient quota, and a higher priority than "(hidden)"',
+        ),
+        ('secret "llama" not found, nor image "rival/llama:1"', None),
         ("a/b/rival/llama", "a/b/a job of another team"),
         ("held by job-secr… or by riv…", "held by (hidden)… or by (hidden)…"),
         (f"(UID: {UID})", "(UID: (hidden))"),
@@ -60,8 +58,8 @@ def as_tenant(app):
         ("cannot pull image library/ubuntu:24.04 for job/train", None),
     ],
 )
-def test_names_are_hidden_in_any_text_and_ordinary_words_are_not(text, expected):
-    assert hidden({"added_later": [text]}) == {"added_later": [expected or text]}
+def test_names_are_hidden_in_a_quotation_and_ordinary_words_are_not(text, expected):
+    assert hidden({"added_later": [quoted(text)]}) == {"added_later": [expected or text]}
 
 
 @pytest.mark.parametrize(
@@ -83,9 +81,7 @@ def test_a_quoted_name_that_no_list_has_shown_is_hidden(said, without_pods, with
     objects = [local_queue(), cluster_queue(), workload("mine", pending(said))]
     ours = "Check kueue.x-k8s.io/pod-group-total-count and cluster-autoscaler."
     for read_pods, expected in ((False, without_pods), (True, with_pods)):
-        exporter = Exporter(Settings(pods=read_pods))
-        MemoryCluster(exporter.stores.wanted, objects, pods.KINDS)
-        answer = hide_others(["mine", said, ours], Others(exporter, frozenset({"ml"})))
+        answer = hidden(["mine", quoted(said), ours], objects, pods=read_pods)
         assert answer == ["mine", expected or said, ours]
 
 
@@ -100,7 +96,7 @@ def test_a_record_of_another_namespace_keeps_only_amounts_and_codes():
 
 def test_a_command_about_another_namespace_is_left_out():
     own = ["kubectl -n ml get pods", "kubectl describe clusterqueue team"]
-    theirs = ["kubectl -n never-seen get pods", "kubectl describe clusterqueue theirs"]
+    theirs = ["kubectl -n never-seen get pods", "kubectl get pods --namespace=rival"]
     assert hidden({"commands": own + theirs}) == {"commands": own}
 
 
@@ -109,7 +105,7 @@ async def test_a_route_that_goes_around_the_answers_is_closed_to_tenants(aiohttp
         return web.Response(text="rival/job-secret-1")
 
     async def through(_request):
-        return Answer(["rival/job-secret-1"])
+        return Answer([job_name("rival", "job-secret-1")])
 
     app = as_tenant(make_app(exporter_of(OBJECTS)))
     app.add_routes([web.get("/around", around), web.get("/through", through)])
@@ -165,24 +161,37 @@ async def test_a_right_guess_at_a_name_gets_the_same_answer_as_a_wrong_one(aioht
     client = await aiohttp_client(as_tenant(make_app(exporter_of([*OBJECTS, workload("mine-too")]))))
 
     async def answer(**guess):
-        return await (await client.get(path.format(**guess), headers={"X-Namespace": "ml"})).text()
+        text = await (await client.get(path.format(**guess), headers={"X-Namespace": "ml"})).text()
+        # The request's own words may come back, whether they are right or wrong.
+        return re.sub("|".join(guess.values()), "GUESS", text)
 
     right = await answer(namespace="rival", job="job-secret-1", queue="theirs")
     assert right == await answer(namespace="river", job="job-secret-2", queue="theism")
 
 
-def test_what_another_team_calls_its_things_does_not_spoil_a_tenants_own_answer():
-    theirs = [cluster_queue("gpu"), *(workload(name, namespace="gpu") for name in ("describe", "active"))]
-    others = Others(exporter_of([*OBJECTS, *theirs]), frozenset({"ml"}))
+def test_the_exporters_own_words_are_never_searched():
     answer = {
-        "summary": f"Waits for 8 {GPU}.",
-        "requests": {GPU: 8, "subject": 1, "namespace": 2},
-        "commands": [
-            "kubectl -n ml describe workload mine",
-            """kubectl -n ml patch workload mine --type merge -p '{"spec":{"active":true}}'""",
-        ],
+        "summary": "Cannot pull the image rival/llama:2, or read Secret job-secret-1.",
+        "requests": {GPU: 8, "subject": 1, "namespace": 2, "commands": 3},
+        "commands": ["kubectl -n ml get secret job-secret-1"],
     }
-    assert hide_others(answer, others) == answer
+    assert hidden(answer) == answer
+
+
+def test_a_mention_keeps_its_type_however_the_sentence_is_put_together():
+    job, pod, queue = job_name("rival", "gone"), pod_name("rival", "gone-0"), queue_name("theirs")
+    sentence = " ".join([f"{job},", "{}".format(pod) + ",", queue, job_name("ml", "mine")])  # noqa: UP032
+    assert shown(sentence) == "rival/gone, rival/gone-0, theirs ml/mine"
+    assert hidden(sentence) == "a job of another team, a Pod of another team, another queue ml/mine"
+
+
+def test_a_mention_that_is_not_rendered_shows_no_name():
+    sentence = f"Waits for {job_name('rival', 'llama')}."
+    assert not [
+        text for text in (printable(sentence), repr(sentence), hidden(sentence[:-3])) if "rival" in text
+    ]
+    with pytest.raises(UnicodeEncodeError):
+        msgspec.json.encode(sentence)
 
 
 @pytest.mark.parametrize("name", ["job-secret-1", "job-secret-2"])

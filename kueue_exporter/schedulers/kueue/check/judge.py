@@ -11,6 +11,7 @@ from kueue_exporter.base.text import counted, some_of
 from kueue_exporter.model.checks import CheckedJob, Outcome, UnjudgedJob
 from kueue_exporter.model.codes import PENDING, Attention, Cause, Code
 from kueue_exporter.model.job import WORKLOAD, Ask, Diagnosis, Fact, Job, Reservation, Usage
+from kueue_exporter.model.mentions import job_name
 from kueue_exporter.model.starts import Outlook
 from kueue_exporter.nodes.fit_advice import amount_of
 from kueue_exporter.schedulers.kueue.check import capacity, nodes, route, webhook
@@ -131,7 +132,7 @@ class Judge:
         strict, sees_queue = queue.strategy == STRICT_FIFO, result.order.is_known(name)
         blockers = [head.job] if head and head.cause_behind is Cause.BEHIND_BLOCKED_HEAD else []
         if strict and (blockers := blockers + [other for other, could in earlier.items() if not could]):
-            blocker = f"{blockers[0].namespace}/{blockers[0].name}"
+            blocker = job_name(blockers[0].namespace, blockers[0].name)
             return Answer(
                 Outcome.WAITS,
                 f"Would wait behind {blocker}, which blocks the StrictFIFO ClusterQueue {name}.",
@@ -153,7 +154,8 @@ class Judge:
             words = f"Would wait its turn{place}, which is StrictFIFO."
             advice = "Kueue looks at it once those ahead of it are admitted. A higher priority goes first."
         elif holder := self._reserved_for(node, demand):
-            words = f"Would wait{place}: Kueue keeps the free quota for {holder.namespace}/{holder.name}."
+            kept_for = job_name(holder.namespace, holder.name)
+            words = f"Would wait{place}: Kueue keeps the free quota for {kept_for}."
             return Answer(
                 Outcome.WAITS, words, "It starts after that head of a StrictFIFO queue in its cohort."
             )

@@ -2,6 +2,7 @@
 
 from kueue_exporter.model.checks import Outcome
 from kueue_exporter.model.job_kinds import JOB_KINDS, Queueing
+from kueue_exporter.model.mentions import quoted
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge, never, suggestion
 from kueue_exporter.schedulers.kueue.check.manifests import PREFIX, QUEUE_LABEL, Manifest
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
@@ -93,7 +94,8 @@ def cluster_queue_of(kueue: CheckingKueue, local: LocalQueue) -> ClusterQueue:
     if local.activity.active is False:
         raise Answer(
             Outcome.WAITS,
-            f"LocalQueue {local.name} says Active=False ({local.activity.reason}): {local.activity.message}.",
+            f"LocalQueue {local.name} says Active=False ({local.activity.reason}): "
+            f"{quoted(local.activity.message)}.",
             f"Nothing starts until it is active. Ask an administrator about ClusterQueue {name}.",
         )
     raise CannotJudge(f"ClusterQueue {name} cannot be seen")

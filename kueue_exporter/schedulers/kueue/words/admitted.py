@@ -4,6 +4,7 @@ from kueue_exporter.base.times import format_time
 from kueue_exporter.model.codes import Cause, Code, Detail
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
+from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.nodes.advice import describe
 from kueue_exporter.nodes.cluster import Cluster
@@ -46,7 +47,7 @@ def second_pass(cluster: Cluster, job: Job, plain: Explanation, quoting: bool) -
     event = cluster.latest_event(own, (Topic.SECOND_PASS_FAILED,), job.diagnosis.since or 0)
     if event is None:
         return plain
-    said = f": {event.message.rstrip('.')}" if quoting else ""
+    said = f": {quoted(event.message.rstrip('.'))}" if quoting else ""
     return plain._replace(
         summary=f"Holds quota, but Kueue's second pass, which places it on nodes, keeps failing{said}.",
         advice="Kueue tries again by itself. If the message stays the same, deactivate and reactivate "

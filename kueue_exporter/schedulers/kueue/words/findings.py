@@ -7,6 +7,7 @@ from kueue_exporter.model.codes import Attention, Cause, Trouble
 from kueue_exporter.model.failures import Failures
 from kueue_exporter.model.findings import Explanation, Finding, Subject
 from kueue_exporter.model.job import WORKLOAD
+from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.queues.order import Head
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue, LocalQueue
@@ -46,7 +47,7 @@ def queue_findings(queues: Queues, failures: Failures) -> Iterator[Finding]:
         with failures.of_object(queues.checks, check.name):
             if not check.activity.active:
                 explanation = Explanation(
-                    f"It is inactive: {check.activity.message or 'no controller has reported on it'}",
+                    f"It is inactive: {quoted(check.activity.message) or 'no controller has reported on it'}",
                     f"Check its parameters, and that its controller {check.controller} is running.",
                     shell_command("kubectl describe admissionchecks.kueue.x-k8s.io {name}", name=check.name),
                 )
@@ -54,7 +55,8 @@ def queue_findings(queues: Queues, failures: Failures) -> Iterator[Finding]:
                 yield Finding(Trouble.ADMISSION_CHECK_INACTIVE, subject, explanation, check.activity.since)
             elif check.lacks_workers:
                 explanation = Explanation(
-                    f"Some of its worker clusters cannot be used, and get no jobs. {check.activity.message}",
+                    "Some of its worker clusters cannot be used, and get no jobs. "
+                    f"{quoted(check.activity.message)}",
                     "The Active condition of each MultiKueueCluster says why it is not connected.",
                     ("kubectl describe multikueueclusters",),
                 )
@@ -112,7 +114,7 @@ def _cohort_cycle(queues: Queues, cycle: tuple[str, ...]) -> Finding:
 
 
 def _inactive(queue: ClusterQueue, fault: Cause) -> Finding:
-    explanation = _explanation(queue.activity.message or "It is inactive.", fault, queue.name)
+    explanation = _explanation(quoted(queue.activity.message) or "It is inactive.", fault, queue.name)
     return Finding(
         Trouble.BROKEN, Subject("ClusterQueue", None, queue.name), explanation, queue.activity.since
     )

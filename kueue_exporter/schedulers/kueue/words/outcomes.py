@@ -4,6 +4,7 @@ from kueue_exporter.base.text import counted, shell_command, shorten
 from kueue_exporter.model.codes import Code
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
+from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.words.phrases import commands
 
@@ -16,7 +17,9 @@ def with_its_past(job: Job, verdict: Verdict, explanation: Explanation, quoting:
         said = " ".join((diagnosis.evidence.message or "").split()).rstrip(".") if quoting else ""
         describe = "kubectl -n {namespace} describe {kind} {name}"
         return Explanation(
-            f"Finished: failed. {shorten(said, _LONGEST_QUOTATION)}." if said else explanation.summary,
+            f"Finished: failed. {quoted(shorten(said, _LONGEST_QUOTATION))}."
+            if said
+            else explanation.summary,
             "Kueue does not run it again. See why it failed, then submit it again.",
             shell_command(describe, namespace=job.namespace, kind=job.owner_kind.lower(), name=job.owner_name)
             or commands(Code.UNRECOGNIZED, namespace=job.namespace, name=job.name),

@@ -4,6 +4,7 @@ from kueue_exporter.base.text import shell_command, some_of
 from kueue_exporter.model.codes import Cause, Code, Detail
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
+from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.queues.outdated import REFUSALS, what_changed
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
@@ -120,7 +121,9 @@ def _for_a_worker(queues: Queues, job: Job, plain: Explanation, quoting: bool) -
     if job.diagnosis.worker or "got reservation on" in (evidence.message or ""):
         return plain
     asked = f" It was offered to {some_of(workers)}." if workers else ""
-    lost = f" {check.activity.message.rstrip('.')}." if check and check.lacks_workers and quoting else ""
+    lost = ""
+    if check and check.lacks_workers and quoting:
+        lost = f" {quoted(check.activity.message.rstrip('.'))}."
     return plain._replace(
         summary=f"No MultiKueue worker cluster has admitted it.{asked}{lost}",
         advice="Each worker has a copy with the same name, which says why: explain it there, with --context. "

@@ -7,6 +7,7 @@ from kueue_exporter.kube.quantity import format_quantity
 from kueue_exporter.model.codes import PENDING, Cause, Code
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Ask, Job
+from kueue_exporter.model.mentions import job_name, queue_name, quoted
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.queues.quota import Shortage
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
@@ -61,7 +62,7 @@ def explain(wait: Wait, plain: Explanation) -> Explanation:
     ):
         # Whoever may read only this namespace learns of the ClusterQueue from nothing else.
         said = shorten(" ".join(local.activity.message.split()).rstrip("."), _LONGEST_QUOTATION)
-        summary += f" LocalQueue {local.name} says Active=False ({local.activity.reason}): {said}."
+        summary += f" LocalQueue {local.name} says Active=False ({local.activity.reason}): {quoted(said)}."
         whose = f"ClusterQueue {only_a_name(local.cluster_queue)}"
         advice = f"Nothing starts until that LocalQueue is active. Ask an administrator about {whose}."
     if preempted:
@@ -105,7 +106,7 @@ def who_has_it(usage: QuotaUsage, name: str, shortage: Shortage) -> str:
 
     nominal, used, lent = node.nominal(where), node.usage[where], node.lent(where)
     borrowers = usage.borrowers(name, where)
-    others = some_of(borrowers, _MOST_BORROWERS_NAMED) or "its cohort"
+    others = some_of(map(queue_name, borrowers), _MOST_BORROWERS_NAMED) or "its cohort"
     if shortage.lent:
         state = f"{amount(lent)} of {name}'s {amount(nominal)} {_is(lent)} lent to {others}"
     elif used > nominal and node.parent is None:
@@ -133,7 +134,7 @@ def quota_advice(queue: ClusterQueue, shortage: Shortage) -> str:
 
 def _preempted(job: Job, preemptor: Job | None) -> str:
     count = dict(job.diagnosis.evictions).get("Preempted", 1)
-    by = f"{preemptor.namespace}/{preemptor.name}" if preemptor else "another Workload"
+    by = job_name(preemptor.namespace, preemptor.name) if preemptor else "another Workload"
     if count > 1:
         return f"Was preempted {count:,} times, last to make room for {by}."
     return f"Was preempted once, to make room for {by}."

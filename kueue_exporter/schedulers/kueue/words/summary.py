@@ -9,6 +9,7 @@ from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.codes import HOLDING_QUOTA, Cause, Code
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
+from kueue_exporter.model.mentions import job_name, quoted
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.queues.capacity import find_excess
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
@@ -49,7 +50,7 @@ def explain(queues: Queues, job: Job, verdict: Verdict, head: Job | None, quotin
         "queue_said": _quote(queue.activity.message) if queue and quoting else "",
         "outcome": f": {outcome}" if outcome else "",
         "check": f"admission check {evidence.name}" if by_check else "its admission checks",
-        "head": f"{head.namespace}/{head.name}" if head else "",
+        "head": job_name(head.namespace, head.name) if head else "",
         "stopped_queue": f"ClusterQueue {queue.name}"
         if queue and queue.stopped
         else f"LocalQueue {verdict.local_queue}",
@@ -71,7 +72,7 @@ def explain(queues: Queues, job: Job, verdict: Verdict, head: Job | None, quotin
 def _quote(message: str | None) -> str:
     plain = _FIELD_PATH.sub("", _PREAMBLE.sub("", without_uids(message or "")))
     words = " ".join(plain.split()).rstrip(".")
-    return f": {shorten(words, _LONGEST_QUOTATION)}" if words else ""
+    return f": {quoted(shorten(words, _LONGEST_QUOTATION))}" if words else ""
 
 
 def _amount(resource: str, amount: int) -> str:

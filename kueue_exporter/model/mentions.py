@@ -1,0 +1,50 @@
+"""The parts of a sentence that not every viewer may read: another object's name, or a quoted message.
+
+Each function gives a placeholder, which can go through f-strings, `+`, `format` and `join` like any text.
+It keeps the part's type, and present/viewer.py renders it. One that is never rendered cannot be encoded
+as UTF-8, and one that is cut or escaped shows no name.
+"""
+
+import re
+from collections.abc import Callable
+from enum import StrEnum
+
+# Lone surrogates, which no text from the API server can hold.
+_OPEN, _CLOSE = "\ud800", "\ud801"
+_PLACEHOLDER = re.compile(f"{_OPEN}([JPQM])((?:[0-9a-f]{{2}})*){_CLOSE}")
+
+
+class Mention(StrEnum):
+    JOB = "J"
+    POD = "P"
+    QUEUE = "Q"
+    MESSAGE = "M"
+
+
+def job_name(namespace: str, name: str) -> str:
+    return _placeholder(Mention.JOB, f"{namespace}/{name}")
+
+
+def pod_name(namespace: str, name: str) -> str:
+    return _placeholder(Mention.POD, f"{namespace}/{name}")
+
+
+def queue_name(name: str) -> str:
+    """Of a queue that the job at hand does not use."""
+    return _placeholder(Mention.QUEUE, name)
+
+
+def quoted(message: str) -> str:
+    """What a controller wrote, which may name anyone. Trim and shorten it first."""
+    return message and _placeholder(Mention.MESSAGE, message)
+
+
+def render(sentence: str, words_for: Callable[[Mention, str], str]) -> str:
+    def words(found: re.Match[str]) -> str:
+        return words_for(Mention(found[1]), bytes.fromhex(found[2]).decode(errors="replace"))
+
+    return _PLACEHOLDER.sub(words, sentence) if _OPEN in sentence else sentence
+
+
+def _placeholder(mention: Mention, text: str) -> str:
+    return f"{_OPEN}{mention}{text.encode(errors='replace').hex()}{_CLOSE}"
