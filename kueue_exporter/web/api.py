@@ -105,13 +105,8 @@ def _never_listed(scheduler: SchedulerResult) -> Answer | None:
     store = scheduler.jobs
     if store.listed or store.installed is False:
         return None
-    return _json(
-        {
-            "error": f"{scheduler.kind}s have not been listed: {shown_message(store.problem) or 'still listing'}"
-        },
-        False,
-        503,
-    )
+    problem = shown_message(store.problem) or "still listing"
+    return _json({"error": f"{scheduler.kind}s have not been listed: {problem}"}, False, 503)
 
 
 def _json(body: object, up: bool, status: int = 200) -> Answer:
