@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from kueue_exporter.model.codes import Attention, Detail
 from kueue_exporter.nodes.cluster import Cluster
@@ -108,7 +108,7 @@ def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
         if worst.detail is Detail.PODS_STARTING and running and _works_through_a_list(pods, faults):
             return None
         alike = sum(fault.pods for fault in faults if fault.detail is worst.detail)
-        return msgspec.structs.replace(worst, pods=alike, since=max(worst.since, expected.since))
+        return replace(worst, pods=alike, since=max(worst.since, expected.since))
     succeeded = [pod for pod in pods if pod.stage is Stage.SUCCEEDED]
     if expected.ready is False and running and running + len(succeeded) >= expected.pods:
         return _fault(Detail.READINESS_MISCOUNTED, expected.since, min(succeeded, key=_name, default=None))
@@ -256,7 +256,7 @@ def _beside_its_volume(cluster: Cluster, fit: Fit | None, refusal: str) -> tuple
     if _NO_ROOM.search(refusal):
         if not (fit and cluster.sees_every_pod):
             return Detail.UNSCHEDULABLE, fit
-        if (full := fit_where_full(fit, cluster.room.used_on)) and full.detail:
+        if (full := fit_where_full(fit, cluster.room.free)) and full.detail:
             return full.detail, full
     if fit and fit.unavailable:
         return Detail.NODES_UNAVAILABLE, replace(fit, detail=Detail.NODES_UNAVAILABLE, nodes=fit.unavailable)
@@ -266,7 +266,12 @@ def _beside_its_volume(cluster: Cluster, fit: Fit | None, refusal: str) -> tuple
 def _node_due(promise: Event | None, pod: Pod, fit: Fit | None, now: float) -> int | None:
     """None once the node is overdue, or has joined and been taken by other Pods."""
     named = _NOMINATED_NODE.search(promise.message) if promise else None
-    if named and fit and fit.detail in (Detail.NODES_FULL, Detail.NODES_FRAGMENTED) and named[1] in fit.names:
+    if (
+        named
+        and fit
+        and fit.detail in (Detail.NODES_FULL, Detail.NODES_FRAGMENTED)
+        and fit.nodes.has(named[1])
+    ):
         return None
     due = (promise.last_seen if promise else pod.since) + _SECONDS_FOR_A_NODE_TO_COME
     return due if now < due else None

@@ -2,19 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from kueue_exporter.base.text import counted, shell_command
 from kueue_exporter.kube.quantity import MILLI, format_quantity
 from kueue_exporter.model.codes import Detail
 from kueue_exporter.model.mentions import pod_name
+from kueue_exporter.nodes.capacity import PODS
 from kueue_exporter.nodes.cluster import Cluster
-from kueue_exporter.nodes.fit import PODS, Fit, free_on
-from kueue_exporter.nodes.nodes import Node, NodeState
+from kueue_exporter.nodes.fit import Fit
+from kueue_exporter.nodes.node_sets import NodeSet
+from kueue_exporter.nodes.nodes import NodeState
+from kueue_exporter.nodes.occupants import SomePods
 from kueue_exporter.nodes.placement import HOSTNAME
-from kueue_exporter.nodes.pods import Pod
 
 _NAMED = 3
+# One more is named in place of "1 more".
+_MOST_NAMED = _NAMED + 1
 _MEBIBYTE = 2**20 * MILLI
 
 
@@ -30,7 +35,7 @@ def describe_fit(cluster: Cluster, fit: Fit) -> FitWords:
     nodes = shell_command("kubectl get nodes" + " -l {selector}" * bool(selector), selector=selector)
     if fit.detail is Detail.NO_MATCHING_NODE:
         return _no_match(cluster, fit, nodes)
-    one = shell_command("kubectl describe node {node}", node=min(node.name for node in fit.nodes))
+    one = shell_command("kubectl describe node {node}", node=fit.nodes.first.name)
     if fit.detail is Detail.POD_TOO_LARGE:
         return FitWords(*_too_large(fit), nodes + one)
     if fit.detail is Detail.NODES_UNAVAILABLE:
@@ -47,11 +52,12 @@ def amount_of(resource: str, amount: int) -> str:
     return f"{_figure(resource, amount)} {resource}"
 
 
-def listed(names: Iterable[str]) -> str:
-    """As in "a and b", or "a, b, c and 4 more"."""
+def listed(names: Iterable[str], total: int = 0) -> str:
+    """As in "a and b", or "a, b, c and 4 more". With `total`, the first few names are enough."""
     first = list(names)
-    if len(first) > _NAMED + 1:
-        first[_NAMED:] = [f"{len(first) - _NAMED:,} more"]
+    total = total or len(first)
+    if total > _MOST_NAMED:
+        first[_NAMED:] = [f"{total - _NAMED:,} more"]
     return " and ".join(filter(None, [", ".join(first[:-1]), *first[-1:]]))
 
 
@@ -60,12 +66,12 @@ def _figure(resource: str, amount: int) -> str:
     return format_quantity(resource, amount - amount % _MEBIBYTE if amount > 1024 * _MEBIBYTE else amount)
 
 
-def _nodes(nodes: Iterable[Node]) -> str:
-    return listed(sorted(node.name for node in nodes))
+def _nodes(nodes: NodeSet) -> str:
+    return listed((node.name for node in islice(nodes, _MOST_NAMED)), len(nodes))
 
 
-def _pods(pods: Iterable[Pod]) -> str:
-    return listed(pod_name(pod.namespace, pod.name) for pod in pods)
+def _pods(pods: SomePods) -> str:
+    return listed((pod_name(pod.namespace, pod.name) for pod in pods.first), pods.total)
 
 
 def _asked(fit: Fit, resource: str) -> int:
@@ -75,7 +81,9 @@ def _asked(fit: Fit, resource: str) -> int:
 def _no_match(cluster: Cluster, fit: Fit, nodes: tuple[str, ...]) -> FitWords:
     placement = fit.placement
     absent = [
-        f"{key}={value}" for key, value in placement.selector if not cluster.room.with_label(key, value)
+        f"{key}={value}"
+        for key, value in placement.selector
+        if not cluster.room.labels.with_label(key, value)
     ]
     if absent:
         why = f"no node has the label {' or '.join(absent)}"
@@ -93,8 +101,7 @@ def _no_match(cluster: Cluster, fit: Fit, nodes: tuple[str, ...]) -> FitWords:
 
 
 def _too_large(fit: Fit) -> tuple[str, str]:
-    resource = fit.short[0]
-    largest = max(node.allocatable.get(resource, 0) for node in fit.nodes)
+    resource, largest = fit.short[0], fit.largest
     asked, advice = (
         amount_of(resource, _asked(fit, resource)),
         "Ask for less in each Pod, or use larger nodes.",
@@ -111,10 +118,11 @@ def _too_large(fit: Fit) -> tuple[str, str]:
 
 
 def _unavailable(fit: Fit) -> tuple[str, str]:
-    by_state: dict[str, list[Node]] = {}
-    for node in fit.nodes:
+    by_state: dict[str, NodeSet] = {}
+    for node, alike in fit.nodes.kinds():
         state = {NodeState.CORDONED: "cordoned", NodeState.NOT_READY: "not Ready"}.get(node.state)
-        by_state.setdefault(state or f"tainted {node.state_taints[0].key}", []).append(node)
+        state = state or f"tainted {node.state_taints[0].key}"
+        by_state[state] = by_state.get(state, alike) | alike
     parts = [
         f"{_nodes(nodes)} {'is' if len(nodes) == 1 else 'are'} {state}"
         for state, nodes in sorted(by_state.items())
@@ -124,7 +132,9 @@ def _unavailable(fit: Fit) -> tuple[str, str]:
 
 
 def _tainted(fit: Fit) -> tuple[str, str]:
-    taints = Counter(str(taint) for node in fit.nodes for taint in fit.placement.untolerated(node.taints))
+    taints: Counter[str] = Counter()
+    for node, alike in fit.nodes.kinds():
+        taints.update({str(taint): len(alike) for taint in fit.placement.untolerated(node.taints)})
     named = listed(sorted(taints, key=lambda taint: (-taints[taint], taint)))
     what = f"the taint{'s' * (len(taints) > 1)} {named}, which it does not tolerate"
     if HOSTNAME in dict(fit.placement.selector):
@@ -137,15 +147,10 @@ def _tainted(fit: Fit) -> tuple[str, str]:
     return f"{_nodes(fit.nodes)} {'has' if len(fit.nodes) == 1 else 'have'} {what}", advice
 
 
-def _free(cluster: Cluster, fit: Fit, resource: str) -> dict[str, int]:
-    asked = ((resource, _asked(fit, resource)),)
-    return {node.name: free_on(node, asked, cluster.room.used_on)[resource] for node in fit.nodes}
-
-
 def _fragmented(cluster: Cluster, fit: Fit) -> tuple[str, str]:
     resource = fit.short[0]
-    free, asked = _free(cluster, fit, resource), _asked(fit, resource)
-    most = max(free.values())
+    free, nodes = cluster.room.free.of(resource), cluster.room.current(fit.nodes)
+    asked, most, total = _asked(fit, resource), free.most(nodes), free.total(nodes)
     advice = (
         "It starts when one node has room. Smaller Pods would start sooner. "
         "An administrator can prevent this "
@@ -153,34 +158,36 @@ def _fragmented(cluster: Cluster, fit: Fit) -> tuple[str, str]:
     )
     if most >= asked:
         return f"no single node has enough {listed(fit.short)} free at once", advice
-    roomiest = sorted(name for name, amount in free.items() if amount == most)
-    spread = "only" if most * len(roomiest) == sum(free.values()) else "at most"
+    roomiest = nodes & free.at_least(most)
+    spread = "only" if most * len(roomiest) == total else "at most"
     why = (
         f"it needs {amount_of(resource, asked)} on one node; "
-        f"{_figure(resource, sum(free.values()))} are free, but "
-        f"{spread} {_figure(resource, most)} on {'each of ' * (len(roomiest) > 1)}{listed(roomiest)}"
+        f"{_figure(resource, total)} are free, but "
+        f"{spread} {_figure(resource, most)} on {'each of ' * (len(roomiest) > 1)}{_nodes(roomiest)}"
     )
-    if stopping := cluster.room.stopping_in_the_way(fit):
+    stopping = cluster.room.stopping_in_the_way(nodes, fit.short, _MOST_NAMED)
+    if stopping.total:
         why += f". More is held by {_pods(stopping)}, still Terminating"
     return why, advice
 
 
 def _full(cluster: Cluster, fit: Fit) -> tuple[str, str]:
     resource = fit.short[0]
-    free = _figure(resource, sum(_free(cluster, fit, resource).values()))
+    free = _figure(resource, cluster.room.free.of(resource).total(cluster.room.current(fit.nodes)))
     why = f"it needs {amount_of(resource, _asked(fit, resource))}, and the {counted(len(fit.nodes), 'node')} "
     why += f"that it can use ({_nodes(fit.nodes)}) {'has' if len(fit.nodes) == 1 else 'have'} {free} free"
-    occupants = cluster.room.occupants(fit)
-    stopping = cluster.room.stopping_in_the_way(fit)
-    outsiders = [pod for pod in occupants if not pod.deleted and cluster.bypasses_queues(pod)]
+    stopping = cluster.room.stopping_in_the_way(fit.nodes, fit.short, _MOST_NAMED)
+    outsiders = cluster.room.occupants(
+        fit, _MOST_NAMED, lambda pod: not pod.deleted and cluster.bypasses_queues(pod)
+    )
     holders, advice = [], []
-    if stopping:
+    if stopping.total:
         holders.append(f"{_pods(stopping)}, still Terminating")
         advice.append("It starts once the terminating Pods have gone. If they stay, tell an administrator.")
-    if outsiders:
+    if outsiders.total:
         holders.append(f"{_pods(outsiders)}, which no queue admitted")
         advice.append("Stop the Pods that bypass the queues, or have the quota lowered by what they use.")
-    if not holders and occupants:
+    if not holders and (occupants := cluster.room.occupants(fit, _MOST_NAMED)).total:
         holders.append(_pods(occupants))
     why += f". The rest is held by {', and by '.join(holders)}" * bool(holders)
     return why, " ".join(

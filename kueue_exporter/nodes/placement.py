@@ -10,6 +10,7 @@ from kueue_exporter.kube.meta import Wire
 from kueue_exporter.nodes.api import PodSpec, Taint
 
 HOSTNAME = "kubernetes.io/hostname"
+NAME_FIELD = "metadata.name"
 
 
 class Requirement(Wire, frozen=True):
@@ -43,7 +44,7 @@ class Term(Wire, frozen=True):
         return (
             bool(self.match_expressions or self.match_fields)
             and all(each.holds(labels) for each in self.match_expressions)
-            and all(each.holds({"metadata.name": node}) for each in self.match_fields)
+            and all(each.holds({NAME_FIELD: node}) for each in self.match_fields)
         )
 
     def __str__(self) -> str:
@@ -69,12 +70,6 @@ class Placement(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     # A node must meet one of them, if there are any.
     terms: tuple[Term, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
-
-    def matches(self, node: str, labels: Mapping[str, str]) -> bool:
-        for key, value in self.selector:
-            if labels.get(key) != value:
-                return False
-        return not self.terms or any(term.holds(node, labels) for term in self.terms)
 
     def untolerated(self, taints: Iterable[Taint]) -> list[Taint]:
         return [taint for taint in taints if not any(each.covers(taint) for each in self.tolerations)]

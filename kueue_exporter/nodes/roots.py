@@ -20,9 +20,8 @@ def pod_in_the_way(cluster: Cluster, fault: Fault) -> Pod | None:
     fit = fault.fit
     if not (fit and fault.detail in (Detail.NODES_FULL, Detail.NODES_FRAGMENTED)):
         return None
-    wanted = set(filter(is_accelerator, fit.short))
-    stopping = cluster.room.stopping_in_the_way(fit)
-    return next((pod for pod in stopping if any(name in wanted and n for name, n in pod.requests)), None)
+    stopping = cluster.room.stopping_in_the_way(fit.nodes, filter(is_accelerator, fit.short), 1)
+    return next(iter(stopping.first), None)
 
 
 def root_of(cluster: Cluster, fault: Fault, trouble: Trouble) -> Root | None:
@@ -34,10 +33,10 @@ def root_of(cluster: Cluster, fault: Fault, trouble: Trouble) -> Root | None:
             trouble, Subject("Image", pod.namespace, pod.report.image), lambda: _bad_image(cluster, fault)
         )
     if fault.fit and fault.detail in _FOR_WANT_OF_NODES and not fault.node_due:
-        lost = [node for node in fault.fit.unavailable if node.lost]
+        lost = fault.fit.unavailable.of_kinds(lambda node: node.lost)
         # One node that is down in a pool that is full anyway is not why this job waits.
         if lost and (fault.detail is Detail.NODES_UNAVAILABLE or trouble is Trouble.QUOTA_EXCEEDS_HARDWARE):
-            return _lost_node(min(lost, key=lambda node: node.name))
+            return _lost_node(lost.first)
     return None
 
 

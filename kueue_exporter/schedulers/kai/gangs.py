@@ -3,25 +3,22 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from kueue_exporter.base.text import counted, shell_command
-from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.codes import Attention, Detail
 from kueue_exporter.model.job import Admission
 from kueue_exporter.nodes.advice import Words
 from kueue_exporter.nodes.cluster import Cluster
-from kueue_exporter.nodes.fit import PODS, Fit
+from kueue_exporter.nodes.fit import Fit
 from kueue_exporter.nodes.nodes import Node
 from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.nodes.room import Room
 from kueue_exporter.schedulers.kai.advice import SOONER
 
 _GPU, _GPU_MEMORY = "nvidia.com/gpu", "nvidia.com/gpu.memory"
 _MEBI = 1024 * 1024
 # How many different requests among a PodGroup's Pods are held against the nodes.
 _MOST_DEMANDS = 20
-# By the level. A Fit lasts until a Node changes.
-_largest_domains: WeakKeyDictionary[Fit, dict[str, int | None]] = WeakKeyDictionary()
 
 
 class Obstacle(NamedTuple):
@@ -63,29 +60,20 @@ def _misfits(cluster: Cluster, pods: Collection[Pod], admission: Admission) -> I
         fit, needed = cluster.room.when_empty(placement, requests), count - spare
         if fit.detail or needed < 1:
             continue
-        if gpu_memory and gpu_memory > (offered := max(map(_gpu_memory, fit.nodes))):
+        if gpu_memory and gpu_memory > (offered := cluster.room.by_node(_gpu_memory).most(fit.nodes)):
             yield Detail.POD_TOO_LARGE, _too_little_gpu_memory(gpu_memory, offered)
-        elif (most := _largest_domain(fit, level)) is None:
+        elif (most := _largest_domain(cluster.room, fit, level)) is None:
             yield Detail.TOPOLOGY_LABELS_MISSING, _unlabelled(level)
         elif most < needed:
             detail = Detail.TOPOLOGY_TOO_SMALL if level else Detail.POD_GROUP_TOO_LARGE
-            yield detail, _too_few_nodes(fit, level, needed, most)
+            yield detail, _too_few_nodes(cluster.room, fit, level, needed, most)
 
 
-def _largest_domain(fit: Fit, level: str) -> int | None:
+def _largest_domain(room: Room, fit: Fit, level: str) -> int | None:
     """How many such Pods it takes. With no level, all nodes are one domain. None where there is none."""
-    known = _largest_domains.setdefault(fit, {})
-    if level not in known:
-        domains: Counter[str] = Counter()
-        for node in fit.nodes:
-            if not level or level in node.labels:
-                asked = (*fit.requests, (PODS, MILLI))
-                each = (
-                    node.allocatable[name] // amount for name, amount in asked if name in node.allocatable
-                )
-                domains[node.labels.get(level, "")] += min(each, default=1)
-        known[level] = max(domains.values(), default=None)
-    return known[level]
+    levels = (level,) if level else ()
+    nodes = fit.nodes & room.labels.with_keys(levels)
+    return room.largest_domain(room.allocatable.pods_per_node(nodes, fit.pod), levels) if nodes else None
 
 
 def _gpu_memory(node: Node) -> int:
@@ -116,10 +104,10 @@ def _unlabelled(level: str) -> Words:
     )
 
 
-def _too_few_nodes(fit: Fit, level: str, needed: int, most: int) -> Words:
+def _too_few_nodes(room: Room, fit: Fit, level: str, needed: int, most: int) -> Words:
     where = f"the largest domain of the level {level} takes" if level else "the nodes that they can use take"
     clause = f"it needs {counted(needed, 'Pod')} at once, and {where} {most} even when empty"
     advice = "Ask for fewer or smaller Pods, or add nodes."
-    if any(not level or level in node.labels for node in fit.unavailable):
+    if fit.unavailable & room.labels.with_keys([level] if level else []):
         advice += " Some nodes that would do are cordoned or not Ready."
     return Words(clause, advice)

@@ -98,9 +98,8 @@ class Hardware:
         room = self._cluster.room
         if flavor not in self._offered:
             sums: Counter[tuple[str, NodeState]] = Counter()
-            for node in room.candidates(flavor.placement):
-                if flavor.placement.matches(node.name, node.labels):
-                    for resource, amount in node.allocatable.items():
-                        sums[resource, node.state] += amount
+            for node in room.labels.matching(flavor.placement):
+                for resource, amount in node.allocatable.items():
+                    sums[resource, node.state] += amount
             self._offered[flavor] = sums
         return self._offered[flavor]

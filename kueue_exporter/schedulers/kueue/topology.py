@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -15,10 +16,14 @@ from kueue_exporter.model.codes import Attention, Detail
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Amounts, Job
 from kueue_exporter.nodes.api import PodSpec
+from kueue_exporter.nodes.capacity import Capacity
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.fit import pods_that_fit, tolerated
+from kueue_exporter.nodes.node_sets import NodeSet
 from kueue_exporter.nodes.nodes import Node, NodeState
 from kueue_exporter.nodes.placement import HOSTNAME, Placement, placement_of
 from kueue_exporter.nodes.requests import pod_request
+from kueue_exporter.nodes.room import Levels
 from kueue_exporter.schedulers.kueue import api
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
@@ -29,8 +34,6 @@ _REQUEST, _POD = msgspec.json.Decoder(api.TopologyRequest), msgspec.json.Decoder
 _BEST_FIRST = (Attention.WAITING, Attention.UNKNOWN, Attention.ACTION_NEEDED)
 # Where a template has no request for these, the totals show the one that a limit or a LimitRange gave it.
 _DEFAULTED = ("cpu", "memory", "ephemeral-storage")
-# A domain is the values of its levels, from the widest.
-_Domain = tuple[str, ...]
 
 
 class TopologyFit(NamedTuple):
@@ -58,8 +61,8 @@ class _Room(NamedTuple):
 
     on_usable_nodes: int
     on_all_nodes: int
-    # The flavor's nodes that Kueue ignores, and the labels that they lack.
-    unlabelled: list[Node]
+    # How many of the flavor's nodes Kueue ignores, and the labels that they lack.
+    unlabelled: int
     missing_labels: list[str]
     on_unlabelled_nodes: int
 
@@ -69,7 +72,7 @@ class Topologies:
         self, cluster: Cluster, levels: Objects[tuple[str, ...]], flavors: Objects[Flavor], queues: Queues
     ) -> None:
         self._cluster, self._levels, self._flavors, self._queues = cluster, levels, flavors, queues
-        self._rooms: dict[tuple[Flavor, _Gang], _Room] = {}
+        self._pooled: dict[tuple[NodeSet, Levels], Capacity] = {}
 
     def place(self, job: Job, cluster_queue: str) -> TopologyFit | None:
         """None where the Nodes cannot be seen, or do not settle it."""
@@ -105,51 +108,55 @@ class Topologies:
                 yield flavor, levels
 
     def _judge(self, gang: _Gang, flavor: Flavor, levels: tuple[str, ...]) -> TopologyFit:
-        any_size = gang._replace(size=0)
-        if (flavor, any_size) not in self._rooms:
-            self._rooms[flavor, any_size] = self._measure(gang, flavor, levels)
-        return _verdict(gang, flavor, self._rooms[flavor, any_size], self._cluster.may_scale_up)
+        return _verdict(gang, flavor, self._measure(gang, flavor, levels), self._cluster.may_scale_up)
 
-    def _measure(self, gang: _Gang, flavor: Flavor, levels: tuple[str, ...]) -> _Room:
-        candidates = self._cluster.room.candidates(flavor.placement)
+    def _measure(self, gang: _Gang, flavor: Flavor, levels: Levels) -> _Room:
+        labels = self._cluster.room.labels
         # Kueue looks at a node's own labels and taints only where the node is the lowest level.
-        by_node = levels[-1] == HOSTNAME
-        placement = _in_flavor(gang, flavor) if by_node else flavor.placement
-        labelled: list[Node] = []
-        unlabelled: list[Node] = []
-        for node in candidates:
-            if placement.matches(node.name, node.labels) and not (
-                by_node and placement.untolerated(node.taints)
-            ):
-                (labelled if all(level in node.labels for level in levels) else unlabelled).append(node)
-        usable = [node for node in labelled if node.state is NodeState.USABLE]
+        if levels[-1] == HOSTNAME:
+            placement = _in_flavor(gang, flavor)
+            nodes = tolerated(labels.matching(placement), placement)
+        else:
+            nodes = labels.matching(flavor.placement)
+        labelled = nodes & labels.with_keys(levels)
+        unlabelled = nodes - labelled
+        usable = labelled.of_kinds(lambda node: node.state is NodeState.USABLE)
+        on_usable = self._largest_domain(gang, usable, levels)
         return _Room(
-            self._largest_domain(gang, usable, levels),
-            self._largest_domain(gang, labelled, levels),
-            unlabelled,
-            [level for level in levels if any(level not in node.labels for node in unlabelled)],
-            sum(self._pods_that_fit(gang.pod, [node]) for node in unlabelled),
+            on_usable,
+            on_usable if usable == labelled else self._largest_domain(gang, labelled, levels),
+            len(unlabelled),
+            [level for level in levels if unlabelled and unlabelled - labels.with_keys([level])],
+            pods_that_fit(unlabelled, gang.pod, self._without_jobs) if unlabelled else 0,
         )
 
-    def _largest_domain(self, gang: _Gang, nodes: Iterable[Node], levels: tuple[str, ...]) -> int:
-        leaves: defaultdict[_Domain, list[Node]] = defaultdict(list)
-        for node in nodes:
-            leaves[tuple(node.labels[level] for level in levels)].append(node)
-        room = {leaf: self._pods_that_fit(gang.pod, within) for leaf, within in leaves.items()}
-        if (level := gang.request.pod_set_slice_required_topology) and (
-            size := gang.request.pod_set_slice_size
-        ) > 0:
-            room = {domain: pods - pods % size for domain, pods in _sums(room, levels, level).items()}
-        return max(_sums(room, levels, gang.request.required).values(), default=0)
+    def _largest_domain(self, gang: _Gang, nodes: NodeSet, levels: Levels) -> int:
+        capacity = self._without_jobs if levels[-1] == HOSTNAME else self._by_lowest_level(nodes, levels)
+        per_node, request = capacity.pods_per_node(nodes, gang.pod), gang.request
+        required = _down_to(request.required, levels)
+        slices, size = _down_to(request.pod_set_slice_required_topology, levels), request.pod_set_slice_size
+        if slices and size > 0:
+            return self._cluster.room.largest_domain(per_node, required[: len(slices)], slices, size)
+        return self._cluster.room.largest_domain(per_node, required)
 
-    def _pods_that_fit(self, pod: Amounts, nodes: Sequence[Node]) -> int:
-        free: Counter[str] = Counter()
-        for node in nodes:
-            free.update({name: node.allocatable.get(name, 0) for name, _ in pod})
-            for resident in self._cluster.room.pods_on(node.name):
-                if resident.owner_kind in ("DaemonSet", "Node"):
-                    free.subtract(dict(resident.requests, pods=MILLI))
-        return max(min(free[name] // amount for name, amount in pod), 0)
+    def _by_lowest_level(self, nodes: NodeSet, levels: Levels) -> Capacity:
+        """Kueue adds up the nodes of a lowest domain. Here the first of them stands for all."""
+        if (nodes, levels) not in self._pooled:
+            room = self._cluster.room
+            sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
+            for domain in room.labels.domains(nodes, levels):
+                for node in domain:
+                    sums[domain.first.name].update(self._left_for_jobs(node))
+            self._pooled[nodes, levels] = Capacity(room.nodes, lambda node: sums.get(node.name, {}))
+        return self._pooled[nodes, levels]
+
+    @cached_property
+    def _without_jobs(self) -> Capacity:
+        return Capacity(self._cluster.room.nodes, self._left_for_jobs)
+
+    def _left_for_jobs(self, node: Node) -> dict[str, int]:
+        room = self._cluster.room
+        return room.left_on(node, node.allocatable, lambda pod: pod.owner_kind in ("DaemonSet", "Node"))
 
 
 def _rank(fit: TopologyFit) -> int:
@@ -160,13 +167,9 @@ def _in_flavor(gang: _Gang, flavor: Flavor) -> Placement:
     return gang.placement.narrowed(flavor.placement.selector, flavor.placement.tolerations)
 
 
-def _sums(room: dict[_Domain, int], levels: tuple[str, ...], level: str) -> Counter[_Domain]:
-    """By the domains of a level. Without one, the whole flavor is a single domain."""
-    depth = levels.index(level) + 1 if level else 0
-    sums: Counter[_Domain] = Counter()
-    for domain, pods in room.items():
-        sums[domain[:depth]] += pods
-    return sums
+def _down_to(level: str, levels: Levels) -> Levels:
+    """Without a level, the whole flavor is a single domain."""
+    return levels[: levels.index(level) + 1] if level else ()
 
 
 def _gangs(job: Job) -> list[_Gang]:
@@ -219,7 +222,7 @@ def _verdict(gang: _Gang, flavor: Flavor, room: _Room, may_scale_up: bool) -> To
         return fit(
             Detail.TOPOLOGY_LABELS_MISSING,
             Attention.ACTION_NEEDED,
-            f"Kueue ignores {counted(len(room.unlabelled), 'node')} of flavor {flavor.name} without "
+            f"Kueue ignores {counted(room.unlabelled, 'node')} of flavor {flavor.name} without "
             f"the label {some_of(room.missing_labels)}, a level of Topology {flavor.topology}.",
             "An administrator must give the flavor's nodes a label for every level of the Topology.",
         )

@@ -1,14 +1,12 @@
 """Whether the Pods of a pod set would find nodes, once Kueue has admitted them."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 
-from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.checks import Outcome
 from kueue_exporter.model.codes import Detail
+from kueue_exporter.nodes.capacity import Capacity
 from kueue_exporter.nodes.cluster import Cluster
-from kueue_exporter.nodes.fit import PODS, Fit, UsedOn, fit_now, free_on
+from kueue_exporter.nodes.fit import Fit, fit_now, pods_that_fit
 from kueue_exporter.nodes.fit_advice import describe_fit
 from kueue_exporter.nodes.placement import HOSTNAME, Placement, Toleration
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge
@@ -59,33 +57,36 @@ def obstacle_on_nodes(
     for flavor in flavors:
         placement = placement.narrowed(flavor.placement.selector, flavor.placement.tolerations)
 
-    def fits(placement: Placement, used_on: UsedOn) -> bool:
+    def fits(placement: Placement, capacity: Capacity) -> bool:
         fit = cluster.room.when_empty(placement, pods.on_node)
-        return not fit.detail and _room_for(fit, used_on) >= count
+        return not fit.detail and pods_that_fit(fit.nodes, fit.pod, capacity) >= count
 
-    used_on: UsedOn = cluster.room.used_on if now else lambda _: {}
-    if fits(placement, used_on):
+    capacity = cluster.room.free if now else cluster.room.allocatable
+    if fits(placement, capacity):
         return None
     priority = pods.preempts_below if now and not topologies else None
-    if priority is not None and fits(placement, partial(_used_from_priority, cluster, priority)):
+    if priority is not None and fits(
+        placement, cluster.room.free_beside(lambda pod: pod.priority >= priority)
+    ):
         return Answer(
             Outcome.WAITS,
             "Would be admitted now, and start once the scheduler has preempted Pods of a lower priority.",
             "That takes as long as they take to stop.",
         )
     empty = cluster.room.when_empty(placement, pods.on_node)
-    fit = fit_now(empty, used_on) if now else empty
+    fit = fit_now(empty, capacity) if now else empty
     if fit.detail:
         why, advice, _ = describe_fit(cluster, fit)
     else:
-        why = f"the nodes that it can use have room for {_room_for(fit, used_on):,} of its {count:,} Pods"
+        room = pods_that_fit(fit.nodes, fit.pod, capacity)
+        why = f"the nodes that it can use have room for {room:,} of its {count:,} Pods"
         advice = "Ask for fewer or smaller Pods, or add nodes."
     words = f"fits pod set {pods.name}: {why}"
-    if not by_node and fits(placement.narrowed((), extended_resource_tolerations(pods.on_node)), used_on):
+    if not by_node and fits(placement.narrowed((), extended_resource_tolerations(pods.on_node)), capacity):
         return CannotJudge(
             f"no node {words}, unless the API server runs the plugin ExtendedResourceToleration. {advice}"
         )
-    if pods.unseen_runtime_class and fits(placement.narrowed((), [Toleration(operator="Exists")]), used_on):
+    if pods.unseen_runtime_class and fits(placement.narrowed((), [Toleration(operator="Exists")]), capacity):
         return CannotJudge(f"no node {words}, unless its RuntimeClass, which cannot be seen, tolerates that")
     if topologies or not cluster.may_scale_up:
         return Answer(Outcome.NO_NODE_FITS, f"No node {words}.", advice)
@@ -104,21 +105,3 @@ def _more_of_its_pool_would_do(empty: Fit, pods: Pods, flavors: Sequence[Flavor]
         of_flavors = {label for flavor in flavors for label in flavor.placement.selector}
         return not pods.scheduled.terms and set(pods.scheduled.selector) <= of_flavors
     return empty.detail in (None, Detail.NODES_UNAVAILABLE)
-
-
-def _used_from_priority(cluster: Cluster, priority: int, node: str) -> Mapping[str, int]:
-    used: Counter[str] = Counter()
-    for pod in cluster.room.pods_on(node):
-        if pod.priority >= priority:
-            used.update(dict(pod.requests) | {PODS: MILLI})
-    return used
-
-
-def _room_for(fit: Fit, used_on: UsedOn) -> int:
-    requests = (*fit.requests, (PODS, MILLI))
-    rooms = (free_on(node, requests, used_on) for node in fit.nodes)
-    # A node that lists no `pods` has no limit on them.
-    return sum(
-        min((room[name] // amount for name, amount in requests if name in node.allocatable), default=2**31)
-        for node, room in zip(fit.nodes, rooms, strict=True)
-    )
