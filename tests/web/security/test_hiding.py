@@ -13,10 +13,6 @@ from kueue_exporter.model.settings import Settings
 from kueue_exporter.present.viewer import Tenant, shown
 from kueue_exporter.web.answers import Answer
 from kueue_exporter.web.app import make_app
-<<<<<<< HEAD
-=======
-from kueue_exporter.web.security.viewer import VIEWER, Viewer
->>>>>>> 7d539c0 (Shorten two lines)
 from tests.support import pods
 from tests.support.kueue import GPU, T0, cluster_queue, local_queue, owned_by, pending, workload
 from tests.support.tenants import as_tenant, names_in, paths_to_try, populate
