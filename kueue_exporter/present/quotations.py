@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     rf"(?<![\w.-])(?P<first>{_NAME})(?:/(?P<second>{_NAME}))?(?![\w-])(?P<cut>[./-]?…)?"
 )
 _UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_PREEMPTOR = re.compile(rf"UID: ({_UID.pattern}), JobUID: ({_UID.pattern})")
 _AMOUNT = re.compile(r"\d[\d.-]*|\d[\d.hm]*[a-z]{1,2}")
 # The schedulers' own words. Anyone can call a job "quota", so these are names only in quotes or in a path.
 _ORDINARY = re.compile(
@@ -57,6 +58,8 @@ class KnownNames:
 
     def hide_others(self, message: str) -> str:
         """A job of another namespace is left as a mention."""
+        # We hold no owner's UID, but that of their own Workload's owner is theirs too.
+        self._own.update(owner for uid, owner in _PREEMPTOR.findall(message) if uid in self._own)
         return _TOKEN.sub(self._token, message)
 
     def _of(self, namespace: str) -> set[str]:

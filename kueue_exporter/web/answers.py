@@ -70,10 +70,10 @@ class Answers:
         self._checks = ReaderQueue[_Cleared](MOST_WAITING_CHECKS, give_way)
 
     def reading(self, reader: Reader) -> Handler:
+        """For a route that is given to `in_turns`."""
+
         async def handle(request: web.Request) -> Answer:
-            request[_RESULT] = result = await self._exporter.latest()
-            with seen_by(self._tenant(request)):
-                return await asyncio.to_thread(reader, result, request)
+            return await asyncio.to_thread(reader, request[_RESULT], request)
 
         return handle
 
@@ -92,10 +92,11 @@ class Answers:
             except Busy:
                 await asyncio.sleep(_REFUSAL_SECONDS)
                 return _refusal(request)
-        with seen_by(self._tenant(request)):
+        result = self._exporter.result
+        with seen_by(tenant := _tenant(result, request)):
             response = await handler(request)
         if isinstance(response, Answer):
-            return self._clear(request, response).response_for(viewer.user)
+            return self._clear(request, response, result, tenant).response_for(viewer.user)
         if viewer.namespaces is not None:
             raise web.HTTPForbidden(text="403: this needs permission to list Workloads in every namespace")
         return response
@@ -109,19 +110,14 @@ class Answers:
         return await turns.take(reader, question, partial(self._work_out, request, handler))
 
     async def _work_out(self, request: web.Request, handler: Handler) -> _Cleared:
-        with seen_by(self._tenant(request)):
+        request[_RESULT] = result = await self._exporter.latest()
+        with seen_by(tenant := _tenant(result, request)):
             answer = await handler(request)
         assert isinstance(answer, Answer)
-        return await asyncio.to_thread(self._clear, request, answer)
+        return await asyncio.to_thread(self._clear, request, answer, result, tenant)
 
-    def _tenant(self, request: web.Request) -> Tenant | None:
-        namespaces = viewer_of(request).namespaces
-        return None if namespaces is None else Tenant(request.get(_RESULT, self._exporter.result), namespaces)
-
-    def _clear(self, request: web.Request, answer: Answer) -> _Cleared:
-        viewer, result = viewer_of(request), request.get(_RESULT, self._exporter.result)
+    def _clear(self, request: web.Request, answer: Answer, result: Result, tenant: Tenant | None) -> _Cleared:
         data: Any = msgspec.to_builtins(answer.data)
-        tenant = self._tenant(request)
         if answer.template:
             with seen_by(tenant):
                 data |= msgspec.to_builtins(frame(result, request))
@@ -130,10 +126,15 @@ class Answers:
         if answer.template:
             answer.charset = "utf-8"
             page = self._templates.get_template(answer.template)
-            body = page.render(data, user=viewer.user and _USER).encode()
+            body = page.render(data, user=viewer_of(request).user and _USER).encode()
         else:
             body = msgspec.json.encode(data)
         return _Cleared(answer.status, dict(answer.headers), body)
+
+
+def _tenant(result: Result, request: web.Request) -> Tenant | None:
+    namespaces = viewer_of(request).namespaces
+    return None if namespaces is None else Tenant(result, namespaces)
 
 
 def _refusal(request: web.Request) -> web.Response:

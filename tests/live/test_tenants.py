@@ -101,7 +101,7 @@ def test_no_name_of_one_tenant_is_in_any_answer_to_another(exporter, tenants):
             response = get(exporter, path, tenant.token)
             everything += (text := f"{response.text} {response.headers}")
             assert response.status_code in (200, 400, 403, 404), path
-            assert [names_in(text, other) for other in others] == [[], []], (path, text)
+            assert [names_in(text, other, path) for other in others] == [[], []], (path, text)
         own = {
             "head",
             "blocked",

@@ -197,8 +197,9 @@ def paths_to_try(app, tenant, other):
                 yield from (f"{pattern.format(kind=kind)}?{query}" for query in queries)
 
 
-def names_in(text, tenant):
-    return sorted(role for role, name in tenant.names.items() if name in text)
+def names_in(text, tenant, asked=""):
+    """An answer may repeat what was asked, which tells its reader nothing."""
+    return sorted(role for role, name in tenant.names.items() if name in text and name not in asked)
 
 
 def as_tenant(app):

@@ -45,6 +45,11 @@ def queue_page(result: Result, request: web.Request) -> Answer:
     scheduler = next((scheduler for scheduler in result.schedulers if scheduler.kind == kind), None)
     queues = read_queues(scheduler, request) if scheduler else {}
     queue = next((each for each in queues.values() if each.name == name and each.kind != COHORT), None)
+    if scheduler and queue is None:
+        # Their pages link here.
+        named = matching_groups([scheduler], {"cluster_queue": (name,)})
+        if any(viewer_of(request).sees(verdict.namespace) for verdict, _ in named):
+            return problem_page(200, "Jobs name this queue, but the exporter sees none of that name.")
     if scheduler is None or queue is None:
         return problem_page(404, "The exporter sees no such queue.")
     groups = matching_groups([scheduler], {"cluster_queue": (name,), "variant": ("",)})

@@ -46,6 +46,7 @@ def hidden(data, objects=OBJECTS, **settings):
         ("Preempted by rival/job-secret-1", "Preempted by a job of another team (16 GPUs)"),
         ("Preempted by gone/forgotten", "Preempted by a job of another team"),
         ("Preempted by ml/gone", None),
+        ("victims: rival/gone", "victims: a job of another team"),
         (
             'insufficient quota, and a higher priority than "priority"',
             'insufficient quota, and a higher priority than "(hidden)"',
@@ -107,7 +108,8 @@ async def test_a_route_that_goes_around_the_answers_is_closed_to_tenants(aiohttp
     async def through(_request):
         return Answer([job_name("rival", "job-secret-1")])
 
-    app = as_tenant(make_app(exporter_of(OBJECTS)))
+    (exporter := exporter_of(OBJECTS)).evaluate()
+    app = as_tenant(make_app(exporter))
     app.add_routes([web.get("/around", around), web.get("/through", through)])
     client, tenant = await aiohttp_client(app), {"X-Namespace": "ml"}
     assert [(await client.get("/around", headers=who)).status for who in ({}, tenant)] == [200, 403]
@@ -124,7 +126,7 @@ async def test_no_name_of_one_tenant_is_in_any_answer_to_another(aiohttp_client,
         response = await client.get(path, headers={"X-Namespace": tenant.namespace})
         text = f"{await response.text()} {response.headers}"
         assert response.status < 500, path
-        assert [names_in(text, each) for each in tenants if each is not tenant] == [[], []], path
+        assert [names_in(text, each, path) for each in tenants if each is not tenant] == [[], []], path
 
     # An administrator's answers about the same jobs do hold those names, so each had to be hidden.
     for role, name in [

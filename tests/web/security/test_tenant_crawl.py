@@ -37,7 +37,7 @@ def kai(moment):
         if event["t"] <= end:
             objects[event["object"]["metadata"]["uid"]] = event
     items = [event["object"] for event in objects.values() if event["type"] != "DELETED"]
-    # The recording has one namespace. A second one gets a job in each of its Queues that has a holder.
+    # The recording has one namespace. A second one gets a job in each Queue that the first uses.
     queues = {item["spec"]["queue"] for item in items if item["kind"] == "PodGroup"}
     queues &= {item["metadata"]["name"] for item in items if item["kind"] == "Queue"}
     version, where = "scheduling.run.ai/v2alpha2", {"namespace": "nvidia"}
@@ -56,8 +56,8 @@ def with_misleading_names(objects):
 
 def names_of_others(objects, namespace):
     """A plain word counts only beside its namespace, and a name that the tenant also has does not count."""
-    own = json.dumps([item for item in objects if item["metadata"].get("namespace") in (None, namespace)
-                      for item in [item["metadata"]["name"], item["metadata"].get("ownerReferences")]])  # fmt: skip
+    theirs = (item["metadata"] for item in objects if item["metadata"].get("namespace") in (None, namespace))
+    own = json.dumps([(each["name"], each.get("ownerReferences")) for each in theirs])
     found = set()
     for item in objects:
         where, name = item["metadata"].get("namespace"), item["metadata"]["name"]
@@ -68,7 +68,7 @@ def names_of_others(objects, namespace):
 
 
 async def crawl(client, namespace):
-    """Each page that links lead to, by its address. A link that works for an administrator must work."""
+    """Each page that links lead to, by its address. Every link must work."""
     pages, wanted = {}, ["/", "/queues", "/search?q=-", f"/?namespace={namespace}", *LISTS]
     while wanted:
         if (address := wanted.pop()) in pages or address.startswith(("/static", "/runbooks", "/sign-")):
