@@ -27,7 +27,7 @@ class JobSettings(msgspec.Struct, frozen=True, gc=False):
     ended: bool
 
 
-class BatchJob(msgspec.Struct, gc=False):
+class BatchJob(msgspec.Struct, frozen=True, gc=False):
     namespace: str
     name: str
     created: int

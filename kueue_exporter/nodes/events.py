@@ -57,7 +57,7 @@ _COMMONEST = (
 FIELD_SELECTOR = ",".join(f"reason!={reason}" for reason in _COMMONEST.split())
 
 
-class Event(msgspec.Struct, eq=False, gc=False):
+class Event(msgspec.Struct, frozen=True, eq=False, gc=False):
     namespace: str
     # Of the object that it is about.
     kind: str

@@ -30,7 +30,7 @@ class NodeState(StrEnum):
     NOT_READY = auto()
 
 
-class Node(msgspec.Struct, gc=False):
+class Node(msgspec.Struct, frozen=True, gc=False):
     name: str
     labels: dict[str, str]
     allocatable: dict[str, int]
@@ -60,7 +60,8 @@ def read_node(node: api.Node) -> Node:
         state, of_state = NodeState.CORDONED, [CORDON, *of_state]
     if ready.status in ("False", "Unknown"):
         state, of_state = NodeState.NOT_READY, [_NOT_READY, *of_state]
-    record = Node(
+    lost = state is NodeState.NOT_READY
+    return Node(
         shared(node.metadata.name),
         {shared(key): shared(value) for key, value in labels.items()},
         {shared(name): amount for name, amount in parse_amounts(node.status.allocatable)},
@@ -69,8 +70,6 @@ def read_node(node: api.Node) -> Node:
         tuple(taint for taint in taints if taint not in of_state),
         any(key in labels for key in _AUTOSCALER_LABELS)
         or any(t.key in _AUTOSCALER_TAINTS for t in spec.taints),
+        (parse_time(ready.last_transition_time) or 0) if lost else 0,
+        kept(ready.message or ready.reason) if lost else "",
     )
-    if state is NodeState.NOT_READY:
-        record.not_ready_since = parse_time(ready.last_transition_time) or 0
-        record.message = kept(ready.message or ready.reason)
-    return record

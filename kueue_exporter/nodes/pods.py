@@ -90,7 +90,7 @@ class Queued(msgspec.Struct, frozen=True, gc=False):
     workload_priority_class: str
 
 
-class Pod(msgspec.Struct, eq=False, gc=False):
+class Pod(msgspec.Struct, frozen=True, eq=False, gc=False):
     namespace: str
     name: str
     links: tuple[Link, ...]
@@ -131,9 +131,12 @@ def read_pod(pod: api.Pod) -> Pod:
     labels, annotations, owner = metadata.labels, metadata.annotations, metadata.controller
     conditions = {condition.type: condition for condition in pod.status.conditions}
     created = parse_time(metadata.creation_timestamp) or 0
-    stage, since, report = _stage(pod, conditions)
+    stage, changed, report = _stage(pod, conditions)
+    since = parse_time(changed) or created
+    grace_ends = (parse_time(metadata.deletion_timestamp) or created) if metadata.deletion_timestamp else 0
+    unbound = None if spec.node_name else _unbound(pod, conditions.get("PodScheduled"))
     has_workload = bool(labels.pod_set or labels.managed or annotations.workload)
-    record = Pod(
+    return Pod(
         shared(metadata.namespace),
         metadata.name,
         shared(links_of_pod(metadata)),
@@ -143,28 +146,27 @@ def read_pod(pod: api.Pod) -> Pod:
         shared(pod_request(spec)),
         stage,
         created,
-        parse_time(since) or created,
+        since,
         has_workload or bool(annotations.kai_group),
         has_workload,
+        stage is Stage.FAILED and _was_disrupted(pod.status.reason, conditions, since - created),
+        grace_ends - metadata.deletion_grace_period_seconds if metadata.deletion_timestamp else 0,
+        grace_ends,
+        shared(report) if report else _NO_REPORT,
+        unbound,
+        _queued(metadata) if unbound and labels.queue and ADMISSION_GATE in unbound.gates else None,
+        spec.priority or 0,
     )
-    if stage is Stage.FAILED:
-        record.disrupted = _was_disrupted(pod.status.reason, conditions, record.since - created)
-    record.priority = spec.priority or 0
-    if report:
-        record.report = shared(report)
-    if metadata.deletion_timestamp:
-        record.grace_ends = parse_time(metadata.deletion_timestamp) or created
-        record.deleted = record.grace_ends - metadata.deletion_grace_period_seconds
-    if not spec.node_name:
-        record.unbound = _unbound(pod, conditions.get("PodScheduled"))
-        if labels.queue and ADMISSION_GATE in record.unbound.gates:
-            group = annotations.group or labels.group
-            asked = Queued(labels.queue, group, str(annotations.group_size), labels.priority_class)
-            record.queued = shared(asked)
-    return record
+
+
+def _queued(metadata: api.MarkedMeta) -> Queued:
+    labels, annotations = metadata.labels, metadata.annotations
+    group = annotations.group or labels.group
+    return shared(Queued(labels.queue, group, str(annotations.group_size), labels.priority_class))
 
 
 _ABSENT = Condition()
+_NO_REPORT = Report()
 
 
 def _stage(pod: api.Pod, conditions: dict[str, Condition]) -> tuple[Stage, str, Report | None]:

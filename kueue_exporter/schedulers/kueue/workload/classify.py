@@ -3,6 +3,7 @@
 import re
 
 import msgspec
+from msgspec.structs import replace
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
@@ -51,31 +52,23 @@ _DEACTIVATED = Fact(Code.DEACTIVATED, "spec", "active")
 
 
 def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTimeouts) -> Diagnosis:
-    metadata, status, true = workload.metadata, workload.status, conditions.true
     diagnosis = _decide(workload, conditions)
-    diagnosis.variant = _is_variant(workload)
-    diagnosis.concurrent_parent = metadata.labels.concurrent_parent in ("true", True)
-    diagnosis.deleting = metadata.deletion_timestamp != ""
-    if replaces := metadata.annotations.replaces:
-        diagnosis.replaces = replaces.rpartition("/")[2][:MAX_NAME_LENGTH]
-    diagnosis.was_admitted = requeues.was_admitted(workload, conditions)
-    diagnosis.requeue_count = status.requeue_state.count
-    diagnosis.workers, diagnosis.worker = status.nominated_cluster_names, status.cluster_name
-    if diagnosis.phase is FINISHED:
-        diagnosis.outcome = _outcome(diagnosis.evidence)
-    else:
-        _add_retries(diagnosis, workload, conditions)
+    if diagnosis.phase is not FINISHED:
+        diagnosis = _with_retries(diagnosis, workload, conditions)
         if diagnosis.phase is PENDING:
-            _add_waiting(diagnosis, workload, conditions)
+            diagnosis = _while_waiting(diagnosis, workload, conditions)
         else:
-            _add_holding(diagnosis, workload, conditions, timeouts)
-    if diagnosis.deleting:
-        diagnosis.since = parse_time(metadata.deletion_timestamp)
-    diagnosis.since = diagnosis.since or parse_time(metadata.creation_timestamp)
+            diagnosis = _while_holding(diagnosis, workload, conditions, timeouts)
+    if diagnosis.deleting or not diagnosis.since:
+        metadata = workload.metadata
+        since = parse_time(metadata.deletion_timestamp) or parse_time(metadata.creation_timestamp)
+        diagnosis = replace(diagnosis, since=since)
     if (diagnosis.concurrent_parent and diagnosis.code is Code.NO_DECISION) or (
-        "Evicted" in true and diagnosis.code is Code.DEACTIVATED and not _this_deactivation(conditions)
+        "Evicted" in conditions.true
+        and diagnosis.code is Code.DEACTIVATED
+        and not _this_deactivation(conditions)
     ):
-        diagnosis.attention = Attention.UNKNOWN
+        return replace(diagnosis, attention=Attention.UNKNOWN)
     return diagnosis
 
 
@@ -86,8 +79,8 @@ def _outcome(finished: Fact) -> str | None:
 
 
 def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
-    """Its phase and code, with the facts behind them."""
-    true = conditions.true
+    """Its phase and code, with the facts behind them, and what is read the same way in every phase."""
+    metadata, status, true = workload.metadata, workload.status, conditions.true
     disruption = _disruption(conditions) if "Evicted" in true or "Preempted" in true else None
     inactive = blocker = resource = None
     if "Finished" in true:
@@ -104,6 +97,9 @@ def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
             blocker = _reserved_blocker(conditions) if phase is QUOTA_RESERVED else None
             standing_eviction = disruption if "Evicted" in true else None
             evidence = standing_eviction or blocker or _holding(phase, conditions)
+    variant, deleting = _is_variant(workload), metadata.deletion_timestamp != ""
+    replaces = metadata.annotations.replaces
+    unadmitted = phase is PENDING or phase is QUOTA_RESERVED
     return Diagnosis(
         phase,
         evidence.code,
@@ -116,49 +112,70 @@ def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
         # spec.active is the present truth, however old the condition that tells who set it.
         stale=evidence.stale and (inactive is None or workload.spec.active),
         resource=resource,
+        outcome=_outcome(evidence) if phase is FINISHED else None,
+        awaiting_admission=unadmitted
+        and workload.spec.queue_name != ""
+        and not (inactive or variant or deleting),
+        concurrent_parent=metadata.labels.concurrent_parent in ("true", True),
+        variant=variant,
+        deleting=deleting,
+        was_admitted=requeues.was_admitted(workload, conditions),
+        requeue_count=status.requeue_state.count,
+        replaces=replaces and replaces.rpartition("/")[2][:MAX_NAME_LENGTH],
+        workers=status.nominated_cluster_names,
+        worker=status.cluster_name,
     )
 
 
-def _add_retries(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> None:
+def _with_retries(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> Diagnosis:
     status = workload.status
     if status.requeue_state.count or status.scheduling_stats.evictions:
-        diagnosis.evictions = requeues.evictions(workload, conditions)
+        diagnosis = replace(diagnosis, evictions=requeues.evictions(workload, conditions))
     if status.requeue_state.requeue_at or conditions.checks:
-        diagnosis.deadline = requeues.retry_time(workload)
-        diagnosis.checks = () if diagnosis.variant else requeues.checks(workload, conditions)
-    if not (diagnosis.inactive or diagnosis.variant or diagnosis.deleting):
-        diagnosis.awaiting_admission = diagnosis.phase is not ADMITTED and workload.spec.queue_name != ""
-        if evicted := conditions.all.get("Evicted"):
-            diagnosis.timed_out_since = requeues.timed_out_since(evicted, conditions, diagnosis.evictions)
+        checks = () if diagnosis.variant else requeues.checks(workload, conditions)
+        diagnosis = replace(diagnosis, deadline=requeues.retry_time(workload), checks=checks)
+    evicted = conditions.all.get("Evicted")
+    if evicted and not (diagnosis.inactive or diagnosis.variant or diagnosis.deleting):
+        since = requeues.timed_out_since(evicted, conditions, diagnosis.evictions)
+        return replace(diagnosis, timed_out_since=since)
+    return diagnosis
 
 
-def _add_waiting(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> None:
+def _while_waiting(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> Diagnosis:
     if blocker := diagnosis.blocker:
-        diagnosis.bypassed = (blocker.message or "").startswith(BYPASSED)
+        if (blocker.message or "").startswith(BYPASSED):
+            diagnosis = replace(diagnosis, bypassed=True)
         if has_invalid_claim(diagnosis.evidence):
-            diagnosis.attention = Attention.ACTION_NEEDED
+            diagnosis = replace(diagnosis, attention=Attention.ACTION_NEEDED)
     if diagnosis.inactive or diagnosis.variant:
-        return
+        return diagnosis
     if conditions.false("Requeued") or "WaitingForReplacementPods" in conditions.true:
-        diagnosis.dead_end = dead_end(workload, conditions)
-    else:
-        gated = diagnosis.code is Code.ADMISSION_GATED or workload.metadata.annotations.gated_by
-        # A parent's variants wait in its place. One that is being deleted stays until it is gone.
-        diagnosis.in_queue = not (gated or diagnosis.concurrent_parent)
+        return replace(diagnosis, dead_end=dead_end(workload, conditions))
+    gated = diagnosis.code is Code.ADMISSION_GATED or workload.metadata.annotations.gated_by
+    # A parent's variants wait in its place. One that is being deleted stays until it is gone.
+    return replace(diagnosis, in_queue=not (gated or diagnosis.concurrent_parent))
 
 
-def _add_holding(
+def _while_holding(
     diagnosis: Diagnosis, workload: Workload, conditions: Conditions, timeouts: PodsReadyTimeouts
-) -> None:
-    diagnosis.released = not workload.spec.active
+) -> Diagnosis:
+    if not workload.spec.active:
+        diagnosis = replace(diagnosis, released=True)
     if evicted := conditions.true.get("Evicted"):
-        diagnosis.evicting, diagnosis.since = True, changed_at(evicted)
-    elif diagnosis.code is Code.ADMITTED and (pods := conditions.false("PodsReady")):
-        diagnosis.pods_not_ready, diagnosis.recovering = True, pods.reason == "WaitForRecovery"
-        diagnosis.unscheduled = pods.reason == "WaitForScheduling"
-        if not diagnosis.deleting:
-            own = _own_timeouts(workload, timeouts)
-            diagnosis.since, diagnosis.deadline = _wait_for_pods(pods, diagnosis.since or 0, own)
+        return replace(diagnosis, evicting=True, since=changed_at(evicted))
+    if diagnosis.code is not Code.ADMITTED or not (pods := conditions.false("PodsReady")):
+        return diagnosis
+    since, deadline = diagnosis.since, diagnosis.deadline
+    if not diagnosis.deleting:
+        since, deadline = _wait_for_pods(pods, since or 0, _own_timeouts(workload, timeouts))
+    return replace(
+        diagnosis,
+        since=since,
+        deadline=deadline,
+        pods_not_ready=True,
+        recovering=pods.reason == "WaitForRecovery",
+        unscheduled=pods.reason == "WaitForScheduling",
+    )
 
 
 def _is_variant(workload: Workload) -> bool:
