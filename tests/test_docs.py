@@ -5,11 +5,9 @@ import pytest
 import yaml
 
 import kueue_exporter
-from kueue_exporter.engine import exporter
-from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.failures import Reason
 from kueue_exporter.model.codes import ATTENTION_OF_CAUSE, Detail, Trouble
-from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.metrics.scrape import METRICS
 from kueue_exporter.present.rows import Row
 from scripts.generate_docs import DOCS, regenerated
 from tests.support.chart import CHART
@@ -40,12 +38,7 @@ def test_generated_tables_are_current_and_links_lead_somewhere(page):
 
 
 def test_every_metric_is_documented_and_no_other():
-    metrics = [
-        *exporter.METRICS,
-        *exporter.ACCOUNTING_METRICS,
-        *(m for each in Exporter(Settings()).schedulers for m in each.metrics),
-    ]
-    assert sorted(first_cells("metrics.md")) == sorted(metric.name for metric in metrics)
+    assert sorted(first_cells("metrics.md")) == sorted(metric.name for metric in METRICS)
 
 
 def test_the_causes_stand_in_their_order_with_their_attention():

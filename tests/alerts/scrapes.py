@@ -85,7 +85,7 @@ class Scrapes:
 
         Each of `queries` is an expression, a minute, and the (labels, value) pairs that it gives then.
         """
-        assert expected, "silence passes with no rules at all: add a twin that fires"
+        assert expected, "silence passes with no rules at all: add a like case that fires"
         fired = f'ALERTS{{alertstate="firing", {only}}}'
         every_minute = f"(timestamp({fired}) / 60 - 1)[{self.length + 1}m:1m]"
         checks = [

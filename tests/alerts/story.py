@@ -8,6 +8,7 @@ from kueue_exporter.base.metrics import PREFIX
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster, key_of, kind_of
 from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.metrics.scrape import Scraper
 from tests.alerts.rule_files import RELEASED_RULE_FILES, RULE_FILES
 from tests.alerts.scrapes import FIRST_SCRAPE, Scrapes
 from tests.support.kueue import KINDS, T0, at, cluster_queue, local_queue, owned_by, workload
@@ -150,6 +151,7 @@ class _Process:
         was_lost, self._lost = self._lost, lost
         if self._cluster is None:
             self._exporter = Exporter(self._settings)
+            self._scraper = Scraper(self._exporter)
             self._cluster = MemoryCluster(self._readable, objects.values(), self._installed)
         else:
             for key, item in objects.items():
@@ -168,7 +170,7 @@ class _Process:
 
     def scrape(self):
         self._exporter.evaluate()
-        for metric, samples in filter(None, self._exporter.collect()):
+        for metric, samples in self._scraper.prepare()():
             if PREFIX + metric.name in _READ_BY_RULES:
                 for values, value in samples:
                     yield PREFIX + metric.name, dict(zip(metric.labels, map(str, values), strict=True)), value

@@ -106,10 +106,10 @@ def test_a_restart_during_the_fault_never_brings_its_page_forward(case, tmp_path
     restarts = {f"at_{minute}": range(minute, minute) for minute in range(BEGINS, case.fires)}
     scrapes = clusters(**{name: case.story.restarted(gap) for name, gap in restarts.items()})
     pages = f'ALERTS{{alertstate="firing", {named(case)}}}'
-    (scrapes + clusters(twin=case.scrapes)).assert_fires(
+    (scrapes + clusters(other=case.scrapes)).assert_fires(
         tmp_path,
-        case.firing(cluster="twin"),
-        only=f'{named(case)}, cluster="twin"',
+        case.firing(cluster="other"),
+        only=f'{named(case)}, cluster="other"',
         queries=[
             (f"count(count_over_time({pages}[1d]))", case.fires - 1, []),
             (f"count({pages})", case.fixed - 1, [({}, len(restarts) + 1)]),

@@ -24,13 +24,17 @@ def test_a_relist_reads_only_what_has_changed():
     read.clear()
     relist(store, thing("same"), thing("changed", "2"), thing("reborn", uid="second"))
     assert read == ["changed", "reborn"]
-    assert store.lacks("gone", "a")
+    assert store.objects().lacks("gone", "a")
 
 
 def test_nothing_shows_before_the_whole_list_has_arrived():
     store = Store(THINGS, Object, lambda item: item)
     store.stage(Listing(""), [thing("early")])
-    assert (store.get("early", "a"), store.listed, store.lacks("other", "a")) == (None, False, False)
+    assert (store.get("early", "a"), store.listed, store.objects().lacks("other", "a")) == (
+        None,
+        False,
+        False,
+    )
 
 
 def test_a_relist_in_which_very_much_has_changed_holds_back_only_what_comes_and_goes(monkeypatch):
@@ -50,7 +54,7 @@ def test_a_relist_in_which_very_much_has_changed_holds_back_only_what_comes_and_
 def test_one_namespaces_list_says_nothing_of_another():
     store = Store(THINGS, Object, lambda item: item, Scope(("a", "b")))
     relist(store, thing("x"), namespace="a")
-    assert [store.lacks("y", namespace) for namespace in "abc"] == [True, False, False]
+    assert [store.objects().lacks("y", namespace) for namespace in "abc"] == [True, False, False]
     assert not store.up
     relist(store, namespace="b")
     assert store.up and store.get("x", "a")
@@ -59,22 +63,20 @@ def test_one_namespaces_list_says_nothing_of_another():
 def test_an_object_that_meets_a_bug_is_left_out_reported_once_and_tried_again(caplog):
     caplog.set_level("WARNING", "kueue_exporter")
 
-    def on_changes(changes, first_list):
-        for old, new in changes:
-            if (new or old).metadata.name in odd:
-                raise RuntimeError("a bug")
+    def read(item):
+        if item.metadata.name == "x" and item.metadata.resource_version != "3":
+            raise RuntimeError("a bug")
+        return item
 
-    odd = {"x"}
-    store = Store(THINGS, Object, lambda item: item, on_changes=on_changes)
+    store = Store(THINGS, Object, read)
     store.apply([Event("ADDED", thing(name)) for name in "xy"])
-    relist(store, thing("x"), thing("y"))
+    relist(store, thing("x", "2"), thing("y"))
     assert [item.metadata.name for item in store.records()] == ["y"]
     assert list(store.unreadable.values()) == ["RuntimeError: a bug"]
-    assert store.up and not store.complete
-    assert (store.counts.skipped, len(caplog.records)) == (2, 1)
+    assert store.up and not store.complete and not store.objects().lacks("x", "a")
+    assert (store.problems.count, len(caplog.records)) == (2, 1)
 
-    odd = {"y"}
-    relist(store, thing("x"))
+    relist(store, thing("x", "3"))
     assert [item.metadata.name for item in store.records()] == ["x"]
     assert store.up and store.complete
-    assert (store.counts.skipped, len(caplog.records)) == (3, 2)
+    assert (store.problems.count, len(caplog.records)) == (2, 1)
