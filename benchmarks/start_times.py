@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.core.codes import PENDING
-from kueue_exporter.core.rows import Row, prepare_rows
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.evaluate import evaluate
 from kueue_exporter.kube.informer.memory import MemoryCluster
-from kueue_exporter.schedulers.kueue.scheduler import Kueue
+from kueue_exporter.model.codes import PENDING
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.rows import Row, full_row
+from kueue_exporter.state.memory import Memory
+from kueue_exporter.state.stores import Stores
 
 MOMENTS = range(240, 721, 30)
 # A Workload that starts sooner than this was hardly waiting.
@@ -84,18 +86,19 @@ def score(events: list[Event], moments: range = MOMENTS) -> dict[str, Score]:
 
 def _answers(events: list[Event], moments: range, began: float) -> Iterator[tuple[int, Row, str]]:
     """The rows of the pending Workloads at each moment, from what was known by then."""
-    kueue = Kueue(Settings())
-    cluster, played = MemoryCluster(kueue.stores), 0
+    stores = Stores(Settings(), kaiwo=False, kai=False)
+    cluster, played = MemoryCluster(stores.wanted), 0
     for moment in moments:
         with patch("time.time", return_value=began + moment):
             while played < len(events) and (event := events[played])["t"] <= moment:
                 cluster.apply(event["type"], event["object"])
                 played += 1
+        result = evaluate(stores.snapshot(), Memory(), began + moment)
+        for job in result.kueue.in_namespace(None):
             # One that Kueue has deactivated no longer waits.
-            waiting = (job for job in kueue.workloads.records() if job.diagnosis.awaiting_admission)
-            pending = [job for job in waiting if job.diagnosis.phase is PENDING]
-            rows = prepare_rows(kueue.view(), pending)()
-        yield from ((moment, row, kueue.queues.cluster.get(row.cluster_queue).strategy) for row in rows)
+            if job.diagnosis.awaiting_admission and job.diagnosis.phase is PENDING:
+                row = full_row(result, job)
+                yield moment, row, result.kueue.queues.cluster.get(row.cluster_queue).strategy
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def check(
     from kueue_exporter.model.job import WORKLOAD
     from kueue_exporter.model.settings import Settings
     from kueue_exporter.schedulers.kueue.check.files import read_manifests
-    from kueue_exporter.schedulers.kueue.check.releases import check_jobs
+    from kueue_exporter.what_if.check import check_jobs
 
     configure_logs("error", "text")
     if at and not filename:
@@ -89,7 +89,7 @@ def check(
             stores, result, notes = from_files.at_files(filename, settings, at)
 
         assert stores.check
-        results = check_jobs(stores.check.beside(result.kueue), jobs, namespace, result.now, bool(filename))
+        results = check_jobs(result, stores.check.beside(result.kueue), jobs, namespace, bool(filename))
         results = list(map(shown_check, results))
         checked = [each for each in results if isinstance(each, CheckedJob)]
         unjudged = [each for each in results if isinstance(each, UnjudgedJob)]

@@ -11,8 +11,8 @@ from kueue_exporter.kube.informer.store import WantedStores
 from kueue_exporter.model.checks import CheckedJob, UnjudgedJob
 from kueue_exporter.present.viewer import shown_check
 from kueue_exporter.schedulers.kueue.check.manifests import Manifest
-from kueue_exporter.schedulers.kueue.check.releases import check_jobs
 from kueue_exporter.schedulers.kueue.check.sources import CheckStores
+from kueue_exporter.what_if.check import check_jobs
 
 # They are judged in one go, during which other checks wait.
 MOST_JOBS = 20
@@ -65,7 +65,7 @@ class Checks:
             result = await self._exporter.latest()
             kueue = own.beside(result.kueue)
             results = await asyncio.to_thread(
-                check_jobs, kueue, asked.jobs, asked.default_namespace, result.now, False
+                check_jobs, result, kueue, asked.jobs, asked.default_namespace, False
             )
         unseen = ", ".join(store.resource.plural for store in stores if store.problem)
         results = list(map(shown_check, results))

@@ -19,6 +19,7 @@ from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.fit_advice import listed
 from kueue_exporter.schedulers.kueue import relatives
+from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
 from kueue_exporter.schedulers.kueue.controller import Controller, waits_for_kueue
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
@@ -238,12 +239,19 @@ class KueueResult(SchedulerResult):
         explained = self.shortages.of(job, verdict) or self.head(verdict)
         if not explained and self.now - job.queued_since > SECONDS_TO_DECIDE:
             return Outlook(why_not="its quota looks free, so something else may hold it back")
-        return self._start_times.outlook(job, verdict.cluster_queue)
+        return self.start_times.outlook(job, verdict.cluster_queue)
 
     @cached_property
-    def _start_times(self) -> StartTimes:
+    def start_times(self) -> StartTimes:
         runs = self.objects.transitions.runs
         return StartTimes(self.verdicts, self.queues, self.order, self.usage, runs, self.now)
+
+    def admission_step(self, unsubmitted: Collection[Job] = ()) -> AdmissionStep:
+        """A new one each time, since it takes quota as it goes."""
+        usage = QuotaUsage(self.verdicts, self.queues, self.objects.flavors)
+        return AdmissionStep(
+            self.queues, self.order, usage, self.verdict_of, self.shortages.ask_of, self.now, unsubmitted
+        )
 
     def why_nothing_is_admitted(self) -> str:
         if self.controller.down_since is not None:

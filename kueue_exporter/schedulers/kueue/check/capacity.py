@@ -12,8 +12,9 @@ from kueue_exporter.nodes.requests import COMMON_RESOURCES
 from kueue_exporter.schedulers.kueue.check.answers import CannotJudge, never
 from kueue_exporter.schedulers.kueue.check.requests import Pods
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
+from kueue_exporter.schedulers.kueue.queues.assignment import Demand, demand_of
 from kueue_exporter.schedulers.kueue.queues.flavors import why_not_eligible
-from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, demand_of
+from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
 
 MOST_ASSIGNMENTS = 10_000
 

@@ -16,9 +16,18 @@ STRICT_FIFO = "StrictFIFO"
 _BLOCKING = frozenset({Code.EXCEEDS_QUOTA, Code.NO_MATCHING_FLAVOR})
 
 
-def place_in_queue(job: Job) -> tuple[int, int]:
+def place(priority: int, queued: float) -> tuple[int, float]:
     """All that Kueue orders a queue by. The lowest goes first."""
-    return -(job.priority or 0), job.queued_since
+    return -priority, queued
+
+
+def place_in_queue(job: Job) -> tuple[int, float]:
+    return place(job.priority or 0, job.queued_since)
+
+
+def preemption_order(priority: int, admitted: float) -> tuple[int, float]:
+    """The lowest is preempted first."""
+    return priority, -admitted
 
 
 def never_fits(verdict: Verdict) -> bool:
@@ -114,7 +123,7 @@ class QueueOrder:
         return replace(verdict, cause=cause, attention=ATTENTION_OF_CAUSE[cause], detail=detail)
 
 
-def _order(job: Job, verdict: Verdict) -> tuple[tuple[int, int], int, str, str, str]:
+def _order(job: Job, verdict: Verdict) -> tuple[tuple[int, float], int, str, str, str]:
     # Timestamps have whole seconds. In a tie the head is the one that Kueue has looked at, or else one
     # that can never fit: any other would have been looked at by now.
     tie_break = 0 if not verdict.unevaluated else 1 if verdict.attention is Attention.ACTION_NEEDED else 2

@@ -8,8 +8,8 @@ from kueue_exporter.kube.informer.objects import Objects
 from kueue_exporter.model.codes import HOLDING_QUOTA, Detail
 from kueue_exporter.model.job import Ask, Job
 from kueue_exporter.model.verdicts import Verdict, Verdicts
+from kueue_exporter.schedulers.kueue.queues.assignment import Shortage
 from kueue_exporter.schedulers.kueue.queues.order import QueueOrder
-from kueue_exporter.schedulers.kueue.queues.quota import Shortage
 from kueue_exporter.schedulers.kueue.queues.usage import FOR_QUOTA, QuotaUsage, waits_for_quota
 
 

@@ -11,9 +11,16 @@ from kueue_exporter.model.codes import HOLDING_QUOTA, Attention, Cause, Code, De
 from kueue_exporter.model.job import Ask, FlavorResource, Holding, Job, Usage
 from kueue_exporter.model.verdicts import Verdict, Verdicts, total_requests
 from kueue_exporter.nodes.placement import Placement
-from kueue_exporter.schedulers.kueue.queues import quota
+from kueue_exporter.schedulers.kueue.queues.assignment import (
+    Demand,
+    Shortage,
+    assign_flavors,
+    demand_of,
+    find_shortage,
+)
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, why_not_eligible
-from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, Shortage
+from kueue_exporter.schedulers.kueue.queues.order import preemption_order
+from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 
@@ -87,14 +94,15 @@ class QuotaUsage:
         """What it lacks, or else what more Workloads wait for than is free."""
         if (name, ask) not in self._shortages:
             node, demand = self.node(name), self.demands(name)(ask)
-            found = (quota.find_shortage(node, demand) or self._contested(node, demand)) if node else None
+            found = (find_shortage(node, demand) or self._contested(node, demand)) if node else None
             self._shortages[name, ask] = found
         return self._shortages[name, ask]
 
     def _contested(self, node: QuotaNode, demand: Demand) -> Shortage | None:
         """In a backlog, quota is free for a moment between one Workload's end and the next one's start."""
         tree = self._queues.tree(node.name)
-        for where, asked in quota.assign_flavors(node, demand) or ():
+        assignment = assign_flavors(node, demand)
+        for where, asked in assignment.usage if assignment else ():
             free, wanted = (
                 node.available(where),
                 sum(self._wanted[each.name, where.resource] for each in tree),
@@ -183,8 +191,9 @@ def _demand(node: QuotaNode, flavors: list[Flavor], ask: Ask) -> Demand:
         )
         for amounts, placement in zip_longest(ask.minimums, ask.placements[: len(ask.minimums)])
     )
-    return quota.demand_of(node, pod_sets)
+    return demand_of(node, pod_sets)
 
 
-def _preemption_order(job: Job) -> tuple[int, int, str, str]:
-    return job.priority or 0, -job.reservation.since if job.reservation else 0, job.namespace, job.name
+def _preemption_order(job: Job) -> tuple[tuple[int, float], str, str]:
+    since = job.reservation.since if job.reservation else 0
+    return preemption_order(job.priority or 0, since), job.namespace, job.name

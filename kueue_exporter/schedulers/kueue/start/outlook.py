@@ -1,7 +1,6 @@
 """From the Workloads of a tree of ClusterQueues to the start of each that waits."""
 
 import heapq
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +10,10 @@ from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.accelerators import whole_devices
 from kueue_exporter.model.job import Ask, Job
 from kueue_exporter.model.starts import Outlook
-from kueue_exporter.schedulers.kueue.queues.order import STRICT_FIFO, place_in_queue
-from kueue_exporter.schedulers.kueue.queues.quota import Demand, QuotaNode, assign_flavors
+from kueue_exporter.schedulers.kueue.admission.workloads import Workload
+from kueue_exporter.schedulers.kueue.queues.assignment import Demand, assign_flavors
+from kueue_exporter.schedulers.kueue.queues.order import place_in_queue
+from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.usage import usage_of
 from kueue_exporter.schedulers.kueue.start.estimate import Forecast, most_replayed
@@ -33,6 +34,7 @@ class QueueJobs:
     node: QuotaNode
     holding: Sequence[Job]
     stuck: int
+    # In queue order.
     pending: Sequence[Job]
     past: Sequence[PastRun]
     demand: Callable[[Ask], Demand]
@@ -55,7 +57,7 @@ class TreeOutlook:
         if run_times.finished < MIN_FINISHED:
             seen = counted(run_times.finished, "finished Workload")
             return Outlook(why_not=f"{source} has too little history ({seen}, and it takes {MIN_FINISHED})")
-        ahead = bisect_left(self._pending[cluster_queue], _order(job), key=_order)
+        ahead = self._ahead.get(job, len(own.pending))
         wait = self._forecast.wait(list(self._tree).index(cluster_queue), ahead)
         if wait is None:
             return Outlook(why_not="a replay of its queue never reaches it")
@@ -71,8 +73,8 @@ class TreeOutlook:
         return 2 * sum(len(jobs.holding) + jobs.stuck for jobs in self._tree.values()) < counted_by_kueue
 
     @cached_property
-    def _pending(self) -> dict[str, list[Job]]:
-        return {name: sorted(jobs.pending, key=_order) for name, jobs in self._tree.items()}
+    def _ahead(self) -> dict[Job, int]:
+        return {job: ahead for jobs in self._tree.values() for ahead, job in enumerate(jobs.pending)}
 
     @cached_property
     def _run_times(self) -> dict[str, tuple[RunTimes, str]]:
@@ -108,14 +110,12 @@ class TreeOutlook:
         queue = jobs.queue
         room = most_replayed(self._max_steps, sum(len(each.holding) for each in self._tree.values()))
         return QueueState(
+            queue,
             jobs.node,
             self._run_times[name][0],
-            [self._holding(job, queue) for job in sorted(jobs.holding, key=_order)],
-            [self._waiting(job, jobs) for job in self._pending[name][:room]],
+            [self._holding(job, queue) for job in sorted(jobs.holding, key=_reproducibly)],
+            [self._waiting(job, jobs) for job in jobs.pending[:room]],
             [] if queue.stopped or queue.fault or not room else self._recent(jobs),
-            queue.strategy == STRICT_FIFO,
-            queue.preempts_within,
-            queue.reclaims,
         )
 
     def _holding(self, job: Job, queue: ClusterQueue) -> Holding:
@@ -124,12 +124,13 @@ class TreeOutlook:
         # One that is on its way out is given as long again as that has taken so far.
         leaving = seconds_leaving(job, self._now)
         traits = _traits(usage, job.time_limit if leaving is None else max(int(age + leaving), 1))
-        return Holding(job.priority or 0, job.queued_since - self._now, usage, age, traits)
+        workload = Workload(traits, queue.name, job.priority or 0, job.queued_since - self._now, ((usage,),))
+        return Holding(workload, usage, age)
 
     def _waiting(self, job: Job, jobs: QueueJobs) -> Pending:
         demand = ((usage_of(job, jobs.queue),),) if job.reservation else jobs.demand(job.ask)
         traits = _traits([part for choices in demand if choices for part in choices[0]], job.time_limit)
-        return Pending(job.priority or 0, job.queued_since - self._now, demand, traits)
+        return Workload(traits, jobs.queue.name, job.priority or 0, job.queued_since - self._now, demand)
 
     def _recent(self, jobs: QueueJobs) -> list[Pending]:
         latest = heapq.nlargest(
@@ -139,11 +140,12 @@ class TreeOutlook:
         )
         recent = [self._waiting(job, jobs) for job in latest]
         recent += (
-            Pending(
+            Workload(
+                _traits(run.usage, run.time_limit),
+                jobs.queue.name,
                 run.priority,
                 run.queued_since - self._now,
                 ((run.usage,),),
-                _traits(run.usage, run.time_limit),
             )
             for run in jobs.past
         )
@@ -156,7 +158,7 @@ def seconds_leaving(job: Job, now: float) -> float | None:
     return max(now - (diagnosis.since or now), 0) if diagnosis.evicting or diagnosis.deleting else None
 
 
-def _order(job: Job) -> tuple[tuple[int, int], str, str, str]:
+def _reproducibly(job: Job) -> tuple[tuple[int, float], str, str, str]:
     return place_in_queue(job), job.uid, job.namespace, job.name
 
 

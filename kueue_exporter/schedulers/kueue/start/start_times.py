@@ -1,6 +1,5 @@
 """Which Workloads the estimate for each tree of cohorts starts from."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -38,25 +37,19 @@ class StartTimes:
         self._usage = usage
         self._now = now
         self._trees: dict[str, TreeOutlook] = {}
-        self._pending: defaultdict[str, list[Job]] = defaultdict(list)
-        self._holding: defaultdict[str, list[Job]] = defaultdict(list)
+        self._waiting: set[Job] = set()
         # By StrictFIFO queue: the place of the first Workload that free quota would not start.
-        self._obstacles: dict[str, tuple[int, int]] = {}
+        self._obstacles: dict[str, tuple[int, float]] = {}
         for verdict, jobs in verdicts.groups.items():
             if verdict.variant:
                 continue
             if waits_for_quota(verdict):
-                self._pending[verdict.cluster_queue] += jobs
+                self._waiting.update(jobs)
             elif verdict.strategy == STRICT_FIFO:
                 first = min(map(place_in_queue, jobs))
                 self._obstacles[verdict.cluster_queue] = min(
                     self._obstacles.get(verdict.cluster_queue, first), first
                 )
-
-    def add(self, job: Job, cluster_queue: str) -> None:
-        """As if it had been submitted."""
-        (self._holding if job.reservation else self._pending)[cluster_queue].append(job)
-        self._trees.clear()
 
     def outlook(self, job: Job, cluster_queue: str) -> Outlook:
         tree = self._queues.tree(cluster_queue)
@@ -76,17 +69,15 @@ class StartTimes:
         return TreeOutlook(jobs, self._steps_per_tree, self._now)
 
     def _jobs_of(self, queue: ClusterQueue, node: quota.QuotaNode) -> QueueJobs:
-        holding, stuck = list(self._holding[queue.name]), 0
+        holding, stuck = [], 0
         for job in self._usage.holding(queue.name):
             if (seconds_leaving(job, self._now) or 0) < TROUBLES[Trouble.HOLDING_QUOTA].duration:
                 holding.append(job)
             else:
                 node.take(usage_of(job, queue))
                 stuck += 1
-        pending, past = (
-            self._pending.get(queue.name, []),
-            self._runs.get(queue.name, ()),
-        )
+        pending = [job for job in self._order.positions(queue.name) if job in self._waiting]
+        past = self._runs.get(queue.name, ())
         return QueueJobs(queue, node, holding, stuck, pending, past, self._usage.demands(queue.name))
 
     @cached_property

@@ -9,7 +9,7 @@ from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Ask, Job
 from kueue_exporter.model.mentions import job_name, queue_name, quoted
 from kueue_exporter.model.verdicts import Verdict
-from kueue_exporter.schedulers.kueue.queues.quota import Shortage
+from kueue_exporter.schedulers.kueue.queues.assignment import Shortage
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.queues.usage import QuotaUsage

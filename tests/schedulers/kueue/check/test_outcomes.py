@@ -150,12 +150,16 @@ OBSTACLES = {
 }
 
 
-@pytest.mark.parametrize(("state", "hindered", "outcome", "words", "twin"), OBSTACLES.values(), ids=OBSTACLES)
-def test_an_obstacle_is_named_and_a_job_that_avoids_it_fits(tmp_path, state, hindered, outcome, words, twin):
+@pytest.mark.parametrize(
+    ("state", "hindered", "outcome", "words", "neighbour"), OBSTACLES.values(), ids=OBSTACLES
+)
+def test_an_obstacle_is_named_and_a_job_that_avoids_it_fits(
+    tmp_path, state, hindered, outcome, words, neighbour
+):
     status, [verdict], _ = check(tmp_path, state, hindered)
     assert (verdict["outcome"], status) == (outcome, 0 if outcome == "waits" else 4)
     assert words in f"{verdict['summary']} {verdict['advice']}"
-    status, [verdict], _ = check(tmp_path, state, twin)
+    status, [verdict], _ = check(tmp_path, state, neighbour)
     assert (verdict["outcome"], status) == ("fits_now", 0)
 
 
@@ -201,6 +205,29 @@ def test_a_job_that_could_preempt_is_told_so(tmp_path, policy, labels, preempts)
     state = [*team("a", 4, preemption={"withinClusterQueue": policy}), PRIORITY, running("x", "a", 4)]
     _, [verdict], _ = check(tmp_path, state, job(4, labels=labels))
     assert (verdict["outcome"], "by preempting" in verdict["summary"]) == ("waits", preempts)
+
+
+@pytest.mark.parametrize(("policy", "preempts"), [("Any", True), ("LowerPriority", False), ("Never", False)])
+def test_a_job_that_would_take_lent_quota_back_is_told_so(tmp_path, policy, preempts):
+    own = team("a", 4, cohortName="c", preemption={"reclaimWithinCohort": policy})
+    _, [verdict], _ = check(tmp_path, [*own, *team("b", 0, cohortName="c"), running("x", "b", 4)], job(4))
+    assert (verdict["outcome"], "preempting Workloads that borrow" in verdict["summary"]) == (
+        "waits",
+        preempts,
+    )
+
+
+def test_a_job_may_have_the_name_of_a_workload_or_of_another_job(tmp_path):
+    state = [*team("a", 8), running("train", "a", 4)]
+    _, verdicts, _ = check(tmp_path, state, job(4), job(4), job(4))
+    assert [each["outcome"] for each in verdicts] == ["fits_now", "waits", "waits"]
+    assert "2nd in a" in verdicts[2]["summary"]
+
+
+def test_a_job_of_the_file_that_can_never_fit_blocks_a_strict_queue(tmp_path):
+    _, verdicts, _ = check(tmp_path, STRICT, job(9, name="huge"), job(), job(labels=URGENT))
+    assert [each["outcome"] for each in verdicts] == ["never", "waits", "fits_now"]
+    assert "behind a/huge, which blocks" in verdicts[1]["summary"]
 
 
 def test_each_job_of_a_file_counts_those_before_it(tmp_path):

@@ -8,6 +8,7 @@ from kueue_exporter.cli import check_server
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
+from kueue_exporter.schedulers.kueue.check.files import read_manifests
 from tests.schedulers.kueue.check.test_outcomes import CPU, SPOT, config, flavor, limit_range, node, plain
 from tests.support.kueue import GROUP, SHORT, kueue_object, pending
 from tests.support.manifests import check, job
@@ -38,7 +39,7 @@ async def served(folder, state, manifest, **settings):
     exporter = Exporter(Settings(**settings))
     MemoryCluster(exporter.stores.wanted, state, {(GROUP, "Workload")})
     (path := folder / "job.json").write_text(json.dumps(manifest))
-    body = json.dumps(check_server.question(wiring.read_manifests([str(path)]), "a")).encode()
+    body = json.dumps(check_server.question(read_manifests([str(path)]), "a")).encode()
     answer, _ = await check_server.Checks(exporter, list_stores).judge(body, ["a"])
     return answer["jobs"][0].outcome if answer["jobs"] else "unjudged"
 

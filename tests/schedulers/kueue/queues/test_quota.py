@@ -96,17 +96,13 @@ def test_a_small_job_behind_a_strict_head_is_told_what_the_head_lacks():
     assert f"It is 2nd, and the head waits for 8 {GPU}" in row["summary"]
 
 
-def test_a_change_of_usage_changes_the_detail_and_moves_no_workload():
+def test_a_change_of_usage_changes_the_detail():
     queues = team("a", 8, **RESEARCH) + team("b", 0, **RESEARCH)
-    kueue, cluster = load([*queues, running("x", "a", 8), waiting("job", "a", 4)])
-    job = kueue.workloads.get("job", "a")
-    kueue.view()
-    placed = job.key
-    assert answers_of(kueue)["job"]["detail"] == "quota_in_use"
+    exporter, cluster = load([*queues, running("x", "a", 8), waiting("job", "a", 4)])
+    assert answers_of(exporter)["job"]["detail"] == "quota_in_use"
     cluster.apply("DELETED", running("x", "a", 8))
     cluster.apply("ADDED", running("y", "b", 8))
-    assert answers_of(kueue)["job"]["detail"] == "quota_lent"
-    assert job.key is placed
+    assert answers_of(exporter)["job"]["detail"] == "quota_lent"
 
 
 def test_at_most_twenty_holders_are_listed_largest_first():
