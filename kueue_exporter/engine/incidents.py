@@ -107,6 +107,8 @@ class Incidents(NamedTuple):
     found: Sequence[Incident]
     # The subjects that are the cluster's as a whole, whoever they happen to hold up.
     of_the_cluster: frozenset[Subject]
+    # Those that one of `found` stands for, by its subject. They are for a reader whom it does not concern.
+    parts: Sequence[tuple[Subject, Incident]]
 
 
 def subject_of(job: Job) -> Subject:
@@ -122,8 +124,15 @@ def find_incidents(
     for scheduler, clocks in schedulers:
         tracer.trace(scheduler, clocks)
     told = {incident.subject for incident in tracer.shared}
-    shared = [i for i in tracer.shared if not (isinstance(i.about, Finding) and i.about.part_of in told)]
-    return Incidents([*shared, *(each for each in tracer.own if each.subject not in told)], of_the_cluster)
+    found, parts = [], []
+    for incident in tracer.shared:
+        whole = incident.about.part_of if isinstance(incident.about, Finding) else None
+        if whole and whole in told:
+            parts.append((whole, incident))
+        else:
+            found.append(incident)
+    found += (each for each in tracer.own if each.subject not in told)
+    return Incidents(found, of_the_cluster, parts)
 
 
 class _Tracer:

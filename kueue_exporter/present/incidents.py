@@ -44,14 +44,18 @@ class WorstIncidents:
 
 def incidents_in(result: Result, namespaces: Collection[str] | None) -> list[Incident]:
     """Those that lie in these namespaces or hold up their jobs, and those of the cluster as a whole."""
-    found, of_the_cluster = result.incidents
+    found, of_the_cluster, parts = result.incidents
     if namespaces is None:
         return list(found)
-    return [
+    theirs = [
         incident
         for incident in found
         if any(each in namespaces for each in (incident.subject.namespace, *incident.victims))
         or incident.subject in of_the_cluster
+    ]
+    told = {incident.subject for incident in theirs}
+    return theirs + [
+        part for whole, part in parts if part.subject.namespace in namespaces and whole not in told
     ]
 
 

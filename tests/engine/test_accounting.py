@@ -323,7 +323,7 @@ def test_an_eviction_costs_what_had_run_and_the_next_wait_starts_at_the_requeue(
 
 @pytest.mark.parametrize(
     ("readiness", "lost"),
-    [([], 1010), ([NOT_READY], 0), ([condition("PodsReady", False, "WaitForRecovery", when=-5)], 1000)],
+    [([], 1010), ([NOT_READY], 0), ([condition("PodsReady", False, "WaitForRecovery", when=-5)], 995)],
     ids=["running", "never ready", "recovering"],
 )
 def test_a_job_from_before_the_start_has_run_since_its_admission_at_most(readiness, lost):

@@ -110,11 +110,13 @@ def test_an_incident_that_cannot_be_put_in_words_stays(monkeypatch, caplog):
     assert (incident.subject.name, incident.summary, incident.affected) == ("odd", UNEXPLAINED.summary, 1)
 
 
-def test_one_in_a_metric_leaves_the_rest_of_the_scrape(monkeypatch, caplog):
+def test_one_in_a_metric_leaves_the_rest_of_the_scrape_and_does_not_look_like_health(monkeypatch, caplog):
     monkeypatch.setattr("kueue_exporter.present.metrics.queues.collect_queues", bug)
     exporter, _ = started()
-    look(exporter, caplog, "metrics of queues")
-    assert scrape_of(exporter).total("trouble_workloads") == 1
+    _, scrape = scrape_of(exporter), scrape_of(exporter)
+    assert (scrape.total("workloads"), scrape.total("trouble_workloads")) == (1, 1)
+    assert scrape.value("source_up", resource="clusterqueues.kueue.x-k8s.io") == 0
+    assert (scrape.total("source_objects_skipped_total"), len(caplog.records)) == (1, 1)
 
 
 def test_one_whose_deletion_fails_is_gone_all_the_same(bug_in, caplog):
