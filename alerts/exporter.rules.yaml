@@ -71,7 +71,7 @@ groups:
           description: *source-down
           # runbook_url: $page/runbooks/KueueExporterSourceDown.md
 
-      # A healthy cluster has no trouble series, so this reads the time at which the exporter last looked for any.
+      # A live exporter advances this timestamp at least once a minute, even when nothing changes.
       - alert: KueueExporterTroublesMissing
         expr: |
           group by (cluster) (last_over_time(kueue_exporter_build_info[3m]))
@@ -79,11 +79,10 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: kueue-exporter does not report the series that these alerts read.
+          summary: kueue-exporter has stopped evaluating the cluster.
           description: >-
-            kueue-exporter answers, but no replica reports troubles, so no alert on Workloads or queues can fire.
-            Most likely it is older than these rules: upgrade it.
+            kueue-exporter answers, but no replica finishes an evaluation of the cluster.
+            Its numbers are out of date, so the alerts on Workloads and queues cannot be trusted.
 
-            First steps: Find its Pod with `kubectl get pods -A -l app.kubernetes.io/name=kueue-exporter`, and check its image and its log.
-            Check that no relabeling drops its series.
+            First steps: Find its Pod with `kubectl get pods -A -l app.kubernetes.io/name=kueue-exporter`, save its log, and restart it.
           # runbook_url: $page/runbooks/KueueExporterTroublesMissing.md

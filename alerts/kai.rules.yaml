@@ -142,21 +142,3 @@ groups:
             First steps: Unless you supply the certificate yourself, run `kubectl -n kai-scheduler delete secret queue-webhook-tls-secret`.
             Once the operator has made it again, run `kubectl -n kai-scheduler rollout restart deployment/queue-controller`.
           # runbook_url: $page/runbooks/KaiWebhookCertificateExpiring.md
-
-      # For your own queries. No alert reads these.
-
-      - record: kueue_exporter:kai_fault:seconds
-        labels: {about: controller}
-        expr: max by (cluster) (last_over_time(kueue_exporter_trouble_seconds{trouble="kai_queue_controller_down"}[3m]) > 0)
-
-      - record: kueue_exporter:kai_fault:seconds
-        labels: {about: webhook}
-        expr: max by (cluster) (last_over_time(kueue_exporter_trouble_seconds{trouble="kai_webhook_broken"}[3m]) > 0)
-
-      - record: kueue_exporter:kai_fault:seconds
-        labels: {about: queues}
-        expr: max by (cluster, queue) (last_over_time(kueue_exporter_trouble_seconds{trouble="kai_queue_orphaned"}[3m]) > 0)
-
-      - record: kueue_exporter:kai_fault:seconds
-        labels: {about: pod_groups}
-        expr: max by (cluster, namespace, queue) (last_over_time(kueue_exporter_trouble_seconds{trouble="kai_pod_groups_stuck"}[3m]) > 0)

@@ -384,36 +384,3 @@ groups:
             First steps: Run `kubectl describe clusterqueue {{ $labels.cluster_queue }}`.
             If the queue is always full, add quota or let it borrow. If smaller jobs keep passing this one, raise its priority.
           # runbook_url: $page/runbooks/KueueWorkloadsWaitingLong.md
-
-      # For your own queries. No alert reads these.
-
-      - record: kueue_exporter:trouble:seconds
-        expr: |
-          max by (cluster, trouble, cluster_queue) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble=~"blocked|broken"}[3m])
-          ) > 0
-          or max by (cluster, trouble, namespace, cluster_queue) (
-            last_over_time(kueue_exporter_trouble_seconds{trouble=~"holding_quota|need_action|pods_not_ready|stuck"}[3m])
-          ) > 0
-
-      # A group's last age stands only while no replica reports on its queue, as in a restart.
-      - record: kueue_exporter:trouble:seconds
-        labels: {trouble: stalled}
-        expr: |
-          max by (cluster, namespace, local_queue, cluster_queue, phase, code, cause, attention) (
-            kueue_exporter_trouble_stalled_seconds
-            or last_over_time(kueue_exporter_trouble_stalled_seconds[3m])
-              unless on (cluster, namespace, cluster_queue) kueue_exporter_trouble_seconds{trouble="stalled"}
-          )
-
-      # While no replica is current, as in a restart, it repeats its last value for up to 3 minutes.
-      - record: kueue_exporter:group:workloads
-        expr: |
-          max by (cluster, namespace, local_queue, cluster_queue, phase, code, cause, attention) (
-            kueue_exporter_workloads
-            and on (cluster, instance, pod) kueue_exporter_source_up{resource="workloads.kueue.x-k8s.io"} == 1
-            or kueue_exporter:group:workloads and on (cluster) (
-              max_over_time(kueue_exporter_source_up{resource="workloads.kueue.x-k8s.io"}[3m]) == 1
-              unless on (cluster) kueue_exporter_source_up{resource="workloads.kueue.x-k8s.io"} == 1
-            )
-          )

@@ -87,16 +87,12 @@ def evaluation(folder: Path, groups: int, firing: int) -> dict[str, float]:
         replica.shutdown()
         replica.server_close()
 
-    def median(*kinds: str) -> float:
-        return statistics.median(
-            sum(rule["evaluationTime"] for rule in rules if rule["type"] in kinds) for rules in rounds
-        )
-
     assert all(rule["health"] == "ok" for rule in rounds[-1])
     return {
         "troubled groups": troubled,
         "alerts firing": sum(a["state"] == "firing" for rule in rounds[-1] for a in rule.get("alerts", ())),
-        "one evaluation, s": median("alerting", "recording"),
-        "the alerts alone, s": median("alerting"),
+        "one evaluation, s": statistics.median(
+            sum(rule["evaluationTime"] for rule in each) for each in rounds
+        ),
         "CPU for their queries, s": cpu,
     }

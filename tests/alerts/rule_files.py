@@ -10,7 +10,6 @@ from tests.support.programs import ROOT
 
 ALERTS = ROOT / "alerts"
 RULE_FILES = tuple(sorted(ALERTS.glob("*.rules.yaml")))
-RELEASED_RULE_FILES = tuple(sorted((ROOT / "tests/released/rules").glob("*.rules.yaml")))
 THRESHOLD = re.compile(r"[0-9]+ # duration$", re.MULTILINE)
 PAGE = "https://queues.example.com"
 
@@ -20,12 +19,8 @@ def groups():
     return [group for path in RULE_FILES for group in yaml.safe_load(path.read_text())["groups"]]
 
 
-def rules():
-    return [rule for group in groups() for rule in group["rules"]]
-
-
 def alerts():
-    return [rule for rule in rules() if "alert" in rule]
+    return [rule for group in groups() for rule in group["rules"]]
 
 
 def first_steps(name, labels):
@@ -56,15 +51,8 @@ def with_page_and_runbook(rule):
 
 
 def write_changed(folder, change=lambda rule: rule):
-    """One rule file, with each alert passed through `change`, and a label added to every recorded series.
-
-    Google Managed Prometheus and Thanos Ruler add such labels.
-    """
-
-    def changed(rule):
-        return change(rule) if "alert" in rule else rule | {"labels": rule.get("labels", {}) | {"ruler": "a"}}
-
-    content = {"groups": [group | {"rules": list(map(changed, group["rules"]))} for group in groups()]}
+    """One rule file, with each alert passed through `change`."""
+    content = {"groups": [group | {"rules": list(map(change, group["rules"]))} for group in groups()]}
     path = folder / "changed.rules.yaml"
     path.write_text(yaml.dump(content, Dumper=yaml.CSafeDumper))
     return path

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import yaml
 
-from tests.alerts.rule_files import first_steps, write_changed
+from tests.alerts.rule_files import RULE_FILES, first_steps
 from tests.support.programs import program
 
 # promtool's clock at the scrape of minute 0.
@@ -106,7 +106,7 @@ class Scrapes:
             "alert_rule_test": _text_checks([alert for alert in expected if alert.text], runbooks),
             "promql_expr_test": [_query_check(*check) for check in (*checks, *queries)],
         }
-        rule_files = list(map(str, rules or [write_changed(folder)]))
+        rule_files = list(map(str, rules or RULE_FILES))
         content = {"rule_files": rule_files, "evaluation_interval": "1m", "tests": [test]}
         path = folder / "story.test.yaml"
         path.write_text(yaml.dump(content, Dumper=yaml.CSafeDumper))

@@ -9,7 +9,7 @@ from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster, key_of, kind_of
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.present.metrics.scrape import Scraper
-from tests.alerts.rule_files import RELEASED_RULE_FILES, RULE_FILES
+from tests.alerts.rule_files import RULE_FILES
 from tests.alerts.scrapes import FIRST_SCRAPE, Scrapes
 from tests.support.kueue import KINDS, T0, at, cluster_queue, local_queue, owned_by, workload
 
@@ -20,11 +20,7 @@ WORKLOADS, LOCAL_QUEUES, CLUSTER_QUEUES, CHECKS = (
 LEASES = "leases.coordination.k8s.io"
 KAIWO = "kaiwoqueueconfigs.kaiwo.silogen.ai"
 # The other series would only slow promtool down.
-_READ_BY_RULES = {
-    name
-    for path in (*RULE_FILES, *RELEASED_RULE_FILES)
-    for name in re.findall(rf"{PREFIX}\w+", path.read_text())
-}
+_READ_BY_RULES = {name for path in RULE_FILES for name in re.findall(rf"{PREFIX}\w+", path.read_text())}
 
 
 def lease(minute):

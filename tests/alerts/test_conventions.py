@@ -14,7 +14,6 @@ from tests.alerts.rule_files import (
     RULE_FILES,
     THRESHOLD,
     alerts,
-    rules,
     with_page_and_runbook,
     write_changed,
 )
@@ -42,12 +41,12 @@ def test_no_runbook_is_left_over():
     assert {path.stem for path in (DOCS / "runbooks").iterdir()} == {rule["alert"] for rule in alerts()}
 
 
-def test_every_rule_is_short_and_reads_no_series_that_another_records():
+def test_every_rule_is_short_and_reads_no_other_rules_result():
     promtool("check", "rules", "--lint-fatal", *RULE_FILES)
-    for rule in rules():
+    for rule in alerts():
         assert len(rule["expr"].splitlines()) <= 8, rule
         read = re.findall(r"kueue_exporter:[\w:]+|ALERTS", f"{rule['expr']} {rule.get('annotations')}")
-        assert set(read) <= {rule.get("record")}, rule
+        assert not read, rule
 
 
 def test_the_rules_agree_with_the_exporters_table_of_troubles():

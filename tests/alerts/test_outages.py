@@ -158,19 +158,20 @@ def test_a_lost_source_silences_only_the_pages_that_need_it(lost, left, tmp_path
     story.losing(range(2, 9), lost).assert_fires(tmp_path, source_down(range(7, 9), "warning"), *pages)
 
 
-def test_an_exporter_that_reports_no_troubles_pages_until_one_replica_does(tmp_path):
+def test_a_stalled_loop_pages_until_one_replica_evaluates(tmp_path):
     story = Story(16)
-    old = story.replica("old").without(REVIEWED)
+    dropped = story.replica("a").without(REVIEWED)
+    stalled = dropped + Scrapes(16).put(REVIEWED, 30)
     clusters(
-        old=old,
-        upgraded=old + story.replica("new", range(12, 16)),
-        no_longer_reviews=old + Scrapes(16).put(REVIEWED, 30),
-        new=story,
-        being_upgraded=old + story.replica("new", range(5, 16)),
+        stalled=stalled,
+        replaced=stalled + story.replica("b", range(12, 16)),
+        dropped=dropped,
+        live=story,
+        replaced_in_time=stalled + story.replica("b", range(5, 16)),
     ).assert_fires(
         tmp_path,
         *(
             firing("KueueExporterTroublesMissing", "critical", range(10, end), cluster=cluster)
-            for cluster, end in {"old": 16, "upgraded": 13, "no_longer_reviews": 16}.items()
+            for cluster, end in {"stalled": 16, "replaced": 13, "dropped": 16}.items()
         ),
     )

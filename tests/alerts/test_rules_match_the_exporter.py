@@ -10,7 +10,7 @@ from kueue_exporter.engine import exporter
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.model.codes import Attention, Trouble
 from kueue_exporter.model.settings import Settings
-from tests.alerts.rule_files import rules, with_duration, write_changed
+from tests.alerts.rule_files import alerts, with_duration, write_changed
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
 from tests.support.prometheus import Prometheus, scrape_job
@@ -29,7 +29,6 @@ class Vocabulary:
         feed(everything, [*snapshot("kueue-v0.19.2"), *kaiwo.objects(10**9, 0), *kai.objects(10**9, 0)])
         metrics = [*exporter.METRICS, *(metric for each in everything.schedulers for metric in each.metrics)]
         self.labels = {PREFIX + metric.name: {*metric.labels, *TARGET_LABELS} for metric in metrics}
-        self.labels |= {rule["record"]: set() for rule in rules() if "record" in rule}
         self.any_label = set().union(*self.labels.values())
 
         self.values = defaultdict(set, trouble=set(Trouble), attention=set(Attention))
@@ -69,7 +68,7 @@ def vocabulary():
 
 
 def test_every_metric_label_and_value_exists(vocabulary):
-    texts = [text for rule in rules() for text in (rule["expr"], *rule.get("annotations", {}).values())]
+    texts = [text for rule in alerts() for text in (rule["expr"], *rule.get("annotations", {}).values())]
     assert [name for text in texts for name in vocabulary.unknown(text)] == []
 
 
@@ -105,7 +104,7 @@ def test_every_rule_runs_in_the_oldest_supported_prometheus(tmp_path):
 
         eventually(lambda: firing() >= {"KueueQueueBlocked", "KueueWorkloadsStuck", "KaiPodGroupsStuck"}, 60)
         eventually(lambda: all(rule["health"] != "unknown" for rule in loaded()))
-        assert len(loaded()) == len(rules())
+        assert len(loaded()) == len(alerts())
         assert [rule["name"] for rule in loaded() if rule["health"] != "ok"] == []
         descriptions = [alert["annotations"]["description"] for alert in prometheus.api("alerts")["alerts"]]
         assert [text for text in descriptions if "<" in text] == []

@@ -18,8 +18,8 @@ RULES_ON = {"prometheusRule": {"enabled": True}, "rulesConfigMap": {"enabled": T
 GROUPS = rule_files.groups()
 
 
-def rules_of(groups, kind="alert"):
-    return [rule for group in groups for rule in group["rules"] if kind in rule]
+def rules_of(groups):
+    return [rule for group in groups for rule in group["rules"]]
 
 
 def names(groups):
@@ -50,7 +50,6 @@ def test_alerts_are_disabled_one_by_one(rendered):
     off = {"KueueWorkloadsWaitingLong", "KueueExporterSourceDown"}
     groups = rendered(alerts={"overrides": {name: {"enabled": False} for name in off}})
     assert rules_of(groups) == [rule for rule in rules_of(GROUPS) if rule["alert"] not in off]
-    assert rules_of(groups, "record") == rules_of(GROUPS, "record")
 
 
 @pytest.mark.parametrize(
@@ -88,7 +87,7 @@ def test_the_pages_address_reaches_every_alert_and_must_be_one_that_a_path_can_f
         assert "pageUrl" in refusal(RULES_ON | {"alerts": {"pageUrl": mistaken}})
 
 
-def test_labels_and_runbook_links_are_changed_on_alerts_only(rendered):
+def test_labels_and_runbook_links_are_changed(rendered):
     own = {"severity": "warning", "team": "batch"}
     overrides = {"KueueQueueBlocked": {"labels": own}}
     groups = rendered(
@@ -98,7 +97,6 @@ def test_labels_and_runbook_links_are_changed_on_alerts_only(rendered):
         name = original["alert"]
         assert changed["labels"] == original["labels"] | (own if name in overrides else {"team": "ops"})
         assert changed["annotations"]["runbook_url"] == f"https://wiki.example/$1/{name}.md"
-    assert rules_of(groups, "record") == rules_of(GROUPS, "record")
 
 
 @pytest.mark.parametrize(

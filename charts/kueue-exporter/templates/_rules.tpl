@@ -53,11 +53,9 @@
   {{- range $group := required (printf "%s is not a rule file" $path) $file.groups -}}
     {{- $rules := list -}}
     {{- range $rule := $group.rules -}}
-      {{- $override := dig (default "" $rule.alert) dict $overrides -}}
-      {{- if $rule.alert -}}
-        {{- $known = append $known $rule.alert -}}
-        {{- include "kueue-exporter.adaptAlert" (dict "rule" $rule "override" $override "alerts" $alerts "runbooks" $runbooks) -}}
-      {{- end -}}
+      {{- $override := dig $rule.alert dict $overrides -}}
+      {{- $known = append $known $rule.alert -}}
+      {{- include "kueue-exporter.adaptAlert" (dict "rule" $rule "override" $override "alerts" $alerts "runbooks" $runbooks) -}}
       {{- if dig "enabled" true $override -}}
         {{- $rules = append $rules $rule -}}
       {{- end -}}
