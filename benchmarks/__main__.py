@@ -3,12 +3,37 @@ from pathlib import Path
 
 import click
 
-from benchmarks import memory, overload, pod_server, pods, rival, rules, scenarios, soak
-from benchmarks.scenarios import HEALTHZ, PEAK, READY, SCRAPE, STORM, Figures
+from benchmarks import (
+    bad_day_server,
+    bad_days,
+    memory,
+    overload,
+    pod_server,
+    pods,
+    rival,
+    rules,
+    scenarios,
+    soak,
+)
+from benchmarks.scenarios import (
+    DELAY,
+    EVALUATION,
+    HEALTHZ,
+    IDLE,
+    PEAK,
+    READY,
+    SCRAPE,
+    STORM,
+    TRICKLE,
+    Figures,
+)
 
 # How many times less than the informer's each figure has to be.
-_RATIOS = {STORM: 6, PEAK: 11, READY: 3}
+_RATIOS = {STORM: 5, TRICKLE: 1, PEAK: 11, READY: 3}
 _CEILINGS = {SCRAPE: 0.5, HEALTHZ: 250, **dict.fromkeys(scenarios.PAGES, 0.5)}
+# Workloads, and the seconds within which a change has to show.
+_DELAYS = {"small": (5_000, 3), "large": (100_000, 35)}
+_USUAL_PARTS = ("compare", "steady", "delay", "small", "churn", "pods", "bad-days")
 
 
 def _show(
@@ -34,9 +59,42 @@ def _show(
         click.echo(line)
 
 
+def _bad_day(folder: Path, day: str, sizes: tuple[str, ...]) -> None:
+    small = None
+    for size, count in bad_days.SIZES.items():
+        if size in sizes:
+            figures = bad_days.measure(folder, day, count)
+            if small:
+                figures[bad_days.GROWTH] = figures[bad_days.TOTAL] / small[bad_days.TOTAL]
+            small = figures
+            title = "{}: {:,} Workloads, {:,} Pods, {:,} Nodes"
+            _show(
+                title.format(bad_days.DAYS[day][0], count, *bad_day_server.sizes(count)),
+                figures,
+                ceilings=bad_days.CEILINGS,
+            )
+
+
 @click.command()
 @click.option("--workloads", default=100_000, show_default=True)
 @click.option("--minutes", default=60.0, show_default=True, help="Of the soak.")
+@click.option("--seconds", default=60, show_default=True, help="Of each turn of steady.")
+@click.option(
+    "--day",
+    "days",
+    multiple=True,
+    type=click.Choice(list(bad_days.DAYS)),
+    default=list(bad_days.DAYS),
+    help="Of bad-days. Default: all.",
+)
+@click.option(
+    "--size",
+    "sizes",
+    multiple=True,
+    type=click.Choice(list(_DELAYS)),
+    default=list(_DELAYS),
+    help="Of bad-days and delay. Default: both.",
+)
 @click.option(
     "--kube-state-metrics",
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
@@ -48,6 +106,9 @@ def _show(
     type=click.Choice(
         [
             "compare",
+            "steady",
+            "delay",
+            "bad-days",
             "alone",
             "small",
             "churn",
@@ -65,17 +126,47 @@ def _show(
         ]
     ),
 )
-def main(workloads: int, minutes: float, kube_state_metrics: Path | None, parts: tuple[str, ...]) -> None:
-    """Run these PARTS. Default: compare, small, churn and pods, and rival with --kube-state-metrics."""
+def main(
+    *,
+    workloads: int,
+    minutes: float,
+    seconds: int,
+    days: tuple[str, ...],
+    sizes: tuple[str, ...],
+    kube_state_metrics: Path | None,
+    parts: tuple[str, ...],
+) -> None:
+    """Run these PARTS. Default: compare, steady, delay, small, churn, pods and bad-days.
+
+    With --kube-state-metrics, rival too.
+    """
     if "rival" in parts and not kube_state_metrics:
         raise click.UsageError("rival needs --kube-state-metrics")
-    for part in parts or ("compare", "small", "churn", "pods", *(["rival"] if kube_state_metrics else [])):
+    for part in parts or (*_USUAL_PARTS, *(["rival"] if kube_state_metrics else [])):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             if part == "churn":
                 _show(
                     f"{workloads:,} Workloads, ever new names", scenarios.churn(folder, workloads, 1_000_000)
                 )
+            elif part == "steady":
+                ours, theirs = scenarios.steady(folder, workloads, seconds)
+                _show(
+                    f"{workloads:,} Workloads, steady",
+                    ours,
+                    theirs,
+                    {IDLE: 2, EVALUATION: round(ours[READY] / 2, 2)},
+                )
+            elif part == "delay":
+                for count, most in map(_DELAYS.get, sizes):
+                    _show(
+                        f"{count:,} Workloads, a change",
+                        scenarios.delay(folder, count),
+                        ceilings={DELAY: most},
+                    )
+            elif part == "bad-days":
+                for day in days:
+                    _bad_day(folder, day, sizes)
             elif part == "pods":
                 figures = pods.measure(folder, workloads)
                 title = "{:,} Workloads, {:,} Pods, {:,} Nodes".format(

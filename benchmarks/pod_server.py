@@ -13,10 +13,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from benchmarks.population import NAMESPACES, Population
+from benchmarks.population import NAMESPACES, JsonObject, Population, format_time
 from benchmarks.server import Server
-from kueue_exporter.base.times import format_time
-from kueue_exporter.kube.informer.memory import JsonObject
 from tests.support import pods
 from tests.support.kueue import GPU, T0
 
@@ -32,14 +30,19 @@ def sizes(workloads: int) -> tuple[int, int]:
     return workloads * 3 // 2, max(workloads // 20, _POOLS)
 
 
-def _template(item: JsonObject, **metadata: object) -> bytes:
-    own = {"uid": "@uid@", "resourceVersion": "@version@", "creationTimestamp": format_time(T0 + _CREATED)}
-    item = item | {"metadata": item["metadata"] | own | metadata}
+def template(item: JsonObject) -> bytes:
+    """`stamp` fills in each @name@ of the object. A "@#name@" becomes a number."""
+    item = item | {"metadata": item["metadata"] | {"resourceVersion": "@version@"}}
     text = json.dumps(item, separators=(",", ":")).replace("%", "%%")
-    return re.sub(r"@(\w+)@", r"%(\1)s", text).encode()
+    return re.sub(r"@(\w+)@", r"%(\1)s", re.sub(r'"@#(\w+)@"', r"@\1@", text)).encode()
 
 
-def _stamp(template: bytes, **values: object) -> bytes:
+def _template(item: JsonObject, **metadata: object) -> bytes:
+    own = {"uid": "@uid@", "creationTimestamp": format_time(T0 + _CREATED)}
+    return template(item | {"metadata": item["metadata"] | own | metadata})
+
+
+def stamp(template: bytes, **values: object) -> bytes:
     return template % {name.encode(): str(value).encode() for name, value in values.items()}
 
 
@@ -101,17 +104,17 @@ class Objects:
             template = self._changed[number % 2] if changes % 2 else self._running
         owner, node = self._admitted[slot], number * self.node_count // self.pod_count
         where = {"node": node, "pool": node % _POOLS, "team": owner % NAMESPACES}
-        return _stamp(template, number=number, owner=owner, uid=f"pod-{number:032}", version=version, **where)
+        return stamp(template, number=number, owner=owner, uid=f"pod-{number:032}", version=version, **where)
 
     def node(self, number: int, version: int, changes: int) -> bytes:
         heartbeat = format_time(T0 + _CREATED + 300 * changes)
         own = {"node": number, "pool": number % _POOLS, "uid": f"node-{number:031}"}
-        return _stamp(self._node, version=version, heartbeat=heartbeat, **own)
+        return stamp(self._node, version=version, heartbeat=heartbeat, **own)
 
     def job(self, number: int, version: int, _changes: int) -> bytes:
         owner = self._of_jobs[number]
         template = self._jobs[owner in self._suspended]
-        return _stamp(template, owner=owner, team=owner % NAMESPACES, uid=f"job-{owner:032}", version=version)
+        return stamp(template, owner=owner, team=owner % NAMESPACES, uid=f"job-{owner:032}", version=version)
 
 
 def _owners(workloads: int) -> tuple[list[int], list[int]]:
@@ -183,19 +186,11 @@ class Collection:
             await asyncio.sleep(0)
 
 
-class PodServer(Server):
-    def __init__(self, workloads: int, pod_count: int, node_count: int) -> None:
-        super().__init__(workloads)
-        objects = Objects(workloads, pod_count, node_count)
-        self._population = _Gangs(objects.pods_each)
-        self._collections = {
-            "pods": Collection(objects.pod_count, objects.pod),
-            "nodes": Collection(objects.node_count, objects.node),
-            "jobs": Collection(objects.job_count, objects.job),
-        }
+class CollectionServer(Server):
+    _collections: dict[str, Collection]
 
     async def _control(self, request: web.Request) -> web.Response:
-        """Also takes `pods` and `nodes`: how many events to send of those."""
+        """Also takes a collection's name, such as `pods`: how many events to send of it."""
         for plural, collection in self._collections.items():
             collection.change((await request.json()).get(plural, 0))
         return await super()._control(request)
@@ -210,6 +205,18 @@ class PodServer(Server):
             async with asyncio.timeout(int(request.query.get("timeoutSeconds", 3600))):
                 await (collection.watch if "watch" in request.query else collection.list)(request, response)
         return response
+
+
+class PodServer(CollectionServer):
+    def __init__(self, workloads: int, pod_count: int, node_count: int) -> None:
+        super().__init__(workloads)
+        objects = Objects(workloads, pod_count, node_count)
+        self._population = _Gangs(objects.pods_each)
+        self._collections = {
+            "pods": Collection(objects.pod_count, objects.pod),
+            "nodes": Collection(objects.node_count, objects.node),
+            "jobs": Collection(objects.job_count, objects.job),
+        }
 
 
 if __name__ == "__main__":

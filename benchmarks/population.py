@@ -6,16 +6,20 @@ import re
 import time
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-from kueue_exporter.base.times import format_time
 from kueue_exporter.demo import kai, kaiwo
-from kueue_exporter.kube.informer.memory import JsonObject
 
+JsonObject = dict[str, Any]
 NAMESPACES, CLUSTER_QUEUES = 200, 50
 API_VERSION = "kueue.x-k8s.io/v1beta2"
 _SNAPSHOT = Path(__file__).parent.parent / "tests/data/recordings/kueue-v0.19.2/snapshot.json"
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _EPOCH = 1_790_000_000
+
+
+def format_time(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def _template(workload: JsonObject) -> bytes:

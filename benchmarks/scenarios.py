@@ -1,6 +1,7 @@
 """What is measured. Each scenario gives figures by name."""
 
 import json
+import re
 import signal
 import statistics
 import time
@@ -11,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.population import NAMESPACES, Population
-from benchmarks.subjects import Exporter, Feed, Informer
+from benchmarks.subjects import PATIENCE, Exporter, Feed, Informer
 from tests.support.cluster import Cluster
 from tests.support.daemon import COMMAND
 from tests.support.kueue import admitted, workload
@@ -21,6 +22,9 @@ Figures = dict[str, float]
 READY = "CPU until ready, s"
 STORM = "CPU for each event in a storm, µs"
 TRICKLE = "CPU for each event at 200 a second, µs"
+IDLE = "CPU with nothing changing, % of a core"
+EVALUATION = "CPU for the last evaluation, s"
+DELAY = "longest until a change shows, s"
 PEAK = "peak memory, MiB"
 SCRAPE = "scrape, s"
 HEALTHZ = "slowest /healthz under load, ms"
@@ -58,6 +62,46 @@ def side_by_side(folder: Path, count: int, with_informer: bool) -> tuple[Figures
         if with_informer:
             theirs[PEAK] = informer.mebibytes("VmHWM")
         return ours | _under_load(subject, feed, count), theirs
+
+
+def steady(folder: Path, count: int, seconds: int) -> tuple[Figures, Figures]:
+    """The exporter's and the informer's figures, with nothing changing and at 200 events a second."""
+    order = {"events": 200 * seconds, "rate": 200}
+    with (
+        Feed(folder, count) as feed,
+        Feed(folder, count) as its_feed,
+        Exporter(folder, feed.kubeconfig) as subject,
+    ):
+        ours = {READY: subject.cpu_seconds()}
+        with Informer(folder, its_feed.kubeconfig, count) as informer:
+            theirs = {READY: informer.cpu_seconds()}
+            # The exporter idles during the informer's turn.
+            before, started = subject.cpu_at_rest(lambda: True), time.monotonic()
+            theirs[TRICKLE] = _cost_of_each(informer, its_feed, **order)
+            ours[IDLE] = (subject.cpu_seconds() - before) / (time.monotonic() - started) * 100
+            theirs[PEAK] = informer.mebibytes("VmHWM")
+        ours[TRICKLE] = _cost_of_each(subject, feed, **order)
+        _check_count(subject, count)
+        return ours | evaluation_cost(subject) | {PEAK: subject.mebibytes("VmHWM")}, theirs
+
+
+def delay(folder: Path, count: int) -> Figures:
+    """Each change comes just as the one before it shows, which is the worst moment."""
+    with Feed(folder, count) as feed, Exporter(folder, feed.kubeconfig) as subject:
+        figures, seconds = {READY: subject.cpu_seconds()}, []
+        for _ in range(3):
+            started = time.perf_counter()
+            # A Workload's times move on with every hundredth event.
+            eventually(partial(subject.shows, feed.order(events=100)), PATIENCE, 0.05)
+            seconds.append(time.perf_counter() - started)
+        return figures | evaluation_cost(subject) | {DELAY: max(seconds)}
+
+
+def evaluation_cost(subject: Exporter) -> Figures:
+    found = re.search(
+        r"^kueue_exporter_evaluation_cpu_seconds (\S+)", subject.get("/metrics").text, re.MULTILINE
+    )
+    return {EVALUATION: float(found[1])} if found else {}
 
 
 def _cost_of_each(subject: Exporter | Informer, feed: Feed, events: int, **order: object) -> float:

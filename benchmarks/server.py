@@ -8,16 +8,43 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from aiohttp import web
 
 from benchmarks.population import API_VERSION, Population, unlike
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
 
 _BATCH = 50
 _EXPIRED = b'{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expired","message":"too old"}}\n'
-_RESOURCES = [resource for each in make_exporter(Settings()).schedulers for resource in each.resources]
+_KINDS = {
+    "v1": "Namespace Pod Node Event ConfigMap",
+    "apps/v1": "Deployment",
+    "batch/v1": "Job",
+    "coordination.k8s.io/v1": "Lease",
+    "scheduling.k8s.io/v1": "PriorityClass",
+    "admissionregistration.k8s.io/v1": "ValidatingWebhookConfiguration",
+    API_VERSION: "Workload LocalQueue ClusterQueue Cohort AdmissionCheck ResourceFlavor Topology "
+    "WorkloadPriorityClass",
+    "kaiwo.silogen.ai/v1alpha1": "KaiwoQueueConfig",
+    "scheduling.run.ai/v2alpha2": "PodGroup",
+    "scheduling.run.ai/v2": "Queue",
+    "kai.scheduler/v1": "Config SchedulingShard",
+}
+
+
+class _Resource(NamedTuple):
+    group: str
+    version: str
+    kind: str
+
+    @property
+    def plural(self) -> str:
+        return self.kind.lower().replace("class", "classe").replace("topology", "topologie") + "s"
+
+
+_RESOURCES = [
+    _Resource(*api.rpartition("/")[::2], kind) for api, kinds in _KINDS.items() for kind in kinds.split()
+]
 
 
 class Server:
@@ -56,7 +83,7 @@ class Server:
         return web.Response(body=self._event(max(self._events - 1, 0)))
 
     async def _group(self, request: web.Request) -> web.Response:
-        versions = {each.versions[0] for each in _RESOURCES if each.group == request.match_info["group"]}
+        versions = {each.version for each in _RESOURCES if each.group == request.match_info["group"]}
         return web.json_response({"versions": [{"version": version} for version in versions]})
 
     async def _group_version(self, request: web.Request) -> web.Response:

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from benchmarks.pod_server import Collection, PodServer
-from benchmarks.population import CLUSTER_QUEUES, NAMESPACES, Population
-from kueue_exporter.kube.informer.memory import JsonObject
+from benchmarks.population import CLUSTER_QUEUES, NAMESPACES, JsonObject, Population
 from tests.support import kueue
 
 QUEUE_RESOURCES = 16

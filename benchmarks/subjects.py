@@ -74,11 +74,13 @@ class Informer(Measured):
 
 
 class Exporter(Measured, Daemon):
-    def __init__(self, folder: Path, kubeconfig: Path, *flags: str, cap_mebibytes: int = 0) -> None:
+    def __init__(
+        self, folder: Path, kubeconfig: Path, *flags: str, cap_mebibytes: int = 0, until: str = "/readyz"
+    ) -> None:
         self._cap = cap_mebibytes * 2**20
         timeouts = ("--pods-ready-timeout=30m", "--pods-ready-recovery-timeout=5m")
         super().__init__(folder, f"--kubeconfig={kubeconfig}", *timeouts, *flags, wait=False)
-        eventually(lambda: self.is_alive() and self.get("/readyz").ok, PATIENCE, interval=0.25)
+        eventually(lambda: self.is_alive() and self.get(until).ok, PATIENCE, interval=0.25)
 
     def start(self) -> None:
         super().start()
@@ -95,12 +97,12 @@ class Exporter(Measured, Daemon):
 
     def take(self, feed: Feed, **order: object) -> None:
         last = feed.order(**order)
-        eventually(lambda: self._shows(last), PATIENCE, 0.25)
+        eventually(lambda: self.shows(last), PATIENCE, 0.25)
 
     def cpu_after(self, feed: Feed, **order: object) -> float:
         """With the work that the events leave for later, and without that of showing that they have come."""
         last = feed.order(**order)
-        return self.cpu_at_rest(lambda: self._shows(last))
+        return self.cpu_at_rest(lambda: self.shows(last))
 
     def cpu_at_rest(self, has_finished: Callable[[], bool]) -> float:
         """`has_finished` is asked only at rest."""
@@ -117,7 +119,7 @@ class Exporter(Measured, Daemon):
 
         return float(eventually(at_rest, PATIENCE))
 
-    def _shows(self, workload: Any) -> bool:
+    def shows(self, workload: Any) -> bool:
         metadata = workload["metadata"]
         row = self.get(f"/api/v1/workloads/{metadata['namespace']}/{metadata['name']}").json()
         return bool(row.get("since") == metadata["creationTimestamp"])
