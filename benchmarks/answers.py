@@ -13,9 +13,9 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from kueue_exporter.base.garbage import collector_paused
 from kueue_exporter.base.times import Clock
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import JsonObject, MemoryCluster
+from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.app import make_app
 from tests.support.kueue import KINDS, T0, condition
 from tests.support.waiting import HOUR, running, team, waiting
@@ -48,9 +48,10 @@ def backlog(count: int, queues: int) -> Iterator[JsonObject]:
 
 async def main(count: int = 100_000, queues: int = 50) -> None:
     Clock.stopped_at = T0
-    exporter = make_exporter(Settings())
+    exporter = Exporter(Settings())
     with collector_paused():
-        MemoryCluster(exporter.stores, backlog(count, queues), KINDS)
+        MemoryCluster(exporter.stores.wanted, backlog(count, queues), KINDS)
+    exporter.evaluate()
     async with TestClient(TestServer(make_app(exporter))) as client:
 
         async def cpu_seconds(path: str, holding: str) -> float:

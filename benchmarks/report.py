@@ -15,7 +15,7 @@ from random import Random
 import click
 import psutil
 
-from kueue_exporter.core.accounting import BUCKETS
+from kueue_exporter.engine.accounting import BUCKETS
 from tests.support import week
 from tests.support.daemon import run
 from tests.support.prometheus import Prometheus

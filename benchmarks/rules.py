@@ -10,10 +10,10 @@ from unittest.mock import patch
 import psutil
 
 from kueue_exporter.base.exposition import render
-from kueue_exporter.base.steps import run_at_once
-from kueue_exporter.cli.wiring import make_exporter
-from kueue_exporter.core.settings import Settings
+from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
+from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.metrics.scrape import Scraper
 from tests.alerts.rule_files import RULE_FILES
 from tests.support.kueue import KINDS, T0, TOO_BIG, cluster_queue, local_queue, pending, workload
 from tests.support.programs import eventually
@@ -36,12 +36,12 @@ def _scrape(groups: int, firing: int) -> bytes:
             local_queue(queue, namespace, queue),
             workload(f"job-{n}", reason, namespace=namespace, queue=queue, gpus=8),
         ]
-    exporter = make_exporter(Settings())
-    MemoryCluster(exporter.stores, objects, KINDS)
+    exporter = Exporter(Settings())
+    MemoryCluster(exporter.stores.wanted, objects, KINDS)
     for now in (T0, T0 + 90):
         with patch("time.time", return_value=now):
-            run_at_once(exporter.review())
-            families = list(filter(None, exporter.collect()))
+            exporter.evaluate()
+            families = list(Scraper(exporter).prepare()())
     return b"".join(render(families))
 
 
