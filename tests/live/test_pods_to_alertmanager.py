@@ -121,4 +121,5 @@ def test_a_fragmented_pool_and_a_refused_pod_each_warn_their_team_and_resolve(cl
         run_once_scheduled(cluster, "refused")
         eventually(lambda: told("resolved"), PATIENCE)
         assert told("firing") == said
-        assert {sent["receiver"] for sent in alertmanager.webhook.received} == {"namespace"}
+        others = [sent for sent in alertmanager.webhook.received if sent["receiver"] != "namespace"]
+        assert [sent["commonLabels"] for sent in others] == []

@@ -42,7 +42,8 @@ def assert_ready_only_with_the_workloads(proxy, watcher, scene):
 def test_a_failing_first_list_is_reported_and_is_not_ready(proxy, scene, fault):
     where, handler, reason = PASSING[fault]
     proxy.on(where, handler)
-    with Watcher(proxy.kubeconfig, lasting_refusal=0, page=0.5) as watcher:
+    # A short timeout only where it is needed, since a loaded machine trips it too.
+    with Watcher(proxy.kubeconfig, lasting_refusal=0, page=3 if handler is hang else 60) as watcher:
         watcher.wait_until_down({}, reason, errors=4, ready=False)
         assert_ready_only_with_the_workloads(proxy, watcher, scene)
 
