@@ -49,7 +49,7 @@ def hostile_workload():
         namespace="web",
         queue=HOSTILE,
         metadata=owned_by(HOSTILE, HOSTILE),
-        spec={"podSets": [pod_set({f"example.com/{HOSTILE}": "1"})]},
+        spec={"podSets": [pod_set({f"{HOSTILE}/gpu": "1"})]},
         status={"schedulingStats": {"evictions": [{"reason": HOSTILE, "count": 1}]}},
     )
 
