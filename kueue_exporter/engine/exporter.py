@@ -47,6 +47,7 @@ class Exporter:
         self._running: asyncio.Task[None] | None = None
         self._is_failing = self._missed_changes = False
         self._logged_notes: set[str] = set()
+        self._logged_declined = False
 
     async def keep_up(self) -> None:
         """The daemon calls it several times a second. It does not wait for the evaluation that it starts."""
@@ -135,9 +136,10 @@ class Exporter:
     def _log_notes(self, result: Result) -> None:
         sources, kueue = result.snapshot.sources, result.kueue
         if all(source.attempted for source in sources) and (note := declined_note(sources)):
-            if note not in self._logged_notes:
+            # Once, or each permission that is granted would repeat the rest.
+            if not self._logged_declined:
                 log.info("some optional sources are forbidden", note=note)
-            self._logged_notes.add(note)
+            self._logged_declined = True
         if (problem := kueue.config_problem) and problem not in self._logged_notes:
             log.warning(problem)
             self._logged_notes.add(problem)
