@@ -1,6 +1,8 @@
 """Finding other tenants' names in a message from the cluster, the only text that has to be searched."""
 
 import re
+from bisect import bisect_left
+from functools import cached_property
 
 from kueue_exporter.engine.result import Result
 from kueue_exporter.model.mentions import job_name
@@ -13,6 +15,7 @@ _KINDS = "workload|job|jobset|pod|podgroup|deployment|statefulset"
 _OWN_KINDS = "image|secret|configmap|persistentvolumeclaim|claim|volume|serviceaccount|container"
 _TOKEN = re.compile(
     rf'(?i:\b(?:{_OWN_KINDS}) "[^" ]+"|\b(?:pod set|flavor) {_NAME})'
+    r"|\b\d+ pods (?=[a-z]+ )"
     rf"|(?P<noun>(?<![\w-])(?i:(?:{_KINDS}|namespace|queue|owner)(?:s|\(s\))?:?|named|by) )?"
     r"(?P<quote>[\"'`<\[])?"
     rf"(?<![\w.-])(?P<first>{_NAME})(?:/(?P<second>{_NAME}))?(?![\w-])(?P<cut>[./-]?…)?"
@@ -62,6 +65,14 @@ class KnownNames:
         self._own.update(owner for uid, owner in _PREEMPTOR.findall(message) if uid in self._own)
         return _TOKEN.sub(self._token, message)
 
+    @cached_property
+    def _sorted_own(self) -> list[str]:
+        return sorted(self._own)
+
+    @cached_property
+    def _sorted_others(self) -> list[str]:
+        return sorted(self._others | self._namespaces | self._queues)
+
     def _of(self, namespace: str) -> set[str]:
         return self._own if namespace in self._own_namespaces else self._others
 
@@ -71,7 +82,8 @@ class KnownNames:
             return token[0]
         if cut:
             # Cut short, it could be the start of any name.
-            words = HIDDEN_NAME
+            plain = first.isalpha() and not (noun or quote or _starts_one(first, self._sorted_others))
+            words = first if not second and (plain or _starts_one(first, self._sorted_own)) else HIDDEN_NAME
         elif not second:
             words = self._word(first, noun, exact=bool(quote) or token.string.endswith("/", 0, token.start()))
         elif "." in first:
@@ -103,3 +115,8 @@ class KnownNames:
 
     def _is_named_after_their_own(self, word: str) -> bool:
         return any(word[:end] in self._own for end, letter in enumerate(word) if letter == "-")
+
+
+def _starts_one(start: str, names: list[str]) -> bool:
+    index = bisect_left(names, start)
+    return index < len(names) and names[index].startswith(start)

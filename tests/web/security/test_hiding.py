@@ -45,7 +45,11 @@ def hidden(data, objects=OBJECTS, **settings):
         ("lent to theirs; path: /root/theirs", "lent to another queue; path: /root/another queue"),
         ("Preempted by rival/job-secret-1", "Preempted by a job of another team (16 GPUs)"),
         ("Preempted by gone/forgotten", "Preempted by a job of another team"),
-        ("Preempted by ml/gone", None),
+        ("Preempted by ml/gone because of preemption config fair rule first/0,1; second/0", None),
+        ("Resources were found for 1 pods while 3 are required", None),
+        ("1 nod…", None),
+        ("held by min…", None),
+        ("victims: lla…", "victims: (hidden)…"),
         ("victims: rival/gone", "victims: a job of another team"),
         (
             'insufficient quota, and a higher priority than "priority"',

@@ -69,15 +69,16 @@ def names_of_others(objects, namespace):
 
 async def crawl(client, namespace):
     """Each page that links lead to, by its address. Every link must work."""
-    pages, wanted = {}, ["/", "/queues", "/search?q=-", f"/?namespace={namespace}", *LISTS]
+    filtered = f"/?namespace={namespace}&attention=waiting"
+    pages, wanted = {}, ["/", "/queues", "/search?q=-", filtered, *LISTS]
     while wanted:
         if (address := wanted.pop()) in pages or address.startswith(("/static", "/runbooks", "/sign-")):
             continue
         response = await client.get(address, headers={"X-Namespace": namespace})
         pages[address] = text = await response.text()
         assert response.status == 200, (namespace, address)
-        # A filter only adds itself to each link, so one step from it is enough.
-        if "?" not in address or address.startswith("/search") or address == f"/?namespace={namespace}":
+        # A filter only adds itself to each link, so one filtered page stands for all.
+        if "?" not in address or address.startswith("/search") or address == filtered:
             links = (html.unescape(link) for link in re.findall(r'href="([^"]*)"', text))
             wanted += [urldefrag(urljoin(address, link)).url for link in links if "://" not in link]
     return pages
@@ -109,8 +110,8 @@ async def test_a_tenant_sees_nothing_of_others_and_their_own_as_an_administrator
         pages, secrets = await crawl(client, namespace), names_of_others(objects, namespace)
         for job in (job for job in jobs if job.namespace == namespace):
             path = f"/api/v1/{job.kind.lower()}s/{namespace}/{job.name}"
-            for route in ("explain", "wait"):
-                question = f"/api/v1/{route}?namespace={namespace}&name={job.name}"
+            about = f"?namespace={namespace}&name={job.name}"
+            for question in (path, f"/api/v1/explain{about}", f"/api/v1/wait{about}"):
                 response = await client.get(question, headers={"X-Namespace": namespace})
                 pages[question] = await response.text()
                 assert response.status == 200, question
