@@ -10,6 +10,7 @@ from kueue_exporter.schedulers.kueue.api import LEADER_LEASE
 from tests.engine.scene import Scene
 from tests.support.kueue import (
     FLAVORS,
+    GROUP,
     SHORT,
     T0,
     TOO_BIG,
@@ -19,6 +20,7 @@ from tests.support.kueue import (
     condition,
     kueue_object,
     local_queue,
+    owned_by,
     pending,
     workload,
 )
@@ -76,12 +78,20 @@ CASES = {
     "evicted just before Kueue died": ([job(*admitted(), PREEMPTED), lease(60)], "stalled"),
     "evicted long before Kueue died": ([job(*admitted(), PREEMPTED), lease(900)], "holding_quota"),
     "too large": ([job(pending(TOO_BIG), gpus=8)], "need_action"),
+    "a variant that is too large": (
+        [job(pending(TOO_BIG), gpus=8, metadata=owned_by("parent", "Workload", f"{GROUP}/v1beta2"))],
+        "",
+    ),
     "no flavor matches": ([job(NO_FLAVOR)], "stuck"),
     "waits for quota": ([job(pending(SHORT))], ""),
     "starting": ([job(*admitted(), STARTING)], "pods_not_ready"),
     "running": ([job(*admitted(), READY)], ""),
     "backing off after a timeout": ([job(*BACKING_OFF, status=timeouts(2))], "pods_not_ready"),
     "waiting for quota after a timeout": ([job(pending(SHORT), TIMED_OUT)], "pods_not_ready"),
+    "waiting in a stopped queue after a timeout": (
+        [job(pending(SHORT), TIMED_OUT), cluster_queue(stopPolicy="Hold")],
+        "",
+    ),
     "a third timeout": ([job(*BACKING_OFF, status=timeouts(3))], "eviction_loop pods_not_ready"),
     "a fourth attempt": ([job(*AGAIN, STARTING, status=timeouts(3))], "eviction_loop pods_not_ready"),
     "a fourth attempt that runs": ([job(*AGAIN, READY, status=timeouts(3))], ""),
