@@ -8,11 +8,11 @@ import sys
 import time
 from collections.abc import Iterator
 from random import Random
+from unittest.mock import patch
 
 from aiohttp.test_utils import TestClient, TestServer
 
 from kueue_exporter.base.garbage import collector_paused
-from kueue_exporter.base.times import Clock
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import JsonObject, MemoryCluster
 from kueue_exporter.model.settings import Settings
@@ -47,7 +47,6 @@ def backlog(count: int, queues: int) -> Iterator[JsonObject]:
 
 
 async def main(count: int = 100_000, queues: int = 50) -> None:
-    Clock.stopped_at = T0
     exporter = Exporter(Settings())
     with collector_paused():
         MemoryCluster(exporter.stores.wanted, backlog(count, queues), KINDS)
@@ -72,4 +71,5 @@ async def main(count: int = 100_000, queues: int = 50) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*map(int, sys.argv[1:])))
+    with patch("time.time", return_value=T0):
+        asyncio.run(main(*map(int, sys.argv[1:])))
