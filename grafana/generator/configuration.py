@@ -10,7 +10,7 @@ from grafana.generator.promql import CLUSTER, REPLICA, either, selector
 from grafana.generator.shared_panels import SOURCE_FRESHNESS, freshness_tile, lease_tile
 from grafana.generator.styles import FRESHNESS_WORDS, NEUTRAL, good_or_bad, words
 from grafana.generator.tables import Value, table
-from kueue_exporter.engine.exporter import BUILD_INFO
+from kueue_exporter.present.metrics.scrape import BUILD_INFO
 
 # Worst last, so that a maximum picks it.
 _STATUSES = {"READY": "green", "UNKNOWN": "orange", "FAILED": "red"}

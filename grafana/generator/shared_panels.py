@@ -6,9 +6,9 @@ from grafana.generator.panels import tile
 from grafana.generator.promql import selector
 from grafana.generator.styles import ATTENTION_COLOURS, FRESHNESS_WORDS, steps
 from grafana.generator.tables import Value, table
-from kueue_exporter.model.codes import Attention
-from kueue_exporter.engine.exporter import BUILD_INFO
 from kueue_exporter.kube.informer.metrics import UP
+from kueue_exporter.model.codes import Attention
+from kueue_exporter.present.metrics.scrape import BUILD_INFO
 
 # The share of replicas that are current, for each source.
 SOURCE_FRESHNESS = f"avg by (cluster, resource) ({selector(UP)})"
