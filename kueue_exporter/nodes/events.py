@@ -58,15 +58,27 @@ FIELD_SELECTOR = ",".join(f"reason!={reason}" for reason in _COMMONEST.split())
 
 
 class Event(msgspec.Struct, frozen=True, eq=False, gc=False):
-    namespace: str
-    # Of the object that it is about.
-    kind: str
-    name: str
-    links: tuple[Link, ...]
+    """A cluster in trouble has several for each Pod, so the object that it is about is named only once."""
+
+    about: Link
+    # What may have made that object, where its name tells.
+    parent: Link | None
     topic: Topic
     message: str
     last_seen: int
     count: int
+
+    @property
+    def namespace(self) -> str:
+        return self.about.partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.about.split("/", 2)[2]
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        return (self.about, self.parent) if self.parent else (self.about,)
 
 
 def read_event(event: api.Event) -> Event | None:
@@ -78,13 +90,12 @@ def read_event(event: api.Event) -> Event | None:
     # On a Workload, FailedCreate is about a ProvisioningRequest, and its admission check says as much.
     if topic is Topic.POD_REFUSED and about.kind == "Workload":
         return None
-    namespace, series = shared(event.metadata.namespace), event.series or api.EventSeries()
+    own, *parents = map(shared, links_of_event(event.metadata.namespace, about.kind, about.name))
+    series = event.series or api.EventSeries()
     seen = series.last_observed_time or event.last_timestamp or event.event_time
     return Event(
-        namespace,
-        shared(about.kind),
-        about.name,
-        shared(links_of_event(namespace, about.kind, about.name)),
+        own,
+        parents[0] if parents else None,
         topic,
         "" if topic in (Topic.ATTACHED, Topic.PULLING) else kept(event.message),
         parse_time(seen or event.metadata.creation_timestamp) or 0,
