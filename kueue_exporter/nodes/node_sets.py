@@ -16,6 +16,7 @@ from kueue_exporter.nodes.placement import NAME_FIELD, Placement, Requirement, T
 
 K = TypeVar("K", bound=Hashable)
 _NAME = attrgetter("name")
+_KIND = attrgetter("state", "state_taints", "taints")
 
 
 class NodeList:
@@ -23,9 +24,13 @@ class NodeList:
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = sorted(nodes, key=_NAME)
-        kinds: dict[Hashable, int] = {}
-        self.kind_of = [kinds.setdefault((n.state, n.state_taints, n.taints), len(kinds)) for n in self.nodes]
-        self.of_kind = bits_by(enumerate(self.kind_of))
+        self.of_kind = bits_by(enumerate(map(_KIND, self.nodes)))
+
+    def moves_since(self, earlier: "NodeList") -> list[tuple[int, int]]:
+        """Each distance, with the bits of an earlier list that have moved so far. Some Nodes have gone."""
+        positions = {node.name: position for position, node in enumerate(self.nodes)}
+        still_there = ((at, node.name) for at, node in enumerate(earlier.nodes) if node.name in positions)
+        return list(bits_by((at, positions[name] - at) for at, name in still_there).items())
 
 
 class NodeSet:
@@ -80,18 +85,14 @@ class NodeSet:
         """Those that are alike in state and taints, each with the first of them."""
         left = self
         while left:
-            position = next(left.positions())
-            alike = NodeSet(self.of, left.bits & self.of.of_kind[self.of.kind_of[position]])
-            yield self.of.nodes[position], alike
+            node = left.first
+            alike = NodeSet(self.of, left.bits & self.of.of_kind[_KIND(node)])
+            yield node, alike
             left -= alike
 
     def of_kinds(self, wanted: Callable[[Node], object]) -> "NodeSet":
         """`wanted` may look only at a Node's state and taints."""
         return NodeSet(self.of, sum(alike.bits for node, alike in self.kinds() if wanted(node)))
-
-    def where(self, wanted: Callable[[Node], object]) -> "NodeSet":
-        """This does look at each Node."""
-        return NodeSet(self.of, sum(1 << at for at in self.positions() if wanted(self.of.nodes[at])))
 
 
 def bits_by(values: Iterable[tuple[int, K]]) -> dict[K, int]:

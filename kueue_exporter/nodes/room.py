@@ -29,6 +29,7 @@ class Room:
         self._when_empty: dict[_Demand, Fit] = {}
         self._now: dict[_Demand, Fit] = {}
         self._sets: dict[NodeSet, NodeSet] = {}
+        self._moves: dict[NodeList, list[tuple[int, int]]] = {}
         self._occupants: dict[Hashable, Occupants] = {}
         self._by_node: dict[Callable[[Node], int], AmountByNode] = {}
         self._largest: dict[Hashable, int] = {}
@@ -86,10 +87,10 @@ class Room:
         """A job's last fault may be from an earlier evaluation, whose Nodes were others."""
         if nodes.of is self.nodes.of:
             return nodes
-        if nodes not in self._sets:
-            names = {node.name for node in nodes}
-            self._sets[nodes] = self.nodes.where(lambda node: node.name in names)
-        return self._sets[nodes]
+        if nodes.of not in self._moves:
+            self._moves[nodes.of] = self.nodes.of.moves_since(nodes.of)
+        parts = ((nodes.bits & bits, by) for by, bits in self._moves[nodes.of])
+        return NodeSet(self.nodes.of, sum(bits << by if by > 0 else bits >> -by for bits, by in parts))
 
     def largest_domain(
         self, per_node: PodsPerNode, levels: Levels, slices: Levels = (), slice_size: int = 1

@@ -133,6 +133,8 @@ def test_sets_of_nodes_give_the_answers_of_each_node_in_turn(seed):
 
 def test_a_fit_of_an_earlier_evaluation_is_held_against_the_same_nodes_by_name():
     rng = random.Random(0)
-    nodes = [a_node(rng, name) for name in "abcd"]
-    earlier, later = Room(nodes[1:], ()), Room([nodes[0], *nodes[2:]], ())
-    assert [node.name for node in later.current(earlier.nodes)] == ["c", "d"]
+    nodes = [a_node(rng, f"n{i:02}") for i in range(40)]
+    for _ in range(20):
+        earlier, later = (Room(some(rng, nodes, 0.8), ()) for _ in range(2))
+        then = earlier.labels.with_label("pool", "1")
+        assert list(later.current(then)) == [node for node in later.nodes if then.has(node.name)] != []
