@@ -98,7 +98,8 @@ service:
   annotations: {}
 
 # The request suits 10,000 Workloads, and the limit 100,000 with 50,000 Pods on 1,000 Nodes.
-# See docs/performance.md for the formula. A CPU limit would only slow the first list.
+# Memory grows with Workloads, Pods, Nodes and Events: see docs/performance.md for the formula.
+# A CPU limit would only slow the first list.
 resources:
   requests:
     cpu: 50m
