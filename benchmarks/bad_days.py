@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import click
 import requests
 
 from benchmarks.population import NAMESPACES
@@ -52,7 +53,7 @@ def measure(folder: Path, day: str, workloads: int) -> Figures:
                 feed.order(workloads=workloads // 10, pods=workloads // 4)
                 last = turn * workloads // 10 - 1
                 path = f"/api/v1/workloads/team-{last % NAMESPACES}/job-train-{last}"
-                eventually(lambda path=path: subject.get(path).json()["priority"] == 1, _PATIENCE, 0.25)
+                eventually(lambda path=path: subject.get(path).json().get("priority") == 1, _PATIENCE, 0.25)
             diagnosed = eventually(lambda: _diagnosed(subject, DAYS[day][1]), _PATIENCE, 1)
         scrapes.append(subject.seconds_to_get("/metrics"))
         incidents.append(subject.seconds_to_get("/api/v1/incidents"))
@@ -93,7 +94,8 @@ def _probing(subject: Exporter, path: str, pause: float) -> Iterator[list[float]
         while not done.is_set():
             started = time.perf_counter()
             with suppress(requests.Timeout):
-                subject.get(path)
+                if not (answer := subject.get(path)).ok:
+                    click.echo(f"{path} answered {answer.status_code}: {answer.text[:200]}", err=True)
             seconds.append(time.perf_counter() - started)
             done.wait(pause)
 
