@@ -71,7 +71,10 @@ def reading(exporter):
     # A job that has just lost its Workload gets another minute, which only a watcher can know.
     much_later = Evaluator(exporter.stores, at=time.time() + 3600).result()
     unqueued = sorted((str(job.subject), job.detail) for job in much_later.kueue.unqueued.overdue)
-    return rows_of(exporter), [line for line in gauges if "unqueued" not in line], unqueued
+    # So can only a watcher know since when a job has had a trouble.
+    rows = {key: row | {"trouble": None, "troubles": ()} for key, row in rows_of(exporter).items()}
+    troubles = {job.name: list(much_later.troubles_of(job)) for job in much_later.kueue.in_namespace(None)}
+    return rows, troubles, [line for line in gauges if "unqueued" not in line], unqueued
 
 
 @settings(max_examples=30)

@@ -173,7 +173,7 @@ class UnqueuedJobs:
         if not (store.up or said):
             # Files seldom hold this kind. The class is then the likely reason, unless it works elsewhere.
             not_saved = waiter.workload_priority_class and store.installed is False
-            if not not_saved or self._works_for_a_job(name):
+            if not not_saved or name in self._classes_that_work:
                 return None
             which = f"which probably does not exist (no {kind} could be seen)"
         return Explanation(
@@ -183,10 +183,14 @@ class UnqueuedJobs:
             shell_command(f"kubectl get {store.resource.plural}") + _touch(waiter),
         )
 
-    def _works_for_a_job(self, name: str) -> bool:
-        jobs = (job for job in self._cluster.jobs.records() if job.needs_workload)
-        naming = (job for job in jobs if job.settings.workload_priority_class == name)
-        return any(link(job.namespace, "Job", job.name) not in self._unowned for job in naming)
+    @cached_property
+    def _classes_that_work(self) -> set[str]:
+        """The WorkloadPriorityClasses of the Jobs that have a Workload."""
+        return {
+            job.settings.workload_priority_class
+            for job in self._cluster.jobs.records()
+            if job.needs_workload and link(job.namespace, "Job", job.name) not in self._unowned
+        }
 
 
 def _describe(waiter: _Waiter) -> tuple[str, ...]:
