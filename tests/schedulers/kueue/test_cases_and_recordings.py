@@ -4,7 +4,15 @@ import pytest
 
 from tests.support.kueue import KINDS, assert_true_to, load, pick, row_of, rows_of
 from tests.support.programs import SECRET
-from tests.support.replay import KUEUE_RECORDINGS, events, load_json, scrape_of, snapshot, truth
+from tests.support.replay import (
+    KUEUE_RECORDINGS,
+    events,
+    load_json,
+    scheduler_series,
+    scrape_of,
+    snapshot,
+    truth,
+)
 
 CASES = [case for name in ("verdicts", "wordings", "incidents") for case in load_json(f"cases/{name}.json")]
 
@@ -34,13 +42,13 @@ def test_every_recorded_workload_is_read_rightly(recording, source):
         (w["namespace"], w["code"], w["cause"] or "", w["attention"]) for w in truth(recording)
     )
     assert scrape_of(exporter).by("workloads", "namespace", "code", "cause", "attention") == expected
-    assert exporter.stores.kueue.workloads.counts.skipped == 0
+    assert exporter.stores.kueue.workloads.problems.count == 0
 
 
 @pytest.mark.parametrize("recording", KUEUE_RECORDINGS)
 def test_a_replica_that_starts_late_gives_the_same_gauges(recording):
     def gauges(exporter):
-        return sorted(line for line in scrape_of(exporter).text.splitlines() if "_total" not in line)
+        return sorted(line for line in scheduler_series(exporter) if "_total" not in line)
 
     assert gauges(played(recording)) == gauges(from_snapshot(recording))
 

@@ -14,7 +14,7 @@ from tests.support.kueue import (
     pending,
     workload,
 )
-from tests.support.replay import scrape_of
+from tests.support.replay import scheduler_series, scrape_of
 
 QUEUES = [local_queue(), cluster_queue()]
 
@@ -24,7 +24,7 @@ def scrape(*objects):
 
 
 def test_never_listed_means_no_series_and_empty_means_zeros():
-    assert scrape_of(load([], installed=())[0]).samples == []
+    assert scheduler_series(load([], installed=())[0]) == []
     assert list(scrape().by("workloads_by_attention", "attention").values()) == [0] * 5
 
 

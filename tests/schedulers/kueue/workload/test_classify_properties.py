@@ -162,4 +162,4 @@ def test_an_odd_value_anywhere_costs_at_most_its_own_object(path, junk):
     exporter, _ = load([odd, workload("fine", *admitted())])
     scrape = scrape_of(exporter)
     assert scrape.total("workloads", code="admitted") == 1
-    assert scrape.total("workloads") + exporter.stores.kueue.workloads.counts.skipped == 2
+    assert scrape.total("workloads") + exporter.stores.kueue.workloads.problems.count == 2
