@@ -1,33 +1,44 @@
 """`--server`: asking a running exporter."""
 
-import asyncio
-import ipaddress
-import random
-import ssl
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeVar
 
-import aiohttp
 import msgspec
-from yarl import URL
 
 from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.base.http_client import (
+    Answer,
+    Fault,
+    HttpClient,
+    Limits,
+    NoAnswer,
+    Server,
+    address,
+    basic_auth,
+    parse_url,
+    tls_context,
+)
+from kueue_exporter.base.proxy import proxy_for
 from kueue_exporter.base.text import shorten
 from kueue_exporter.cli.options import ServerFlags
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.auth.kubeconfig import load_profile, read_bytes
-from kueue_exporter.kube.auth.proxy import proxy_from_environment
-from kueue_exporter.kube.client import describe_error
 
 T = TypeVar("T")
-_TIMEOUT_SECONDS = 30
-# While the exporter has too many readers.
-_MOST_TRIES, _LONGEST_RETRY_AFTER = 5, 10
+_Query = dict[str, str | None]
+# It retries while the exporter has too many readers.
+_LIMITS = Limits(timeout=30, retries=4, longest_wait=10)
 _PASSING = (429, 502, 503, 504)
 _WITHOUT_A_REASON = {
     403: "it may want a client certificate, which --server cannot give",
     404: "it may be no exporter, or an older one",
+}
+_HINTS = {
+    ("https", Fault.UNTRUSTED): "; see --server-ca",
+    ("https", Fault.HANDSHAKE): "; it may serve http://",
+    ("http", Fault.CUT): "; it may serve https://",
 }
 
 
@@ -46,26 +57,16 @@ class _Error(msgspec.Struct):
 
 class Remote:
     def __init__(self, flags: ServerFlags, kubeconfig: str | None, context: str | None) -> None:
-        self._url = url = _parse(flags.url)
-        self._shown = str(url.with_user(None))
+        url = parse_url(flags.url, "--server must be an http:// or https:// address").with_query(None)
         ways = [flags.send_token, flags.token_file, url.user or url.password]
         if sum(map(bool, ways)) > 1:
             raise ExporterError("give only one of --send-token, --token-file and a password in --server")
-        local = _is_loopback(url.host or "")
-        self._proxy = None if local else proxy_from_environment(url)
-        if any(ways) and url.scheme != "https" and not local:
-            raise ExporterError(
-                f"will not send a credential to {self._shown}: use https, or a loopback address"
-            )
+        self._server = Server(address(url), url, tls_context(flags.ca_file), proxy_for(url))
+        if any(ways):
+            self._server.require_privacy()
         self._kubeconfig = kubeconfig, context
         self._credentials = Credentials(kubeconfig, context) if flags.send_token else None
         self._token_file = flags.token_file
-        try:
-            self._tls = ssl.create_default_context(cafile=flags.ca_file)
-        except OSError as error:
-            raise ExporterError(f"cannot use {flags.ca_file} as a CA: {describe_error(error)}") from None
-        # The strict checks refuse the certificates of many private authorities.
-        self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
     def default_namespace(self) -> str | None:
         """None for a user who has no kubeconfig."""
@@ -77,55 +78,38 @@ class Remote:
             return None
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS))
+        self._http = HttpClient()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         if self._credentials:
             await self._credentials.close()
-        await self._session.close()
+        await self._http.close()
 
-    async def ask(self, route: str, query: dict[str, str | None], shape: type[T], body: object = None) -> T:
-        for _ in range(_MOST_TRIES - 1):
-            try:
-                return await self.ask_once(route, query, shape, body)
-            except Refused as refusal:
-                if refusal.retry_after is None or refusal.retry_after > _LONGEST_RETRY_AFTER:
-                    raise
-                await asyncio.sleep(refusal.retry_after * random.uniform(1, 1.5))
-        return await self.ask_once(route, query, shape, body)
-
-    async def ask_once(
-        self, route: str, query: dict[str, str | None], shape: type[T], body: object = None
+    async def ask(
+        self, route: str, query: _Query, shape: type[T], body: object = None, limits: Limits = _LIMITS
     ) -> T:
-        token = await self._token()
+        server, given = await self._signed_in(), {name: value for name, value in query.items() if value}
         try:
-            async with self._session.request(
-                "GET" if body is None else "POST",
-                self._url / "api/v1" / route,
-                params={name: value for name, value in query.items() if value},
-                json=body,
-                headers={"Authorization": f"Bearer {token}"} if token else {},
-                ssl=self._tls,
-                proxy=self._proxy,
-                # A credential goes only where it was told to go.
-                allow_redirects=False,
-            ) as response:
-                answer = await response.read()
-        except TimeoutError:
-            raise Refused(f"{self._shown} did not answer in time") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise Refused(f"cannot reach {self._shown}: {describe_error(error)}{self._hint(error)}") from None
-        if response.status != 200:
-            refusal = self._refusal(response.status, answer, token)
-            if response.status == 429:
-                with suppress(ValueError):
-                    refusal.retry_after = int(response.headers.get("Retry-After", ""))
-            raise refusal
+            answer = await self._http.fetch(server, f"/api/v1/{route}", given, limits, body)
+        except NoAnswer as error:
+            raise Refused(f"{error}{_HINTS.get((server.url.scheme, error.fault), '')}") from None
+        if answer.status != 200:
+            raise _refusal(server, answer)
         try:
-            return msgspec.json.decode(answer, type=shape)
+            return msgspec.json.decode(answer.body, type=shape)
         except (msgspec.DecodeError, RecursionError):
-            raise ExporterError(f"{self._shown} does not answer as this release of kueue-exporter") from None
+            raise ExporterError(f"{server.name} does not answer as this release of kueue-exporter") from None
+
+    async def ask_once(self, route: str, query: _Query, shape: type[T]) -> T:
+        return await self.ask(route, query, shape, limits=_LIMITS._replace(retries=0))
+
+    async def _signed_in(self) -> Server:
+        url, token = self._server.url, await self._token()
+        if not (token or url.user or url.password):
+            return self._server
+        authorization = f"Bearer {token}" if token else basic_auth(url.user or "", url.password or "")
+        return replace(self._server, headers=[("Authorization", authorization)])
 
     async def _token(self) -> str:
         """Read for each request, since a long wait can outlast a token."""
@@ -135,7 +119,7 @@ class Remote:
             if not (token.isascii() and token.isprintable() and len(token.split()) == 1):
                 raise ExporterError(f"{self._token_file} must hold a token and nothing else")
         elif self._credentials:
-            headers = dict((await self._credentials.get()).headers)
+            headers = dict((await self._credentials.get()).server.headers)
             scheme, _, token = headers.get("Authorization", "").partition(" ")
             if scheme != "Bearer" or "Impersonate-User" in headers:
                 raise ExporterError(
@@ -143,35 +127,15 @@ class Remote:
                 )
         return token
 
-    def _hint(self, error: Exception) -> str:
-        if isinstance(error, aiohttp.ClientConnectorCertificateError):
-            return "; see --server-ca"
-        if isinstance(error, aiohttp.ClientSSLError):
-            return "; it may serve http://"
-        cut = isinstance(error, aiohttp.ServerDisconnectedError | ConnectionResetError)
-        return "; it may serve https://" if cut and self._url.scheme == "http" else ""
 
-    def _refusal(self, status: int, answer: bytes, token: str) -> Refused:
-        said = _WITHOUT_A_REASON.get(status, "")
-        with suppress(msgspec.DecodeError, RecursionError):
-            said = msgspec.json.decode(answer, type=_Error).error
-        if status == 401 and not token:
-            wants = "it wants a credential; give --send-token, --token-file or a password in --server"
-            said = "it refused the password" if self._url.user else wants
-        said = shorten(said.replace(token, "[redacted]") if token else said, 500)
-        return Refused(f"{self._shown} answered HTTP {status}" + (said and f": {said}"), status)
-
-
-def _parse(text: str) -> URL:
-    with suppress(ValueError):
-        url = URL(text.strip())
-        if url.scheme in ("http", "https") and url.host:
-            return url.with_query(None).with_fragment(None)
-    # Not quoted, since it may hold a password.
-    raise ExporterError("--server must be an http:// or https:// address")
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
+def _refusal(server: Server, answer: Answer) -> Refused:
+    status, said = answer.status, _WITHOUT_A_REASON.get(answer.status, "")
+    with suppress(msgspec.DecodeError, RecursionError):
+        said = shorten(server.redact(msgspec.json.decode(answer.body, type=_Error).error), 500)
+    if status == 401 and server.url.user:
+        said = "it refused the password"
+    elif status == 401 and not server.headers:
+        said = "it wants a credential; give --send-token, --token-file or a password in --server"
+    refusal = Refused(f"{server.name} answered HTTP {status}" + (said and f": {said}"), status)
+    refusal.retry_after = answer.retry_after if status == 429 else None
+    return refusal

@@ -77,11 +77,11 @@ def report(
     """Say who used the accelerators, who waited, and what was wasted and why."""
     import asyncio
 
+    from kueue_exporter.base.prometheus import Access
     from kueue_exporter.cli.json_output import print_json
     from kueue_exporter.report.build import make_report
     from kueue_exporter.report.page import render_html
     from kueue_exporter.report.period import Period
-    from kueue_exporter.report.prometheus import Access
     from kueue_exporter.report.spreadsheet import render_csv
     from kueue_exporter.report.table import render_table
 

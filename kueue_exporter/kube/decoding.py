@@ -5,7 +5,6 @@ from typing import Any, Generic, NamedTuple, TypeVar, final
 
 import msgspec
 
-from kueue_exporter.kube.managed_fields import without_managed_fields
 from kueue_exporter.kube.meta import Meta, Object, Wire
 
 W = TypeVar("W", bound=Object)
@@ -115,7 +114,6 @@ class Decoder(Generic[W]):
     """`page` and `event` raise one of UNDECODABLE for a broken envelope, and never for the object in it."""
 
     def __init__(self, wire_type: type[W]) -> None:
-        self._reads_managed = hasattr(wire_type().metadata, "managed_fields")
         self._object = msgspec.json.Decoder(wire_type, strict=False)
         self._page: msgspec.json.Decoder[Page[W | Unreadable]] = _generic_decoder(Page, wire_type)
         self._event: msgspec.json.Decoder[Event[W | Unreadable]] = _generic_decoder(Event, wire_type)
@@ -138,7 +136,7 @@ class Decoder(Generic[W]):
     def changes(self, lines: bytes) -> list[Event[W | Unreadable]] | None:
         """None unless every line is a sound change of an object. Then each needs a look of its own."""
         try:
-            events = self._event.decode_lines(lines if self._reads_managed else without_managed_fields(lines))
+            events = self._event.decode_lines(lines)
         except UNDECODABLE:
             return None
         return events if all(map(is_change, events)) else None

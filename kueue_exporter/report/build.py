@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.metrics import PREFIX
+from kueue_exporter.base.prometheus import Access, Prometheus
 from kueue_exporter.base.times import format_age, format_time
 from kueue_exporter.report.advice import UNUSED_QUOTA, explain_waste
-from kueue_exporter.report.books import Books
+from kueue_exporter.report.gpu_hours import GpuHours
 from kueue_exporter.report.model import Figures, Grouping, Report, Row, Usage, Waste
 from kueue_exporter.report.period import Period
-from kueue_exporter.report.prometheus import Access, Prometheus
 from kueue_exporter.report.promql import Queries, equals
 from kueue_exporter.report.recorded import Recorded, fetch
 
@@ -87,39 +87,39 @@ def _late_starts(now: Recorded, before: Recorded, clusters: list[str]) -> Iterat
 
 
 def _usage(now: Recorded, before: Recorded, cluster: str, resource: str, by: Grouping) -> Usage:
-    books, earlier = Books(now, cluster, resource, by), Books(before, cluster, resource, by)
-    comparable = abs(books.coverage - earlier.coverage) < _COVERAGE_TOLERANCE * books.coverage
+    current, earlier = GpuHours(now, cluster, resource, by), GpuHours(before, cluster, resource, by)
+    comparable = abs(current.coverage - earlier.coverage) < _COVERAGE_TOLERANCE * current.coverage
     # One that has gone is a change too.
-    names = {*books.entries, *(earlier.entries if comparable else ())}
+    names = {*current.entries, *(earlier.entries if comparable else ())}
     rows = [
         Row(
-            **vars(books.of(name)),
+            **vars(current.of(name)),
             name=name,
-            namespaces=sorted({entry.namespace for entry in books.entries.get(name, ())}),
+            namespaces=sorted({entry.namespace for entry in current.entries.get(name, ())}),
             previous=earlier.of(name) if comparable else None,
         )
         for name in names
     ]
     rows.sort(key=lambda row: (-row.running_hours, row.name))
     total = Row(
-        **vars(books.total()),
+        **vars(current.total()),
         name="",
         namespaces=sorted({namespace for row in rows for namespace in row.namespaces}),
         previous=earlier.total() if comparable else None,
     )
-    unused, unused_before = books.unused_quota_hours, earlier.unused_quota_hours if comparable else None
+    unused, unused_before = current.unused_quota_hours, earlier.unused_quota_hours if comparable else None
     wastes = [*_wastes_of_jobs(total, rows), *_waste_of_quota(unused, unused_before)]
     return Usage(
         cluster=cluster,
         resource=resource,
-        coverage=round(books.coverage, 4),
+        coverage=round(current.coverage, 4),
         previous_coverage=round(earlier.coverage, 4),
         total=total,
         unused_quota_hours=unused,
         previous_unused_quota_hours=unused_before,
         wastes=sorted((w for w in wastes if w.hours), key=lambda waste: -waste.hours)[:_LARGEST_WASTES],
         rows=rows,
-        timeline=books.timeline(),
+        timeline=current.timeline(),
     )
 
 

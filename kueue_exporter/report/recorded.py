@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.base.prometheus import Prometheus, Series
 from kueue_exporter.report.period import Period, multiples
-from kueue_exporter.report.prometheus import Prometheus, Series
 from kueue_exporter.report.promql import REPLICA_LABELS, Counter, Queries
 from kueue_exporter.report.replicas import History, Replica, Window, changeovers, choose_windows, joined
 

@@ -275,7 +275,7 @@ def submit_job(team, name, *conditions, status=None):
 @pytest.fixture
 def traffic(monkeypatch):
     """Each request, and the Workloads and Pods that the server has sent."""
-    seen, send, stage = Counter(), Client._send, Store.stage
+    seen, send, stage = Counter(), Client.stream, Store.stage
 
     def sending(client, *arguments):
         seen["requests"] += 1
@@ -285,7 +285,7 @@ def traffic(monkeypatch):
         seen[store.resource.plural] += len(items)
         stage(store, listing, items)
 
-    monkeypatch.setattr(Client, "_send", sending)
+    monkeypatch.setattr(Client, "stream", sending)
     monkeypatch.setattr(Store, "stage", staging)
     monkeypatch.setattr(part_reader, "_SAMPLE", 5)
     return seen

@@ -9,6 +9,7 @@ import requests
 import yaml
 from click.testing import CliRunner
 
+from kueue_exporter.base import http_client
 from kueue_exporter.cli.main import main
 from tests.support.certificates import Authority
 from tests.support.programs import Process, free_port, program
@@ -85,7 +86,7 @@ def test_a_password_and_certificates_get_in(guarded):
     [
         (TLS, "refused the request (HTTP 401)"),
         ((*TLS, "username"), "refused the request (HTTP 401)"),
-        (TLS[1:], "cannot trust Prometheus at https://127.0.0.1"),
+        (TLS[1:], "its certificate is not trusted"),
         (TLS[:1], "cannot reach Prometheus at https://127.0.0.1"),
         (TLS[:2], "client.crt with its key"),
         (("key-file",), "needs --prometheus.cert-file"),
@@ -104,7 +105,7 @@ def test_a_wrong_path_is_named(guarded):
 def test_a_prometheus_that_is_down_gets_one_line():
     address = f"127.0.0.1:{free_port()}"
     line = one_line(f"http://ann:{PASSWORD}@{address}?key={PASSWORD}")
-    assert line == f"Error: cannot reach Prometheus at http://{address}: Connection refused"
+    assert line == f"Error: cannot reach Prometheus at http://{address}: connection refused"
 
 
 @pytest.mark.parametrize(
@@ -190,6 +191,19 @@ def test_no_credential_leaves_the_machine_unencrypted(tmp_path, url, flag, sent)
         line = one_line(url, given, http_proxy=proxy, no_proxy="")
     assert (SIGNED_IN if sent else "will not send a credential") in line
     assert bool(seen) == sent
+
+
+def test_a_token_that_the_server_quotes_is_not_shown(tmp_path):
+    (tmp_path / "token").write_text(PASSWORD)
+    with gateway(400, f'{{"status": "error", "error": "bad token {PASSWORD}"}}'.encode()) as (url, _):
+        assert "bad token [redacted]" in one_line(url, "--prometheus.token-file", tmp_path / "token")
+
+
+def test_an_answer_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(http_client, "_LARGEST_ANSWER", 2**20)
+    for size, words in (2**20, SIGNED_IN), (2**20 + 1, "is over 1 MiB"):
+        with gateway(body=EMPTY.ljust(size)) as (url, _):
+            assert words in one_line(url)
 
 
 def test_a_token_for_loopback_goes_to_no_proxy(tmp_path):

@@ -1,23 +1,23 @@
 """Credentials for each request, renewed when they expire or are refused."""
 
 import asyncio
-import base64
 import dataclasses
-import ipaddress
 import math
 import os
-import ssl
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
-from urllib.parse import quote, urlsplit
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from yarl import URL
 
 from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.base.http_client import Server, basic_auth, is_private
+from kueue_exporter.base.proxy import proxy_for
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.auth.kubeconfig import Profile, Section, load_profile, read_bytes
 from kueue_exporter.kube.auth.plugin import Issued, run_plugin
 from kueue_exporter.kube.auth.provider import Provider
-from kueue_exporter.kube.auth.proxy import proxy_for
 from kueue_exporter.kube.auth.tls import client_context
 
 # The kubelet replaces a token long before it expires, so a minute is soon enough to notice.
@@ -31,16 +31,9 @@ _RETRY_RENEWAL_SECONDS = 5
 @dataclass(frozen=True)
 class Credential:
     profile: Profile
-    tls: ssl.SSLContext
-    headers: list[tuple[str, str]] = field(repr=False)
-    proxy: str | None = field(repr=False)
+    server: Server
     renew_at: float
     expires_at: float
-
-    def redact(self, text: str) -> str:
-        """A proxy's error page may quote our request."""
-        secret = dict(self.headers).get("Authorization", "").partition(" ")[2]
-        return text.replace(secret, "[redacted]") if secret else text
 
 
 class Credentials:
@@ -64,7 +57,7 @@ class Credentials:
         return await asyncio.shield(self._renewal)
 
     def refused(self, credential: Credential) -> None:
-        if self._current and credential.tls is self._current.tls:
+        if self._current and credential.server is self._current.server:
             self._current = None
 
     async def close(self) -> None:
@@ -117,27 +110,24 @@ def _credential(profile: Profile, issued: Issued) -> Credential:
     if expiry := parse_time(issued.expiration_timestamp or ""):
         # At least a second, or a plugin with a wrong clock would be run for every request.
         renew_at = max(expiry - min(_RENEW_AHEAD_SECONDS, (expiry - now) / 2), now + 1)
-    tls = client_context(profile, issued)
-    return Credential(profile, tls, headers, proxy_for(profile), renew_at, expiry or math.inf)
+    tls, tls_name = client_context(profile, issued), profile.cluster.values.get("tls-server-name")
+    server = Server(profile.server, URL(profile.server), tls, proxy_of(profile), headers, tls_name)
+    return Credential(profile, server, renew_at, expiry or math.inf)
+
+
+def proxy_of(profile: Profile) -> str | None:
+    return proxy_for(URL(profile.server), str(profile.cluster.values.get("proxy-url") or ""))
 
 
 def may_authenticate(profile: Profile) -> bool:
-    """As client-go, we send no credential in the clear. Unlike it, we do on loopback."""
-    server = urlsplit(profile.server)
-    try:
-        on_loopback = (
-            server.hostname == "localhost" or ipaddress.ip_address(server.hostname or "").is_loopback
-        )
-    except ValueError:
-        on_loopback = False
-    return server.scheme == "https" or (on_loopback and not proxy_for(profile))
+    return is_private(URL(profile.server), proxy_of(profile))
 
 
 def _authorization(user: Section, issued: Issued) -> str | None:
     if token := _token(user, issued):
         return f"Bearer {token}"
-    pair = f"{user.values.get('username')}:{user.values.get('password', '')}"
-    return f"Basic {base64.b64encode(pair.encode()).decode()}" if user.values.get("username") else None
+    username = user.values.get("username")
+    return basic_auth(username, user.values.get("password", "")) if username else None
 
 
 def _token(user: Section, issued: Issued) -> str:

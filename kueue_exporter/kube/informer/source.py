@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from kueue_exporter.base.http_client import TooLarge
 from kueue_exporter.base.steps import run_steps
-from kueue_exporter.kube.client import Client, TooLarge
+from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.decoding import UNDECODABLE, Event, Page, Status, is_change
 from kueue_exporter.kube.discovery import Discovery
 from kueue_exporter.kube.failures import Reason, RequestFailed

@@ -8,9 +8,8 @@ import pytest
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.kube.auth import kubeconfig
-from kueue_exporter.kube.auth.credentials import Credentials
+from kueue_exporter.kube.auth.credentials import Credentials, proxy_of
 from kueue_exporter.kube.auth.kubeconfig import load_profile
-from kueue_exporter.kube.auth.proxy import proxy_for
 from tests.support.kubeconfigs import write_kubeconfig
 from tests.support.programs import SECRET
 
@@ -134,12 +133,10 @@ def test_no_proxy(tmp_path, monkeypatch, host, no_proxy, proxied):
     monkeypatch.setenv("HTTPS_PROXY", "proxy.example:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
     cluster = {"server": f"https://{host}:6443"}
-    chosen = proxy_for(load_profile(write_kubeconfig(tmp_path / "config", cluster, {})))
+    chosen = proxy_of(load_profile(write_kubeconfig(tmp_path / "config", cluster, {})))
     assert chosen == ("http://proxy.example:3128" if proxied else None)
     cluster["proxy-url"] = "https://own.example"
-    assert (
-        proxy_for(load_profile(write_kubeconfig(tmp_path / "config", cluster, {}))) == "https://own.example"
-    )
+    assert proxy_of(load_profile(write_kubeconfig(tmp_path / "config", cluster, {}))) == "https://own.example"
 
 
 @pytest.mark.parametrize("user", [{"token": SECRET}, {"username": "me", "password": SECRET}])
@@ -157,4 +154,4 @@ def test_no_proxy(tmp_path, monkeypatch, host, no_proxy, proxied):
 )
 async def test_no_credential_leaves_the_machine_in_the_clear(tmp_path, cluster, user, is_sent):
     credential = await Credentials(write_kubeconfig(tmp_path / "config", cluster, user)).get()
-    assert ("Authorization" in dict(credential.headers)) == is_sent
+    assert ("Authorization" in dict(credential.server.headers)) == is_sent

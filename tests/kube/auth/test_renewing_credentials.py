@@ -38,7 +38,7 @@ def credentials_of(tmp_path):
 
 
 async def token(credentials):
-    return dict((await credentials.get()).headers)["Authorization"].removeprefix("Bearer ")
+    return dict((await credentials.get()).server.headers)["Authorization"].removeprefix("Bearer ")
 
 
 async def failure(credentials):

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from kueue_exporter.base.prometheus import Series
 from kueue_exporter.base.times import format_time
 from kueue_exporter.report.model import Figures, Grouping, Moment
-from kueue_exporter.report.prometheus import Series
 from kueue_exporter.report.promql import LOOKBACK_SECONDS
 from kueue_exporter.report.recorded import Recorded
 
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     hours: float
 
 
-class Books:
+class GpuHours:
     def __init__(self, recorded: Recorded, cluster: str, resource: str, by: Grouping) -> None:
         def own(answer: list[Series]) -> list[Series]:
             return [s for s in answer if (s.label("cluster"), s.label("resource")) == (cluster, resource)]

@@ -1,4 +1,4 @@
-"""Which proxy leads to the API server, by kubectl's rules."""
+"""Which proxy leads to a server, by kubectl's rules."""
 
 import ipaddress
 from contextlib import suppress
@@ -7,17 +7,16 @@ from urllib.request import getproxies_environment, proxy_bypass_environment  # t
 from yarl import URL
 
 from kueue_exporter.base.errors import ExporterError
-from kueue_exporter.kube.auth.kubeconfig import Profile
 
 
-def proxy_for(profile: Profile) -> str | None:
-    proxy = str(profile.cluster.values.get("proxy-url") or "") or proxy_from_environment(URL(profile.server))
+def proxy_for(url: URL, configured: str = "") -> str | None:
+    proxy = configured or _from_environment(url)
     if not proxy:
         return None
     with suppress(ValueError):
-        url = URL(proxy if "://" in proxy else f"http://{proxy}")
-        if url.host and url.scheme in ("http", "https"):
-            return str(url)
+        parsed = URL(proxy if "://" in proxy else f"http://{proxy}")
+        if parsed.host and parsed.scheme in ("http", "https"):
+            return str(parsed)
     # Not quoted, since it may hold a password.
     raise ExporterError("the proxy in proxy-url or HTTPS_PROXY must be an http:// or https:// address")
 
@@ -28,17 +27,17 @@ def is_loopback(url: URL) -> bool:
     return url.host == "localhost"
 
 
-def proxy_from_environment(url: URL) -> str | None:
+def _from_environment(url: URL) -> str | None:
     proxies = getproxies_environment()
     proxy = proxies.get(url.scheme)
     exceptions = [entry.strip() for entry in proxies.get("no", "").split(",")]
-    if not proxy or url.host == "localhost" or "*" in exceptions:
+    if not proxy or is_loopback(url) or "*" in exceptions:
         return None
     # urllib understands neither *.example.org nor address ranges.
     names = ",".join(entry.removeprefix("*") for entry in exceptions)
     if proxy_bypass_environment(f"{url.host}:{url.port}", {"no": names}):
         return None
-    for exception in ("127.0.0.0/8", "::1", *exceptions):
+    for exception in exceptions:
         with suppress(ValueError):
             if ipaddress.ip_address(url.host or "") in ipaddress.ip_network(exception, strict=False):
                 return None
