@@ -152,13 +152,14 @@ def test_the_namespace_and_prefix_are_followed_and_nothing_else_is_watched(clust
     moved = kai.config(namespace="gpu", webhooks={"webhookConfigurationNamePrefix": "gpu-"})
     cluster.patch(moved, {"spec": moved["spec"]})
     shows(daemon, lambda s: (s.value(AVAILABLE), kai.webhook_problems(s)), (0, {"missing"}))
+    before = daemon.scrape().value("source_events_total", resource=WEBHOOKS)
     cluster.load([kai.deployment("gpu", "bystander"), kai.deployment("default"), kai.webhook("x", app="x")])
     cluster.load([kai.deployment("gpu"), kai.webhook("gpu-v2", service=kai.SERVICE | {"namespace": "gpu"})])
     is_sound(daemon)
     events = daemon.scrape().by("source_events_total", "resource")
     # The Deployment was created and given a status, and the webhook configuration created.
     assert events[DEPLOYMENTS] <= 2
-    assert events[WEBHOOKS] <= 1
+    assert events[WEBHOOKS] - before <= 1
     cluster.patch(moved, {"spec": {"namespace": None, "queueController": None}})
     shows(daemon, lambda scrape: list(scrape.by(EXPIRY, "webhook")), ["kai-queue-validation-v2"])
     is_sound(daemon)
