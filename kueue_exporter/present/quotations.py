@@ -15,7 +15,6 @@ _KINDS = "workload|job|jobset|pod|podgroup|deployment|statefulset"
 _OWN_KINDS = "image|secret|configmap|persistentvolumeclaim|claim|volume|serviceaccount|container"
 _TOKEN = re.compile(
     rf'(?i:\b(?:{_OWN_KINDS}) "[^" ]+"|\b(?:pod set|flavor) {_NAME})'
-    r"|\b\d+ pods (?=[a-z]+ )"
     rf"|(?P<noun>(?<![\w-])(?i:(?:{_KINDS}|namespace|queue|owner)(?:s|\(s\))?:?|named|by) )?"
     r"(?P<quote>[\"'`<\[])?"
     rf"(?<![\w.-])(?P<first>{_NAME})(?:/(?P<second>{_NAME}))?(?![\w-])(?P<cut>[./-]?…)?"
@@ -31,6 +30,7 @@ _ORDINARY = re.compile(
     "|memory|namespace|nodes?|re-queuing|ready|request(?:ed)?"
     "|(?:non-)?preemptible|(?:over-)?quota|pods?|preempted|preemption|priority|queue"
     "|resources?|run|running|scheduling|sets?|specs?|sub-group|templates?|topology|unused|workloads?|jobs?"
+    "|bound|node-group|preemptee|preemptor|reached|than|while"
 )
 # A shorter word of plain letters is a name only where one would stand.
 _SHORTEST_PLAIN_NAME = 8
@@ -109,7 +109,8 @@ class KnownNames:
         if word in self._others:
             return HIDDEN_NAME if like_a_name or len(word) >= _SHORTEST_PLAIN_NAME else word
         # A Pod that is gone, or that we cannot read, has a name that we do not know.
-        may_be_a_pod = noun.lower().startswith("pod") or (like_a_name and not self._sees_every_pod)
+        after_pod = noun.lower().startswith("pod") and (noun != "pods " or exact or not word.isalpha())
+        may_be_a_pod = after_pod or (like_a_name and not self._sees_every_pod)
         ours = _AMOUNT.fullmatch(word) or "." in word or self._is_named_after_their_own(word)
         return HIDDEN_NAME if _UID.fullmatch(word) or (may_be_a_pod and not ours) else word
 
