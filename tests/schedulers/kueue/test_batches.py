@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kueue_exporter.schedulers.kueue.workload import read
+from kueue_exporter.schedulers.kueue.transitions import TransitionLog
 from tests.support.histories import START, WORKLOADS
 from tests.support.kueue import (
     KINDS,
@@ -26,7 +26,6 @@ from tests.support.replay import (
     KUEUE_RECORDINGS,
     apply_together,
     events,
-    feed,
     scheduler_series,
     scrape_of,
     snapshot,
@@ -59,17 +58,17 @@ def test_a_bug_that_one_workload_meets_does_not_cost_the_rest_of_its_batch(monke
     exporter, _ = load([*START, *(workload(name, namespace="a") for name in "abc")])
     newer = {"namespace": "a", "metadata": {"resourceVersion": "2"}}
     changed = [workload(name, *admitted(), **newer) for name in "abc"]
-    sound = read.classify
+    sound = TransitionLog.note
     monkeypatch.setattr(
-        read, "classify", lambda w, *more: 1 / 0 if w.metadata.name == "b" else sound(w, *more)
+        TransitionLog,
+        "note",
+        lambda log, old, new, first: 1 / 0 if new.name == "b" else sound(log, old, new, first),
     )
     apply_together(
         exporter.stores.kueue.workloads, [{"type": "MODIFIED", "object": item} for item in changed]
     )
-    monkeypatch.undo()
-    assert scrape_of(exporter).by("workloads", "code") == {"admitted": 2}
-    feed(exporter, [*START, *changed], KINDS).relist(exporter.stores.kueue.workloads)
     assert scrape_of(exporter).by("workloads", "code") == {"admitted": 3}
+    assert sum(exporter.result.snapshot.kueue.transitions.entries.values()) == 2
 
 
 def test_a_workload_can_follow_itself_in_a_strict_fifo_queue():
@@ -113,6 +112,8 @@ def test_large_values_that_are_gone_are_not_kept_by_a_cache(parts):
             item = workload("w", **parts(noise.randbytes(15_000).hex()))
             apply_together(exporter.stores.kueue.workloads, [{"type": "MODIFIED", "object": item}])
         assert not exporter.stores.kueue.workloads.unreadable
+        # Accounting holds each size that it had until then.
+        exporter.evaluate()
         assert tracemalloc.get_traced_memory()[0] < 1_500_000
     finally:
         tracemalloc.stop()
