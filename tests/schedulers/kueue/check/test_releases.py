@@ -40,7 +40,7 @@ async def served(folder, state, manifest, **settings):
     MemoryCluster(exporter.stores.wanted, state, {(GROUP, "Workload")})
     (path := folder / "job.json").write_text(json.dumps(manifest))
     body = json.dumps(check_server.question(read_manifests([str(path)]), "a")).encode()
-    answer, _ = await check_server.Checks(exporter, list_stores).judge(body, ["a"])
+    answer = await check_server.Checks(exporter, list_stores).judge(body, ["a"])
     return answer["jobs"][0].outcome if answer["jobs"] else "unjudged"
 
 
