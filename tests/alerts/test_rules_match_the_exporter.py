@@ -6,10 +6,10 @@ from collections import defaultdict
 import pytest
 
 from kueue_exporter.demo import kai, kaiwo
-from kueue_exporter.engine import exporter
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.model.codes import Attention, Trouble
 from kueue_exporter.model.settings import Settings
+from kueue_exporter.present.metrics.scrape import METRICS
 from tests.alerts.rule_files import alerts, with_duration, write_changed
 from tests.support.daemon import Daemon
 from tests.support.programs import eventually
@@ -27,15 +27,14 @@ class Vocabulary:
     def __init__(self):
         everything = Exporter(Settings())
         feed(everything, [*snapshot("kueue-v0.19.2"), *kaiwo.objects(10**9, 0), *kai.objects(10**9, 0)])
-        metrics = [*exporter.METRICS, *(metric for each in everything.schedulers for metric in each.metrics)]
-        self.labels = {PREFIX + metric.name: {*metric.labels, *TARGET_LABELS} for metric in metrics}
+        self.labels = {PREFIX + metric.name: {*metric.labels, *TARGET_LABELS} for metric in METRICS}
         self.any_label = set().union(*self.labels.values())
 
         self.values = defaultdict(set, trouble=set(Trouble), attention=set(Attention))
         for sample in scrape_of(everything).samples:
             for label, value in sample.labels.items():
                 self.values[label].add(value)
-        self.values["resource"].update(store.resource.name for store in everything.stores())
+        self.values["resource"].update(store.resource.name for store in everything.stores.wanted())
 
     def unknown(self, text):
         for metric, matchers in SELECTOR.findall(text):
