@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from kueue_exporter.schedulers.kueue.api import LEADER_LEASE
 from tests.alerts.alertmanager import Alertmanager
 from tests.alerts.rule_files import with_duration, write_changed
 from tests.support import pods
@@ -21,6 +22,13 @@ DURATION = 5
 PATIENCE = 120
 NO_GPUS = {"hard": {f"requests.{GPU}": "0"}}
 QUOTA = pods.core_object("ResourceQuota", "gpus", metadata={"namespace": "refused"}, spec=NO_GPUS)
+# Without one, the platform would rightly be warned too.
+LEASE = {
+    "apiVersion": "coordination.k8s.io/v1",
+    "kind": "Lease",
+    "metadata": {"name": LEADER_LEASE, "namespace": "kueue-system"},
+    "spec": {"renewTime": "2100-01-01T00:00:00.000000Z"},
+}
 
 
 @pytest.fixture
@@ -67,7 +75,7 @@ def shortened(rule):
 
 def test_a_fragmented_pool_and_a_refused_pod_each_warn_their_team_and_resolve(cluster, tmp_path):
     nodes = [pods.node("gpu-1"), pods.node("gpu-2")]
-    cluster.load([cluster_queue(gpus=16), pods.flavor(pool="gpu"), QUOTA, *nodes])
+    cluster.load([cluster_queue(gpus=16), pods.flavor(pool="gpu"), QUOTA, LEASE, *nodes])
     for namespace, node in ("left", "gpu-1"), ("right", "gpu-2"):
         admit(cluster, namespace, 2, **{"kubernetes.io/hostname": node})
         run_once_scheduled(cluster, namespace)

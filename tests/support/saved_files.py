@@ -1,6 +1,6 @@
 """Small objects, and reading them back from files."""
 
-import kueue_exporter.cli.wiring  # noqa: F401  The wire types say which fields hold text.
+import kueue_exporter.state.stores  # noqa: F401  The wire types say which fields hold text.
 
 from kueue_exporter.kube.files import read_files
 

@@ -1,7 +1,6 @@
 """Every form in which objects get saved gives the same objects."""
 
 import gzip
-import importlib
 import io
 import json
 import subprocess
@@ -231,8 +230,6 @@ def wire_fields(wire_type=Wire):
 
 
 def test_every_field_that_a_scheduler_reads_gets_its_type(tmp_path):
-    for scheduler in "kueue", "kaiwo", "kai":
-        importlib.import_module(f"kueue_exporter.schedulers.{scheduler}.scheduler")
     examples = [
         ("010", "010", (str, str | None)),
         ("[010]", ["010"], (tuple[str, ...], tuple[str, ...] | None, list[str])),
