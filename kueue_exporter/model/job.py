@@ -87,8 +87,8 @@ class FromPods(msgspec.Struct, frozen=True, gc=False):
     room_due: int | None = None
 
 
-class Diagnosis(msgspec.Struct, frozen=True, gc=False):
-    """What the object alone says of itself, until its Pods have been looked at."""
+class Diagnosis(msgspec.Struct, gc=False):
+    """What the object alone says of itself, until its Pods have been looked at. Final once a Job has it."""
 
     phase: Phase
     code: Code

@@ -3,7 +3,6 @@
 import re
 
 import msgspec
-from msgspec.structs import replace
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
@@ -52,23 +51,31 @@ _DEACTIVATED = Fact(Code.DEACTIVATED, "spec", "active")
 
 
 def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTimeouts) -> Diagnosis:
+    metadata, status, true = workload.metadata, workload.status, conditions.true
     diagnosis = _decide(workload, conditions)
-    if diagnosis.phase is not FINISHED:
-        diagnosis = _with_retries(diagnosis, workload, conditions)
+    diagnosis.variant = _is_variant(workload)
+    diagnosis.concurrent_parent = metadata.labels.concurrent_parent in ("true", True)
+    diagnosis.deleting = metadata.deletion_timestamp != ""
+    if replaces := metadata.annotations.replaces:
+        diagnosis.replaces = replaces.rpartition("/")[2][:MAX_NAME_LENGTH]
+    diagnosis.was_admitted = requeues.was_admitted(workload, conditions)
+    diagnosis.requeue_count = status.requeue_state.count
+    diagnosis.workers, diagnosis.worker = status.nominated_cluster_names, status.cluster_name
+    if diagnosis.phase is FINISHED:
+        diagnosis.outcome = _outcome(diagnosis.evidence)
+    else:
+        _add_retries(diagnosis, workload, conditions)
         if diagnosis.phase is PENDING:
-            diagnosis = _while_waiting(diagnosis, workload, conditions)
+            _add_waiting(diagnosis, workload, conditions)
         else:
-            diagnosis = _while_holding(diagnosis, workload, conditions, timeouts)
-    if diagnosis.deleting or not diagnosis.since:
-        metadata = workload.metadata
-        since = parse_time(metadata.deletion_timestamp) or parse_time(metadata.creation_timestamp)
-        diagnosis = replace(diagnosis, since=since)
+            _add_holding(diagnosis, workload, conditions, timeouts)
+    if diagnosis.deleting:
+        diagnosis.since = parse_time(metadata.deletion_timestamp)
+    diagnosis.since = diagnosis.since or parse_time(metadata.creation_timestamp)
     if (diagnosis.concurrent_parent and diagnosis.code is Code.NO_DECISION) or (
-        "Evicted" in conditions.true
-        and diagnosis.code is Code.DEACTIVATED
-        and not _this_deactivation(conditions)
+        "Evicted" in true and diagnosis.code is Code.DEACTIVATED and not _this_deactivation(conditions)
     ):
-        return replace(diagnosis, attention=Attention.UNKNOWN)
+        diagnosis.attention = Attention.UNKNOWN
     return diagnosis
 
 
@@ -79,8 +86,8 @@ def _outcome(finished: Fact) -> str | None:
 
 
 def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
-    """Its phase and code, with the facts behind them, and what is read the same way in every phase."""
-    metadata, status, true = workload.metadata, workload.status, conditions.true
+    """Its phase and code, with the facts behind them."""
+    true = conditions.true
     disruption = _disruption(conditions) if "Evicted" in true or "Preempted" in true else None
     inactive = blocker = resource = None
     if "Finished" in true:
@@ -97,9 +104,6 @@ def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
             blocker = _reserved_blocker(conditions) if phase is QUOTA_RESERVED else None
             standing_eviction = disruption if "Evicted" in true else None
             evidence = standing_eviction or blocker or _holding(phase, conditions)
-    variant, deleting = _is_variant(workload), metadata.deletion_timestamp != ""
-    replaces = metadata.annotations.replaces
-    unadmitted = phase is PENDING or phase is QUOTA_RESERVED
     return Diagnosis(
         phase,
         evidence.code,
@@ -112,70 +116,49 @@ def _decide(workload: Workload, conditions: Conditions) -> Diagnosis:
         # spec.active is the present truth, however old the condition that tells who set it.
         stale=evidence.stale and (inactive is None or workload.spec.active),
         resource=resource,
-        outcome=_outcome(evidence) if phase is FINISHED else None,
-        awaiting_admission=unadmitted
-        and workload.spec.queue_name != ""
-        and not (inactive or variant or deleting),
-        concurrent_parent=metadata.labels.concurrent_parent in ("true", True),
-        variant=variant,
-        deleting=deleting,
-        was_admitted=requeues.was_admitted(workload, conditions),
-        requeue_count=status.requeue_state.count,
-        replaces=replaces and replaces.rpartition("/")[2][:MAX_NAME_LENGTH],
-        workers=status.nominated_cluster_names,
-        worker=status.cluster_name,
     )
 
 
-def _with_retries(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> Diagnosis:
+def _add_retries(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> None:
     status = workload.status
     if status.requeue_state.count or status.scheduling_stats.evictions:
-        diagnosis = replace(diagnosis, evictions=requeues.evictions(workload, conditions))
+        diagnosis.evictions = requeues.evictions(workload, conditions)
     if status.requeue_state.requeue_at or conditions.checks:
-        checks = () if diagnosis.variant else requeues.checks(workload, conditions)
-        diagnosis = replace(diagnosis, deadline=requeues.retry_time(workload), checks=checks)
-    evicted = conditions.all.get("Evicted")
-    if evicted and not (diagnosis.inactive or diagnosis.variant or diagnosis.deleting):
-        since = requeues.timed_out_since(evicted, conditions, diagnosis.evictions)
-        return replace(diagnosis, timed_out_since=since)
-    return diagnosis
+        diagnosis.deadline = requeues.retry_time(workload)
+        diagnosis.checks = () if diagnosis.variant else requeues.checks(workload, conditions)
+    if not (diagnosis.inactive or diagnosis.variant or diagnosis.deleting):
+        diagnosis.awaiting_admission = diagnosis.phase is not ADMITTED and workload.spec.queue_name != ""
+        if evicted := conditions.all.get("Evicted"):
+            diagnosis.timed_out_since = requeues.timed_out_since(evicted, conditions, diagnosis.evictions)
 
 
-def _while_waiting(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> Diagnosis:
+def _add_waiting(diagnosis: Diagnosis, workload: Workload, conditions: Conditions) -> None:
     if blocker := diagnosis.blocker:
-        if (blocker.message or "").startswith(BYPASSED):
-            diagnosis = replace(diagnosis, bypassed=True)
+        diagnosis.bypassed = (blocker.message or "").startswith(BYPASSED)
         if has_invalid_claim(diagnosis.evidence):
-            diagnosis = replace(diagnosis, attention=Attention.ACTION_NEEDED)
+            diagnosis.attention = Attention.ACTION_NEEDED
     if diagnosis.inactive or diagnosis.variant:
-        return diagnosis
+        return
     if conditions.false("Requeued") or "WaitingForReplacementPods" in conditions.true:
-        return replace(diagnosis, dead_end=dead_end(workload, conditions))
-    gated = diagnosis.code is Code.ADMISSION_GATED or workload.metadata.annotations.gated_by
-    # A parent's variants wait in its place. One that is being deleted stays until it is gone.
-    return replace(diagnosis, in_queue=not (gated or diagnosis.concurrent_parent))
+        diagnosis.dead_end = dead_end(workload, conditions)
+    else:
+        gated = diagnosis.code is Code.ADMISSION_GATED or workload.metadata.annotations.gated_by
+        # A parent's variants wait in its place. One that is being deleted stays until it is gone.
+        diagnosis.in_queue = not (gated or diagnosis.concurrent_parent)
 
 
-def _while_holding(
+def _add_holding(
     diagnosis: Diagnosis, workload: Workload, conditions: Conditions, timeouts: PodsReadyTimeouts
-) -> Diagnosis:
-    if not workload.spec.active:
-        diagnosis = replace(diagnosis, released=True)
+) -> None:
+    diagnosis.released = not workload.spec.active
     if evicted := conditions.true.get("Evicted"):
-        return replace(diagnosis, evicting=True, since=changed_at(evicted))
-    if diagnosis.code is not Code.ADMITTED or not (pods := conditions.false("PodsReady")):
-        return diagnosis
-    since, deadline = diagnosis.since, diagnosis.deadline
-    if not diagnosis.deleting:
-        since, deadline = _wait_for_pods(pods, since or 0, _own_timeouts(workload, timeouts))
-    return replace(
-        diagnosis,
-        since=since,
-        deadline=deadline,
-        pods_not_ready=True,
-        recovering=pods.reason == "WaitForRecovery",
-        unscheduled=pods.reason == "WaitForScheduling",
-    )
+        diagnosis.evicting, diagnosis.since = True, changed_at(evicted)
+    elif diagnosis.code is Code.ADMITTED and (pods := conditions.false("PodsReady")):
+        diagnosis.pods_not_ready, diagnosis.recovering = True, pods.reason == "WaitForRecovery"
+        diagnosis.unscheduled = pods.reason == "WaitForScheduling"
+        if not diagnosis.deleting:
+            own = _own_timeouts(workload, timeouts)
+            diagnosis.since, diagnosis.deadline = _wait_for_pods(pods, diagnosis.since or 0, own)
 
 
 def _is_variant(workload: Workload) -> bool:
