@@ -12,7 +12,7 @@ from tests.support.kueue import (
     load,
     rows_of,
 )
-from tests.support.replay import feed, scheduler_series, scrape_of
+from tests.support.replay import feed, look_at, scheduler_series, scrape_of
 
 ACTIONS = st.sampled_from(["put", "put", "put", "delete", "put unseen", "delete unseen"])
 AFTERWARDS = st.sampled_from(["nothing", "evaluate", "compare"])
@@ -22,10 +22,21 @@ def gauges(exporter):
     return sorted(line for line in scheduler_series(exporter) if "_total" not in line)
 
 
+def untimed(rows):
+    """A watcher times a trouble from when it saw it begin, and a fresh exporter from the timestamps."""
+    return {key: row | {"trouble": None, "troubles": ()} for key, row in rows.items()}
+
+
+def troubles(exporter):
+    result = look_at(exporter)
+    return {job.identity: list(result.troubles_of(job)) for job in result.kueue.in_namespace(None)}
+
+
 def assert_equal_to_a_fresh_count(exporter, objects):
     fresh, _ = load(objects)
     rows = rows_of(exporter)
-    assert rows == rows_of(fresh)
+    assert untimed(rows) == untimed(rows_of(fresh))
+    assert troubles(exporter) == troubles(fresh)
     assert gauges(exporter) == gauges(fresh)
     labels = ("namespace", "local_queue", "cluster_queue", "code", "cause", "attention")
     counted = Counter(tuple(row[label] or "" for label in labels) for row in rows.values())
