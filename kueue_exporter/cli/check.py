@@ -12,7 +12,6 @@ from kueue_exporter.cli.options import (
     flag,
     output_flag,
 )
-from kueue_exporter.present.viewer import shown_check
 
 _EXIT_WOULD_NOT_START = 4
 
@@ -63,6 +62,7 @@ def check(
     from kueue_exporter.model.checks import WOULD_NOT_START, CheckedJob, UnjudgedJob
     from kueue_exporter.model.job import WORKLOAD
     from kueue_exporter.model.settings import Settings
+    from kueue_exporter.present.viewer import shown_check
     from kueue_exporter.schedulers.kueue.check.files import read_manifests
     from kueue_exporter.what_if.check import check_jobs
 

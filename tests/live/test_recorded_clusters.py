@@ -17,7 +17,9 @@ from tests.support.replay import load_json, snapshot, truth
 
 CRDS = {"kueue-v0.12.3": "kueue-v0.12.3", "kueue-v0.19.2": "kueue-v0.19.2"}
 # These depend on how long a replica has been watching.
-OF_ONE_REPLICA = re.compile(r"kueue_exporter_(source_|trouble_seconds|troubles_last|\w*resource_seconds)")
+OF_ONE_REPLICA = re.compile(
+    r"kueue_exporter_(evaluation_cpu_seconds|source_|trouble_seconds|troubles_last|\w*resource_seconds)"
+)
 
 
 @pytest.fixture(scope="module", params=CRDS)

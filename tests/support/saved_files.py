@@ -1,7 +1,6 @@
 """Small objects, and reading them back from files."""
 
 import kueue_exporter.state.stores  # noqa: F401  The wire types say which fields hold text.
-
 from kueue_exporter.kube.files import read_files
 
 API_VERSION = "kueue.x-k8s.io/v1beta2"
