@@ -10,7 +10,7 @@ from grafana.generator.promql import CLUSTER, Series, by, either
 from grafana.generator.shared_panels import attention_tile, freshness_tile, lease_tile, workloads_table
 from grafana.generator.styles import ATTENTION_COLOURS
 from grafana.generator.tables import Value, table
-from kueue_exporter.model.accelerators import _BUILT_IN, Kind
+from kueue_exporter.model.accelerators import BUILT_IN, Kind
 from kueue_exporter.model.codes import Attention
 from kueue_exporter.report.promql import Queries
 
@@ -106,7 +106,7 @@ def _history() -> list[Panel]:
 
 
 def _built_in(*kinds: Kind) -> str:
-    patterns = "|".join(pattern for pattern, kind in _BUILT_IN if kind in kinds)
+    patterns = "|".join(pattern for pattern, kind in BUILT_IN if kind in kinds)
     return patterns.replace(".", "[.]").replace("*", ".*")
 
 

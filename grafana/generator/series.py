@@ -1,21 +1,19 @@
 """The exporter's metrics that the dashboards read, each with the sources on which its numbers rest."""
 
 from grafana.generator.promql import Series
-from kueue_exporter.nodes.api import JOBS, NODES, PODS
 from kueue_exporter.kube.informer import metrics as health
+from kueue_exporter.nodes.api import JOBS, NODES, PODS
 from kueue_exporter.present.metrics import kai as kai
+from kueue_exporter.present.metrics import kaiwo as kaiwo
+from kueue_exporter.present.metrics import nodes, queues, workloads
 from kueue_exporter.schedulers.kai.api import POD_GROUPS as POD_GROUP_SOURCE
 from kueue_exporter.schedulers.kai.config import CONFIGS
 from kueue_exporter.schedulers.kai.deployments import DEPLOYMENTS
 from kueue_exporter.schedulers.kai.queues import QUEUES
 from kueue_exporter.schedulers.kai.webhooks import WEBHOOK_CONFIGURATIONS
 from kueue_exporter.schedulers.kaiwo import sources
-from kueue_exporter.present.metrics import kaiwo as kaiwo
 from kueue_exporter.schedulers.kaiwo.status_changes import QUEUE_CONFIGS
 from kueue_exporter.schedulers.kueue import api
-from kueue_exporter.present.metrics import nodes
-from kueue_exporter.present.metrics import queues
-from kueue_exporter.present.metrics import workloads
 
 _WORKLOADS = (api.WORKLOADS,)
 WORKLOADS = Series(workloads.WORKLOADS, _WORKLOADS)

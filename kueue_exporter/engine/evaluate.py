@@ -5,7 +5,7 @@ from functools import partial
 from kueue_exporter.engine.incidents import find_incidents
 from kueue_exporter.engine.result import Result
 from kueue_exporter.engine.troubles import advance_clocks
-from kueue_exporter.model.failures import Failures
+from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.verdicts import Verdicts
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.schedulers.kai.stages import judge_pod_groups
@@ -30,7 +30,7 @@ from kueue_exporter.state.snapshot import Snapshot
 
 def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     """It reads no clock, does no I/O and changes nothing. Each stage sees only those above it."""
-    settings, objects, failures = snapshot.settings, snapshot.kueue, Failures()
+    settings, objects, bugs = snapshot.settings, snapshot.kueue, Bugs()
 
     # What exists.
     cluster = Cluster(snapshot.cluster, partial(admitted_links, objects.workloads), now)
@@ -48,8 +48,8 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     # Each Workload by itself: its own status, Kueue's configuration, its Pods and their Nodes, its queues.
     workloads = apply_config(objects.workloads, objects.config, settings.timeouts)
     workloads, preemptions = recall_preemptions(workloads, memory.preemptions)
-    pods = WorkloadPods(workloads, cluster, hardware, objects.checks, memory.past_pods, failures)
-    verdicts = Verdicts.of(pods.workloads, partial(first_verdict, queues), failures)
+    pods = WorkloadPods(workloads, cluster, hardware, objects.checks, memory.past_pods, bugs)
+    verdicts = Verdicts.of(pods.workloads, partial(first_verdict, queues), bugs)
 
     # Each Workload among the others.
     identical = IdenticalWorkloads(verdicts, queues, topologies.place)
@@ -66,8 +66,8 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     unqueued = UnqueuedJobs(cluster, objects, now)
     stages = controller, hardware, pods, identical, order, usage, shortages, unqueued
     kueue = KueueResult(verdicts, objects, cluster, queues, *stages, now)
-    kai = judge_pod_groups(snapshot.kai, cluster, objects.workloads, failures, now) if snapshot.kai else None
-    kaiwo = inspect_configs(snapshot.kaiwo, memory.kaiwo_faults, failures, now) if snapshot.kaiwo else None
+    kai = judge_pod_groups(snapshot.kai, cluster, objects.workloads, bugs, now) if snapshot.kai else None
+    kaiwo = inspect_configs(snapshot.kaiwo, memory.kaiwo_faults, bugs, now) if snapshot.kaiwo else None
 
     # Troubles, with how long each has lasted.
     timed = partial(advance_clocks, max_groups=settings.max_groups, now=now)
@@ -86,4 +86,4 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     with_jobs = [(each, remembered.clocks_of(each.kind).of_jobs) for each in (kueue, kai) if each]
     incidents = find_incidents(findings, with_jobs, now)
 
-    return Result(now, snapshot, kueue, kai, kaiwo, incidents, remembered, failures)
+    return Result(now, snapshot, kueue, kai, kaiwo, incidents, remembered, bugs)

@@ -124,7 +124,7 @@ class Exporter:
             self.result, self.counters = result, self._accounting.counters()
             self.ready, self.alive_at = ready, time.time()
             self.cost = copying + time.thread_time() - began
-            result.report_failures()
+            result.report_bugs()
             self._log_notes(result)
 
         return work

@@ -149,7 +149,7 @@ class _Tracer:
             if (verdict.attention is Attention.NONE and not verdict.detail) or verdict.variant:
                 continue
             root = None
-            with scheduler.failures.of(scheduler.jobs, group.jobs[0]):
+            with scheduler.bugs.of(scheduler.jobs, group.jobs[0]):
                 root = scheduler.root(verdict)
             if root:
                 incident = self._root(_of_finding(root))
@@ -201,7 +201,7 @@ class _Tracer:
     def _trace_pods(self, own: OwnFault, trouble: Trouble, since: float) -> Incident:
         scheduler, job, verdict = own
         root = None
-        with scheduler.failures.of(scheduler.jobs, job):
+        with scheduler.bugs.of(scheduler.jobs, job):
             root = scheduler.root_of_job(job, trouble)
         if root:
             incident = self._root(Incident(root.trouble, verdict.attention, since, root))

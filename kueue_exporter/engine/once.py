@@ -42,6 +42,6 @@ class Evaluator:
         self._version, self._attempted = self.stores.version(), self._attempted_now()
         with collector_paused():
             self._last = evaluate(self.stores.snapshot(), Memory(), self._at or time.time())
-        self._last.report_failures()
+        self._last.report_bugs()
         self._rests_until = time.monotonic() + REST_FACTOR * (time.thread_time() - began)
         return self._last

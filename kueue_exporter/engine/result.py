@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from kueue_exporter.engine.incidents import Incidents
 from kueue_exporter.engine.troubles import counts_after
+from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Trouble
-from kueue_exporter.model.failures import Failures
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.troubles import TROUBLE_RANK
@@ -28,7 +28,7 @@ class Result:
     incidents: Incidents
     # For the next evaluation. It also says since when each job has had its troubles.
     memory: Memory
-    failures: Failures
+    bugs: Bugs
 
     @property
     def schedulers(self) -> list[SchedulerResult]:
@@ -45,8 +45,8 @@ class Result:
         counted = (trouble for trouble, since in clocks.items() if self.now - since >= counts_after(trouble))
         return {trouble: clocks[trouble] for trouble in sorted(counted, key=TROUBLE_RANK.__getitem__)}
 
-    def report_failures(self) -> None:
+    def report_bugs(self) -> None:
         """To the log and the count of each source, which `evaluate` itself must leave alone."""
         sources = {source.id: source for source in self.snapshot.sources}
-        for (source, namespace, name), error in self.failures.items():
+        for (source, namespace, name), error in self.bugs.items():
             sources.get(source, self.kueue.jobs).problems.failed((namespace, name), "judge", error)

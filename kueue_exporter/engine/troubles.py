@@ -112,7 +112,7 @@ class _Stage:
         labelled, _ = scheduler.fold(label_groups(scheduler.groups.values()), max_groups)
         for labels, group in ((labels, group) for labels, groups in labelled.items() for group in groups):
             queue = _UNKNOWN_QUEUE
-            with scheduler.failures.of(scheduler.jobs, group.jobs[0]):
+            with scheduler.bugs.of(scheduler.jobs, group.jobs[0]):
                 queue = scheduler.queue_state(group.verdict)
             held = _HELD_WITHOUT_QUEUES | unseen if queue.stale else unseen
             starts = self._time_group(scheduler, group, queue, gaps, held if scheduler.jobs.up else None)
@@ -144,7 +144,7 @@ class _Stage:
                     if kept.keys() != usual.keys() or (gaps and usual):
                         clocks = _clocks(job, usual, kept, verdict, queue, now, gaps)
             except Exception as error:
-                scheduler.failures.add(scheduler.jobs, job, error)
+                scheduler.bugs.add(scheduler.jobs, job, error)
             if held is not None:
                 for trouble, since in clocks.items():
                     starts[trouble].append((since, job.name, job))

@@ -17,7 +17,7 @@ class Kind(StrEnum):
 Rule = tuple[str, Kind]
 
 # The first match decides. Vendors also name memory, shares and network devices, so none gets a wildcard.
-_BUILT_IN: tuple[Rule, ...] = (
+BUILT_IN: tuple[Rule, ...] = (
     ("*/gpu", Kind.DEVICE),
     ("google.com/tpu", Kind.DEVICE),
     ("habana.ai/gaudi", Kind.DEVICE),
@@ -35,7 +35,7 @@ _BUILT_IN: tuple[Rule, ...] = (
     ("volcano.sh/vgpu-number", Kind.PART),
 )
 _RULE = re.compile(rf"([\w.*/-]{{1,317}})(?:=({'|'.join(Kind)}))?", re.ASCII)
-_rules = list(_BUILT_IN)
+_rules = list(BUILT_IN)
 
 
 def parse_rules(text: str) -> list[Rule]:
@@ -52,7 +52,7 @@ def parse_rules(text: str) -> list[Rule]:
 
 def define_accelerators(rules: Iterable[Rule]) -> None:
     """They come before the built-in ones."""
-    _rules[:] = [*rules, *_BUILT_IN]
+    _rules[:] = [*rules, *BUILT_IN]
     _kind_of.cache_clear()
 
 

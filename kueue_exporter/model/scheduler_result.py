@@ -28,7 +28,7 @@ class SchedulerResult(ABC):
     kind: ClassVar[str]
 
     def __init__(self, verdicts: Verdicts, now: float) -> None:
-        self.jobs, self.failures = verdicts.jobs, verdicts.failures
+        self.jobs, self.bugs = verdicts.jobs, verdicts.bugs
         self.groups = {verdict: Group(verdict, each) for verdict, each in verdicts.groups.items()}
         self.now = now
 

@@ -10,8 +10,8 @@ from operator import attrgetter
 import msgspec
 
 from kueue_exporter.kube.informer.objects import Objects
+from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Attention, Cause, Code, Detail, Phase
-from kueue_exporter.model.failures import Failures
 from kueue_exporter.model.job import Job
 
 # A job with no timestamp at all sorts last, and gives no age.
@@ -42,22 +42,22 @@ class Verdicts:
 
     jobs: Objects[Job]
     groups: Mapping[Verdict, Sequence[Job]]
-    failures: Failures
+    bugs: Bugs
 
     @classmethod
-    def of(cls, jobs: Objects[Job], judge: Callable[[Job], Verdict], failures: Failures) -> "Verdicts":
+    def of(cls, jobs: Objects[Job], judge: Callable[[Job], Verdict], bugs: Bugs) -> "Verdicts":
         groups: defaultdict[Verdict, list[Job]] = defaultdict(list)
         for job in jobs.records():
             try:
-                groups[_unrecognized(job) if failures and failures.has(jobs, job) else judge(job)].append(job)
+                groups[_unrecognized(job) if bugs and bugs.has(jobs, job) else judge(job)].append(job)
             except Exception as error:
-                failures.add(jobs, job, error)
+                bugs.add(jobs, job, error)
                 groups[_unrecognized(job)].append(job)
         # A list that is still arriving would show a part as the whole.
         return cls(
             jobs,
             {verdict: group for verdict, group in groups.items() if jobs.knows(verdict.namespace)},
-            failures,
+            bugs,
         )
 
     def revised(
@@ -72,9 +72,9 @@ class Verdicts:
                 try:
                     groups[judge(job, verdict)].append(job)
                 except Exception as error:
-                    self.failures.add(self.jobs, job, error)
+                    self.bugs.add(self.jobs, job, error)
                     groups[_unrecognized(job)].append(job)
-        return Verdicts(self.jobs, dict(groups), self.failures)
+        return Verdicts(self.jobs, dict(groups), self.bugs)
 
 
 def _unrecognized(job: Job) -> Verdict:

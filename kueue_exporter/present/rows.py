@@ -129,7 +129,7 @@ class Row:
 def explanation_of(
     scheduler: SchedulerResult, job: Job, verdict: Verdict, quoting: bool = True
 ) -> Explanation:
-    if not (verdict.code is Code.UNRECOGNIZED and scheduler.failures.has(scheduler.jobs, job)):
+    if not (verdict.code is Code.UNRECOGNIZED and scheduler.bugs.has(scheduler.jobs, job)):
         with scheduler.jobs.problems.describing(job.name, job.namespace):
             return shown_explanation(scheduler.explain(job, verdict, quoting))
     return UNEXPLAINED

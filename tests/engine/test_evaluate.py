@@ -55,7 +55,7 @@ def test_it_reads_no_clock_changes_no_input_and_gives_the_same_answers_again(dem
             stack.enter_context(patch.object(time, clock, side_effect=AssertionError(clock)))
         first, second = evaluate(snapshot, memory, now), evaluate(snapshot, memory, now)
         assert answers(first) == answers(second)
-    assert not first.failures and not any(source.problems.count for source in snapshot.sources)
+    assert not first.bugs and not any(source.problems.count for source in snapshot.sources)
     assert (contents(snapshot, memory), repr(first.memory)) == (before, repr(second.memory))
 
 

@@ -45,11 +45,9 @@ class Scraper:
         exporter, now = self._exporter, time.time()
         result, counters, stores = exporter.result, exporter.counters, list(exporter.stores.wanted())
         # One that has recovered since must not vouch for a Result from before.
-        vouched = {
-            source.id for source in result.snapshot.sources if source.up
-        } - result.failures.sources_down
+        vouched = {source.id for source in result.snapshot.sources if source.up} - result.bugs.sources_down
         unvouched = {store.id for store in stores} - vouched
-        down = {store.id for store in stores if not store.up_or_absent} | result.failures.sources_down
+        down = {store.id for store in stores if not store.up_or_absent} | result.bugs.sources_down
         lease = exporter.stores.kueue.leases.lease
         live = [
             queues.LEASE.of([((), lease.renewed)] if lease and lease.renewed else []),

@@ -5,8 +5,8 @@ import re
 from msgspec.structs import replace
 
 from kueue_exporter.kube.informer.objects import Key, Objects, SourceHealth
+from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import ADMITTED, Attention, Code, Detail
-from kueue_exporter.model.failures import Failures
 from kueue_exporter.model.findings import Explanation, Pods
 from kueue_exporter.model.job import POD_GROUP, Admission, Diagnosis, Fact, FromPods, Job
 from kueue_exporter.nodes.advice import describe
@@ -43,14 +43,14 @@ class PodGroupPods:
     """`pod_groups` are those given, with what their Pods add. `workloads` are Kueue's."""
 
     def __init__(
-        self, pod_groups: Objects[Job], cluster: Cluster, workloads: SourceHealth, failures: Failures
+        self, pod_groups: Objects[Job], cluster: Cluster, workloads: SourceHealth, bugs: Bugs
     ) -> None:
         self.cluster = cluster
         self.faults: dict[Key, Fault] = {}
         self._own, self._workloads = pod_groups, workloads
         changed = {}
         for key, job in pod_groups.items():
-            with failures.of(pod_groups, job):
+            with bugs.of(pod_groups, job):
                 diagnosis = replace(self._with_pods(job), has_workload=self._has_workload(job))
                 if diagnosis != job.diagnosis:
                     changed[key] = replace(job, diagnosis=diagnosis)

@@ -38,7 +38,7 @@ class KaiResult(SchedulerResult):
 
     @cached_property
     def findings(self) -> Sequence[Finding]:
-        return self.failures.until_one(self.objects.configs, self._findings())
+        return self.bugs.until_one(self.objects.configs, self._findings())
 
     def _findings(self) -> Iterator[Finding]:
         objects = self.objects

@@ -6,8 +6,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from kueue_exporter.kube.informer.objects import SourceHealth
+from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import ADMITTED, PENDING, Attention, Cause, Code, Detail
-from kueue_exporter.model.failures import Failures
 from kueue_exporter.model.findings import Finding
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.verdicts import Verdict, Verdicts
@@ -22,14 +22,14 @@ from kueue_exporter.schedulers.kai.sources import KaiObjects
 
 
 def judge_pod_groups(
-    objects: KaiObjects, cluster: Cluster, workloads: SourceHealth, failures: Failures, now: float
+    objects: KaiObjects, cluster: Cluster, workloads: SourceHealth, bugs: Bugs, now: float
 ) -> KaiResult:
     """`workloads` are Kueue's, which may queue a job before KAI schedules it."""
     config = objects.configs.get(RECONCILED_NAME)
     shards = Shards(objects.shards, config, objects.schedulers)
     tree = QueueTree(objects.queues, config.pool_label if config else DEFAULT_POOL_LABEL, shards.flat_pools())
-    pods = PodGroupPods(objects.pod_groups, cluster, workloads, failures)
-    verdicts = Verdicts.of(pods.pod_groups, _first_verdict, failures)
+    pods = PodGroupPods(objects.pod_groups, cluster, workloads, bugs)
+    verdicts = Verdicts.of(pods.pod_groups, _first_verdict, bugs)
     outages = dict(_outages(objects, shards, tree, verdicts.groups))
     verdicts = verdicts.revised(_waits, partial(_among_its_queues, tree, outages))
     return KaiResult(verdicts, objects, tree, pods, outages, now)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from kueue_exporter.model.failures import Failures
+from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.findings import Finding
 from kueue_exporter.schedulers.kaiwo.advice import describe
 from kueue_exporter.schedulers.kaiwo.drift import ConfigFaults, Inspection, find_faults, inspect
@@ -21,10 +21,10 @@ class KaiwoResult:
 
 
 def inspect_configs(
-    objects: KaiwoObjects, before: Mapping[str, ConfigFaults], failures: Failures, now: float
+    objects: KaiwoObjects, before: Mapping[str, ConfigFaults], bugs: Bugs, now: float
 ) -> KaiwoResult:
     configs = sorted(objects.configs.records() if objects.configs.listed else (), key=attrgetter("name"))
     faults = {config.name: find_faults(config, objects, before.get(config.name, {})) for config in configs}
     inspections = [inspect(config, faults[config.name], objects) for config in configs]
     findings = (finding for each in inspections for finding in describe(each, objects, now))
-    return KaiwoResult(objects, inspections, failures.until_one(objects.configs, findings), faults)
+    return KaiwoResult(objects, inspections, bugs.until_one(objects.configs, findings), faults)

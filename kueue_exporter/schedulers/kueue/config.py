@@ -190,7 +190,7 @@ def _set_fields(document: object) -> object:
     return {
         key: without_nulls(document[key])
         for key in _Configuration.__struct_encode_fields__
-        if document.get(key) or document.get(key) == {} or document.get(key) == {}
+        if document.get(key) or document.get(key) == {}
     }
 
 

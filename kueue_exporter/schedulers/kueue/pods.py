@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from kueue_exporter.kube.informer.objects import Key, Objects
 from kueue_exporter.model.accelerators import is_accelerator
+from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Attention, Code, Detail, Trouble
-from kueue_exporter.model.failures import Failures
 from kueue_exporter.model.findings import Pods, Root
 from kueue_exporter.model.job import Admission, Diagnosis, FromPods, Job
 from kueue_exporter.nodes import roots
@@ -64,7 +64,7 @@ class WorkloadPods:
         hardware: Hardware,
         checks: Objects[AdmissionCheck],
         past: PastPods,
-        failures: Failures,
+        bugs: Bugs,
     ) -> None:
         self.cluster, self._hardware, self._checks = cluster, hardware, checks
         self.faults: dict[Key, Fault] = {}
@@ -79,7 +79,7 @@ class WorkloadPods:
                     if (diagnosis := self._diagnose(key, job)) is not job.diagnosis:
                         changed[key] = replace(job, diagnosis=diagnosis)
                 except Exception as error:
-                    failures.add(workloads, job, error)
+                    bugs.add(workloads, job, error)
         self.workloads = workloads.with_records(changed)
         self.past = PastPods(self._last, self._loops)
 

@@ -65,8 +65,8 @@ class KueueResult(SchedulerResult):
     def findings(self) -> Sequence[Finding]:
         return [
             *(self.controller.findings() if self.jobs.installed else ()),
-            *findings.queue_findings(self.queues, self.failures),
-            *self.failures.until_one(self.cluster.jobs, self.unqueued.findings()),
+            *findings.queue_findings(self.queues, self.bugs),
+            *self.bugs.until_one(self.cluster.jobs, self.unqueued.findings()),
         ]
 
     @property

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from kueue_exporter.base.text import shell_command, some_of
+from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Attention, Cause, Trouble
-from kueue_exporter.model.failures import Failures
 from kueue_exporter.model.findings import Explanation, Finding, Subject
 from kueue_exporter.model.job import WORKLOAD
 from kueue_exporter.model.mentions import quoted
@@ -15,10 +15,10 @@ from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.words import phrases
 
 
-def queue_findings(queues: Queues, failures: Failures) -> Iterator[Finding]:
+def queue_findings(queues: Queues, bugs: Bugs) -> Iterator[Finding]:
     cycles = set()
     for queue in queues.cluster.records():
-        with failures.of_object(queues.cluster, queue.name):
+        with bugs.of_object(queues.cluster, queue.name):
             if cycle := queues.cycle_above(queue):
                 if cycle not in cycles:
                     yield _cohort_cycle(queues, cycle)
@@ -28,7 +28,7 @@ def queue_findings(queues: Queues, failures: Failures) -> Iterator[Finding]:
             elif queue.stopped:
                 yield _stopped(queue)
     for local in queues.local.records():
-        with failures.of_object(queues.local, local.name, local.namespace):
+        with bugs.of_object(queues.local, local.name, local.namespace):
             if queues.cluster.lacks(local.cluster_queue):
                 yield Finding(
                     Trouble.BROKEN,
@@ -44,7 +44,7 @@ def queue_findings(queues: Queues, failures: Failures) -> Iterator[Finding]:
             elif local.stopped:
                 yield _stopped(local)
     for check in queues.checks.records():
-        with failures.of_object(queues.checks, check.name):
+        with bugs.of_object(queues.checks, check.name):
             if not check.activity.active:
                 explanation = Explanation(
                     f"It is inactive: {quoted(check.activity.message) or 'no controller has reported on it'}",

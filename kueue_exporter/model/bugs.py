@@ -18,7 +18,7 @@ class Culprit(NamedTuple):
     name: str = ""
 
 
-class Failures(dict[Culprit, Exception]):
+class Bugs(dict[Culprit, Exception]):
     def add(self, source: SourceHealth, job: Job, error: Exception) -> None:
         self[Culprit(source.id, job.namespace, job.name)] = error
 
