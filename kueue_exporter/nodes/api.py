@@ -152,6 +152,7 @@ class NodeSpec(Wire, frozen=True):
 
 
 class NodeStatus(ConditionsStatus, frozen=True):
+    capacity: dict[str, Quantity] = msgspec.field(default_factory=dict)
     allocatable: dict[str, Quantity] = msgspec.field(default_factory=dict)
 
 
