@@ -22,7 +22,7 @@ def at_files(paths: Sequence[str], settings: Settings, saved_at: float | None = 
     stores = Stores(settings)
     saved = read_files(paths, {(resource.group, resource.kind) for resource in stores.resources})
     # A kind of which the files hold nothing is unknown, even where they hold an empty list of it.
-    MemoryCluster(stores.wanted, saved.objects)
+    MemoryCluster(stores.wanted, [*saved.objects, *saved.others], on_object=stores.cluster.unwatched.take)
     for store in stores.wanted():
         # A file does not say when it was saved, so without that nothing in it can be called overdue.
         for health in store.health.values():

@@ -165,6 +165,7 @@ class Node(Object, frozen=True):
 class Reference(Wire, frozen=True):
     kind: str = ""
     name: str = ""
+    uid: str = ""
 
 
 class EventSeries(Wire, frozen=True):
@@ -178,11 +179,13 @@ class EventSource(Wire, frozen=True):
 
 class Event(Object, frozen=True):
     involved_object: Reference = Reference()
+    type: str = ""
     reason: str = ""
     message: str = ""
     source: EventSource = EventSource()
-    # The older recorder writes the first two, and the newer one the others. Each leaves nulls behind.
+    # The older recorder writes the first three, and the newer one the others. Each leaves nulls behind.
     count: int = 0
+    first_timestamp: str | None = None
     last_timestamp: str | None = None
     event_time: str | None = None
     series: EventSeries | None = None

@@ -1,14 +1,16 @@
-"""The few Events that say what no object's status does. All others are dropped as they arrive."""
+"""Warning Events, and the few Normal ones that show progress. All others are dropped as they arrive."""
 
+import re
 from enum import Enum, auto
 
 import msgspec
 
 from kueue_exporter.base.sharing import shared
+from kueue_exporter.base.text import shorten
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.nodes import api
 from kueue_exporter.nodes.links import Link, links_of_event
-from kueue_exporter.nodes.messages import kept
+from kueue_exporter.nodes.program_output import event_message
 
 
 class Topic(Enum):
@@ -50,11 +52,19 @@ _TOPIC_OF_REASON = {
 # Every healthy pod group has the first, and many a healthy Pod the second.
 _ROUTINE = ("fewer runnable pods than expected", "cache: timed out waiting")
 # A field selector cannot list what we want, but it can spare us the bulk of what we do not.
+# Pending is Kueue's Warning on each Workload that waits, whose status says the same.
 _COMMONEST = (
-    "Scheduled Pulled Created Started Killing BackOff Unhealthy SuccessfulCreate SuccessfulDelete "
-    "Completed Suspended Resumed Stopped Pending QuotaReserved Admitted CreatedWorkload FinishedWorkload"
+    *("Scheduled", "Pulled", "Created", "Started", "Killing", "SuccessfulCreate", "SuccessfulDelete"),
+    *("Completed", "Suspended", "Resumed", "Stopped", "Pending", "QuotaReserved", "Admitted"),
+    *("CreatedWorkload", "FinishedWorkload"),
 )
-FIELD_SELECTOR = ",".join(f"reason!={reason}" for reason in _COMMONEST.split())
+FIELD_SELECTOR = ",".join(f"reason!={reason}" for reason in _COMMONEST)
+_PROGRESS = frozenset({"Provisioning", "ExternalProvisioning", "ProvisioningSucceeded", "Launched"})
+_LONGEST_REASON = 128
+# The kubelet's way to name the Pod that the Event is about anyway.
+_IN_POD = re.compile(r" in pod [\w.-]{1,320}\([\w-]{1,36}\)")
+# Stands for the object's name, so that the Pods of a job share one message.
+_NAME = "\0"
 
 
 class Event(msgspec.Struct, frozen=True, eq=False, gc=False):
@@ -63,10 +73,24 @@ class Event(msgspec.Struct, frozen=True, eq=False, gc=False):
     about: Link
     # What may have made that object, where its name tells.
     parent: Link | None
-    topic: Topic
-    message: str
+    topic: Topic | None
+    wording: str
     last_seen: int
     count: int
+    kind: str
+    reason: str
+    warning: bool
+    first_seen: int
+    # Of the object that it is about. 0 where it names none.
+    uid_hash: int
+
+    @property
+    def message(self) -> str:
+        return self.wording.replace(_NAME, self.name)
+
+    def is_about(self, kind: str, uid: str) -> bool:
+        """And not about an earlier object of the same name."""
+        return self.kind == kind and (not uid or self.uid_hash in (0, hash(uid)))
 
     @property
     def namespace(self) -> str:
@@ -82,22 +106,33 @@ class Event(msgspec.Struct, frozen=True, eq=False, gc=False):
 
 
 def read_event(event: api.Event) -> Event | None:
-    topic, about = _TOPIC_OF_REASON.get(event.reason), event.involved_object
-    if event.reason == "FailedScheduling" and event.source.component == "karpenter":
+    reason, about, warning = event.reason, event.involved_object, event.type == "Warning"
+    topic = _TOPIC_OF_REASON.get(reason)
+    if reason == "FailedScheduling" and event.source.component == "karpenter":
         topic = Topic.NO_NODE_COMING
-    if topic is None or any(words in event.message for words in _ROUTINE):
+    # Some controllers report a failure as Normal.
+    if reason in _COMMONEST or not (topic or warning or reason in _PROGRESS or "Fail" in reason):
+        return None
+    if any(words in event.message for words in _ROUTINE):
         return None
     # On a Workload, FailedCreate is about a ProvisioningRequest, and its admission check says as much.
     if topic is Topic.POD_REFUSED and about.kind == "Workload":
-        return None
+        topic = None
     own, *parents = map(shared, links_of_event(event.metadata.namespace, about.kind, about.name))
-    series = event.series or api.EventSeries()
-    seen = series.last_observed_time or event.last_timestamp or event.event_time
+    series, created = event.series or api.EventSeries(), event.metadata.creation_timestamp
+    last = parse_time(series.last_observed_time or event.last_timestamp or event.event_time or created) or 0
+    message = "" if topic in (Topic.ATTACHED, Topic.PULLING) else _IN_POD.sub("", event.message)
     return Event(
         own,
         parents[0] if parents else None,
         topic,
-        "" if topic in (Topic.ATTACHED, Topic.PULLING) else kept(event.message),
-        parse_time(seen or event.metadata.creation_timestamp) or 0,
+        shared(event_message(about.kind, reason, message).replace(about.name or _NAME, _NAME)),
+        last,
         series.count or event.count or 1,
+        shared(about.kind),
+        shared(shorten(reason, _LONGEST_REASON)),
+        warning,
+        min(parse_time(event.first_timestamp or event.event_time or created) or last, last),
+        # The kubelet gives its Node's name for a uid.
+        hash(about.uid) if about.uid != about.name else 0,
     )

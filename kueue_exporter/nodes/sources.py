@@ -1,6 +1,6 @@
 """Where Pods, Nodes, Events and Jobs are read from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from kueue_exporter.kube.informer.objects import Need, Objects
@@ -13,6 +13,8 @@ from kueue_exporter.nodes.batch_jobs import BatchJob
 from kueue_exporter.nodes.events import Event
 from kueue_exporter.nodes.nodes import Node, read_node
 from kueue_exporter.nodes.pods import Pod, read_pod
+from kueue_exporter.nodes.related import Related
+from kueue_exporter.nodes.unwatched import Unwatched, UnwatchedStore
 
 RESOURCES = (api.PODS, api.NODES, api.EVENTS, api.JOBS, api.PRIORITY_CLASSES, api.CONFIG_MAPS)
 # cluster-autoscaler keeps it wherever it runs, also where its own Pod is out of sight.
@@ -33,6 +35,9 @@ class ClusterObjects:
     jobs: Objects[BatchJob]
     priority_classes: Objects[bool]
     autoscaler_status: Objects[bool]
+    # By kind, the jobs other than batch Jobs that name a queue.
+    other_jobs: Mapping[str, Objects[Related]]
+    unwatched: Unwatched
 
 
 class ClusterStores:
@@ -54,6 +59,7 @@ class ClusterStores:
         self.autoscaler_status = Store(
             api.CONFIG_MAPS, Object, exists, AUTOSCALER_STATUS, need=Need.IF_PERMITTED
         )
+        self.unwatched = UnwatchedStore()
 
     def wanted(self) -> Iterator[AnyStore]:
         if self.is_read:
@@ -69,4 +75,6 @@ class ClusterStores:
             self.jobs.objects(),
             self.priority_classes.objects(),
             self.autoscaler_status.objects(),
+            {},
+            self.unwatched.snapshot(),
         )

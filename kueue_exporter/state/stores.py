@@ -68,7 +68,7 @@ class Stores:
 
     def version(self) -> object:
         """Equal for as long as a new Snapshot would tell nothing new."""
-        return [(store.id, store.version) for store in self.wanted()]
+        return [(store.id, store.version) for store in self.wanted()], self.cluster.unwatched.version
 
     def namespace_names(self) -> set[str]:
         return namespaces_in(list(self.wanted()))

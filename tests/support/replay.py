@@ -35,7 +35,7 @@ def events(path):
 
 
 def feed(exporter, objects=(), installed=()):
-    return MemoryCluster(exporter.stores.wanted, objects, installed)
+    return MemoryCluster(exporter.stores.wanted, objects, installed, exporter.stores.cluster.unwatched.take)
 
 
 def last_scrape_of(exporter):

@@ -15,7 +15,9 @@ from tests.support.kueue import KINDS
 class Site:
     def __init__(self, objects, kinds=KINDS):
         self.exporter = Exporter(Settings())
-        self.cluster = MemoryCluster(self.exporter.stores.wanted, objects, kinds)
+        self.cluster = MemoryCluster(
+            self.exporter.stores.wanted, objects, kinds, self.exporter.stores.cluster.unwatched.take
+        )
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()

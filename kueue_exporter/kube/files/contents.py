@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kueue_exporter.base.text import MAX_NAME_LENGTH
@@ -31,6 +32,8 @@ class Contents:
         self._keep_all = keep_all
         # The last word on each object; None where that is its deletion.
         self.changes: dict[tuple[Kind, Key], JsonObject | None] = {}
+        # The same for other kinds, since anything can own a job.
+        self.others: dict[tuple[Kind, Key], JsonObject | None] = {}
         # By their wording, so that each is told once, with its first line.
         self.doubts: dict[str, FileProblem] = {}
         # The last object, if we read its kind.
@@ -119,10 +122,19 @@ class Contents:
             self._namesakes.add(name)
         elif name:
             self._has_other_objects = True
+            if name != "Secret" and _text(item.get("metadata"), "name"):
+                self._take_other(item, api_version, name, around.deleted)
         elif api_version or _text(item.get("metadata"), "name"):
             self._doubt("skipped an object that has no kind")
         else:
             self._has_other_values = True
+
+    def _take_other(self, item: JsonObject, api_version: str, name: str, deleted: bool) -> None:
+        # One that is nested too deeply costs only itself.
+        with suppress(FileProblem):
+            parts = {part: item[part] for part in ("metadata", "spec", "status") if part in item}
+            other = settle(parts, self._texts) | {"apiVersion": api_version, "kind": name}
+            self.others[_kind(api_version, name), key_of(other)] = None if deleted else other
 
     def _misspelt(self, api_version: str, name: str) -> str | None:
         """The kind that was meant, where only case, punctuation or a missing version stands in the way."""

@@ -33,6 +33,8 @@ class SavedObjects:
     objects: list[JsonObject]
     # One line each, for standard error.
     notes: list[str]
+    # Of the kinds that were not asked for, less what no job's owner or claim has.
+    others: list[JsonObject]
 
 
 def read_files(paths: Sequence[str], kinds: Collection[Kind]) -> SavedObjects:
@@ -55,7 +57,10 @@ class _Reader:
         self._wanted_kind = re.compile(rf"""kind["']?\s*:\s*["']?(?:{names})(?:List)?\b""")
         self._allowance = Allowance()
         self._state: dict[tuple[Kind, Key], JsonObject | None] = {}
+        self._others: dict[tuple[Kind, Key], JsonObject | None] = {}
         self._notes: list[str] = []
+        # The notes on files that are of use beside others, though of none by themselves.
+        self._only_others: set[str] = set()
 
     def read_file(self, path: str) -> None:
         name = "standard input" if path == STANDARD_INPUT else path
@@ -66,6 +71,8 @@ class _Reader:
         self._note_doubts(name, contents)
         if not contents.changes:
             self._notes.append(printable(f"{name} {contents.why_nothing()}"))
+            if any("status" in item for item in contents.others.values() if item):
+                self._only_others.add(self._notes[-1])
 
     def read_folder(self, folder: Path) -> None:
         files = files_under(folder)
@@ -88,7 +95,8 @@ class _Reader:
         objects = [item for item in self._state.values() if item is not None]
         if not objects:
             self._notes.append("every object in these watch events was deleted before their end")
-        return SavedObjects(objects, self._notes)
+        notes = [note for note in self._notes if note not in self._only_others]
+        return SavedObjects(objects, notes, list(filter(None, self._others.values())))
 
     def _read_found_file(self, path: str) -> bool:
         """Whether a file that nobody named held anything for us."""
@@ -115,12 +123,13 @@ class _Reader:
 
     def _play(self, name: str, text: str) -> Contents:
         contents = read_contents(text, self._wanted, self._allowance)
-        if contents.changes:
+        if contents.changes or contents.others:
             self._allowance.file_bytes -= len(text)
         if self._allowance.file_bytes < 0:
             limit = f"takes the files past {MAX_TOTAL_BYTES // MIB} MiB in all, which is the limit"
             raise ExporterError(printable(f"{name}: {limit}; {SAVE_LESS}"))
         self._state |= contents.changes
+        self._others |= contents.others
         return contents
 
     def _note_doubts(self, name: str, contents: Contents) -> None:

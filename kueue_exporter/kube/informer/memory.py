@@ -1,6 +1,6 @@
 """A cluster held in memory. It feeds stores from files, recordings and the demo, as a watch would."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -28,15 +28,23 @@ def key_of(item: JsonObject) -> Key:
 
 
 class MemoryCluster:
-    """A kind is installed once it is in `installed`, or once an object of it has been seen."""
+    """A kind is installed once it is in `installed`, or once an object of it has been seen.
+
+    `on_object(item, deleted)` gets every object, whether or not a store wants its kind.
+    """
 
     def __init__(
-        self, wanted: WantedStores, objects: Iterable[JsonObject] = (), installed: Iterable[Kind] = ()
+        self,
+        wanted: WantedStores,
+        objects: Iterable[JsonObject] = (),
+        installed: Iterable[Kind] = (),
+        on_object: Callable[[JsonObject, bool], None] = lambda *_: None,
     ) -> None:
-        self._wanted = wanted
+        self._wanted, self._on_object = wanted, on_object
         self._objects: dict[Kind, dict[Key, bytes]] = {kind: {} for kind in installed}
         self._versions: dict[Kind, set[str]] = {}
         for item in objects:
+            on_object(item, False)
             self._note_version(item)
             self._objects.setdefault(kind_of(item), {})[key_of(item)] = msgspec.json.encode(item)
         self._list_new_stores()
@@ -45,6 +53,7 @@ class MemoryCluster:
         """Take one watch event. Types other than ADDED, MODIFIED and DELETED change nothing."""
         if event_type not in CHANGES:
             return
+        self._on_object(item, event_type == "DELETED")
         kind, raw = kind_of(item), msgspec.json.encode(item)
         self._note_version(item)
         objects = self._objects.setdefault(kind, {})
