@@ -21,8 +21,8 @@ LEASE = "c1f6bfd2.kueue.x-k8s.io"
 MAPPED_DEVICE_CLASS, MAPPED_DEVICES = "mapped.example.com", "example.com/device"
 # Kueue has no setting for this path.
 _METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
-_CONTROLLERS = "job,garbagecollector,resourcequota,podgc,persistentvolume-binder"
-_HOOKED = {"workload", "clusterqueue", "resourceflavor", "cohort", "job", "pod"}
+_CONTROLLERS = "job,deployment,replicaset,garbagecollector,resourcequota,podgc,persistentvolume-binder"
+_HOOKED = {"workload", "clusterqueue", "resourceflavor", "cohort", "job", "pod", "deployment"}
 
 
 class ControlPlane:
@@ -142,7 +142,7 @@ class ControlPlane:
             },
             "internalCertManagement": {"enable": False},
             "clientConnection": {"qps": 300, "burst": 500},
-            "integrations": {"frameworks": ["batch/job", "pod"]},
+            "integrations": {"frameworks": ["batch/job", "pod", "deployment"]},
             "waitForPodsReady": {"timeout": "1h", "blockAdmission": False, **enable, **pods_ready},
             **({} if self.is_v1beta1 else {"resources": {"deviceClassMappings": [mapping]}}),
         }

@@ -22,11 +22,12 @@ _API_VERSIONS = {
     "PriorityClass": "scheduling.k8s.io/v1",
     **dict.fromkeys(("DeviceClass", "ResourceClaimTemplate"), "resource.k8s.io/v1"),
     "Job": "batch/v1",
+    "Deployment": "apps/v1",
     "Lease": "coordination.k8s.io/v1",
 }
 _NAMESPACED = {
     *("Job", "Pod", "LimitRange", "ResourceQuota", "ServiceAccount", "PersistentVolumeClaim"),
-    *("ResourceClaimTemplate", "LocalQueue", "Workload"),
+    *("ResourceClaimTemplate", "LocalQueue", "Workload", "Deployment"),
 }
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from e2e.team import URGENT
+from e2e.team import PATIENCE, QUEUE, URGENT, pod_spec
+from tests.support.programs import eventually
 
 
 def test_quota_in_use(team):
@@ -68,3 +69,25 @@ def test_a_full_queue_that_joins_a_cohort(team, neighbour):
     team.expect("train", detail="quota_in_use")
     team.patch("ClusterQueue", spec=cohort)
     team.admitted("train")
+
+
+def test_a_rolling_update_that_waits_for_its_own_quota(team):
+    team.queues()
+    labels = {"app": "llm"}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec(cpu=2, restartPolicy="Always")}
+    spec = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
+    team.make("Deployment", spec, "llm", {"labels": QUEUE})
+
+    def running(image):
+        pods = [pod for pod in team.pods() if pod["status"]["phase"] == "Running"]
+        return [pod["spec"]["containers"][0]["image"] for pod in pods] == [image] * 2
+
+    eventually(lambda: running("trainer"), PATIENCE, 0.3)
+    team.patch("Deployment", "llm", spec={"template": {"spec": pod_spec(2, "next", restartPolicy="Always")}})
+    [new] = eventually(
+        lambda: [pod for pod in team.pods() if pod["spec"].get("schedulingGates")], PATIENCE, 0.3
+    )
+    # It is reported only after a minute.
+    stuck = {"detail": "quota_held_by_owner", "attention": "action_needed"}
+    team.run(team.expect(new["metadata"]["name"], "maxUnavailable", 60 + PATIENCE, **stuck), "patch")
+    eventually(lambda: running("next"), PATIENCE, 0.3)

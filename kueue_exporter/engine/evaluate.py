@@ -12,6 +12,10 @@ from kueue_exporter.schedulers.kai.stages import judge_pod_groups
 from kueue_exporter.schedulers.kaiwo.stages import inspect_configs
 from kueue_exporter.schedulers.kueue.config import apply_config
 from kueue_exporter.schedulers.kueue.controller import Controller
+from kueue_exporter.schedulers.kueue.endless.overtaking import Overtaking
+from kueue_exporter.schedulers.kueue.endless.own_quota import OwnQuota
+from kueue_exporter.schedulers.kueue.endless.owner_loops import OwnerLoops
+from kueue_exporter.schedulers.kueue.endless.words import EndlessWaits
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods, admitted_links
@@ -48,23 +52,29 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     # Each Workload by itself: its own status, Kueue's configuration, its Pods and their Nodes, its queues.
     workloads = apply_config(objects.workloads, objects.config, settings.timeouts)
     workloads, preemptions = recall_preemptions(workloads, memory.preemptions)
-    pods = WorkloadPods(workloads, cluster, hardware, objects.checks, memory.past_pods, bugs)
+    owner_loops = OwnerLoops(workloads, cluster.pods, objects.owner_preemptions, now)
+    pods = WorkloadPods(owner_loops.workloads, cluster, hardware, objects.checks, memory.past_pods, bugs)
     verdicts = Verdicts.of(pods.workloads, partial(first_verdict, queues), bugs)
 
     # Each Workload among the others.
     identical = IdenticalWorkloads(verdicts, queues, topologies.place)
     verdicts = identical.revise(verdicts)
-    verdicts = mark_preemption_loops(verdicts, preemptions, now)
+    verdicts = mark_preemption_loops(verdicts, bool(preemptions or owner_loops.loops), now)
     order = QueueOrder(verdicts, queues)
     verdicts = order.revise(verdicts)
     verdicts = controller.revise(verdicts)
     usage = QuotaUsage(verdicts, queues, objects.flavors)
     shortages = Shortages(pods.workloads, usage, order)
     verdicts = shortages.revise(verdicts)
+    own_quota = OwnQuota(verdicts, cluster, queues, order, usage)
+    verdicts = own_quota.revise(verdicts)
+    overtaking = Overtaking(verdicts, usage, objects.transitions.runs, now)
+    verdicts = overtaking.revise(verdicts)
+    endless = EndlessWaits(own_quota, overtaking, owner_loops)
 
     # Jobs that never got a Workload, and the other schedulers.
     unqueued = UnqueuedJobs(cluster, objects, now)
-    stages = controller, hardware, pods, identical, order, usage, shortages, unqueued
+    stages = controller, hardware, pods, identical, order, usage, shortages, endless, unqueued
     kueue = KueueResult(verdicts, objects, cluster, queues, *stages, now)
     kai = judge_pod_groups(snapshot.kai, cluster, objects.workloads, bugs, now) if snapshot.kai else None
     kaiwo = inspect_configs(snapshot.kaiwo, memory.kaiwo_faults, bugs, now) if snapshot.kaiwo else None

@@ -164,6 +164,8 @@ class Detail(StrEnum):
 
     QUOTA_IN_USE = auto()
     QUOTA_LENT = auto()
+    QUOTA_HELD_BY_OWNER = auto()
+    OVERTAKEN = auto()
     # Pending, where Kueue's own words are absent or misleading.
     TOPOLOGY_BUSY = auto()
     TOPOLOGY_TOO_SMALL = auto()

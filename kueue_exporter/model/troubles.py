@@ -97,7 +97,7 @@ GOES_ON_THROUGH = {
 TROUBLE_RANK = {trouble: rank for rank, trouble in enumerate(Trouble)}
 TIMEOUTS_IN_A_LOOP = 3
 PREEMPTIONS_IN_A_LOOP = 5
-_PREEMPTION_LOOP_SECONDS = 3600
+PREEMPTION_LOOP_SECONDS = 3600
 # How long Kueue gets to act on a retry that has fallen due.
 _RETRY_GRACE_SECONDS = 120
 _OWN_CAUSES = NOT_RELEASED | {None, Cause.PODS_NOT_READY}
@@ -179,7 +179,7 @@ def has_troubles_of_its_own(job: Job) -> bool:
 
 
 def is_in_a_preemption_loop(job: Job, now: float) -> bool:
-    return now - job.last_preempted < _PREEMPTION_LOOP_SECONDS
+    return now - job.last_preempted < PREEMPTION_LOOP_SECONDS
 
 
 def _trouble_with_nodes(pods: FromPods | None, now: float) -> Trouble | None:

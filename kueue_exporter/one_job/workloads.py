@@ -97,6 +97,7 @@ class OneJob:
         shared = (each for each in verdicts.values() if with_incidents or _depends_on_others(kueue, each))
         names = {verdict.cluster_queue for verdict in shared} - {""}
         yield from self._neighbours(names)
+        yield from self._owners_in_the_way(jobs, names)
         # Kueue may have skipped it to wait for the Pods of a Workload in any other queue.
         kueue = self._kueue
         if any(_is_skipped_for_no_known_reason(kueue, job) for job in _again(kueue, jobs)):
@@ -132,6 +133,14 @@ class OneJob:
         unseen = any(queue.reserving > len(list(usage.holding(queue.name))) for queue in queues)
         if unseen or not self._kueue.queues.local.listed:
             yield [Part(self._workloads)]
+
+    def _owners_in_the_way(self, jobs: Sequence[Job], cluster_queues: Collection[str]) -> Plan:
+        """Only Pods say whether the quota that a part of a job waits for is held by its other parts."""
+        kueue, cluster = self._kueue, self._cluster
+        waiting = [job for job in _again(kueue, jobs) if waits_for_quota(kueue.verdict_of(job))]
+        if cluster.is_read and any(map(kueue.endless.own_quota.may_be_a_part, waiting)):
+            namespaces = namespaces_of(kueue.queues, trees_of(kueue.queues, cluster_queues))
+            yield [*in_namespaces(cluster.pods, namespaces), *in_namespaces(cluster.jobs, namespaces)]
 
     def _pods_of(self, jobs: Sequence[Job]) -> Plan:
         holding = [job for job in jobs if job.diagnosis.phase in HOLDING_QUOTA]

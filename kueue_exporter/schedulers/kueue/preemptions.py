@@ -33,14 +33,12 @@ def recall_preemptions(
     return workloads.with_records(changed), remembered
 
 
-def mark_preemption_loops(
-    verdicts: Verdicts, remembered: Mapping[int, LastPreemption], now: float
-) -> Verdicts:
+def mark_preemption_loops(verdicts: Verdicts, any_loops: bool, now: float) -> Verdicts:
     def judge(job: Job, verdict: Verdict) -> Verdict:
         loops = job.last_preempted and is_in_a_preemption_loop(job, now)
         return replace(verdict, detail=Detail.PREEMPTION_LOOP) if loops else verdict
 
-    return verdicts.revised(lambda verdict: not verdict.detail, judge) if remembered else verdicts
+    return verdicts.revised(lambda verdict: not verdict.detail, judge) if any_loops else verdicts
 
 
 class Preemptors:

@@ -21,6 +21,7 @@ from kueue_exporter.nodes.fit_advice import listed
 from kueue_exporter.schedulers.kueue import relatives
 from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
 from kueue_exporter.schedulers.kueue.controller import Controller, waits_for_kueue
+from kueue_exporter.schedulers.kueue.endless.words import EndlessWaits
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
@@ -54,6 +55,7 @@ class KueueResult(SchedulerResult):
     order: QueueOrder
     usage: QuotaUsage
     shortages: Shortages
+    endless: EndlessWaits
     unqueued: UnqueuedJobs
     now: float
 
@@ -118,6 +120,7 @@ class KueueResult(SchedulerResult):
             self.order,
             self.usage,
             self.shortages,
+            self.endless,
             self.states,
             self._preemptors,
         )
@@ -230,6 +233,8 @@ class KueueResult(SchedulerResult):
         verdict = self.verdict_of(job)
         if not waits_for_quota(verdict) or verdict.variant:
             return None
+        if self.endless.overtaking.is_next(job, verdict.cluster_queue):
+            return Outlook(why_not="smaller, later jobs keep overtaking one like it that is ahead of it")
         if job.diagnosis.replaces:
             return Outlook(why_not="it is the growth of a job that already runs")
         if why_not := self.why_no_estimate(verdict.cluster_queue):

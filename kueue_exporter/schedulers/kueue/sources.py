@@ -18,6 +18,7 @@ from kueue_exporter.schedulers.kueue import api
 from kueue_exporter.schedulers.kueue.config import Config
 from kueue_exporter.schedulers.kueue.config_maps import ConfigMaps
 from kueue_exporter.schedulers.kueue.controller import LeaseObjects, LeaseStores
+from kueue_exporter.schedulers.kueue.endless.owner_loops import OwnerPreemptions, PreemptionTimes
 from kueue_exporter.schedulers.kueue.queues import records
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, ResourceFlavor, read_flavor
 from kueue_exporter.schedulers.kueue.queues.routes import EVERY_NAMESPACE
@@ -57,6 +58,7 @@ class KueueObjects:
     config_maps: SourceHealth
     config_problem: str | None
     transitions: Transitions
+    owner_preemptions: PreemptionTimes
     sources: tuple[SourceHealth, ...]
 
 
@@ -84,6 +86,7 @@ class KueueStores:
         self.leases = LeaseStores(settings.kueue_namespace, api.LEADER_LEASE)
         self.config_maps = ConfigMaps(settings.kueue_namespace)
         self._transitions = TransitionLog(self.local_queues)
+        self._owner_preemptions = OwnerPreemptions(cluster.pods.get)
 
     def wanted(self) -> Iterator[AnyStore]:
         self._find_the_controller()
@@ -127,6 +130,7 @@ class KueueStores:
             self.config_maps.holder.objects(),
             self.config_maps.why_not_found(),
             self._transitions.snapshot(cluster_queues),
+            self._owner_preemptions.snapshot(),
             sources,
         )
 
@@ -143,6 +147,8 @@ class KueueStores:
 
     def _workload_changed(self, old: Job | None, new: Job | None, first_list: bool) -> None:
         self._transitions.note(old, new, first_list)
+        if new and new.diagnosis.disruption:
+            self._owner_preemptions.note(new)
         if self._on_job and not first_list:
             self._on_job(self.workloads, old, new)
 

@@ -9,6 +9,7 @@ from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.controller import Controller
+from kueue_exporter.schedulers.kueue.endless.words import EndlessWaits
 from kueue_exporter.schedulers.kueue.identical import Evaluated, IdenticalWorkloads
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.preemptions import Preemptors
@@ -29,12 +30,16 @@ class Wording:
     order: QueueOrder
     usage: QuotaUsage
     shortages: Shortages
+    endless: EndlessWaits
     states: QueueStates
     preemptors: Preemptors
 
     def explain(self, job: Job, verdict: Verdict, quoting: bool) -> Explanation:
         if verdict.detail is Detail.CONTROLLER_DOWN and self.controller.down:
             return self.controller.down.explanation
+        queue = self.queues.cluster.get(verdict.cluster_queue)
+        if endless := self.endless.explain(job, verdict, queue, quoting):
+            return endless
         if evaluated := self.identical.evaluated_instead(job, verdict):
             return self._as_said_of(evaluated, job, quoting)
         plain = summary.explain(self.queues, job, verdict, self.order.head_of(verdict), quoting)
@@ -51,8 +56,9 @@ class Wording:
         if quoting:
             plain = quota.explain(self._wait_of(job, verdict), plain)
         refined = pending.refine(self.queues, job, verdict, plain, quoting)
-        loops = verdict.detail is Detail.PREEMPTION_LOOP
-        return pending.in_a_preemption_loop(job, refined) if loops else refined
+        if verdict.detail is Detail.PREEMPTION_LOOP:
+            return self.endless.in_a_loop(job, refined) or pending.in_a_preemption_loop(job, refined)
+        return refined
 
     def _as_said_of(self, evaluated: Evaluated, job: Job, quoting: bool) -> Explanation:
         """Under its own name, since the identical Workload may be another team's."""

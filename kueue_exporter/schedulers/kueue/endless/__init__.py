@@ -1,0 +1,1 @@
+"""Waits for quota that do not end by themselves."""
