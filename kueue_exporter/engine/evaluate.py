@@ -15,7 +15,6 @@ from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.endless.overtaking import Overtaking
 from kueue_exporter.schedulers.kueue.endless.own_quota import OwnQuota
 from kueue_exporter.schedulers.kueue.endless.owner_loops import OwnerLoops
-from kueue_exporter.schedulers.kueue.endless.words import EndlessWaits
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods, admitted_links
@@ -28,6 +27,7 @@ from kueue_exporter.schedulers.kueue.queues.usage import QuotaUsage
 from kueue_exporter.schedulers.kueue.result import KueueResult
 from kueue_exporter.schedulers.kueue.topology import Topologies
 from kueue_exporter.schedulers.kueue.unqueued import UnqueuedJobs
+from kueue_exporter.schedulers.kueue.words.endless import EndlessWaits
 from kueue_exporter.state.memory import Clocks, Memory
 from kueue_exporter.state.snapshot import Snapshot
 

@@ -21,7 +21,6 @@ from kueue_exporter.nodes.fit_advice import listed
 from kueue_exporter.schedulers.kueue import relatives
 from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
 from kueue_exporter.schedulers.kueue.controller import Controller, waits_for_kueue
-from kueue_exporter.schedulers.kueue.endless.words import EndlessWaits
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
@@ -36,6 +35,7 @@ from kueue_exporter.schedulers.kueue.sources import KueueObjects
 from kueue_exporter.schedulers.kueue.start.start_times import StartTimes
 from kueue_exporter.schedulers.kueue.unqueued import UnqueuedJobs
 from kueue_exporter.schedulers.kueue.words import explanations, findings
+from kueue_exporter.schedulers.kueue.words.endless import EndlessWaits
 
 SECONDS_TO_DECIDE = 60
 

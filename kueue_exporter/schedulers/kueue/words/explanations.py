@@ -9,7 +9,6 @@ from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.controller import Controller
-from kueue_exporter.schedulers.kueue.endless.words import EndlessWaits
 from kueue_exporter.schedulers.kueue.identical import Evaluated, IdenticalWorkloads
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.preemptions import Preemptors
@@ -19,6 +18,7 @@ from kueue_exporter.schedulers.kueue.queues.shortages import Shortages
 from kueue_exporter.schedulers.kueue.queues.states import QueueStates
 from kueue_exporter.schedulers.kueue.queues.usage import QuotaUsage, has_no_reason, waits_for_quota
 from kueue_exporter.schedulers.kueue.words import admitted, pending, quota, summary
+from kueue_exporter.schedulers.kueue.words.endless import EndlessWaits
 
 
 @dataclass(frozen=True)
