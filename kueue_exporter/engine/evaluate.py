@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from kueue_exporter.engine.ended import Endings
 from kueue_exporter.engine.incidents import find_incidents
 from kueue_exporter.engine.result import Result
 from kueue_exporter.engine.troubles import advance_clocks
@@ -79,6 +80,9 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     kai = judge_pod_groups(snapshot.kai, cluster, objects.workloads, bugs, now) if snapshot.kai else None
     kaiwo = inspect_configs(snapshot.kaiwo, memory.kaiwo_faults, bugs, now) if snapshot.kaiwo else None
 
+    # The jobs that have finished or gone since the last evaluation.
+    endings = Endings(kueue, kai, snapshot.endings, memory.endings)
+
     # Troubles, with how long each has lasted.
     timed = partial(advance_clocks, max_groups=settings.max_groups, now=now)
     remembered = Memory(
@@ -89,6 +93,7 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
         preemptions,
         controller.missing_since,
         kaiwo.faults if kaiwo else {},
+        endings=endings.reported,
     )
 
     # Incidents: each root fault once, with all that it holds up.
@@ -96,4 +101,4 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     with_jobs = [(each, remembered.clocks_of(each.kind).of_jobs) for each in (kueue, kai) if each]
     incidents = find_incidents(findings, with_jobs, now)
 
-    return Result(now, snapshot, kueue, kai, kaiwo, incidents, remembered, bugs)
+    return Result(now, snapshot, kueue, kai, kaiwo, incidents, remembered, bugs, endings)

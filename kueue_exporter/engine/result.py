@@ -1,11 +1,14 @@
 """All that one evaluation has concluded. Every answer is read from one of these."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kueue_exporter.engine.ended import Endings
 from kueue_exporter.engine.incidents import Incidents
 from kueue_exporter.engine.troubles import counts_after
 from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Trouble
+from kueue_exporter.model.failure import EndedJob
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.troubles import TROUBLE_RANK
@@ -29,6 +32,12 @@ class Result:
     # For the next evaluation. It also says since when each job has had its troubles.
     memory: Memory
     bugs: Bugs
+    endings: Endings
+
+    @property
+    def ended(self) -> Sequence[EndedJob]:
+        """Each job is in that of one Result only. A first list brings those that had finished before."""
+        return self.endings.jobs
 
     @property
     def schedulers(self) -> list[SchedulerResult]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kueue_exporter.model.codes import Attention, Code, Detail, Phase
+from kueue_exporter.model.signatures import Signature
 
 WORKLOAD, POD_GROUP = "Workload", "PodGroup"
 JSON_KEYS = {WORKLOAD: "workloads", POD_GROUP: "pod_groups"}
@@ -87,6 +88,18 @@ class FromPods(msgspec.Struct, frozen=True, gc=False):
     room_due: int | None = None
 
 
+class Finish(msgspec.Struct, frozen=True, gc=False):
+    """What a finished job's own status says of its run."""
+
+    # The signature of the program's output in its last message.
+    hint: Signature | None = None
+    # Whether its Pods ever became ready, if the scheduler says.
+    was_ready: bool | None = None
+    first_slice: str = ""
+    # When a PodGroup last started.
+    began: int = 0
+
+
 class Diagnosis(msgspec.Struct, gc=False):
     """What the object alone says of itself, until its Pods have been looked at. Final once a Job has it."""
 
@@ -105,6 +118,7 @@ class Diagnosis(msgspec.Struct, gc=False):
     resource: str | None = None
     # Of a finished job: succeeded or failed, where that is known.
     outcome: str | None = None
+    finish: Finish | None = None
     awaiting_admission: bool = False
     # The scheduler will come to it in its turn.
     in_queue: bool = False

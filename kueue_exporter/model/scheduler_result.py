@@ -11,6 +11,7 @@ from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.cardinality import Labelled, fold_groups
 from kueue_exporter.model.codes import Attention, Trouble
+from kueue_exporter.model.failure import Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
 from kueue_exporter.model.job import Holding, Job
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
@@ -69,6 +70,10 @@ class SchedulerResult(ABC):
     @abstractmethod
     def pods(self, job: Job) -> Pods | None:
         """None where none are expected, or they cannot be seen."""
+
+    @abstractmethod
+    def failure(self, job: Job) -> Failure | None:
+        """None unless it has failed."""
 
     # For troubles and incidents.
 

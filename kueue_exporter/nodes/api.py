@@ -100,7 +100,8 @@ class Waiting(Wire, frozen=True):
 
 
 class Terminated(Wire, frozen=True):
-    # Not its message, which is the container's own output.
+    # The container's own output. No record may keep it.
+    message: str = ""
     reason: str = ""
     exit_code: int = 0
     finished_at: str = ""

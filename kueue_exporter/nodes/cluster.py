@@ -31,6 +31,7 @@ class Cluster:
         self.is_read, self.now = objects.is_read, now
         self.pods, self.nodes, self.events = objects.pods, objects.nodes, objects.events
         self.jobs, self.priority_classes = objects.jobs, objects.priority_classes
+        self.departed = objects.departed
         self.room = Room(self.nodes.records(), self.pods.records())
         self._autoscaler_status = objects.autoscaler_status
         self._admitted_links = admitted_links

@@ -10,6 +10,7 @@ from kueue_exporter.kube.decoding import decode_leniently
 from kueue_exporter.kube.meta import Condition, Wire
 from kueue_exporter.model.job import Amounts
 from kueue_exporter.nodes import api
+from kueue_exporter.nodes.endings import Ending, read_ending
 from kueue_exporter.nodes.links import Link, links_of_pod
 from kueue_exporter.nodes.messages import kept, without_quotes
 from kueue_exporter.nodes.placement import Placement, placement_of
@@ -115,6 +116,12 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False):
     unbound: Unbound | None = None
     queued: Queued | None = None
     priority: int = 0
+    ending: Ending | None = None
+
+    @property
+    def identity(self) -> tuple[str, int]:
+        """Within its namespace. Some owners give a Pod's successor the same name."""
+        return self.name, self.created
 
     @property
     def ended(self) -> bool:
@@ -136,6 +143,7 @@ def read_pod(pod: api.Pod) -> Pod:
     grace_ends = (parse_time(metadata.deletion_timestamp) or created) if metadata.deletion_timestamp else 0
     unbound = None if spec.node_name else _unbound(pod, conditions.get("PodScheduled"))
     has_workload = bool(labels.pod_set or labels.managed or annotations.workload)
+    deleted = grace_ends - metadata.deletion_grace_period_seconds if metadata.deletion_timestamp else 0
     return Pod(
         shared(metadata.namespace),
         metadata.name,
@@ -150,12 +158,13 @@ def read_pod(pod: api.Pod) -> Pod:
         has_workload or bool(annotations.kai_group),
         has_workload,
         stage is Stage.FAILED and _was_disrupted(pod.status.reason, conditions, since - created),
-        grace_ends - metadata.deletion_grace_period_seconds if metadata.deletion_timestamp else 0,
+        deleted,
         grace_ends,
         shared(report) if report else _NO_REPORT,
         unbound,
         _queued(metadata) if unbound and labels.queue and ADMISSION_GATE in unbound.gates else None,
         spec.priority or 0,
+        ending=read_ending(pod, conditions, deleted),
     )
 
 

@@ -10,7 +10,9 @@ from kueue_exporter.kube.resource import Scope
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.nodes import api, batch_jobs, events
 from kueue_exporter.nodes.batch_jobs import BatchJob
+from kueue_exporter.nodes.departed import Departed, DepartedPods
 from kueue_exporter.nodes.events import Event
+from kueue_exporter.nodes.links import Link
 from kueue_exporter.nodes.nodes import Node, read_node
 from kueue_exporter.nodes.pods import Pod, read_pod
 from kueue_exporter.nodes.related import Related
@@ -30,6 +32,7 @@ class ClusterObjects:
     # False with --no-pods.
     is_read: bool
     pods: Objects[Pod]
+    departed: Mapping[Link, Departed]
     nodes: Objects[Node]
     events: Objects[Event]
     jobs: Objects[BatchJob]
@@ -45,7 +48,8 @@ class ClusterStores:
         self.is_read = settings.pods is not False
         namespaces = settings.pod_namespaces or settings.namespaces
         need = Need.EXPECTED if settings.pods else Need.IF_PERMITTED
-        self.pods = Store(api.PODS, api.Pod, read_pod, Scope(namespaces), need=need)
+        self._departed = DepartedPods()
+        self.pods = Store(api.PODS, api.Pod, read_pod, Scope(namespaces), self._departed.note, need)
         # Whoever may see only some namespaces seldom may see Nodes.
         self.nodes = Store(api.NODES, api.Node, read_node, need=Need.IF_PERMITTED if namespaces else need)
         wanted = Scope(namespaces, field_selector=events.FIELD_SELECTOR)
@@ -70,6 +74,7 @@ class ClusterStores:
         return ClusterObjects(
             self.is_read,
             self.pods.objects(),
+            self._departed.snapshot(),
             self.nodes.objects(),
             self.events.objects(),
             self.jobs.objects(),

@@ -8,6 +8,7 @@ from kueue_exporter.base.times import format_time
 from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.codes import Code
+from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import UNEXPLAINED, Explanation, Pods, Unqueued
 from kueue_exporter.model.job import WORKLOAD, Fact, Holding, Job
 from kueue_exporter.model.scheduler_result import SchedulerResult
@@ -71,6 +72,18 @@ class Holder:
 
 
 @dataclass(frozen=True)
+class FailureRow:
+    reason: str
+    blame: str
+    pod: str | None
+    container: str | None
+    node: str | None
+    exit_code: int | None
+    at: str | None
+    hint: str | None
+
+
+@dataclass(frozen=True)
 class Row:
     """What is absent is None. Times are RFC 3339."""
 
@@ -119,6 +132,7 @@ class Row:
     pods: Pods | None = None
     # By reason.
     evictions: dict[str, int] = field(default_factory=dict)
+    failure: FailureRow | None = None
 
     @property
     def evidence(self) -> dict[str, Evidence]:
@@ -183,6 +197,7 @@ def make_row(result: Result, job: Job, with_position: bool = True) -> Row:
         requests={name: _in_base_units(amount) for name, amount in job.requests},
         pods=_pods(scheduler.pods(job)),
         evictions=dict(diagnosis.evictions),
+        failure=_failure(scheduler, job),
     )
 
 
@@ -197,6 +212,20 @@ def full_row(result: Result, job: Job, with_holders: bool = False) -> Row:
                 row, start=outlook.start(result.now), summary=f"{row.summary} {shown(outlook.sentence)}"
             )
     return row
+
+
+def failure_row(failure: Failure) -> FailureRow:
+    where, hint = (failure.pod, failure.container, failure.node), failure.hint.value if failure.hint else None
+    return FailureRow(
+        failure.reason.value, failure.blame.value, *where, failure.exit_code, _time(failure.at), hint
+    )
+
+
+def _failure(scheduler: SchedulerResult, job: Job) -> FailureRow | None:
+    if job.diagnosis.outcome == FAILED:
+        with scheduler.jobs.problems.describing(job.name, job.namespace):
+            return failure_row(failure) if (failure := scheduler.failure(job)) else None
+    return None
 
 
 def _preemptor(scheduler: SchedulerResult, job: Job) -> Preemptor | None:

@@ -10,6 +10,7 @@ from kueue_exporter.model.job import WORKLOAD, Job
 from kueue_exporter.schedulers.kaiwo.drift import ConfigFaults
 from kueue_exporter.schedulers.kueue.pods import PastPods
 from kueue_exporter.schedulers.kueue.preemptions import LastPreemption
+from kueue_exporter.state.endings import ReportedEndings
 
 
 class Gap(NamedTuple):
@@ -60,6 +61,7 @@ class Memory:
     preemptions: Mapping[int, LastPreemption] = field(default_factory=dict)
     lease_missing_since: float | None = None
     kaiwo_faults: Mapping[str, ConfigFaults] = field(default_factory=dict)
+    endings: ReportedEndings = ReportedEndings()  # noqa: RUF009
 
     def clocks_of(self, kind: str) -> Clocks:
         return self.kueue_clocks if kind == WORKLOAD else self.kai_clocks

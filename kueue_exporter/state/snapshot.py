@@ -11,6 +11,7 @@ from kueue_exporter.nodes.sources import ClusterObjects
 from kueue_exporter.schedulers.kai.sources import KaiObjects
 from kueue_exporter.schedulers.kaiwo.sources import KaiwoObjects
 from kueue_exporter.schedulers.kueue.sources import KueueObjects
+from kueue_exporter.state.endings import Noted
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Snapshot:
     namespaces: Objects[Namespace]
     # The health of each resource that is being read.
     sources: tuple[AnyObjects, ...]
+    endings: tuple[Noted, ...] = ()
 
     def namespace_names(self) -> set[str]:
         return namespaces_in(self.sources)

@@ -7,6 +7,7 @@ from kueue_exporter.kube.informer.objects import Need
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.namespaces import namespace_store
 from kueue_exporter.kube.resource import Resource
+from kueue_exporter.model.job import Job
 from kueue_exporter.model.scheduler_result import OnJob
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.nodes.sources import ClusterStores
@@ -18,6 +19,7 @@ from kueue_exporter.schedulers.kueue import sources as kueue_sources
 from kueue_exporter.schedulers.kueue.check import sources as check_sources
 from kueue_exporter.schedulers.kueue.check.sources import CheckStores
 from kueue_exporter.schedulers.kueue.sources import KueueStores
+from kueue_exporter.state.endings import EndingLog
 from kueue_exporter.state.snapshot import Snapshot, namespaces_in
 
 # Sources that only add detail hold up readiness for no longer than this.
@@ -31,11 +33,12 @@ class Stores:
         self, settings: Settings, kaiwo: bool = True, kai: bool = True, on_job: OnJob | None = None
     ) -> None:
         self.settings = settings
+        self._endings, self._on_job = EndingLog(), on_job
         self.namespaces = namespace_store()
         self.cluster = ClusterStores(settings)
-        self.kueue = KueueStores(settings, self.cluster, on_job)
+        self.kueue = KueueStores(settings, self.cluster, self._job_changed)
         self.kaiwo = KaiwoStores(self.namespaces) if kaiwo else None
-        self.kai = KaiStores(settings, self.cluster, on_job) if kai else None
+        self.kai = KaiStores(settings, self.cluster, self._job_changed) if kai else None
         self.check = CheckStores(settings.checking, self.kueue, self.cluster) if settings.checking else None
         self._was_ready = False
         self._essentials_settled = 0.0
@@ -64,7 +67,13 @@ class Stores:
             self.kaiwo.snapshot(kueue.cluster_queues, kueue.local_queues) if self.kaiwo else None,
             self.namespaces.objects(),
             tuple(store.objects() for store in self.wanted()),
+            endings=self._endings.snapshot(),
         )
+
+    def _job_changed(self, store: AnyStore, old: Job | None, new: Job | None) -> None:
+        self._endings.note(old, new)
+        if self._on_job:
+            self._on_job(store, old, new)
 
     def version(self) -> object:
         """Equal for as long as a new Snapshot would tell nothing new."""

@@ -10,7 +10,7 @@ from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.meta import main_owner
 from kueue_exporter.kube.quantity import Quantity, parse_quantity
 from kueue_exporter.model.codes import ADMITTED, ATTENTION_OF_CODE, FINISHED, PENDING, Attention, Code
-from kueue_exporter.model.job import POD_GROUP, Admission, Amounts, Diagnosis, Fact, Job
+from kueue_exporter.model.job import POD_GROUP, Admission, Amounts, Diagnosis, Fact, Finish, Job
 from kueue_exporter.schedulers.kai.api import PodGroup, Reason, SchedulingCondition
 
 _MAX_MESSAGE_LENGTH = 400
@@ -77,7 +77,7 @@ def classify(group: PodGroup) -> Diagnosis:
     # After a run, though, a refusal may be one that an old release left behind.
     if not (_amounts(resources.requested) or (condition.type and evicted >= started)):
         phase, code = (FINISHED, Code.FINISHED) if annotations.last_start else (PENDING, Code.NO_DECISION)
-        return Diagnosis(phase, code, Attention.NONE, Fact(code), None)
+        return Diagnosis(phase, code, Attention.NONE, Fact(code), None, finish=Finish(began=started))
 
     blocker = _blocker(condition)
     # KAI gives no reason for a node that is too full for a request for GPU memory, and lists only the others.

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from kueue_exporter.kube.informer.objects import Key, Objects, SourceHealth
 from kueue_exporter.model.bugs import Bugs
-from kueue_exporter.model.codes import ADMITTED, Attention, Code, Detail
+from kueue_exporter.model.codes import ADMITTED, FINISHED, Attention, Code, Detail
 from kueue_exporter.model.findings import Explanation, Pods
 from kueue_exporter.model.job import POD_GROUP, Admission, Diagnosis, Fact, FromPods, Job
 from kueue_exporter.nodes.advice import describe
@@ -15,6 +15,7 @@ from kueue_exporter.nodes.faults import Expected, Fault, find_fault
 from kueue_exporter.nodes.links import Link, link
 from kueue_exporter.nodes.pod_counts import count_pods
 from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.nodes.postmortems import Postmortems
 from kueue_exporter.schedulers.kai import gangs
 
 # KAI's own reasons for these outweigh anything that the nodes can tell.
@@ -48,6 +49,7 @@ class PodGroupPods:
         self.cluster = cluster
         self.faults: dict[Key, Fault] = {}
         self._own, self._workloads = pod_groups, workloads
+        self.postmortems = Postmortems(cluster, pod_groups)
         changed = {}
         for key, job in pod_groups.items():
             with bugs.of(pod_groups, job):
@@ -80,6 +82,8 @@ class PodGroupPods:
             own = Diagnosis(ADMITTED, Code.ADMITTED, Attention.NONE, Fact(Code.ADMITTED), None)
         elif not (job.requests or live) and own.awaiting_admission:
             own = Diagnosis(own.phase, Code.NO_DECISION, Attention.NONE, Fact(Code.NO_DECISION), None)
+        if own.phase is FINISHED:
+            return replace(own, outcome=self.postmortems.outcome_of_pods(job))
         has_pods = own.phase is ADMITTED or own.awaiting_admission
         expected = Expected(links, job.admission.pods, own.since or 0)
         fault = find_fault(self.cluster, expected) if has_pods else None

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from kueue_exporter.model.codes import PENDING, Attention, Detail, Trouble
+from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
 from kueue_exporter.model.job import POD_GROUP, Job
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
@@ -34,7 +35,7 @@ class KaiResult(SchedulerResult):
         super().__init__(verdicts, now)
         self.objects, self.tree = objects, tree
         self._outages = outages
-        self._pods = pods
+        self._pods, self.postmortems = pods, pods.postmortems
 
     @cached_property
     def findings(self) -> Sequence[Finding]:
@@ -52,9 +53,14 @@ class KaiResult(SchedulerResult):
         yield from advice.describe_breaks(self.tree)
 
     def explain(self, job: Job, verdict: Verdict, quoting: bool = True) -> Explanation:
+        if job.diagnosis.outcome == FAILED:
+            return self.postmortems.explain(job, quoting)
         if verdict.detail in advice.DETAILS:
             return advice.explain_detail(job, verdict, self.tree.children(verdict.cluster_queue))
         return self._pods.explain(job, advice.explain(job, verdict, quoting), quoting)
+
+    def failure(self, job: Job) -> Failure | None:
+        return self.postmortems.failure(job)
 
     def pods(self, job: Job) -> Pods | None:
         return self._pods.count(job)

@@ -9,6 +9,7 @@ from kueue_exporter.kube.informer.objects import SourceHealth
 from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.cardinality import Labelled, fold_groups
 from kueue_exporter.model.codes import ADMITTED, QUEUE_FAULTS, Cause, Code, Trouble
+from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
 from kueue_exporter.model.job import WORKLOAD, FlavorResource, Holding, Job
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
@@ -18,6 +19,7 @@ from kueue_exporter.model.troubles import NEED_THE_QUEUES, OF_PODS, QueueState
 from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.fit_advice import listed
+from kueue_exporter.nodes.postmortems import Postmortems
 from kueue_exporter.schedulers.kueue import relatives
 from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
 from kueue_exporter.schedulers.kueue.controller import Controller, waits_for_kueue
@@ -108,7 +110,16 @@ class KueueResult(SchedulerResult):
         return gone or bool(unconfirmed and queue and queue.cohort)
 
     def explain(self, job: Job, verdict: Verdict, quoting: bool = True) -> Explanation:
+        if job.diagnosis.outcome == FAILED:
+            return self.postmortems.explain(job, quoting)
         return self._wording.explain(job, verdict, quoting)
+
+    def failure(self, job: Job) -> Failure | None:
+        return self.postmortems.failure(job)
+
+    @cached_property
+    def postmortems(self) -> Postmortems:
+        return Postmortems(self.cluster, self.jobs)
 
     @cached_property
     def _wording(self) -> explanations.Wording:

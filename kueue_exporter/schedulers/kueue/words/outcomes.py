@@ -1,29 +1,15 @@
-"""For a Workload that failed or keeps being evicted: what happened to it, which its code does not tell."""
+"""For a Workload that is out of sync or keeps being evicted: what its code does not tell."""
 
-from kueue_exporter.base.text import counted, shell_command, shorten
+from kueue_exporter.base.text import counted
 from kueue_exporter.model.codes import Code
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
-from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.words.phrases import commands
 
-_LONGEST_QUOTATION = 200
 
-
-def with_its_past(job: Job, verdict: Verdict, explanation: Explanation, quoting: bool) -> Explanation:
+def with_its_past(job: Job, verdict: Verdict, explanation: Explanation) -> Explanation:
     diagnosis = job.diagnosis
-    if diagnosis.outcome == "failed":
-        said = " ".join((diagnosis.evidence.message or "").split()).rstrip(".") if quoting else ""
-        describe = "kubectl -n {namespace} describe {kind} {name}"
-        return Explanation(
-            f"Finished: failed. {quoted(shorten(said, _LONGEST_QUOTATION))}."
-            if said
-            else explanation.summary,
-            "Kueue does not run it again. See why it failed, then submit it again.",
-            shell_command(describe, namespace=job.namespace, kind=job.owner_kind.lower(), name=job.owner_name)
-            or commands(Code.UNRECOGNIZED, namespace=job.namespace, name=job.name),
-        )
     if diagnosis.evidence.reason == "OutOfSync" and "prebuilt" in (diagnosis.evidence.message or ""):
         return Explanation(
             "Kueue finished this prebuilt Workload because it does not match its job, which will not start.",

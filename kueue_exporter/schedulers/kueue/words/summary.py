@@ -66,7 +66,7 @@ def explain(queues: Queues, job: Job, verdict: Verdict, head: Job | None, quotin
         names |= {"namespace": head.namespace, "name": head.name}
     lines = commands(verdict.cause or verdict.code, **names)
     explanation = Explanation(summary[0].upper() + summary[1:], advice.format_map(fields).strip(), lines)
-    return with_its_past(job, verdict, explanation, quoting)
+    return with_its_past(job, verdict, explanation)
 
 
 def _quote(message: str | None) -> str:

@@ -23,6 +23,7 @@ from kueue_exporter.schedulers.kueue.api import GROUP, OwnTimeouts, Workload
 from kueue_exporter.schedulers.kueue.workload import requeues
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
 from kueue_exporter.schedulers.kueue.workload.dead_ends import dead_end, has_invalid_claim
+from kueue_exporter.schedulers.kueue.workload.finish import add_finish
 from kueue_exporter.schedulers.kueue.workload.messages import BYPASSED, read_condition
 
 _OUTCOMES = {
@@ -63,6 +64,7 @@ def classify(workload: Workload, conditions: Conditions, timeouts: PodsReadyTime
     diagnosis.workers, diagnosis.worker = status.nominated_cluster_names, status.cluster_name
     if diagnosis.phase is FINISHED:
         diagnosis.outcome = _outcome(diagnosis.evidence)
+        add_finish(diagnosis, workload, conditions)
     else:
         _add_retries(diagnosis, workload, conditions)
         if diagnosis.phase is PENDING:
