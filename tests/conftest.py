@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 
 import pytest
@@ -16,6 +17,17 @@ def pytest_collection_finish():
     """What the test files have loaded stays to the end, so the collector need not look at it again."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True)
+def _usual_logging():
+    """A command that runs in this process sets the level, and a handler for a stream that then closes."""
+    root, ours = logging.getLogger(), logging.getLogger("kueue_exporter")
+    handlers, levels = root.handlers.copy(), (root.level, ours.level)
+    yield
+    root.handlers[:] = handlers
+    root.setLevel(levels[0])
+    ours.setLevel(levels[1])
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ def test_a_job_fits_by_the_rules_of_0_19_once_its_namespace_is_managed(cluster):
     def verdict():
         arguments = ["check", "-", "-o", "json", f"--kubeconfig={cluster.kubeconfig}"]
         result = CliRunner().invoke(main, arguments, json.dumps(LONE_LIMIT), catch_exceptions=False)
+        assert result.stdout, result.stderr
         [job] = json.loads(result.stdout)["jobs"]
         return job["outcome"], job["summary"]
 

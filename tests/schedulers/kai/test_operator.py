@@ -10,6 +10,7 @@ from kueue_exporter.kube.informer.objects import Need
 from kueue_exporter.kube.resource import Scope
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.present.metrics.kai import METRICS
+from kueue_exporter.present.viewer import shown
 from tests.schedulers.kai.builders import (
     CA,
     FAR_OFF,
@@ -58,7 +59,7 @@ def test_a_condition_is_read_by_its_status_and_quoted():
     exporter, _ = sound_kai(config(status=conditions("QueueController: not available", Available=False)))
     assert scrape_of(exporter).value("kai_config_condition", condition="Available") == 0
     [finding] = findings(exporter)
-    assert (finding.explanation.summary, finding.since) == (
+    assert (shown(finding.explanation.summary), finding.since) == (
         "Available is False (QueueController: not available).",
         3000,
     )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kueue_exporter.present.viewer import shown
 from tests.schedulers.kai.builders import findings, queue, started_kai
 from tests.support.replay import scrape_of
 
@@ -51,4 +52,4 @@ def test_a_very_long_line_is_one_finding():
 def test_a_cycle_is_named_for_a_queue_that_is_in_it():
     [finding] = findings(started_kai(queue("a", "y"), queue("y", "x"), queue("x", "y"))[0])
     assert str(finding.subject) == "Queue x"
-    assert finding.explanation.summary.endswith(": a, x, y.")
+    assert shown(finding.explanation.summary).endswith(": a, x, y.")
