@@ -65,6 +65,7 @@ class Server:
         app.router.add_post("/control", self._control)
         app.router.add_get("/apis/{group}", self._group)
         app.router.add_get("/apis/{group}/{version}", self._group_version)
+        app.router.add_get("/api/{version}", self._group_version)
         app.router.add_get("/{path:.*}/{plural}", self._collection)
         return app
 
@@ -87,7 +88,7 @@ class Server:
         return web.json_response({"versions": [{"version": version} for version in versions]})
 
     async def _group_version(self, request: web.Request) -> web.Response:
-        served = [each.plural for each in _RESOURCES if each.group == request.match_info["group"]]
+        served = [each.plural for each in _RESOURCES if each.group == request.match_info.get("group", "")]
         return web.json_response({"resources": [{"name": plural} for plural in served]})
 
     async def _collection(self, request: web.Request) -> web.StreamResponse:

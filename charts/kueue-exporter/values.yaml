@@ -49,10 +49,12 @@ kueue:
   # Override the waitForPodsReady timeouts, such as 5m. Default: those of Kueue's ConfigMap.
   podsReadyTimeout: ""
   podsReadyRecoveryTimeout: ""
-# Read Pods, Nodes, Events and Jobs, to say why an admitted job does not run and to find jobs without a Workload.
+# Read Pods, Nodes, Events, jobs and claims, to say why an admitted job does not run and to find jobs without a Workload.
 # Disabling it also removes those permissions. See docs/security.md.
 pods:
   enabled: true
+# More kinds of job or owner to read, such as {kind: Workflow, resource: workflows, group: argoproj.io}.
+jobKinds: []
 # A product that is not installed is no error. Disabling it also removes its permissions and its alerts.
 kaiwo:
   enabled: true

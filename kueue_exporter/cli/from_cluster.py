@@ -5,6 +5,7 @@ import dataclasses
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from rich.console import Console
@@ -12,7 +13,9 @@ from rich.progress import MofNCompleteColumn, Progress, TaskID
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.cli.from_files import Look, caveats
+from kueue_exporter.engine.fetch_loop import fetch_once
 from kueue_exporter.engine.once import Evaluator
+from kueue_exporter.engine.wants import wants_of
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
@@ -21,10 +24,12 @@ from kueue_exporter.kube.informer.part_reader import PartReader
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.model.job import POD_GROUP, WORKLOAD
 from kueue_exporter.model.settings import Settings
-from kueue_exporter.one_job.plan import plan_for
+from kueue_exporter.one_job.plan import plan_for, wants_about
 from kueue_exporter.present.queries import Target
 from kueue_exporter.state.snapshot import declined_note
 from kueue_exporter.state.stores import Stores
+
+_MOST_UNREAD_TOLD = 5
 
 
 class Question(NamedTuple):
@@ -62,6 +67,8 @@ def at_cluster(
     if forbidden := [store.resource.plural for store in unseen if _was_forbidden(store)]:
         notes.append(f"Could not see {', '.join(forbidden)}: no permission. Trouble there is not shown.")
     notes += [f"Could not see {s.resource.plural}: {s.problem}" for s in unseen if not _was_forbidden(s)]
+    unread = dict.fromkeys(result.snapshot.cluster.unwatched.problems.values())
+    notes += [f"A cause may not be shown: {problem}." for problem in sorted(unread)[:_MOST_UNREAD_TOLD]]
     return Look(stores, result, notes + caveats(result, from_files=False))
 
 
@@ -86,7 +93,12 @@ async def read_cluster(
     ):
         settings = narrowed
         evaluator, sound = await read(settings, question)
-    return evaluator if sound else (await read(settings, None))[0]
+    evaluator = evaluator if sound else (await read(settings, None))[0]
+    if question:
+        await fetch_once(client, evaluator, partial(wants_about, question.target, namespace))
+    elif not settings.checking:
+        await fetch_once(client, evaluator, partial(wants_of, namespace=namespace))
+    return evaluator
 
 
 def _within_permissions(settings: Settings, stores: Stores, namespace: str, kind: str | None) -> Settings:

@@ -8,6 +8,7 @@ import click
 from kueue_exporter.base.text import check_namespace
 from kueue_exporter.cli.options import DURATION, Parsed, cluster_flags, flag, reading_flags, server_flags
 from kueue_exporter.cli.signals import exit_on_sigterm
+from kueue_exporter.kube.resource import Resource
 
 
 def _namespaces(text: str) -> list[str]:
@@ -20,6 +21,16 @@ def _label_key(text: str) -> str:
     ):
         raise ValueError(f"{text!r} is not the key of a label, such as team or example.com/team")
     return text
+
+
+def _job_kinds(text: str) -> list[Resource]:
+    kinds = []
+    for each in filter(None, text.split(",")):
+        found = re.fullmatch(r"([A-Z][A-Za-z0-9]*)=([a-z0-9-]+)\.([a-z0-9][a-z0-9.-]*)", each)
+        if not found:
+            raise ValueError(f"{each!r} is not KIND=RESOURCE.GROUP, such as Workflow=workflows.argoproj.io")
+        kinds.append(Resource(found[3], found[2], found[1], ()))
+    return kinds
 
 
 def _rate(text: str) -> float:
@@ -49,6 +60,12 @@ def _rate(text: str) -> float:
 @flag("--qps", type=Parsed("rate", _rate), default=50.0, help="Requests a second to the API server.")
 @flag("--burst", type=click.IntRange(1), default=100, help="Requests that may go at once, above that rate.")
 @reading_flags
+@flag(
+    "--job-kind",
+    type=Parsed("kind", _job_kinds),
+    multiple=True,
+    help="Also watch this kind of job, as in Workflow=workflows.argoproj.io. Repeatable.",
+)
 @flag(
     "--max-groups", type=click.IntRange(1), default=10000, help="Past this, queue names fold into __other__."
 )
@@ -85,6 +102,7 @@ def serve(
     pods_ready_recovery_timeout: float | None,
     kueue_namespace: str,
     pods: bool | None,
+    job_kind: tuple[list[Resource], ...],
     max_groups: int,
     max_named_workloads: int,
     team_label: str,
@@ -95,9 +113,12 @@ def serve(
 ) -> None:
     """Watch a cluster, and serve its metrics and status page."""
     exit_on_sigterm()
+    import asyncio
+
     from kueue_exporter.base.logs import configure_logs
     from kueue_exporter.cli.daemon import run_daemon
     from kueue_exporter.engine.exporter import Exporter
+    from kueue_exporter.engine.fetch_loop import FetchLoop
     from kueue_exporter.kube.auth.credentials import Credentials
     from kueue_exporter.kube.client import Client
     from kueue_exporter.kube.informer.watch import keep_current
@@ -112,6 +133,7 @@ def serve(
         timeouts=PodsReadyTimeouts(pods_ready_timeout, pods_ready_recovery_timeout),
         kueue_namespace=kueue_namespace,
         pods=pods,
+        job_kinds=tuple(kind for kinds in job_kind for kind in kinds),
         max_groups=max_groups,
         max_named_workloads=max_named_workloads,
         team_label=team_label,
@@ -124,7 +146,11 @@ def serve(
 
     async def watch() -> None:
         async with Client(credentials, qps, burst) as client:
-            await keep_current(client, exporter.stores.wanted, meanwhile=exporter.keep_up)
+            fetching = asyncio.create_task(FetchLoop(client, exporter, qps).run())
+            try:
+                await keep_current(client, exporter.stores.wanted, meanwhile=exporter.keep_up)
+            finally:
+                fetching.cancel()
 
     run_daemon(
         exporter,

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -30,12 +30,22 @@ class _Served(Wire, frozen=True):
     name: str
 
 
+class _Listed(_Served, frozen=True):
+    kind: str = ""
+    namespaced: bool = False
+
+
 class _GroupVersion(Wire, frozen=True):
-    resources: list[_Served]
+    resources: list[_Listed]
 
 
 class _Groups(Wire, frozen=True):
     groups: list[_Served] | None
+
+
+class Served(NamedTuple):
+    resource: Resource
+    namespaced: bool
 
 
 class Discovery:
@@ -60,10 +70,21 @@ class Discovery:
         served = []
         for entry in group.versions if group else ():
             listed = await self._ask(f"{resource.group_path}/{entry.version}", _GroupVersion)
-            if listed and _Served(resource.plural) in listed.resources:
+            if listed and any(each.name == resource.plural for each in listed.resources):
                 served.append(entry.version)
         known = [version for version in resource.versions if version in served]
         return known + [version for version in served if version not in known]
+
+    async def find_kind(self, api_version: str, kind: str) -> Served | None:
+        """In the best version that has it, since an owner reference may name one that is gone."""
+        name = api_version.rpartition("/")[0]
+        group = await self._ask(f"/apis/{name}", _Group) if name else _Group([_Version("v1")])
+        for entry in group.versions if group else ():
+            listed = await self._ask(f"/apis/{name}/{entry.version}" if name else "/api/v1", _GroupVersion)
+            for each in listed.resources if listed else ():
+                if each.kind == kind and "/" not in each.name:
+                    return Served(Resource(name, each.name, kind, (entry.version,)), each.namespaced)
+        return None
 
     async def _ask(self, path: str, shape: type[T]) -> T | None:
         async with self._turns[path]:

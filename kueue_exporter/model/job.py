@@ -169,6 +169,7 @@ class Job(msgspec.Struct, frozen=True, eq=False, gc=False):
     cluster_queue: str = ""
     owner_kind: str = ""
     owner_name: str = ""
+    owner_api_version: str = ""
     # Kind and name of every owner, where there are several, as in a group of Pods.
     owners: tuple[tuple[str, str], ...] = ()
     priority: int | None = None

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from kueue_exporter.kube.resource import Resource
+
 KUEUE_NAMESPACE = "kueue-system"
 
 
@@ -25,6 +27,8 @@ class Settings:
     pod_namespaces: tuple[str, ...] = ()
     # Also hold the Jobs that need no Workload, so as to say why one of them has none.
     every_job: bool = False
+    # Kinds of job to watch besides those that Kueue itself knows.
+    job_kinds: tuple[Resource, ...] = ()
     # The namespaces of the manifests that `check` was given.
     checking: tuple[str, ...] = ()
     max_groups: int = 10000

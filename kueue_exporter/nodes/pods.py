@@ -97,6 +97,7 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False):
     links: tuple[Link, ...]
     owner_kind: str
     owner_name: str
+    owner_api_version: str
     node: str
     requests: Amounts
     stage: Stage
@@ -150,6 +151,7 @@ def read_pod(pod: api.Pod) -> Pod:
         shared(links_of_pod(metadata)),
         shared(owner.kind) if owner else "",
         shared(owner.name) if owner else "",
+        shared(owner.api_version) if owner else "",
         shared(spec.node_name),
         shared(pod_request(spec)),
         stage,

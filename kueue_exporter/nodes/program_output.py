@@ -66,4 +66,4 @@ def _up_to_output(message: str, end: int | None = None) -> str:
 
 def _signed(own: str, whole: str) -> str:
     signature = signature_of(whole)
-    return kept(f"{own} (output withheld; it matches {signature.name})" if signature else own)
+    return kept(f"{own} (output withheld; it matches {signature})" if signature else own)

@@ -20,6 +20,7 @@ _ENDED_STATES = frozenset({"complete", "completed", "succeeded", "failed", "vali
 class _Spec(Wire, frozen=True):
     suspend: Any = None
     run_policy: Any = None
+    ray_cluster_config: Any = None
     access_modes: Any = None
     storage_class_name: Any = None
     provisioning_class_name: Any = None
@@ -91,6 +92,8 @@ class Related(msgspec.Struct, frozen=True, gc=False):
     node: str = ""
     # A NodePool's limits: the resource, how much its nodes have, and the limit.
     limits: tuple[tuple[str, str, str], ...] = ()
+    # Only a Namespace's.
+    labels: tuple[tuple[str, str], ...] = ()
 
     @property
     def ended(self) -> bool:
@@ -114,7 +117,7 @@ def read_related(kind: str, item: AnyObject) -> Related:
         tuple(shared(Owner(each.kind, each.name, each.api_version)) for each in owners),
         parse_time(metadata.creation_timestamp) or 0,
         parse_time(metadata.deletion_timestamp),
-        spec.suspend is True or _map(spec.run_policy).get("suspend") is True,
+        spec.suspend is True or _map(spec.run_policy or spec.ray_cluster_config).get("suspend") is True,
         tuple(_condition(kind, each) for each in conditions[-_MOST_CONDITIONS:]),
         _word(status.phase),
         next(filter(None, map(_word, (*states, status.status))), ""),
@@ -133,6 +136,10 @@ def read_related(kind: str, item: AnyObject) -> Related:
             if kind == "NodePool"
         ),
     )
+
+
+def read_if_queued(kind: str, item: AnyObject) -> Related | None:
+    return read_related(kind, item) if item.metadata.labels.queue else None
 
 
 def _condition(kind: str, condition: dict[str, Any]) -> RelatedCondition:

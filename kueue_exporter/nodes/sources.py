@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from kueue_exporter.kube.informer.objects import Need, Objects
 from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.kube.meta import Object
 from kueue_exporter.kube.resource import Scope
+from kueue_exporter.model.job_kinds import PARENT_KINDS
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.nodes import api, batch_jobs, events
 from kueue_exporter.nodes.batch_jobs import BatchJob
@@ -15,7 +17,7 @@ from kueue_exporter.nodes.events import Event
 from kueue_exporter.nodes.links import Link
 from kueue_exporter.nodes.nodes import Node, read_node
 from kueue_exporter.nodes.pods import Pod, read_pod
-from kueue_exporter.nodes.related import Related
+from kueue_exporter.nodes.related import AnyObject, Related, read_if_queued
 from kueue_exporter.nodes.unwatched import Unwatched, UnwatchedStore
 
 RESOURCES = (api.PODS, api.NODES, api.EVENTS, api.JOBS, api.PRIORITY_CLASSES, api.CONFIG_MAPS)
@@ -63,6 +65,13 @@ class ClusterStores:
         self.autoscaler_status = Store(
             api.CONFIG_MAPS, Object, exists, AUTOSCALER_STATUS, need=Need.IF_PERMITTED
         )
+        queued = Scope(namespaces, label_selector=api.QUEUE_LABEL)
+        self.other_jobs: dict[str, Store[AnyObject, Related]] = {
+            each.kind: Store(
+                each, AnyObject, partial(read_if_queued, each.kind), queued, need=Need.IF_PERMITTED
+            )
+            for each in (*settings.job_kinds, *(kind.resource for kind in PARENT_KINDS.values()))
+        }
         self.unwatched = UnwatchedStore()
 
     def wanted(self) -> Iterator[AnyStore]:
@@ -80,6 +89,6 @@ class ClusterStores:
             self.jobs.objects(),
             self.priority_classes.objects(),
             self.autoscaler_status.objects(),
-            {},
+            {kind: store.objects() for kind, store in self.other_jobs.items()},
             self.unwatched.snapshot(),
         )

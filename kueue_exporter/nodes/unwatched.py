@@ -7,11 +7,12 @@ import msgspec
 
 from kueue_exporter.kube.decoding import Decoder, Unreadable
 from kueue_exporter.kube.informer.memory import JsonObject, key_of, kind_of
+from kueue_exporter.kube.namespaces import NamespaceObject
 from kueue_exporter.nodes.related import AnyObject, Related, read_related
 
 # Namespace, kind and name.
 Address = tuple[str, str, str]
-DECODER = Decoder(AnyObject)
+_ANY, _NAMESPACE = Decoder(AnyObject), Decoder(NamespaceObject)
 # The first two are never read. The others have records of their own, and are many.
 NEVER_RELATED = frozenset({"Secret", "ConfigMap", "Pod", "Node", "Event", "Workload"})
 
@@ -29,13 +30,25 @@ class Want(NamedTuple):
 
 class Unwatched(NamedTuple):
     records: Mapping[Address, Related]
-    # By namespace and kind, a sentence on why it could not be read.
+    # By namespace and kind, a clause on why it could not be read.
     problems: Mapping[tuple[str, str], str]
 
 
 class Answer(NamedTuple):
     records: tuple[Related, ...] = ()
     problem: str = ""
+
+
+def decode_related(kind: str, raw: bytes | msgspec.Raw) -> Related | None:
+    """None for one that cannot be read."""
+    if isinstance(item := _ANY.object(raw), Unreadable):
+        return None
+    record = read_related(kind, item)
+    if kind != "Namespace":
+        return record
+    if isinstance(namespace := _NAMESPACE.object(raw), Unreadable):
+        return None
+    return msgspec.structs.replace(record, labels=tuple(namespace.metadata.labels.items()))
 
 
 class UnwatchedStore:
@@ -50,16 +63,15 @@ class UnwatchedStore:
         (_, kind), (namespace, name) = kind_of(item), key_of(item)
         if kind in NEVER_RELATED:
             return
-        decoded = None if deleted else DECODER.object(msgspec.json.encode(item))
-        if decoded is None or isinstance(decoded, Unreadable):
-            self._saved.pop((namespace, kind, name), None)
+        if record := None if deleted else decode_related(kind, msgspec.json.encode(item)):
+            self._saved[namespace, kind, name] = record
         else:
-            self._saved[namespace, kind, name] = read_related(kind, decoded)
+            self._saved.pop((namespace, kind, name), None)
         self._changed()
 
     def put(self, want: Want, answer: Answer) -> None:
-        if self.answers.get(want) != answer:
-            self.answers[want] = answer
+        known, self.answers[want] = self.answers.get(want, Answer()), answer
+        if known != answer:
             self._changed()
 
     def forget(self, wants: Iterable[Want]) -> None:

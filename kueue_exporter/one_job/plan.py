@@ -5,11 +5,13 @@ from functools import partial
 
 from kueue_exporter.engine.once import Evaluator
 from kueue_exporter.engine.result import Result
+from kueue_exporter.engine.wants import may_have_related_trouble, wants_for
 from kueue_exporter.kube.informer.part_reader import PartReader
 from kueue_exporter.kube.informer.parts import Part, Plan
 from kueue_exporter.model.codes import Attention, Detail
 from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.nodes.links import link
+from kueue_exporter.nodes.unwatched import Want
 from kueue_exporter.one_job.pods import by_owner, pods_of
 from kueue_exporter.one_job.workloads import OneJob
 from kueue_exporter.present.incidents import incidents_about
@@ -21,6 +23,8 @@ from kueue_exporter.schedulers.kai.sources import KaiStores
 _WITHIN_A_QUEUE = (WORKLOAD, "LocalQueue", "ClusterQueue")
 # Their words say which of the Pods in the way belong to no job.
 _CROWDED = (Detail.NODES_FULL, Detail.NODES_FRAGMENTED)
+# Where the Pods are that hold a GPU for those that share it.
+_KAI_RESERVATIONS = "kai-resource-reservation"
 
 
 def plan_for(
@@ -35,6 +39,14 @@ def plan_for(
     if _reaches_further(evaluator.result(), target, namespace, with_incidents):
         while unread := reader.unread(evaluator.stores.wanted()):
             yield unread
+
+
+def wants_about(target: Target, namespace: str | None, result: Result) -> list[Want]:
+    jobs, unqueued = look_up(result, target, namespace)
+    stuck = (
+        job for job in jobs if may_have_related_trouble(job.kind, result.of_kind(job.kind).verdict_of(job))
+    )
+    return wants_for(result, stuck, (row.namespace for row in unqueued))
 
 
 def _found(evaluator: Evaluator, kind: str, target: Target, namespace: str | None) -> list[Job]:
@@ -52,6 +64,8 @@ def _for_pod_groups(evaluator: Evaluator, kai: KaiStores, found: Callable[[], li
         return
     # Whether a scheduler is down shows in the PodGroups that it has not looked at.
     yield [Part(kai.pod_groups), *([Part(cluster.nodes)] if cluster.is_read else [])]
+    if cluster.is_read:
+        yield [Part(store, _KAI_RESERVATIONS) for store in (cluster.pods, cluster.events)]
     while unread := [store for store in kai.wanted() if not (store.attempted or store in cluster.wanted())]:
         yield [Part(store) for store in unread]
 

@@ -31,13 +31,20 @@ def pods_of(
         return
     few = len(jobs) <= _MOST_BY_NAME
     yield [*map(likely_place, jobs)] if few else in_namespaces(cluster.pods, (job.namespace for job in jobs))
+    # An owner may have ended while its Pods run.
+    yield [
+        Part(store, job.namespace, job.owner_name if few else "")
+        for job in jobs
+        if (store := cluster.other_jobs.get(job.owner_kind))
+    ]
     joined = evaluator.result().kueue.cluster
     short = [job for job in jobs if not _all_run(job, list(joined.pods_of(links(job))))]
     namespaces = [job.namespace for job in short]
     owners = [Part(cluster.jobs, job.namespace, job.owner_name) for job in short if job.owner_kind == "Job"]
     yield [
         *in_namespaces(cluster.pods, namespaces),
-        *in_namespaces(cluster.events, namespaces),
+        # The Events of Nodes are in "default".
+        *in_namespaces(cluster.events, namespaces and [*namespaces, "default"]),
         *(owners if len(owners) <= _MOST_BY_NAME else in_namespaces(cluster.jobs, namespaces)),
     ]
     joined = evaluator.result().kueue.cluster

@@ -79,6 +79,10 @@ class OneJob:
             cluster = self._cluster
             yield [Part(store, within) for store in (cluster.pods, cluster.jobs, cluster.events)]
             yield [Part(cluster.priority_classes), Part(self._stores.priority_classes)]
+            if not (owned or any(target.names("Job", job.name) for job in cluster.jobs.records())):
+                yield [Part(store, within) for store in cluster.other_jobs.values()]
+            if self._is_unqueued(target):
+                yield [Part(store) for store in self._stores.config_maps.wanted()]
 
     def explain(self, jobs: Sequence[Job], with_incidents: bool) -> Plan:
         yield [

@@ -49,6 +49,10 @@ class Stores:
         stores += self.kaiwo.wanted() if self.kaiwo else ()
         stores += self.kai.wanted() if self.kai else ()
         stores = self.check.wanted(stores) if self.check else stores
+        if self.cluster.jobs in stores and (
+            self.kueue.workloads.installed or self.kueue.local_queues.installed
+        ):
+            stores += self.cluster.other_jobs.values()
         return iter(dict.fromkeys(stores + [self.namespaces] * bool(self.settings.team_label)))
 
     @property

@@ -7,6 +7,7 @@ import requests
 import yaml
 
 from kueue_exporter.kube.failures import Reason
+from kueue_exporter.model.job_kinds import PARENT_KINDS
 from tests.support import crds
 from tests.support.chart import CHART, EVERY_OPTION, arguments_with_mounts, helm, pod_of
 from tests.support.cluster import ADMIN_TOKEN
@@ -24,6 +25,13 @@ KAI = {"podgroups.scheduling.run.ai", "queues.scheduling.run.ai", "configs.kai.s
 KAI |= {"validatingwebhookconfigurations.admissionregistration.k8s.io"}
 # Granted with KAI, but a source only where the test cluster has its CRD.
 SHARDS = "schedulingshards.kai.scheduler"
+# Watched where they are installed, and listed for jobs in trouble.
+JOB_KINDS = {kind.resource.name for kind in PARENT_KINDS.values()}
+FETCHED = {"persistentvolumeclaims", "resourceclaims.resource.k8s.io", "cronjobs.batch"}
+FETCHED |= {f"{plural}.apps" for plural in ["deployments", "replicasets", "statefulsets"]}
+FETCHED |= {"nodepools.karpenter.sh", "nodeclaims.karpenter.sh", "provisioningrequests.autoscaling.x-k8s.io"}
+FETCHED |= {"leaderworkersets.leaderworkerset.x-k8s.io", "bindrequests.scheduling.run.ai"}
+FETCHED_WITH_KAIWO = {"kaiwojobs.kaiwo.silogen.ai", "kaiwoservices.kaiwo.silogen.ai"}
 # For checking callers' tokens, and for answering their `check`.
 FOR_CALLERS = {("create", "tokenreviews.authentication.k8s.io")}
 FOR_CALLERS |= {("create", "subjectaccessreviews.authorization.k8s.io"), ("list", "limitranges")}
@@ -173,6 +181,9 @@ def test_every_object_is_accepted_and_the_pod_is_restricted(cluster):
 def test_the_account_may_read_every_source_and_nothing_else(cluster, tmp_path, values, sources):
     release = Release(cluster, values)
     granted = reading(sources | ({SHARDS} if sources >= KAI else set())) | FOR_CALLERS
+    if sources >= PODS:
+        fetched = FETCHED | (FETCHED_WITH_KAIWO if sources >= KAIWO else set())
+        granted |= reading(JOB_KINDS) | {("list", resource) for resource in fetched}
     eventually(lambda: release.rights("team-a") | release.rights("kai-scheduler") == granted)
     with release.run(tmp_path) as daemon:
 

@@ -1,11 +1,11 @@
-{{/* Takes group, resources, and optionally the name of the one object. No other verb is granted on any object. */}}
+{{/* Takes group, resources, and optionally the name of the one object, or fetched for what is not watched. No other verb is granted on any object. */}}
 {{- define "kueue-exporter.read" }}
 - apiGroups: [{{ quote .group }}]
   resources: {{ toJson .resources }}
   {{- with .name }}
   resourceNames: [{{ quote . }}]
   {{- end }}
-  verbs: [list, watch]
+  verbs: [list{{ if not .fetched }}, watch{{ end }}]
 {{- end -}}
 
 {{/* Not empty if Pods are read. After `helm upgrade --reuse-values` the value may be absent. */}}
@@ -18,6 +18,21 @@
 {{- if include "kueue-exporter.readsPods" . }}
 {{- include "kueue-exporter.read" (dict "group" "" "resources" (list "pods" "events")) }}
 {{- include "kueue-exporter.read" (dict "group" "batch" "resources" (list "jobs")) }}
+{{- range $group, $resources := dict "jobset.x-k8s.io" (list "jobsets") "kubeflow.org" (list "jaxjobs" "mpijobs" "mxjobs" "paddlejobs" "pytorchjobs" "tfjobs" "xgboostjobs") "ray.io" (list "rayclusters" "rayjobs" "rayservices") "sparkoperator.k8s.io" (list "sparkapplications") "trainer.kubeflow.org" (list "trainjobs") "workload.codeflare.dev" (list "appwrappers") }}
+{{- include "kueue-exporter.read" (dict "group" $group "resources" $resources) }}
+{{- end }}
+{{- range .Values.jobKinds }}
+{{- include "kueue-exporter.read" (dict "group" .group "resources" (list .resource)) }}
+{{- end }}
+{{- range $group, $resources := dict "" (list "persistentvolumeclaims") "apps" (list "deployments" "replicasets" "statefulsets") "autoscaling.x-k8s.io" (list "provisioningrequests") "batch" (list "cronjobs") "leaderworkerset.x-k8s.io" (list "leaderworkersets") "resource.k8s.io" (list "resourceclaims") }}
+{{- include "kueue-exporter.read" (dict "group" $group "resources" $resources "fetched" true) }}
+{{- end }}
+{{- if .Values.kaiwo.enabled }}
+{{- include "kueue-exporter.read" (dict "group" "kaiwo.silogen.ai" "resources" (list "kaiwojobs" "kaiwoservices") "fetched" true) }}
+{{- end }}
+{{- if .Values.kai.enabled }}
+{{- include "kueue-exporter.read" (dict "group" "scheduling.run.ai" "resources" (list "bindrequests") "fetched" true) }}
+{{- end }}
 {{- end }}
 {{- if .Values.kai.enabled }}
 {{- include "kueue-exporter.read" (dict "group" "scheduling.run.ai" "resources" (list "podgroups")) }}
@@ -74,6 +89,7 @@
 {{- include "kueue-exporter.read" (dict "group" "" "resources" (list "configmaps") "name" "kueue-manager-config") }}
 {{- if include "kueue-exporter.readsPods" . }}
 {{- include "kueue-exporter.read" (dict "group" "" "resources" (list "nodes")) }}
+{{- include "kueue-exporter.read" (dict "group" "karpenter.sh" "resources" (list "nodeclaims" "nodepools") "fetched" true) }}
 {{- include "kueue-exporter.read" (dict "group" "" "resources" (list "configmaps") "name" "cluster-autoscaler-status") }}
 {{- include "kueue-exporter.read" (dict "group" "scheduling.k8s.io" "resources" (list "priorityclasses")) }}
 {{- include "kueue-exporter.read" (dict "group" "kueue.x-k8s.io" "resources" (list "resourceflavors" "topologies" "workloadpriorityclasses")) }}

@@ -40,6 +40,9 @@ spec:
             {{- else if .Values.rbac.create }}
             - --pods
             {{- end }}
+            {{- range .Values.jobKinds }}
+            - --job-kind={{ .kind }}={{ .resource }}.{{ .group }}
+            {{- end }}
             {{- if $web.secret }}
             - --web.config.file=/etc/kueue-exporter/{{ $web.key }}
             {{- else if $tlsSecret }}

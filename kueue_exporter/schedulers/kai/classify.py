@@ -58,6 +58,7 @@ def read_pod_group(group: PodGroup) -> Job:
         cluster_queue=shared(shorten(group.spec.queue, MAX_NAME_LENGTH)),
         owner_kind=shared(owner.kind[:MAX_NAME_LENGTH]),
         owner_name=owner.name[:MAX_NAME_LENGTH],
+        owner_api_version=shared(owner.api_version[:MAX_NAME_LENGTH]),
         requests=_amounts(resources.allocated) or _amounts(resources.requested),
         admission=shared(Admission(max(group.spec.min_member, 1), level=level)),
     )

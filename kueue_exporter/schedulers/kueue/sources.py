@@ -93,6 +93,8 @@ class KueueStores:
         yield from (self.workloads, self.local_queues, self.cluster_queues, self.cohorts, self.checks)
         if self.workloads.installed:
             yield from (*self.leases.wanted(), *self.config_maps.wanted())
+        elif self.workloads.installed is False and self.local_queues.installed:
+            yield from self.config_maps.wanted()
         if self.selects_namespaces:
             yield self.namespace_labels
         # Files may hold a Job and its queue, and no Workload at all.

@@ -102,6 +102,6 @@ class TransitionLog:
 
 
 def links_of_workload(job: Job) -> list[Link]:
-    """Of the Job, the Pod or the pod group that it was made for."""
-    links = [link(job.namespace, job.owner_kind, job.owner_name)] if job.owner_kind in ("Job", "Pod") else []
+    """Of the job, the Pod or the pod group that it was made for."""
+    links = [link(job.namespace, job.owner_kind, job.owner_name)] if job.owner_kind else []
     return links if job.owner_kind == "Job" else [*links, link(job.namespace, "Workload", job.name)]

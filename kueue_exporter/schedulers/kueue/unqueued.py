@@ -7,12 +7,15 @@ from typing import NamedTuple
 from kueue_exporter.base.text import shell_command
 from kueue_exporter.model.codes import Attention, Detail, Trouble
 from kueue_exporter.model.findings import Explanation, Finding, Series, Subject, Unqueued
+from kueue_exporter.model.job_kinds import PARENT_KINDS
 from kueue_exporter.model.mentions import quoted
 from kueue_exporter.nodes.batch_jobs import BatchJob
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Topic
-from kueue_exporter.nodes.links import Link, link
+from kueue_exporter.nodes.links import Link, link, owner_link
 from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.nodes.related import Related
+from kueue_exporter.schedulers.kueue.ignored_jobs import why_ignored
 from kueue_exporter.schedulers.kueue.sources import KueueObjects
 from kueue_exporter.schedulers.kueue.transitions import links_of_workload
 
@@ -29,7 +32,7 @@ _RETRY = "Kueue can take 17 minutes to notice a new {kind}; any change to the jo
 
 
 class _Waiter(NamedTuple):
-    """A Job, a Pod or a pod group, as far as they are alike."""
+    """A job of any kind, a Pod or a pod group, as far as they are alike."""
 
     subject: Subject
     since: int
@@ -39,6 +42,9 @@ class _Waiter(NamedTuple):
     links: list[Link]
     job: BatchJob | None = None
     pods: tuple[Pod, ...] = ()
+    prebuilt_workload: str = ""
+    # Nothing has suspended it.
+    runs: bool = False
 
 
 class UnqueuedJobs:
@@ -48,6 +54,7 @@ class UnqueuedJobs:
         self._queues = objects.local_queues
         self._priority_classes = objects.priority_classes
         self._deletions = objects.transitions.deletions
+        self._config = objects.config
         self._now = now
 
     @cached_property
@@ -67,8 +74,7 @@ class UnqueuedJobs:
             waiter = self._waiter(each)
             if waiter and waiter.subject.namespace not in unreadable:
                 detail, explanation = self._judge(waiter)
-                running = waiter.job and not waiter.job.settings.suspended
-                attention = Attention.UNKNOWN if running else Attention.ACTION_NEEDED
+                attention = Attention.UNKNOWN if waiter.runs else Attention.ACTION_NEEDED
                 since = max(waiter.since, self._deletions.get(each, 0))
                 found.append(Unqueued(waiter.subject, detail, attention, since, explanation))
         return found
@@ -78,6 +84,8 @@ class UnqueuedJobs:
         jobs, pods = self._cluster.jobs.records(), self._cluster.pods.records()
         waiting = {link(job.namespace, "Job", job.name) for job in jobs if job.needs_workload}
         waiting.update(pod.links[0] for pod in pods if pod.queued)
+        for kind, watched in self._cluster.other_jobs.items():
+            waiting.update(link(job.namespace, kind, job.name) for job in watched.records())
         for workload in self._workloads.records() if waiting else ():
             waiting.difference_update(links_of_workload(workload))
         return waiting
@@ -96,7 +104,8 @@ class UnqueuedJobs:
             if job.attention is Attention.ACTION_NEEDED:
                 alike.setdefault((job.subject.namespace or "", job.explanation.summary), []).append(job)
         for (namespace, _), [oldest, *others] in alike.items():
-            source = self._cluster.jobs if oldest.subject.kind == "Job" else self._cluster.pods
+            kind, cluster = oldest.subject.kind, self._cluster
+            source = cluster.other_jobs.get(kind) or (cluster.jobs if kind == "Job" else cluster.pods)
             yield Finding(
                 Trouble.JOBS_WITHOUT_WORKLOAD,
                 oldest.subject,
@@ -110,13 +119,19 @@ class UnqueuedJobs:
 
     def why_no_workload(self, kind: str, name: str, namespace: str | None) -> str | None:
         """Also of one that is too young to be reported. `kind` is as kubectl takes it."""
-        kind = kind.removesuffix("s").capitalize() or "Job"
+        kinds = {each.lower(): each for each in ("Job", "Pod", *self._cluster.other_jobs)}
+        kind = kinds.get(kind.lower().removesuffix("s") or "job", "")
         for job in self._all:
             if (job.subject.kind, job.subject.name) == (kind, name) and namespace in (
                 None,
                 job.subject.namespace,
             ):
                 return job.explanation.summary
+        if watched := self._cluster.other_jobs.get(kind):
+            others = (
+                job for job in watched.records() if job.name == name and namespace in (None, job.namespace)
+            )
+            return next(map(self._why_none_is_due, others), None)
         named = (job for job in self._cluster.jobs.records() if (kind, name) == ("Job", job.name))
         return next((_why_ignored(job) for job in named if namespace in (None, job.namespace)), None)
 
@@ -125,8 +140,33 @@ class UnqueuedJobs:
         if kind == "Job":
             if (job := self._cluster.batch_job(namespace, name)) is None:
                 return None
-            asks = job.settings.queue, job.settings.workload_priority_class
-            return _Waiter(Subject("Job", namespace, name), job.created, *asks, [each], job)
+            if job.owner and self._is_queued_in_its_place(namespace, *job.owner):
+                return None
+            settings, subject = job.settings, Subject("Job", namespace, name)
+            asks = settings.queue, settings.workload_priority_class
+            return _Waiter(
+                subject,
+                job.created,
+                *asks,
+                [each],
+                job,
+                (),
+                settings.prebuilt_workload,
+                not settings.suspended,
+            )
+        if watched := self._cluster.other_jobs.get(kind):
+            other = watched.get(name, namespace) if watched.is_current(namespace) else None
+            if other is None or self._why_none_is_due(other):
+                return None
+            return _Waiter(
+                Subject(kind, namespace, name),
+                other.created,
+                other.queue,
+                other.workload_priority_class,
+                [owner_link(namespace, kind, name)],
+                prebuilt_workload=other.prebuilt_workload,
+                runs=not other.suspended,
+            )
         gated = (
             pod for pod in self._cluster.pods_of([each]) if pod.queued and not (pod.deleted or pod.ended)
         )
@@ -138,7 +178,47 @@ class UnqueuedJobs:
         subject, since = Subject("Pod", namespace, asked.group or name), pods[-1].created
         return _Waiter(subject, since, asked.queue, asked.workload_priority_class, links, pods=pods)
 
+    def _why_none_is_due(self, job: Related) -> str | None:
+        if job.deleted or job.ended:
+            return "It has ended, and its Workload is gone."
+        for owner in job.owners:
+            if self._is_queued_in_its_place(job.namespace, owner.kind, owner.name):
+                return f"It belongs to {owner.kind}/{owner.name}, which is queued in its place."
+        if not job.suspended and link(job.namespace, job.kind, job.name) in self._queued_in_parts:
+            return "What it has made is queued in its place."
+        return None
+
+    def _is_queued_in_its_place(self, namespace: str, kind: str, name: str) -> bool:
+        if kind in PARENT_KINDS:
+            return True
+        return link(namespace, kind, name) in self._owners_of_workloads
+
+    @cached_property
+    def _owners_of_workloads(self) -> set[Link]:
+        """Of kinds that Kueue knows only through a controller of their own."""
+        known = {"Job", "Pod", *PARENT_KINDS}
+        workloads = (each for each in self._workloads.records() if each.owner_kind not in known)
+        return {link(each.namespace, each.owner_kind, each.owner_name) for each in workloads}
+
+    @cached_property
+    def _queued_in_parts(self) -> set[Link]:
+        """Where Kueue does not know a kind, the queue's label passes to what it makes."""
+        cluster = self._cluster
+        pods = (pod for pod in cluster.pods.records() if pod.has_workload or pod.queued)
+        found = {link(pod.namespace, pod.owner_kind, pod.owner_name) for pod in pods}
+        found.update(link(job.namespace, *job.owner) for job in cluster.jobs.records() if job.owner)
+        for kind, watched in cluster.other_jobs.items():
+            for job in watched.records():
+                if job.owners and link(job.namespace, kind, job.name) not in self._unowned:
+                    found.add(link(job.namespace, job.owners[0].kind, job.owners[0].name))
+        return found
+
     def _judge(self, waiter: _Waiter) -> tuple[Detail, Explanation]:
+        namespace, runs = waiter.subject.namespace or "", ", so it runs outside any quota" * waiter.runs
+        found = self._cluster.related("", "Namespace", namespace)
+        if why := why_ignored(waiter.subject.kind, namespace, found, self._config):
+            summary = f"{_NO_WORKLOAD}{runs}: {why.summary}."
+            return Detail.WORKLOAD_MISSING, Explanation(summary, why.advice, why.commands)
         if explanation := _incomplete_group(waiter):
             return Detail.POD_GROUP_INCOMPLETE, explanation
         if explanation := self._missing_priority_class(waiter):
@@ -146,15 +226,15 @@ class UnqueuedJobs:
         event = self._cluster.latest_event(waiter.links, (Topic.WORKLOAD_NOT_MADE,), waiter.since)
         summary, advice = f"Names the queue {waiter.queue}, but {_NO_WORKLOAD}", _LIKELY_REASONS
         commands = _describe(waiter)
-        if waiter.job and (prebuilt := waiter.job.settings.prebuilt_workload):
+        if prebuilt := waiter.prebuilt_workload:
             summary = f"Names the prebuilt Workload {prebuilt}, which is missing or has not been given to it"
             advice = (
                 "Create that Workload with an exact copy of the Job's pod template, defaults included, "
                 f"or submit the job without the label that names it. {_RETRY.format(kind='Workload')}"
             )
             commands += _touch(waiter)
-        elif waiter.job and not waiter.job.settings.suspended:
-            summary += ", so it runs outside any quota"
+        else:
+            summary += runs
         summary += f". Kueue says: {quoted(event.message.rstrip('.'))}." if event else "."
         return Detail.WORKLOAD_MISSING, Explanation(summary, advice, commands)
 
@@ -202,7 +282,7 @@ def _touch(waiter: _Waiter) -> tuple[str, ...]:
 
 
 def _about(waiter: _Waiter, command: str) -> tuple[str, ...]:
-    kind, name = ("pod", waiter.pods[0].name) if waiter.pods else ("job", waiter.subject.name)
+    kind, name = waiter.subject.kind.lower(), waiter.pods[0].name if waiter.pods else waiter.subject.name
     template = "kubectl -n {namespace} " + command
     return shell_command(template, namespace=waiter.subject.namespace or "", kind=kind, name=name)
 

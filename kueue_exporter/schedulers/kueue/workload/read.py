@@ -36,6 +36,7 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
         cluster_queue=shared(workload.status.admission.cluster_queue[:MAX_NAME_LENGTH]),
         owner_kind=shared(owner.kind[:MAX_NAME_LENGTH]),
         owner_name=owner.name[:MAX_NAME_LENGTH],
+        owner_api_version=shared(owner.api_version[:MAX_NAME_LENGTH]),
         owners=tuple((each.kind, each.name) for each in owners) if len(owners) > 1 else (),
         priority=workload.spec.priority,
         queued_since=(evicted and requeues.sent_to_the_back(conditions)) or created or 0,
