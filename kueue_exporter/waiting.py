@@ -168,6 +168,10 @@ class _Waiter:
             needed += (kueue.namespace_labels,)
         if self._selection or self._named_directly or self._target.job_kind or not self._workloads.listed:
             return needed
+        if self._target.owner_kind and any(
+            self._target.names(k, self._target.name) for k in cluster.other_jobs
+        ):
+            needed += tuple(cluster.other_jobs.values())
         # These are worth it only for a job that has no Workload, or that is named by a Pod or a higher owner.
         return *needed, cluster.jobs, cluster.pods, cluster.priority_classes, kueue.priority_classes
 

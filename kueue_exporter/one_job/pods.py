@@ -19,6 +19,15 @@ def by_owner(cluster: ClusterStores, job: Job) -> Part:
     return Part(cluster.pods, job.namespace, label=(label, job.owner_name) if label else None)
 
 
+def owners_of(cluster: ClusterStores, jobs: Sequence[Job]) -> list[Part]:
+    """Those that the daemon would watch. One may have ended while its Pods run, or say why it failed."""
+    return [
+        Part(store, job.namespace, job.owner_name if len(jobs) <= _MOST_BY_NAME else "")
+        for job in jobs
+        if cluster.is_read and (store := cluster.other_jobs.get(job.owner_kind))
+    ]
+
+
 def pods_of(
     evaluator: Evaluator,
     jobs: Sequence[Job],
@@ -31,12 +40,7 @@ def pods_of(
         return
     few = len(jobs) <= _MOST_BY_NAME
     yield [*map(likely_place, jobs)] if few else in_namespaces(cluster.pods, (job.namespace for job in jobs))
-    # An owner may have ended while its Pods run.
-    yield [
-        Part(store, job.namespace, job.owner_name if few else "")
-        for job in jobs
-        if (store := cluster.other_jobs.get(job.owner_kind))
-    ]
+    yield owners_of(cluster, jobs)
     joined = evaluator.result().kueue.cluster
     short = [job for job in jobs if not _all_run(job, list(joined.pods_of(links(job))))]
     namespaces = [job.namespace for job in short]

@@ -147,8 +147,10 @@ class OneJob:
             yield [*in_namespaces(cluster.pods, namespaces), *in_namespaces(cluster.jobs, namespaces)]
 
     def _pods_of(self, jobs: Sequence[Job]) -> Plan:
-        holding = [job for job in jobs if job.diagnosis.phase in HOLDING_QUOTA]
-        yield from pods_of(self._evaluator, holding, pod_links, self._where_pods_are)
+        ran = [
+            job for job in jobs if job.diagnosis.phase in HOLDING_QUOTA or job.diagnosis.outcome == "failed"
+        ]
+        yield from pods_of(self._evaluator, ran, pod_links, self._where_pods_are)
 
     def _where_pods_are(self, job: Job) -> Part:
         pods = self._cluster.pods

@@ -38,17 +38,22 @@ class Lists:
         self.sent, self._refuse = Counter(), refuse
         self._objects, self._groups = defaultdict(list), defaultdict(lambda: defaultdict(set))
         self._groups[crds.KUEUE]["v1beta2"].add("workloads")
+        self._described = {}
         for item in sorted(objects, key=key_of):
             group, _, version = item["apiVersion"].rpartition("/")
             self._groups[group][version].add(plural := crds.plural(item["kind"]))
+            self._described[plural] = {"kind": item["kind"], "namespaced": bool(key_of(item)[0])}
             self._objects[group, plural].append((item, json.dumps(item)))
 
     async def get(self, path, query, *_):
         match path.split("/")[1:]:
             case ["apis", group]:
                 return json.dumps({"versions": [{"version": each} for each in self._groups[group]]}).encode()
-            case ["apis", group, version]:
-                return json.dumps({"resources": [{"name": n} for n in self._groups[group][version]]}).encode()
+            case ["apis", group, version] | ["api" as group, version]:
+                served = self._groups["" if group == "api" else group][version]
+                return json.dumps(
+                    {"resources": [{"name": n, **self._described.get(n, {})} for n in served]}
+                ).encode()
             case ["apis", group, _, *within, plural] | ["api" as group, _, *within, plural]:
                 return self._list("" if group == "api" else group, plural, "".join(within[1:]), query)
 
