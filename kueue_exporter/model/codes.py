@@ -171,6 +171,7 @@ class Detail(StrEnum):
     TOPOLOGY_TOO_SMALL = auto()
     TOPOLOGY_LABELS_MISSING = auto()
     COHORT_CYCLE = auto()
+    CLUSTER_QUEUE_TERMINATING = auto()
     NOT_REQUEUED = auto()
     NEEDS_REPLACEMENT_PODS = auto()
     CONTROLLER_DOWN = auto()

@@ -4,6 +4,7 @@ The scheduler's message is the same for a cordoned pool, a tainted one and a mis
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -14,6 +15,14 @@ from kueue_exporter.model.job import Amounts
 from kueue_exporter.nodes.capacity import ONE_POD, Capacity, pods_on
 from kueue_exporter.nodes.node_sets import NodeSet
 from kueue_exporter.nodes.placement import Placement
+
+
+class GivenFlavor(NamedTuple):
+    """A ResourceFlavor that the job was given, as it is now."""
+
+    name: str
+    placement: Placement
+    edited: bool
 
 
 class Fit(msgspec.Struct, frozen=True, eq=False, gc=False):
@@ -29,6 +38,12 @@ class Fit(msgspec.Struct, frozen=True, eq=False, gc=False):
     short: tuple[str, ...] = ()
     # For a Pod that is too large, the most that any of `nodes` has of the first of those.
     largest: int = 0
+    # Nodes that would take it, if they offered all the accelerators that they have.
+    degraded: NodeSet | None = None
+    # None if its job has flavors that cannot be seen.
+    flavors: tuple[GivenFlavor, ...] | None = ()
+    # Its Pods have already been given their flavors' labels.
+    admitted: bool = True
 
     @property
     def pod(self) -> Amounts:

@@ -1,7 +1,8 @@
 """Why a Pod fits on no node, in words that name the nodes, taints and occupants."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from difflib import get_close_matches
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,12 +12,18 @@ from kueue_exporter.model.codes import Detail
 from kueue_exporter.model.mentions import pod_name
 from kueue_exporter.nodes.capacity import PODS
 from kueue_exporter.nodes.cluster import Cluster
-from kueue_exporter.nodes.fit import Fit
+from kueue_exporter.nodes.fit import Fit, tolerated
+from kueue_exporter.nodes.match_advice import REQUEUE, describe_mismatch
 from kueue_exporter.nodes.node_sets import NodeSet
 from kueue_exporter.nodes.nodes import NodeState
 from kueue_exporter.nodes.occupants import SomePods
 from kueue_exporter.nodes.placement import HOSTNAME
+from kueue_exporter.nodes.room import Room
 
+REPAIR_DEVICES = (
+    "A device is unhealthy: an administrator must check the node's driver and device plugin, "
+    "and repair or replace the node."
+)
 _NAMED = 3
 # One more is named in place of "1 more".
 _MOST_NAMED = _NAMED + 1
@@ -34,10 +41,14 @@ def describe_fit(cluster: Cluster, fit: Fit) -> FitWords:
     selector = fit.placement.label_selector
     nodes = shell_command("kubectl get nodes" + " -l {selector}" * bool(selector), selector=selector)
     if fit.detail is Detail.NO_MATCHING_NODE:
-        return _no_match(cluster, fit, nodes)
-    one = shell_command("kubectl describe node {node}", node=fit.nodes.first.name)
+        labels = shell_command("kubectl get nodes --show-labels")
+        return FitWords(*describe_mismatch(cluster.room.labels, fit), nodes + labels)
+    if fit.degraded:
+        return _degraded(fit, fit.degraded)
     if fit.detail is Detail.POD_TOO_LARGE:
-        return FitWords(*_too_large(fit), nodes + one)
+        why, advice, commands = _too_large(cluster.room, fit)
+        return FitWords(why, advice, nodes + commands)
+    one = _describe(fit.nodes)
     if fit.detail is Detail.NODES_UNAVAILABLE:
         return FitWords(*_unavailable(fit), nodes + one)
     if fit.detail is Detail.NODE_TAINT:
@@ -46,6 +57,18 @@ def describe_fit(cluster: Cluster, fit: Fit) -> FitWords:
     if fit.unavailable:
         why += f". {_nodes(fit.unavailable)} would do too, but cannot be used now"
     return FitWords(why, advice, nodes + one)
+
+
+def lost_devices(nodes: NodeSet, wanted: Container[str] = ()) -> str:
+    """As in "node gpu-3 offers 7 of its 8 nvidia.com/gpu"."""
+    node = nodes.first
+    resource, lost = min(node.lost_devices.items(), key=lambda each: each[0] not in wanted)
+    has = dict(node.capacity)[resource]
+    words = f"node {node.name} offers {_figure(resource, has - lost)} of its {amount_of(resource, has)}"
+    others = len(nodes) - 1
+    return words + f", and {counted(others, 'more node')} {'has' if others == 1 else 'have'} lost devices" * (
+        others > 0
+    )
 
 
 def amount_of(resource: str, amount: int) -> str:
@@ -78,43 +101,76 @@ def _asked(fit: Fit, resource: str) -> int:
     return MILLI if resource == PODS else dict(fit.requests)[resource]
 
 
-def _no_match(cluster: Cluster, fit: Fit, nodes: tuple[str, ...]) -> FitWords:
-    placement = fit.placement
-    absent = [
-        f"{key}={value}"
-        for key, value in placement.selector
-        if not cluster.room.labels.with_label(key, value)
-    ]
-    if absent:
-        why = f"no node has the label {' or '.join(absent)}"
-    elif placement.terms:
-        why = f"no node matches its node affinity, {' or '.join(map(str, placement.terms[:_NAMED]))}"
-        why += f", together with {placement.label_selector}" * bool(placement.selector)
-    else:
-        why = f"no node has all of {placement.label_selector}" if placement.selector else "there is no node"
-    advice = (
-        "Correct the job's node selector or affinity and submit it again. "
-        "If the label comes from its flavor, an administrator must add such nodes, "
-        "or correct the flavor before the job is submitted again."
-    )
-    return FitWords(why, advice, nodes + shell_command("kubectl get nodes --show-labels"))
+def _describe(nodes: NodeSet) -> tuple[str, ...]:
+    return shell_command("kubectl describe node {node}", node=nodes.first.name)
 
 
-def _too_large(fit: Fit) -> tuple[str, str]:
-    resource, largest = fit.short[0], fit.largest
-    asked, advice = (
-        amount_of(resource, _asked(fit, resource)),
-        "Ask for less in each Pod, or use larger nodes.",
+def _degraded(fit: Fit, nodes: NodeSet) -> FitWords:
+    needed = {name: amount for name, amount in fit.requests if name in nodes.first.lost_devices}
+    asked = listed(amount_of(*each) for each in needed.items())
+    why = f"it needs {asked}, and {lost_devices(nodes, needed)}. No other node has room"
+    return FitWords(why, f"The job is right as it is. {REPAIR_DEVICES}", _describe(nodes))
+
+
+def _too_large(room: Room, fit: Fit) -> FitWords:
+    resource, largest, nodes = fit.short[0], fit.largest, room.current(fit.nodes)
+    needed = _asked(fit, resource)
+    asked = amount_of(resource, needed)
+    if largest >= needed:
+        return _never_together(room, fit, nodes)
+    best = (nodes & room.for_jobs.of(resource).at_least(largest)) or fit.nodes
+    offered = best.first.allocatable.get(resource, 0)
+    if not offered:
+        why = f"it asks for {asked}, and no matching node ({_nodes(fit.nodes)}) offers any"
+        return FitWords(why, _where_else(room, resource), _describe(best))
+    why = f"it asks for {asked}, and the largest matching node has {_figure(resource, largest)}"
+    if offered > largest:
+        taken = f"{_figure(resource, offered - largest)} of its {_figure(resource, offered)}"
+        why += f" left after DaemonSets, which take {taken}"
+    for other in fit.short[1:]:
+        most = _figure(other, room.for_jobs.of(other).most(nodes))
+        why += f". Nor has any {amount_of(other, _asked(fit, other))}: the most is {most}"
+    advice = f"Ask for less in each Pod, at most {amount_of(resource, largest)}, and submit the job again."
+    return FitWords(why, advice, _describe(best))
+
+
+def _where_else(room: Room, resource: str) -> str:
+    if elsewhere := room.allocatable.of(resource).at_least(1):
+        return (
+            f"Only nodes that it does not match have it ({_nodes(elsewhere)}). "
+            "Aim it at those, or have an administrator check the device plugin on the matching nodes."
+        )
+    known = room.allocatable.resources
+    if resource in known:
+        return "Nodes list it, with an amount of 0. An administrator must check their device plugin."
+    near = "".join(f" (nodes have {name})" for name in get_close_matches(resource, sorted(known), 1, 0.85))
+    return (
+        f"Check the resource's name{near}. "
+        "If it is right, an administrator must check the nodes' device plugin."
     )
-    if largest >= _asked(fit, resource):
-        together = listed(amount_of(name, _asked(fit, name)) for name in fit.short)
-        return f"it asks for {together}, and no matching node has all of that", advice
-    if largest:
-        return f"it asks for {asked}, and the largest matching node has {_figure(resource, largest)}", advice
-    advice = (
-        "Check the resource's name. If it is right, an administrator must check the nodes' device plugin."
-    )
-    return f"it asks for {asked}, and no matching node ({_nodes(fit.nodes)}) offers any", advice
+
+
+def _never_together(room: Room, fit: Fit, nodes: NodeSet) -> FitWords:
+    """The nodes that have the scarcest thing are the ones that it is meant for."""
+    together = listed(amount_of(name, _asked(fit, name)) for name in fit.short)
+    why = f"it asks for {together}, and no matching node has all of that"
+    for resource in fit.short:
+        enough = nodes & room.for_jobs.of(resource).at_least(_asked(fit, resource))
+        if not enough:
+            break
+        nodes = enough
+    if not nodes or enough:
+        return FitWords(why, "Ask for less in each Pod.", _describe(fit.nodes))
+    most, one = room.for_jobs.of(resource).most(nodes), len(nodes) == 1
+    lacks = f"at most {amount_of(resource, most)}" if most else f"no {resource}"
+    why += f": {_nodes(nodes)} {'has' if one else 'have'} the {fit.short[0]}, but {lacks}"
+    advice = f"Ask for less in each Pod, {lacks}, and submit the job again."
+    if not most:
+        advice = (
+            f"Drop the request for {resource} and submit the job again, "
+            f"or have an administrator make its device plugin serve {_nodes(nodes)}."
+        )
+    return FitWords(why, advice, _describe(nodes))
 
 
 def _unavailable(fit: Fit) -> tuple[str, str]:
@@ -140,11 +196,19 @@ def _tainted(fit: Fit) -> tuple[str, str]:
     if HOSTNAME in dict(fit.placement.selector):
         advice = "Have the taint removed, or submit the job again for another node."
         return f"it is pinned to {_nodes(fit.nodes)}, and that node has {what}", advice
-    advice = (
-        "If the job is meant for these nodes, add a toleration and submit it again. "
-        "An administrator can add it to the flavor's tolerations, for every job admitted from then on."
-    )
-    return f"{_nodes(fit.nodes)} {'has' if len(fit.nodes) == 1 else 'have'} {what}", advice
+    why = f"{_nodes(fit.nodes)} {'has' if len(fit.nodes) == 1 else 'have'} {what}"
+    for flavor in fit.flavors or ():
+        if tolerated(fit.nodes, fit.placement.narrowed((), flavor.placement.tolerations)):
+            why += f". ResourceFlavor {flavor.name} has come to tolerate that since the job was admitted"
+            return why, f"To give its Pods that toleration, {REQUEUE}."
+    advice = "If the job is meant for these nodes, add a toleration and submit it again."
+    if fit.flavors != ():
+        flavor_named = f"ResourceFlavor {fit.flavors[0].name}" if fit.flavors else "its flavor"
+        advice += (
+            f" An administrator can add it to the tolerations of {flavor_named}, "
+            "for every job admitted from then on."
+        )
+    return why, advice
 
 
 def _fragmented(cluster: Cluster, fit: Fit) -> tuple[str, str]:
@@ -186,10 +250,8 @@ def _full(cluster: Cluster, fit: Fit) -> tuple[str, str]:
         advice.append("It starts once the terminating Pods have gone. If they stay, tell an administrator.")
     if outsiders.total:
         holders.append(f"{_pods(outsiders)}, which no queue admitted")
-        advice.append("Stop the Pods that bypass the queues, or have the quota lowered by what they use.")
+        advice.append("Have the Pods that bypass the queues stopped, or the quota lowered by what they use.")
     if not holders and (occupants := cluster.room.occupants(fit, _MOST_NAMED)).total:
         holders.append(_pods(occupants))
     why += f". The rest is held by {', and by '.join(holders)}" * bool(holders)
-    return why, " ".join(
-        advice
-    ) or "It starts when other Pods end. If this is common, the quota is too large."
+    return why, " ".join(advice) or "It starts when Pods on those nodes end."

@@ -6,7 +6,7 @@ label, or kind of taint, and the sets that pass are intersected.
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import TypeVar
@@ -124,6 +124,9 @@ class NodeLabels:
 
     def with_label(self, key: str, value: str) -> NodeSet:
         return NodeSet(self._all.of, self._values(key).get(value, 0))
+
+    def values_of(self, key: str) -> Collection[str]:
+        return self._values(key).keys()
 
     def with_keys(self, keys: Iterable[str]) -> NodeSet:
         bits = self._all.bits

@@ -7,9 +7,10 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.model.codes import Detail
 from kueue_exporter.model.job import Amounts
 from kueue_exporter.nodes.capacity import ONE_POD, PODS, AmountByNode, Capacity, PodsPerNode, pods_on
-from kueue_exporter.nodes.fit import Fit, fit_now, fit_when_empty
+from kueue_exporter.nodes.fit import Fit, fit_now, fit_when_empty, tolerated
 from kueue_exporter.nodes.node_sets import NodeLabels, NodeList, NodeSet
 from kueue_exporter.nodes.nodes import Node
 from kueue_exporter.nodes.occupants import Occupants, SomePods
@@ -50,6 +51,25 @@ class Room:
     def free(self) -> Capacity:
         return self.free_beside(lambda _: True)
 
+    @cached_property
+    def for_jobs(self) -> Capacity:
+        """What is left beside the Pods that never end."""
+        return self.free_beside(is_daemon)
+
+    @cached_property
+    def degraded(self) -> NodeSet:
+        """Those in service that offer fewer accelerators than they have."""
+        found = (at for at, node in enumerate(self.nodes.of.nodes) if node.lost_devices and not node.lost)
+        return NodeSet(self.nodes.of, sum(1 << at for at in found))
+
+    @cached_property
+    def for_jobs_if_repaired(self) -> Capacity:
+        return Capacity(self.nodes, lambda node: self.left_on(node, _if_repaired(node), is_daemon))
+
+    @cached_property
+    def _free_if_repaired(self) -> Capacity:
+        return Capacity(self.nodes, lambda node: self.left_on(node, _if_repaired(node), lambda _: True))
+
     def free_beside(self, stays: Callable[[Pod], bool]) -> Capacity:
         return Capacity(self.nodes, lambda node: self.left_on(node, _allocatable(node), stays))
 
@@ -80,7 +100,7 @@ class Room:
     def fit(self, placement: Placement, requests: Amounts) -> Fit:
         if (fit := self._now.get((placement, requests))) is None:
             empty = self._fit_when_empty(placement, requests)
-            fit = self._now[placement, requests] = empty if empty.detail else fit_now(empty, self.free)
+            fit = self._now[placement, requests] = empty if empty.detail else self._fit_now(empty)
         return fit
 
     def current(self, nodes: NodeSet) -> NodeSet:
@@ -131,10 +151,21 @@ class Room:
         return [pod for pod in self._all_pods if pod.deleted and pod.occupies]
 
     def _fit_when_empty(self, placement: Placement, requests: Amounts) -> Fit:
-        fit = fit_when_empty(self.labels.matching(placement), self.allocatable, placement, requests)
+        fit = fit_when_empty(self.labels.matching(placement), self.for_jobs, placement, requests)
         # Jobs differ far more than the sets of Nodes that they can use.
         nodes, unavailable = (self._sets.setdefault(each, each) for each in (fit.nodes, fit.unavailable))
-        return replace(fit, nodes=nodes, unavailable=unavailable)
+        fit = replace(fit, nodes=nodes, unavailable=unavailable)
+        if fit.detail is Detail.POD_TOO_LARGE and self.degraded:
+            return self._with_degraded(fit, self.for_jobs_if_repaired)
+        return fit
+
+    def _fit_now(self, empty: Fit) -> Fit:
+        fit = fit_now(empty, self.free)
+        return self._with_degraded(fit, self._free_if_repaired) if fit.detail and self.degraded else fit
+
+    def _with_degraded(self, fit: Fit, repaired: Capacity) -> Fit:
+        allowed = tolerated(self.labels.matching(fit.placement) & self.degraded, fit.placement)
+        return replace(fit, degraded=repaired.taking(allowed, fit.pod) or None)
 
     def _largest_domain(self, per_node: PodsPerNode, levels: Levels, slices: Levels, slice_size: int) -> int:
         largest, unseen = 0, NodeSet(self.nodes.of, sum(nodes.bits for _, nodes in per_node))
@@ -165,6 +196,15 @@ class Room:
             if node := pod.occupies:
                 by_node[node].append(pod)
         return by_node
+
+
+def is_daemon(pod: Pod) -> bool:
+    """A DaemonSet's, or a static Pod."""
+    return pod.owner_kind in ("DaemonSet", "Node") and not pod.deleted
+
+
+def _if_repaired(node: Node) -> Mapping[str, int]:
+    return {**_allocatable(node), **dict(node.capacity)}
 
 
 def _allocatable(node: Node) -> Mapping[str, int]:

@@ -8,7 +8,8 @@ from kueue_exporter.model.mentions import quoted
 from kueue_exporter.nodes import advice
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.faults import Fault
-from kueue_exporter.nodes.fit_advice import amount_of, listed
+from kueue_exporter.nodes.fit_advice import REPAIR_DEVICES, amount_of, listed, lost_devices
+from kueue_exporter.nodes.node_sets import NodeSet
 from kueue_exporter.nodes.nodes import Node
 from kueue_exporter.nodes.pods import Pod
 
@@ -32,6 +33,8 @@ def root_of(cluster: Cluster, fault: Fault, trouble: Trouble) -> Root | None:
         return Root(
             trouble, Subject("Image", pod.namespace, pod.report.image), lambda: _bad_image(cluster, fault)
         )
+    if fault.fit and fault.fit.degraded and not fault.node_due:
+        return _degraded_node(fault.fit.degraded)
     if fault.fit and fault.detail in _FOR_WANT_OF_NODES and not fault.node_due:
         lost = fault.fit.unavailable.of_kinds(lambda node: node.lost)
         # One node that is down in a pool that is full anyway is not why this job waits.
@@ -61,6 +64,16 @@ def _lost_node(node: Node) -> Root:
         return Explanation(summary, advice.LOST_NODE, advice.describe_node(node.name))
 
     return Root(Trouble.NODE_LOST, Subject("Node", None, node.name), explain)
+
+
+def _degraded_node(nodes: NodeSet) -> Root:
+    name = nodes.first.name
+
+    def explain() -> Explanation:
+        summary = f"Jobs hold quota and do not run, because {lost_devices(nodes)}."
+        return Explanation(summary, REPAIR_DEVICES, advice.describe_node(name))
+
+    return Root(Trouble.QUOTA_EXCEEDS_HARDWARE, Subject("Node", None, name), explain)
 
 
 def _bad_image(cluster: Cluster, fault: Fault) -> Explanation:

@@ -21,7 +21,7 @@ from kueue_exporter.schedulers.kai.webhooks import LABEL, WebhookProblem, Webhoo
 _MAX_MESSAGE_LENGTH = 400
 _OPERATOR_FIXES = "KAI's operator should fix this: check that it is running, and read its log."
 _NOTHING = "Nothing to do."
-SOONER = "To start sooner, submit it again with a smaller request or a higher priority."
+SOONER = "A smaller request may start sooner. A higher priority counts only against jobs of its own Queue."
 _RESTART = "If a PodGroup was in these Queues, the scheduler hangs: delete its Pod afterwards."
 # KAI does not try the selector on a node that lacks a resource, so its message cannot tell the two apart.
 _SELECTOR_TOO = "If the nodes that it is meant for have room, compare their labels and taints with its Pods."
@@ -35,12 +35,16 @@ _WAITS_BY_REASON = {
         "It starts when other jobs there end, or the quota is raised. A preemptible job may go over quota.",
     ),
 }
+_TOO_LARGE_BY_REASON = {
+    "OverLimit": "Ask for less, or have an administrator raise the limit.",
+    "NonPreemptibleOverQuota": "Ask for less, submit it as preemptible, or have the quota raised.",
+}
 _PHRASES = {
     Code.ADMITTED: ("Runs in Queue {queue}.", _NOTHING),
     Code.FINISHED: ("Has no Pods left to run.", _NOTHING),
     Code.NO_DECISION: (
         "KAI has not given a decision on it yet.",
-        "If this lasts, check that KAI's scheduler runs, and that all of the Pods that it needs exist.",
+        "If this lasts, check that all of its Pods exist, and ask an administrator if KAI's scheduler runs.",
     ),
     Code.INSUFFICIENT_QUOTA: (
         "Waits for room on the nodes, or for quota in Queue {queue}.",
@@ -49,11 +53,11 @@ _PHRASES = {
     Code.PREEMPTED: ("Was evicted, and waits to start again.", "KAI schedules it again when there is room."),
     Code.CLUSTER_QUEUE_MISSING: (
         "Its Queue {queue}, or one above it, does not exist.",
-        "Create the Queue, or submit it again with the right queue label. Relabelling Pods has no effect.",
+        "Submit it again with the right queue label, or have the Queue created. Relabelling does nothing.",
     ),
     Code.EXCEEDS_QUOTA: (
         "Its request alone is more than Queue {queue}, or one above it, allows.",
-        "Ask for less, or raise the limit. Work that is not preemptible must also fit within the quota.",
+        "Ask for less, or have the limit raised. Work that is not preemptible must also fit the quota.",
     ),
     Code.NO_MATCHING_FLAVOR: (
         "No node suits its pods' selectors, affinity or tolerations.",
@@ -75,7 +79,7 @@ DETAILS = {
     ),
     Detail.QUEUE_WITHOUT_PARENT: (
         "Its Queue {queue} has no parent, and with full-hierarchy-fairness=false KAI ignores such Queues.",
-        "Set the Queue's spec.parentQueue, or submit it again to a Queue that has one.",
+        "Have the Queue's spec.parentQueue set, or submit it again to a Queue that has one.",
     ),
     Detail.CONTROLLER_DOWN: (
         "KAI's scheduler is down, so it cannot start.",
@@ -95,6 +99,8 @@ def explain(job: Job, verdict: Verdict, quoting: bool) -> Explanation:
     evidence, (summary, advice) = job.diagnosis.evidence, _PHRASES[verdict.code]
     if verdict.code is Code.INSUFFICIENT_QUOTA and evidence.reason in _WAITS_BY_REASON:
         summary, advice = _WAITS_BY_REASON[evidence.reason]
+    elif verdict.code is Code.EXCEEDS_QUOTA and evidence.reason in _TOO_LARGE_BY_REASON:
+        advice = _TOO_LARGE_BY_REASON[evidence.reason]
     elif verdict.code is Code.INSUFFICIENT_QUOTA and not verdict.detail:
         advice += f" {_SELECTOR_TOO}"
     elif verdict.code is Code.TOPOLOGY_PLACEMENT_FAILED and verdict.attention is Attention.WAITING:

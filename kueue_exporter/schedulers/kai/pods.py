@@ -36,8 +36,6 @@ _LASTING = frozenset(
 _BUSY = frozenset({Detail.NODES_FRAGMENTED, Detail.NODES_FULL})
 # The Topology or its level does not exist, or the constraint is not one that we read.
 _NOT_ABOUT_ROOM = re.compile(r"does not exist|does not contain a level|subgroup|sub-group")
-# KAI has none.
-_ABOUT_FLAVORS = re.compile(r" [A-Z][^.]*\bflavor\b[^.]*\.")
 
 
 class PodGroupPods:
@@ -109,7 +107,7 @@ class PodGroupPods:
             return Explanation(words.sentence(""), words.advice, words.commands + plain.commands)
         words = describe(self.cluster, job.namespace, fault)
         opening = "Has been given nodes, and " if job.diagnosis.phase is ADMITTED else ""
-        advice = plain.advice if fault.detail in _BUSY else _ABOUT_FLAVORS.sub("", words.advice)
+        advice = plain.advice if fault.detail in _BUSY else words.advice
         return Explanation(words.sentence(opening, quoting), advice, words.commands)
 
     def _live_pods(self, job: Job) -> list[Pod]:

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from kueue_exporter.kube.informer.objects import Key, Objects
-from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Attention, Code, Detail, Trouble
 from kueue_exporter.model.findings import Pods, Root
@@ -23,10 +22,6 @@ from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.schedulers.kueue.hardware import Excess, Hardware
 from kueue_exporter.schedulers.kueue.queues.records import AdmissionCheck
 
-# More nodes of its flavor would cure these.
-_FOR_WANT_OF_NODES = frozenset(
-    {Detail.NO_MATCHING_NODE, Detail.NODES_UNAVAILABLE, Detail.NODES_FRAGMENTED, Detail.NODES_FULL}
-)
 # The kubelet forgives a container that has run for 10 minutes, and waits up to 5 between two tries.
 _LONGEST_TURN_OF_A_LOOP = 900
 
@@ -117,7 +112,7 @@ class WorkloadPods:
         if fault is None:
             self._last.pop(key, None)
             return own
-        self.faults[key] = fault
+        self.faults[key] = fault = self._hardware.with_flavors(job, fault)
         from_pods = self._from_pods(fault, self._remember(key, job, fault), fault.attention)
         since = own.since if own.pods_not_ready else fault.since
         if fault.detail is Detail.CONTAINER_CRASHING:
@@ -158,11 +153,7 @@ class WorkloadPods:
         untried = fault.detail is Detail.PODS_STARTING and fault.pod and not fault.pod.node
         if last and (fault.detail is Detail.PODS_MISSING or (untried and job.diagnosis.timed_out_since)):
             return last
-        excess = None
-        if fault.detail in _FOR_WANT_OF_NODES and not fault.node_due:
-            usage = job.reservation.usage if job.reservation else ()
-            exceeded = filter(None, (self._hardware.exceeded.get(pool) for pool, _ in usage))
-            excess = min(exceeded, key=lambda each: not is_accelerator(each.resource), default=None)
+        excess = self._hardware.excess_behind(job, fault)
         self._last[key] = PastFault(job.uid, fault, excess, roots.pod_in_the_way(self.cluster, fault))
         return self._last[key]
 
@@ -170,7 +161,8 @@ class WorkloadPods:
         pod = last.in_the_way
         now = self.cluster.pods.get(pod.name, pod.namespace) if pod else None
         room_due = pod.grace_ends if pod and now and now.deleted and now.occupies else None
-        return FromPods(fault.detail, attention, last.excess is not None, room_due)
+        beyond_hardware = bool(last.excess or (last.fault.fit and last.fault.fit.degraded))
+        return FromPods(fault.detail, attention, beyond_hardware, room_due)
 
     def _after_eviction(self, key: Key, own: Diagnosis) -> Diagnosis:
         last = self._last.pop(key, None)

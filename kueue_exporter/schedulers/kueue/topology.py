@@ -3,10 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from kueue_exporter.base.text import counted, shell_command, some_of
 from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
@@ -18,12 +18,13 @@ from kueue_exporter.model.job import Amounts, Job
 from kueue_exporter.nodes.api import PodSpec
 from kueue_exporter.nodes.capacity import Capacity
 from kueue_exporter.nodes.cluster import Cluster
-from kueue_exporter.nodes.fit import pods_that_fit, tolerated
+from kueue_exporter.nodes.fit import GivenFlavor, pods_that_fit, tolerated
+from kueue_exporter.nodes.fit_advice import REPAIR_DEVICES, FitWords, describe_fit, lost_devices
 from kueue_exporter.nodes.node_sets import NodeSet
-from kueue_exporter.nodes.nodes import Node, NodeState
-from kueue_exporter.nodes.placement import HOSTNAME, Placement, placement_of
+from kueue_exporter.nodes.nodes import NodeState
+from kueue_exporter.nodes.placement import HOSTNAME, Placement, Toleration, placement_of
 from kueue_exporter.nodes.requests import pod_request
-from kueue_exporter.nodes.room import Levels
+from kueue_exporter.nodes.room import Levels, is_daemon
 from kueue_exporter.schedulers.kueue import api
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
@@ -108,7 +109,40 @@ class Topologies:
                 yield flavor, levels
 
     def _judge(self, gang: _Gang, flavor: Flavor, levels: tuple[str, ...]) -> TopologyFit:
-        return _verdict(gang, flavor, self._measure(gang, flavor, levels), self._cluster.may_scale_up)
+        room = self._measure(gang, flavor, levels)
+        fit = _verdict(gang, flavor, room, self._cluster.may_scale_up)
+        too_small = fit.detail is Detail.TOPOLOGY_TOO_SMALL and room.on_all_nodes < gang.size
+        words = self._why_too_small(gang, flavor, levels, room.on_all_nodes) if too_small else None
+        if words is None:
+            return fit
+        summary, _, commands = fit.explanation
+        summary = f"{summary.removesuffix('.')}: {words.why}."
+        return fit._replace(explanation=Explanation(summary, words.advice, words.commands or commands))
+
+    def _why_too_small(self, gang: _Gang, flavor: Flavor, levels: Levels, holds: int) -> FitWords | None:
+        """Unless it simply has too few nodes."""
+        room, placement = self._cluster.room, _in_flavor(gang, flavor)
+        if levels[-1] != HOSTNAME:
+            placement = flavor.placement.narrowed((), [Toleration(operator="Exists")])
+        one = room.when_empty(placement, tuple(item for item in gang.pod if item[0] != "pods"))
+        if not holds and one.detail:
+            given = GivenFlavor(flavor.name, flavor.placement, flavor.edited)
+            words = describe_fit(self._cluster, replace(one, flavors=(given,), admitted=False))
+            return words._replace(why=re.sub("^it ", "each Pod ", words.why))
+        if levels[-1] != HOSTNAME:
+            return None
+        nodes = tolerated(room.labels.matching(placement), placement) & room.labels.with_keys(levels)
+
+        def would_fit(capacity: Capacity) -> bool:
+            return self._largest_of(capacity, gang, nodes, levels) >= gang.size
+
+        if (degraded := nodes & room.degraded) and would_fit(room.for_jobs_if_repaired):
+            return FitWords(lost_devices(degraded), f"The job is right as it is. {REPAIR_DEVICES}", ())
+        if would_fit(room.allocatable):
+            return FitWords(
+                "DaemonSets take the rest", "Ask for a little less cpu or memory in each Pod.", ()
+            )
+        return None
 
     def _measure(self, gang: _Gang, flavor: Flavor, levels: Levels) -> _Room:
         labels = self._cluster.room.labels
@@ -127,11 +161,15 @@ class Topologies:
             on_usable if usable == labelled else self._largest_domain(gang, labelled, levels),
             len(unlabelled),
             [level for level in levels if unlabelled and unlabelled - labels.with_keys([level])],
-            pods_that_fit(unlabelled, gang.pod, self._without_jobs) if unlabelled else 0,
+            pods_that_fit(unlabelled, gang.pod, self._cluster.room.for_jobs) if unlabelled else 0,
         )
 
     def _largest_domain(self, gang: _Gang, nodes: NodeSet, levels: Levels) -> int:
-        capacity = self._without_jobs if levels[-1] == HOSTNAME else self._by_lowest_level(nodes, levels)
+        by_node = levels[-1] == HOSTNAME
+        capacity = self._cluster.room.for_jobs if by_node else self._by_lowest_level(nodes, levels)
+        return self._largest_of(capacity, gang, nodes, levels)
+
+    def _largest_of(self, capacity: Capacity, gang: _Gang, nodes: NodeSet, levels: Levels) -> int:
         per_node, request = capacity.pods_per_node(nodes, gang.pod), gang.request
         required = _down_to(request.required, levels)
         slices, size = _down_to(request.pod_set_slice_required_topology, levels), request.pod_set_slice_size
@@ -146,17 +184,9 @@ class Topologies:
             sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
             for domain in room.labels.domains(nodes, levels):
                 for node in domain:
-                    sums[domain.first.name].update(self._left_for_jobs(node))
+                    sums[domain.first.name].update(room.left_on(node, node.allocatable, is_daemon))
             self._pooled[nodes, levels] = Capacity(room.nodes, lambda node: sums.get(node.name, {}))
         return self._pooled[nodes, levels]
-
-    @cached_property
-    def _without_jobs(self) -> Capacity:
-        return Capacity(self._cluster.room.nodes, self._left_for_jobs)
-
-    def _left_for_jobs(self, node: Node) -> dict[str, int]:
-        room = self._cluster.room
-        return room.left_on(node, node.allocatable, lambda pod: pod.owner_kind in ("DaemonSet", "Node"))
 
 
 def _rank(fit: TopologyFit) -> int:

@@ -75,6 +75,7 @@ def test_quota_beyond_the_hardware_is_the_platforms_also_through_an_eviction(sce
 
 
 def test_a_node_that_is_coming_does_not_blame_the_quota(scene):
+    scene.put(90, flavor(pool="zero"))
     scene.put(100, admitted_job(), pod("p", unschedulable(), nodeSelector={"pool": "zero"}), queue(5))
     assert scene.rows()["job-train"]["trouble"] == "quota_exceeds_hardware"
     scene.put(110, event("TriggeredScaleUp", "Pod/p", "0->1", 110))

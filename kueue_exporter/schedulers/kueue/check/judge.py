@@ -73,7 +73,8 @@ class Judge:
 
     def _wait(self, submission: Submission, node: QuotaNode, decision: Decision) -> Answer:
         result, queue, name = self._result, submission.queue, submission.queue.name
-        place = quota_words.place(name, decision.ahead + 1 if result.order.is_known(name) else None)
+        position = decision.ahead + 1 if result.order.is_known(name) else None
+        place = quota_words.place(name, position)
         if decision.blocker:
             blocker = name_of(decision.blocker)
             words = f"Would wait behind {blocker}, which blocks the StrictFIFO ClusterQueue {name}."
@@ -86,7 +87,7 @@ class Judge:
         if shortage := decision.shortage:
             words = f"Would wait for {quota_words.wanted(shortage)}{place}. "
             words += quota_words.who_has_it(self._step.usage, name, shortage)
-            advice = quota_words.quota_advice(queue, shortage)
+            advice = quota_words.quota_advice(self._step.usage, queue, shortage, position)
         elif decision.behind_head:
             words = f"Would wait its turn{place}, which is StrictFIFO."
             advice = "Kueue looks at it once those ahead of it are admitted. A higher priority goes first."

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from kueue_exporter.model.checks import Outcome
 from kueue_exporter.model.codes import Detail
 from kueue_exporter.nodes.capacity import Capacity
 from kueue_exporter.nodes.cluster import Cluster
-from kueue_exporter.nodes.fit import Fit, fit_now, pods_that_fit
+from kueue_exporter.nodes.fit import Fit, GivenFlavor, pods_that_fit
 from kueue_exporter.nodes.fit_advice import describe_fit
 from kueue_exporter.nodes.placement import HOSTNAME, Placement, Toleration
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge
@@ -61,7 +63,7 @@ def obstacle_on_nodes(
         fit = cluster.room.when_empty(placement, pods.on_node)
         return not fit.detail and pods_that_fit(fit.nodes, fit.pod, capacity) >= count
 
-    capacity = cluster.room.free if now else cluster.room.allocatable
+    capacity = cluster.room.free if now else cluster.room.for_jobs
     if fits(placement, capacity):
         return None
     priority = pods.preempts_below if now and not topologies else None
@@ -74,9 +76,10 @@ def obstacle_on_nodes(
             "That takes as long as they take to stop.",
         )
     empty = cluster.room.when_empty(placement, pods.on_node)
-    fit = fit_now(empty, capacity) if now else empty
+    fit = cluster.room.fit(placement, pods.on_node) if now else empty
     if fit.detail:
-        why, advice, _ = describe_fit(cluster, fit)
+        given = tuple(GivenFlavor(each.name, each.placement, each.edited) for each in flavors)
+        why, advice, _ = describe_fit(cluster, replace(fit, flavors=given, admitted=False))
     else:
         room = pods_that_fit(fit.nodes, fit.pod, capacity)
         why = f"the nodes that it can use have room for {room:,} of its {count:,} Pods"

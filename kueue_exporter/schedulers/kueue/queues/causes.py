@@ -36,6 +36,7 @@ class Route:
     most: dict[tuple[str, str], int] = field(default_factory=dict)
     # The ClusterQueue lies under a cycle of Cohorts.
     cycle: bool = False
+    terminating: bool = False
     # The namespace is known to match the ClusterQueue's selector.
     namespace_matches: bool = False
 

@@ -25,6 +25,8 @@ def first_verdict(queues: Queues, job: Job) -> Verdict:
         attention = attention_with(cause, attention)
     if diagnosis.dead_end and cause in (None, Cause.QUEUE_RECOVERED):
         cause, attention, detail = None, Attention.ACTION_NEEDED, diagnosis.dead_end
+    elif route.terminating and cause is Cause.QUEUE_MISCONFIGURED:
+        detail = Detail.CLUSTER_QUEUE_TERMINATING
     elif route.cycle and cause is Cause.QUEUE_MISCONFIGURED:
         detail = Detail.COHORT_CYCLE
     elif pods := diagnosis.from_pods:

@@ -26,19 +26,24 @@ class Flavor(NamedTuple):
     placement: Placement
     taints: tuple[Taint, ...]
     topology: str
+    edited: bool = False
 
 
 def read_flavor(flavor: ResourceFlavor) -> Flavor:
     spec = flavor.spec
     placement = Placement(tuple(spec.node_labels.items()), (), spec.tolerations)
-    return Flavor(flavor.metadata.name, placement, spec.node_taints, spec.topology_name)
+    edited = flavor.metadata.generation > 1
+    return Flavor(flavor.metadata.name, placement, spec.node_taints, spec.topology_name, edited)
+
+
+def repelling_taints(flavor: Flavor, placement: Placement) -> list[Taint]:
+    tolerant = placement.narrowed((), flavor.placement.tolerations)
+    return tolerant.untolerated(each for each in flavor.taints if each.effect in ("NoSchedule", "NoExecute"))
 
 
 def why_not_eligible(flavor: Flavor, placement: Placement) -> str | None:
     """As Kueue judges it: only the label keys that the flavor has count."""
-    tolerant = placement.narrowed((), flavor.placement.tolerations)
-    repelling = (taint for taint in flavor.taints if taint.effect in ("NoSchedule", "NoExecute"))
-    if taints := tolerant.untolerated(repelling):
+    if taints := repelling_taints(flavor, placement):
         return f"has the taint {taints[0]}, which it does not tolerate"
     labels = dict(flavor.placement.selector)
     for key, value in placement.selector:

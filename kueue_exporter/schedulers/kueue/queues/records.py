@@ -75,6 +75,10 @@ class ClusterQueue:
         return self.stop_policy != _NOT_STOPPED
 
     @property
+    def terminating(self) -> bool:
+        return self.activity.reason == "Terminating"
+
+    @property
     def fault(self) -> Cause | None:
         """Why it is inactive, other than being stopped. The reason names one fault, the message all."""
         if self.activity.active is not False:

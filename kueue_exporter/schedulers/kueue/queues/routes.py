@@ -81,6 +81,7 @@ class Queues:
             ceilings=ceilings_of(cluster, node),
             most=most,
             cycle=cycle or cluster.activity.reason == "CohortCycleDetected",
+            terminating=cluster.terminating,
             namespace_matches=self._is_selected(local.namespace, cluster.namespace_selector),
         )
 

@@ -66,7 +66,7 @@ class QuotaUsage:
     def __init__(self, verdicts: Verdicts, queues: Queues, flavors: Objects[Flavor]) -> None:
         self._groups = verdicts.groups
         self._queues = queues
-        self._flavors = flavors
+        self.flavors = flavors
         self._demands: dict[str, Callable[[Ask], Demand]] = {}
         self._nodes: dict[str, QuotaNode | None] = {}
         self._shortages: dict[tuple[str, Ask], Shortage | None] = {}
@@ -86,7 +86,7 @@ class QuotaUsage:
             node = self.node(name) or QuotaNode(name)
             names = dict.fromkeys(where.flavor for where in node.quotas)
             self._demands[name] = cache(
-                partial(_demand, node, list(filter(None, map(self._flavors.get, names))))
+                partial(_demand, node, list(filter(None, map(self.flavors.get, names))))
             )
         return self._demands[name]
 

@@ -27,7 +27,10 @@ def explain(pods: WorkloadPods, job: Job, verdict: Verdict, plain: Explanation, 
         words, opening = last.words, f"{plain.summary} Before it was evicted, "
     else:
         return plain
-    if last and last.excess and not last.in_the_way:
+    fit = last.fault.fit if last else None
+    # Wrong labels and lost devices are why its flavor has too little.
+    explained = fit and (fit.degraded or fit.detail is Detail.NO_MATCHING_NODE)
+    if last and last.excess and not (last.in_the_way or explained):
         advice = (
             "The flavor's quota promises more than its nodes have, which is for an administrator to fix. "
         )

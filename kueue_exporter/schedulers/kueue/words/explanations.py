@@ -17,7 +17,7 @@ from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.queues.shortages import Shortages
 from kueue_exporter.schedulers.kueue.queues.states import QueueStates
 from kueue_exporter.schedulers.kueue.queues.usage import QuotaUsage, has_no_reason, waits_for_quota
-from kueue_exporter.schedulers.kueue.words import admitted, pending, quota, summary
+from kueue_exporter.schedulers.kueue.words import admitted, flavors, pending, quota, summary
 from kueue_exporter.schedulers.kueue.words.endless import EndlessWaits
 
 
@@ -52,6 +52,9 @@ class Wording:
             plain = summary.explain(self.queues, job, blocked, None, quoting)
         if verdict.code is Code.TOPOLOGY_ASSIGNMENT_PENDING and not verdict.cause:
             plain = admitted.second_pass(self.pods.cluster, job, plain, quoting)
+        queue = self.queues.cluster.get(verdict.cluster_queue)
+        if verdict.code is Code.NO_MATCHING_FLAVOR and not verdict.cause and queue:
+            plain = flavors.none_suits(job, queue, self.usage.flavors, plain)
         # A label must not change with every admission.
         if quoting:
             plain = quota.explain(self._wait_of(job, verdict), plain)
@@ -69,6 +72,9 @@ class Wording:
 
     def _with_pods(self, job: Job, verdict: Verdict, plain: Explanation, quoting: bool) -> Explanation:
         explanation = admitted.explain(self.pods, job, verdict, plain, quoting)
+        if fault := self.pods.faults.get((job.namespace, job.name)):
+            route = self.queues.route(job.namespace, job.local_queue)
+            explanation = flavors.split(job, fault, route, explanation)
         idle = verdict.cause is Cause.PODS_NOT_READY and verdict.attention is not Attention.WAITING
         if idle and verdict.cluster_queue in self.states.with_a_backlog:
             others = f" Other jobs wait for quota in ClusterQueue {verdict.cluster_queue}."

@@ -113,8 +113,20 @@ def _cohort_cycle(queues: Queues, cycle: tuple[str, ...]) -> Finding:
     return Finding(Trouble.BROKEN, Subject("Cohort", None, cycle[0]), explanation, newest.edited or None)
 
 
+def being_deleted(queue: ClusterQueue, called: str) -> Explanation:
+    holders = f" Workloads that still hold its quota: {queue.reserving:,}." * bool(queue.reserving)
+    return Explanation(
+        f"{called} is being deleted, which cannot be undone, and admits nothing.{holders}",
+        "Submit jobs to another LocalQueue meanwhile. Once no Workload holds its quota it goes, "
+        "and an administrator can create it again.",
+        shell_command(phrases.DESCRIBE_QUEUE, cluster_queue=queue.name),
+    )
+
+
 def _inactive(queue: ClusterQueue, fault: Cause) -> Finding:
     explanation = _explanation(quoted(queue.activity.message) or "It is inactive.", fault, queue.name)
+    if queue.terminating:
+        explanation = being_deleted(queue, "It")
     return Finding(
         Trouble.BROKEN, Subject("ClusterQueue", None, queue.name), explanation, queue.activity.since
     )

@@ -10,6 +10,7 @@ from kueue_exporter.schedulers.kueue.queues.outdated import REFUSALS, what_chang
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.words import findings
 from kueue_exporter.schedulers.kueue.words.phrases import only_a_name
+from kueue_exporter.schedulers.kueue.words.quota import against_preemption
 
 _DELETE = "kubectl -n {namespace} delete workloads.kueue.x-k8s.io {name}"
 _DEACTIVATED_BY_KUEUE = (Code.DEACTIVATED_BY_KUEUE, Code.DEACTIVATION_PENDING)
@@ -31,6 +32,10 @@ def refine(queues: Queues, job: Job, verdict: Verdict, plain: Explanation, quoti
     ):
         summary = f"ClusterQueue {verdict.cluster_queue} admits nothing. {finding.explanation.summary}"
         return finding.explanation._replace(summary=summary) if route.cycle else plain
+    if verdict.detail is Detail.CLUSTER_QUEUE_TERMINATING and (
+        queue := queues.cluster.get(route.cluster_queue)
+    ):
+        return findings.being_deleted(queue, f"ClusterQueue {queue.name}")
     if verdict.cause is Cause.EVICTION_NOT_FINISHED and job.diagnosis.released:
         return _released(job, verdict, plain)
     if verdict.cause is Cause.EVICTION_NOT_FINISHED and not job.owner_kind:
@@ -58,7 +63,7 @@ def in_a_preemption_loop(job: Job, plain: Explanation) -> Explanation:
     times = dict(job.diagnosis.evictions)["Preempted"]
     return plain._replace(
         summary=f"Has been preempted {times} times, and may never finish. {plain.summary}",
-        advice="Raise its priority, or use a queue whose nominal quota holds it. Have it save checkpoints.",
+        advice=f"{against_preemption(job)} Have it save checkpoints.",
     )
 
 

@@ -18,7 +18,7 @@ _SUBMIT_AGAIN = "Fix the cause, then submit the job again."
 _REQUEUED = "It goes back into the queue by itself."
 _MAKE_LOCAL_QUEUE = (
     "Submit the job to a queue that exists (kubectl -n {namespace} get localqueues), "
-    "or create LocalQueue {local_queue}."
+    "or ask an administrator to create LocalQueue {local_queue}."
 )
 _MAKE_CLUSTER_QUEUE = (
     "Ask an administrator to create ClusterQueue {cluster_queue}, or submit the job to another LocalQueue."
@@ -29,20 +29,20 @@ _CODES = {
     Code.FINISHED: ("Finished{outcome}.", _NOTHING),
     Code.QUOTA_RESERVED: (
         "Holds quota in ClusterQueue {cluster_queue} and is about to be admitted.",
-        "This normally clears in seconds. If it lasts, look at the logs of Kueue's controller.",
+        "This normally clears in seconds. If it lasts, an administrator should read Kueue's log.",
     ),
     Code.NO_DECISION: (
         "Kueue has not given a decision on it yet.",
         "In a backlog Kueue skips identical pending Workloads without updating their status. "
-        "If nothing else waits in this queue, check that Kueue's controller is running.",
+        "If nothing else waits in this queue, have an administrator check that Kueue is running.",
     ),
     Code.INSUFFICIENT_QUOTA: (
         "Waits for {shortfall} in ClusterQueue {cluster_queue}.",
-        "It starts when other Workloads release quota. To start sooner, ask for less or raise its priority.",
+        "It starts when other Workloads release quota. To start sooner, ask for less.",
     ),
     Code.WAITING_FOR_PREEMPTION: (
         "Waits for preempted Workloads to release their quota.",
-        "If this lasts, look for a Workload with the cause eviction_not_finished in the same cohort.",
+        "If this lasts, an administrator should look for eviction_not_finished in the same cohort.",
     ),
     Code.PREEMPTION_GATED: (
         "Could start by preempting others, but a preemption gate is closed.",
@@ -54,15 +54,15 @@ _CODES = {
     ),
     Code.CHECKS_PENDING: (
         "Waits for {check}{said}.",
-        "If this lasts, look at the controller of that check: kubectl describe admissionchecks.",
+        "If this lasts, have an administrator look at its controller: kubectl describe admissionchecks.",
     ),
     Code.TOPOLOGY_ASSIGNMENT_PENDING: (
         "Holds quota and waits to be placed on nodes.",
-        "It is placed once its nodes are there. If this lasts, check that they have joined and are ready.",
+        "It is placed once its nodes are there. If this lasts, ask an administrator if they have joined.",
     ),
     Code.WAITING_FOR_PODS_READY: (
         "Waits until the pods of every admitted Workload are ready.",
-        "If this lasts, look for a Workload with the cause pods_not_ready: it holds up all admission.",
+        "If this lasts, an administrator should look for pods_not_ready: one such Workload holds up all.",
     ),
     Code.REQUEUE_BACKOFF: (
         "Waits out a backoff after an eviction{said}.",
@@ -70,11 +70,11 @@ _CODES = {
     ),
     Code.PREEMPTED: (
         "Was preempted to make room for another Workload.",
-        f"{_REQUEUED} A higher priority, or staying within nominal quota, makes this rarer.",
+        _REQUEUED,
     ),
     Code.PODS_READY_TIMEOUT: (
         "Was evicted because its pods did not become ready in time.",
-        "Look for image, volume or node trouble: kubectl -n {namespace} get events.",
+        "The Pods' Events say why: kubectl -n {namespace} get events.",
     ),
     Code.EVICTED: ("Was evicted{said}.", _REQUEUED),
     Code.DEACTIVATED: ("Is deactivated: spec.active is false.", f"To run it: {_REACTIVATE}"),
@@ -143,7 +143,7 @@ _CAUSES = {
     ),
     Cause.PODS_NOT_READY: (
         "Is admitted and holds {held}, but its pods are not ready.",
-        f"Look for image, volume or node trouble: {_PODS}",
+        f"Its Pods and their Events say why: {_PODS}",
     ),
     Cause.LOCAL_QUEUE_DELETED: (
         "Its LocalQueue {local_queue} is gone from namespace {namespace}.",
@@ -172,7 +172,7 @@ _CAUSES = {
     ),
     Cause.BEHIND_BLOCKED_HEAD: (
         "Is stuck behind {head}, which blocks the StrictFIFO ClusterQueue {cluster_queue}.",
-        "Fix, deactivate or delete {head}. Nothing behind it starts until then.",
+        "{remove} {head}. Nothing behind it starts until then.",
     ),
     Cause.BEHIND_WAITING_HEAD: (
         "Waits its turn behind {head} in the StrictFIFO ClusterQueue {cluster_queue}.",

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from kueue_exporter.base.text import shorten, some_of
-from kueue_exporter.kube.quantity import format_quantity
+from kueue_exporter.kube.quantity import MILLI, format_quantity
+from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.codes import PENDING, Cause, Code
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Ask, Job
@@ -19,7 +20,7 @@ _MOST_BORROWERS_NAMED = 3
 _LONGEST_QUOTATION = 200
 _OWN_ADVICE = frozenset({Code.PODS_READY_TIMEOUT, Code.WAITING_FOR_PREEMPTION})
 _WORTH_KEEPING = _OWN_ADVICE | {Code.EVICTED}
-_IN_USE = "It starts when other Workloads release quota. To start sooner, ask for less or raise its priority."
+_IN_USE = "It starts when other Workloads release quota."
 _LENT = {
     "Never": "It starts when the borrowers finish. For ClusterQueue {name} to take its quota back at once, "
     "an administrator can set its spec.preemption.reclaimWithinCohort to Any.",
@@ -47,10 +48,11 @@ def explain(wait: Wait, plain: Explanation) -> Explanation:
     preempted = verdict.code is Code.PREEMPTED or (job.preemptor and verdict.phase is PENDING)
     if verdict.code is Code.PREEMPTED and not verdict.cause:
         summary = ""
+        advice += f" {against_preemption(job)}"
     if wait.shortage and queue:
         summary = _with_shortage(wait, wait.shortage, summary)
         if verdict.cause is not Cause.BEHIND_WAITING_HEAD and verdict.code not in _OWN_ADVICE:
-            advice = quota_advice(queue, wait.shortage)
+            advice = quota_advice(wait.usage, queue, wait.shortage, wait.position)
     local = wait.queues.local.get(verdict.local_queue, verdict.namespace)
     if (
         queue is None
@@ -120,6 +122,8 @@ def who_has_it(usage: QuotaUsage, name: str, shortage: Shortage) -> str:
         state = f"{name} has none of its own, and can borrow {amount(shortage.available)} now"
     if shortage.asked <= shortage.available:
         return f"{state}, and more is asked for than the {amount(shortage.available)} left."
+    if (free := node.available(where)) < 0:
+        return f"{state}, so {amount(shortage.asked - free)} of flavor {shortage.flavor} must be freed first."
     short = amount(shortage.asked - shortage.available)
     return f"{state}, so it needs {short} more of flavor {shortage.flavor}."
 
@@ -128,8 +132,32 @@ def _is(thousandths: int) -> str:
     return "is" if thousandths == 1000 else "are"
 
 
-def quota_advice(queue: ClusterQueue, shortage: Shortage) -> str:
-    return _LENT.get(queue.reclaims, _IN_USE).format(name=queue.name) if shortage.lent else _IN_USE
+def quota_advice(usage: QuotaUsage, queue: ClusterQueue, shortage: Shortage, position: int | None) -> str:
+    if shortage.lent and queue.reclaims in _LENT:
+        return _LENT[queue.reclaims].format(name=queue.name)
+    node, where = usage.node(queue.name), shortage.where
+    assert node is not None
+    preempts = queue.preempts_within not in ("", "Never")
+    # Priority puts a job ahead of others that wait, or lets it preempt within its queue's own quota.
+    by_priority = (position or 0) > 1 or (
+        preempts and node.usage[where] and shortage.asked <= node.nominal(where)
+    )
+    divisible = shortage.asked > MILLI or not is_accelerator(shortage.resource)
+    ways = ["ask for less"] * divisible + ["raise its priority"] * bool(by_priority)
+    advice = _IN_USE + f" To start sooner, {' or '.join(ways)}." * bool(ways)
+    if position == 1 and not preempts:
+        advice += " It is first in a queue that preempts none of its own, so priority will not help."
+    return advice
+
+
+def against_preemption(job: Job) -> str:
+    """Priority is no shield for a job that runs on borrowed quota."""
+    said = " ".join(fact.message or "" for fact in (job.diagnosis.disruption, job.diagnosis.evidence) if fact)
+    if "prioritization in the ClusterQueue" in said:
+        return "A higher priority makes this rarer."
+    if "within the cohort" in said:
+        return "It ran on borrowed quota. A queue whose nominal quota holds it makes this rarer."
+    return "A higher priority makes this rarer, unless it runs on borrowed quota."
 
 
 def _preempted(job: Job, preemptor: Job | None) -> str:

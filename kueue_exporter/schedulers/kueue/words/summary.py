@@ -51,6 +51,9 @@ def explain(queues: Queues, job: Job, verdict: Verdict, head: Job | None, quotin
         "outcome": f": {outcome}" if outcome else "",
         "check": f"admission check {evidence.name}" if by_check else "its admission checks",
         "head": job_name(head.namespace, head.name) if head else "",
+        "remove": "Fix, deactivate or delete"
+        if head and head.namespace == job.namespace
+        else "Ask an administrator to deactivate",
         "stopped_queue": f"ClusterQueue {queue.name}"
         if queue and queue.stopped
         else f"LocalQueue {verdict.local_queue}",
