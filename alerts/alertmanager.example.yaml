@@ -20,7 +20,7 @@ route:
       receiver: nobody
     # Under enforcedNamespaceLabel even these have a `namespace`: the exporter's.
     - matchers:
-        - alertname =~ "Kueue(LeaseNotFound|QuotaExceedsHardware|Exporter.*)|Kaiwo.*|Kai(Queue|Webhook).*"
+        - alertname =~ "Kueue(LeaseNotFound|Node.*|QuotaExceedsHardware|Exporter.*)|Kaiwo.*|Kai(Queue|Webhook).*"
       receiver: platform
     # With --team-label.
     - matchers: [team =~ ".+"]

@@ -339,6 +339,81 @@ groups:
             First steps: `kubectl -n {{ $namespace }} get events --field-selector reason=Preempted` says whether it lost to a higher priority or ran on borrowed quota.
           # runbook_url: $page/runbooks/KueueWorkloadsPreemptionLoop.md
 
+      - alert: KueueInfrastructureFailingJobs
+        expr: |
+          max by (cluster) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="infrastructure_failing_jobs"}[3m]) >= 0 # duration
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The infrastructure is failing jobs.
+          description: >-
+            {{ $page := "" -}}
+            Within an hour, lost nodes, unhealthy devices or kubelets have failed at least 3 jobs,
+            in more than one namespace, and over 5% of all that ended.
+            {{- range printf "topk(5, max by (node, fault) (kueue_exporter_node_faults{cluster=%q}))" $labels.cluster | query }}
+            Node {{ .Labels.node }}: {{ .Labels.fault }}.{{ end }}
+            {{- if $page }} {{ $page }}/{{ end }}
+
+            First steps: `kubectl get pods -A -o wide --field-selector status.phase=Failed` shows where they failed.
+            Cordon those nodes. If they are many, look for what they share: a rack, an image or a driver.
+          # runbook_url: $page/runbooks/KueueInfrastructureFailingJobs.md
+
+      - alert: KueueNodeFailingJobs
+        expr: |
+          max by (cluster, node) (label_replace(
+            last_over_time(kueue_exporter_trouble_seconds{trouble="node_failing_jobs"}[3m]) >= 0 # duration
+          , "node", "$1", "name", "(.*)")) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} is failing jobs.
+          description: >-
+            {{ $page := "" -}}
+            Node {{ $labels.node }} rejects Pods, keeps going NotReady, or fails far more jobs than its peers.
+            {{- range printf "max by (fault) (kueue_exporter_node_faults{cluster=%q, node=%q})" $labels.cluster $labels.node | query | sortByLabel "fault" }}
+            Fault: {{ .Labels.fault }}.{{ end }}
+            {{- if $page }} {{ $page }}/nodes{{ end }}
+
+            First steps: `kubectl cordon {{ $labels.node }}` keeps new Pods off it, and ends this alert.
+            Then read the logs of its kubelet and device plugin, and test its GPUs.
+          # runbook_url: $page/runbooks/KueueNodeFailingJobs.md
+
+      - alert: KueueNodeAcceleratorsUnhealthy
+        expr: |
+          max by (cluster, node) (label_replace(
+            last_over_time(kueue_exporter_trouble_seconds{trouble="node_accelerators_unhealthy"}[3m]) >= 900 # duration
+          , "node", "$1", "name", "(.*)")) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} has unhealthy accelerators.
+          description: >-
+            {{ $page := "" -}}
+            For {{ $value | humanizeDuration }} node {{ $labels.node }} has offered fewer devices than it has, or reported a GPU fault.
+            {{- if $page }} {{ $page }}/nodes{{ end }}
+
+            First steps: In `kubectl describe node {{ $labels.node }}`, compare Capacity with Allocatable, and read Conditions and Taints.
+            Cordon it, then reset the GPU, reboot or replace the node.
+          # runbook_url: $page/runbooks/KueueNodeAcceleratorsUnhealthy.md
+
+      - alert: KueueWorkloadsFailing
+        expr: |
+          max by (cluster, namespace, exported_namespace, team, reason) (label_replace(
+            last_over_time(kueue_exporter_trouble_seconds{trouble="workloads_failing"}[3m]) >= 0 # duration
+          , "reason", "$1", "name", "(.*)")) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs in {{ or $labels.exported_namespace $labels.namespace }} keep failing.
+          description: >-
+            {{ $page := "" -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            At least 5 jobs in {{ $namespace }} have failed within an hour for one reason: {{ $labels.reason }}.
+            Run `kueue-exporter history -n {{ $namespace }} --outcome failed` for each one's fix.
+            {{- if $page }} {{ $page }}/history?namespace={{ $namespace }}&outcome=failed{{ end }}
+
+            First steps: Find one with `kubectl -n {{ $namespace }} get pods --field-selector status.phase=Failed`, and read its log.
+            Stop whatever submits more until that is fixed.
+          # runbook_url: $page/runbooks/KueueWorkloadsFailing.md
+
       - alert: KueueWorkloadsDeactivated
         expr: |
           max by (cluster, namespace, exported_namespace, cluster_queue, team) (

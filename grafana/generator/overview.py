@@ -3,6 +3,7 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from grafana.generator import series
+from grafana.generator.failure_panels import failures_table, finished_graph, node_faults_table
 from grafana.generator.frame import Panel, dashboard, link_to
 from grafana.generator.panels import bars, stacked_counts, tile
 from grafana.generator.pod_panels import details_table, unqueued_table
@@ -36,6 +37,8 @@ def overview() -> Dashboard:
             (8, _history()),
             (8, _accelerators()),
             (9, [_stuck_groups()]),
+            (8, [finished_graph(), node_faults_table()]),
+            (8, [failures_table()]),
         ],
     )
 

@@ -1,6 +1,7 @@
 """The exporter's metrics that the dashboards read, each with the sources on which its numbers rest."""
 
 from grafana.generator.promql import Series
+from kueue_exporter.engine import outcomes
 from kueue_exporter.kube.informer import metrics as health
 from kueue_exporter.nodes.api import JOBS, NODES, PODS
 from kueue_exporter.present.metrics import kai as kai
@@ -29,6 +30,9 @@ CHECK_WORKLOADS = Series(queues.CHECK_WORKLOADS, _WORKLOADS)
 CHECK_OLDEST = Series(queues.CHECK_OLDEST, _WORKLOADS)
 DETAILS = Series(workloads.BY_DETAIL, (api.WORKLOADS, PODS))
 UNQUEUED = Series(nodes.UNQUEUED, (api.WORKLOADS, PODS, JOBS))
+NODE_FAULTS = Series(nodes.FAULTS, (NODES,))
+FINISHED = Series(outcomes.FINISHED, _WORKLOADS)
+FAILED = Series(outcomes.FAILED, _WORKLOADS)
 
 _CLUSTER_QUEUES = (api.CLUSTER_QUEUES,)
 QUEUE_INFO = Series(queues.INFO, _CLUSTER_QUEUES)

@@ -10,7 +10,7 @@ from grafana.generator.panels import graph, tile
 from grafana.generator.promql import CLUSTER, by, in_namespaces, with_own_namespace
 from grafana.generator.styles import NEUTRAL, words
 from grafana.generator.tables import Value, table
-from kueue_exporter.report.advice import ADVICE, UNUSED_QUOTA
+from kueue_exporter.report.advice import ADVICE, FAILURE_ADVICE, UNUSED_QUOTA
 from kueue_exporter.report.promql import WINDOW_SECONDS, Counter, Queries
 
 _STEP = f"{WINDOW_SECONDS // 60}m"
@@ -33,6 +33,7 @@ _STATES = {"Running": "running", "Held and idle": "idle", "Waiting": "waiting"}
 _RUNNING, _IDLE, _WAITING = map(_seconds, _STATES.values())
 _LENT = _seconds("waiting", 'reason="quota_lent"')
 _EVICTED = _rise(_QUERIES.evicted_seconds)
+_FAILED = _rise(_QUERIES.failed_seconds)
 _UNUSED = f"{WINDOW_SECONDS} * {_QUERIES.unused_quota()}"
 # The resource-seconds of a step, and what they mean.
 _ACCOUNTS = {
@@ -60,6 +61,7 @@ def usage() -> Dashboard:
             (9, [_hours_table("queue", "cluster_queue"), _waits_table("queue", "cluster_queue")]),
             (9, [_hours_table("namespace", "namespace")]),
             (9, [_reasons_table(title) for title in ("Held and idle", "Waiting", "Lost to evictions")]),
+            (9, [_failures_table()]),
         ],
     )
     built.title = "Kueue Exporter / Usage and waste"
@@ -112,18 +114,23 @@ def _wastes() -> Panel:
     accounts = {
         "idle": _hours(_IDLE, "reason"),
         "evicted": _hours(_EVICTED, "reason"),
+        "failed": _hours(_FAILED, "reason"),
         UNUSED_QUOTA: named(_hours(_UNUSED), "reason", UNUSED_QUOTA),
     }
     every = " or ".join(named(hours, "account", account) for account, hours in accounts.items())
     largest = f"topk by {by('resource')} (5, ({every}) > 0)"
     with_advice = f'label_join({largest}, "advice", "", "reason")'
+    # A reason such as node_lost has other advice for a job that failed.
+    keyed = f'label_join({with_advice}, "key", " ", "account", "reason")'
+    with_advice = f'label_replace({keyed}, "advice", "${{1}}", "key", "(failed .*)")'
     panel = table(
         "Largest wastes",
-        "The five largest of the idle hours, the evicted hours and the unused quota, by reason.",
+        "The five largest of the idle, evicted and failed hours and the unused quota, by reason.",
         "resource account reason advice",
         Value("Hours", with_advice, _HOURS),
     )
-    advice = words({reason: (advice, NEUTRAL) for reason, (_, advice) in ADVICE.items()})
+    known = ADVICE | {f"failed {reason}": said for reason, said in FAILURE_ADVICE.items()}
+    advice = words({reason: (advice, NEUTRAL) for reason, (_, advice) in known.items()})
     return panel.override_by_name(
         "Advice", [DynamicConfigValue("mappings", advice), DynamicConfigValue("custom.minWidth", 900)]
     )
@@ -151,3 +158,10 @@ def _reasons_table(title: str) -> Panel:
     labels = ("team", "namespace", "reason")
     hours = Value("Hours", f"{_hours(seconds, *labels)} > 0", _HOURS)
     return table(f"{title}, by reason", description, (*labels, "resource"), hours)
+
+
+def _failures_table() -> Panel:
+    labels = ("team", "namespace", "reason", "blame")
+    hours = Value("Hours", f"{_hours(_FAILED, *labels)} > 0", _HOURS)
+    description = "What had run when it failed: an upper bound on lost work."
+    return table("Lost to failures, by reason", description, (*labels, "resource"), hours)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kueue_exporter.base.times import format_time
+from kueue_exporter.demo import failures
 from kueue_exporter.demo.builders import AMD, NVIDIA, condition
 from kueue_exporter.kube.informer.memory import JsonObject
 
@@ -39,8 +40,10 @@ def _object(kind: str, name: str, metadata: JsonObject, **parts: JsonObject) -> 
 def _nodes(started: int) -> Iterator[JsonObject]:
     ready = condition("Ready", True, "KubeletReady", "", started - 30 * 86400)
     for flavor, (accelerator, count) in _POOLS.items():
-        status = {"allocatable": {accelerator: _GPUS_PER_NODE, "cpu": 96}, "conditions": [ready]}
+        capacity = {accelerator: _GPUS_PER_NODE, "cpu": 96}
         for number in range(count):
+            offered = {accelerator: _GPUS_PER_NODE - (f"{flavor}-{number}" == failures.BAD_NODE)}
+            status = {"capacity": capacity, "allocatable": capacity | offered, "conditions": [ready]}
             labels, spec = {"kaiwo/nodepool": flavor}, {"unschedulable": number == count - 1}
             yield _object("Node", f"{flavor}-{number}", {"labels": labels}, spec=spec, status=status)
 
@@ -51,7 +54,8 @@ def _pods(workload: JsonObject, taken: Counter[str]) -> Iterator[JsonObject]:
     since = {
         c["type"]: c["lastTransitionTime"] for c in workload["status"]["conditions"] if c["status"] == "True"
     }
-    if "Admitted" not in since or "Finished" in since or owner["kind"] != "Job":
+    failed = any(each["reason"] == "Failed" for each in workload["status"]["conditions"])
+    if "Admitted" not in since or ("Finished" in since and not failed) or owner["kind"] != "Job":
         return
     [pod_set], [assignment] = (
         workload["spec"]["podSets"],
@@ -72,6 +76,12 @@ def _pods(workload: JsonObject, taken: Counter[str]) -> Iterator[JsonObject]:
         "containerStatuses": [{"name": "main", "ready": not fault, **(fault or {})}],
     }
     containers = [each | {"image": _IMAGE} for each in pod_set["template"]["spec"]["containers"]]
+    if failed:
+        node, ended = failures.failed_pod(owner["name"], since["Finished"])
+        yield _object(
+            "Pod", f"{owner['name']}-0", own, spec={"containers": containers, "nodeName": node}, status=ended
+        )
+        return
     for number in range(pod_set["count"]):
         spec = {"containers": containers, "nodeName": f"{flavor}-{taken[flavor] // _GPUS_PER_NODE}"}
         taken[flavor] += 1

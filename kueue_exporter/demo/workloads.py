@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kueue_exporter.base.times import format_time
+from kueue_exporter.demo import failures
 from kueue_exporter.demo.builders import AMD, API_VERSION, TICK_SECONDS, Job
 from kueue_exporter.kube.informer.memory import JsonObject
 
@@ -14,7 +15,7 @@ _ADMITTED_AT, _FINISHED_AT, _DELETED_AT = 4, 8, 11
 
 def objects(started: int, tick: int) -> list[JsonObject]:
     jobs = [*_healthy(started), *_waiting(started), *_troubled(started), *_changing(started, tick)]
-    return [job.workload() for job in jobs]
+    return [job.workload() for job in (*jobs, *failures.jobs(started))]
 
 
 def _healthy(now: int) -> Iterator[Job]:
@@ -27,8 +28,6 @@ def _healthy(now: int) -> Iterator[Job]:
         ).admitted()
     )
     yield Job("inference", "chat-serving", now - 12 * _DAY, 8).admitted()
-    crashed = Job("vision", "augment", now - 3 * _HOUR, 2).admitted()
-    yield crashed.having("Finished", True, "Failed", "Job has reached the backoff limit", now - 2 * _HOUR)
     name = segmentation.workload()["metadata"]["name"]
     parent = {"apiVersion": API_VERSION, "kind": "Workload", "name": name, "controller": True}
     yield Job(
@@ -85,7 +84,8 @@ def _changing(started: int, tick: int) -> Iterator[Job]:
         elif age:
             job.short_of(4)
         if age >= _FINISHED_AT:
-            job.having("Finished", True, "Succeeded", "", created + _FINISHED_AT * TICK_SECONDS)
+            how = ("Succeeded", "") if born % 3 else ("Failed", failures.BACKOFF_LIMIT)
+            job.having("Finished", True, *how, created + _FINISHED_AT * TICK_SECONDS)
         yield job
 
     # Every half minute one job is preempted and another times out, and both start again.

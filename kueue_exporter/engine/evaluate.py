@@ -7,8 +7,11 @@ from kueue_exporter.engine.incidents import find_incidents
 from kueue_exporter.engine.result import Result
 from kueue_exporter.engine.troubles import advance_clocks
 from kueue_exporter.model.bugs import Bugs
+from kueue_exporter.model.failure_rates import advance_hour, rate_findings
 from kueue_exporter.model.verdicts import Verdicts
+from kueue_exporter.nodes.bad_nodes import find_bad_nodes, node_findings
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.node_log import advance_log
 from kueue_exporter.schedulers.kai.stages import judge_pod_groups
 from kueue_exporter.schedulers.kaiwo.stages import inspect_configs
 from kueue_exporter.schedulers.kueue.config import apply_config
@@ -83,6 +86,13 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     # The jobs that have finished or gone since the last evaluation.
     endings = Endings(kueue, kai, snapshot.endings, memory.endings)
 
+    # The nodes that are at fault, and where too many jobs have failed.
+    node_log = advance_log(memory.node_log, cluster, endings.jobs, now)
+    bad_nodes = find_bad_nodes(cluster, node_log, now)
+    last_hour = advance_hour(memory.last_hour, endings.jobs, now)
+    jobs = [each.jobs for each in (kueue, kai) if each]
+    failing = [*node_findings(cluster, bad_nodes), *rate_findings(last_hour, bad_nodes, jobs)]
+
     # Troubles, with how long each has lasted.
     timed = partial(advance_clocks, max_groups=settings.max_groups, now=now)
     remembered = Memory(
@@ -94,11 +104,14 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
         controller.missing_since,
         kaiwo.faults if kaiwo else {},
         endings=endings.reported,
+        node_log=node_log,
+        last_hour=last_hour,
+        failure_clocks=timed(memory.failure_clocks, [*jobs, cluster.nodes, cluster.pods], failing, None),
     )
 
     # Incidents: each root fault once, with all that it holds up.
     findings = [finding for each in (kueue, kaiwo, kai) if each for finding in each.findings]
     with_jobs = [(each, remembered.clocks_of(each.kind).of_jobs) for each in (kueue, kai) if each]
-    incidents = find_incidents(findings, with_jobs, now)
+    incidents = find_incidents(findings + failing, with_jobs, now)
 
-    return Result(now, snapshot, kueue, kai, kaiwo, incidents, remembered, bugs, endings)
+    return Result(now, snapshot, kueue, kai, kaiwo, incidents, remembered, bugs, endings, bad_nodes)

@@ -9,6 +9,7 @@ from kueue_exporter.base.garbage import collector_paused
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.engine.accounting import Accounting
 from kueue_exporter.engine.evaluate import evaluate
+from kueue_exporter.engine.outcomes import Outcomes
 from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
@@ -35,6 +36,7 @@ class Exporter:
         self._meters = {WORKLOAD: Meter(), POD_GROUP: Meter()}
         self.stores = Stores(settings, kaiwo, kai, self._note_change)
         self._accounting = Accounting(settings)
+        self.outcomes = Outcomes(settings)
         self.result = evaluate(self.stores.snapshot(), Memory(), time.time())
         self.counters = self._accounting.counters()
         # Once true it stays true. Until then the Result may lack a first list.
@@ -121,6 +123,7 @@ class Exporter:
             with collector_paused():
                 result = evaluate(snapshot, self.result.memory, now)
                 self._accounting.advance(self.result, result, readings)
+                self.outcomes.advance(result, time.monotonic())
             self.result, self.counters = result, self._accounting.counters()
             self.ready, self.alive_at = ready, time.time()
             self.cost = copying + time.thread_time() - began

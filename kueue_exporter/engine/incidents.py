@@ -140,6 +140,8 @@ class _Tracer:
         self.shared = shared
         self.own: list[Incident] = []
         self._roots = {(incident.trouble, incident.subject): incident for incident in shared}
+        # Whatever a node at fault does to a job, that is its one incident.
+        self._nodes = {each.subject: each for each in reversed(shared) if each.subject.kind == "Node"}
         self._now = now
 
     def trace(self, scheduler: SchedulerResult, clocks: JobClocks) -> None:
@@ -193,6 +195,8 @@ class _Tracer:
         return found
 
     def _root(self, incident: Incident) -> Incident:
+        if incident.subject in self._nodes:
+            return self._nodes[incident.subject]
         known = self._roots.setdefault((incident.trouble, incident.subject), incident)
         if known is incident:
             self.shared.append(incident)

@@ -1,6 +1,6 @@
 """All that one evaluation has concluded. Every answer is read from one of these."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kueue_exporter.engine.ended import Endings
@@ -12,6 +12,7 @@ from kueue_exporter.model.failure import EndedJob
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.troubles import TROUBLE_RANK
+from kueue_exporter.nodes.bad_nodes import BadNode
 from kueue_exporter.schedulers.kai.result import KaiResult
 from kueue_exporter.schedulers.kaiwo.stages import KaiwoResult
 from kueue_exporter.schedulers.kueue.result import KueueResult
@@ -33,6 +34,7 @@ class Result:
     memory: Memory
     bugs: Bugs
     endings: Endings
+    bad_nodes: Mapping[str, BadNode]
 
     @property
     def ended(self) -> Sequence[EndedJob]:

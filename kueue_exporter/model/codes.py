@@ -229,6 +229,10 @@ class Trouble(StrEnum):
 
     CONTROLLER_DOWN = auto()
     NODE_LOST = auto()
+    NODE_FAILING_JOBS = auto()
+    NODE_ACCELERATORS_UNHEALTHY = auto()
+    INFRASTRUCTURE_FAILING_JOBS = auto()
+    WORKLOADS_FAILING = auto()
     JOBS_WITHOUT_WORKLOAD = auto()
     LEASE_NOT_FOUND = auto()
     QUEUE_STOPPED = auto()

@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 import msgspec
 
 from kueue_exporter.model.findings import Explanation
-from kueue_exporter.model.job import Job
+from kueue_exporter.model.job import Amounts, Job
 from kueue_exporter.model.signatures import Signature
 
 SUCCEEDED, FAILED = "succeeded", "failed"
@@ -74,3 +74,13 @@ class EndedJob:
     seen: bool
     # Its sentences hold mentions, which present/viewer.py renders. Calling it reads only frozen records.
     explain: Callable[[], Explanation]
+
+    @property
+    def held(self) -> Amounts:
+        """A resource comes once for each of its flavors."""
+        job = self.job
+        return (
+            tuple((where.resource, n) for where, n in job.reservation.usage)
+            if job.reservation
+            else job.requests
+        )

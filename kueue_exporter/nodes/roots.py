@@ -9,6 +9,7 @@ from kueue_exporter.nodes import advice
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.faults import Fault
 from kueue_exporter.nodes.fit_advice import REPAIR_DEVICES, amount_of, listed, lost_devices
+from kueue_exporter.nodes.node_log import ADMISSION_ERROR
 from kueue_exporter.nodes.node_sets import NodeSet
 from kueue_exporter.nodes.nodes import Node
 from kueue_exporter.nodes.pods import Pod
@@ -29,6 +30,8 @@ def root_of(cluster: Cluster, fault: Fault, trouble: Trouble) -> Root | None:
     pod = fault.pod
     if fault.node and fault.node.lost:
         return _lost_node(fault.node)
+    if pod and pod.node and pod.report.reason == ADMISSION_ERROR:
+        return _rejecting_node(pod)
     if pod and fault.detail is Detail.IMAGE_PULL_FAILED and pod.report.image:
         return Root(
             trouble, Subject("Image", pod.namespace, pod.report.image), lambda: _bad_image(cluster, fault)
@@ -55,6 +58,17 @@ def stuck_pod(pod: Pod) -> Root:
         )
 
     return Root(Trouble.PODS_STUCK_TERMINATING, Subject("Pod", pod.namespace, pod.name), explain)
+
+
+def _rejecting_node(pod: Pod) -> Root:
+    def explain() -> Explanation:
+        summary = (
+            f"Node {pod.node} rejects Pods: {quoted(pod.report.message.rstrip('.')) or ADMISSION_ERROR}."
+        )
+        step = "If it goes on, an administrator must cordon it, and check its device plugin."
+        return Explanation(summary, step, advice.describe_node(pod.node))
+
+    return Root(Trouble.NODE_FAILING_JOBS, Subject("Node", None, pod.node), explain)
 
 
 def _lost_node(node: Node) -> Root:

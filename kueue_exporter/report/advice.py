@@ -145,8 +145,22 @@ OTHER_ADVICE = {
         "Run kueue-exporter explain while it happens, for the cause.",
     ),
     "evicted": ("Running jobs were evicted", "Have jobs save checkpoints, so that an eviction costs less."),
+    "failed": ("Jobs failed", "Run kueue-exporter history --outcome failed, for each job's reason and fix."),
+}
+_SAVE = "and have jobs save checkpoints."
+FAILURE_ADVICE = {
+    "out_of_memory": ("Jobs ran out of memory", "Have teams raise the memory limits of these jobs."),
+    "exit_code": ("Programs exited with an error", f"Have teams try a short run first, {_SAVE}"),
+    "deadline_exceeded": ("Jobs ran past their deadline", f"Raise activeDeadlineSeconds, {_SAVE}"),
+    "node_lost": ("Jobs failed with their nodes", f"Replace the nodes that /nodes shows, {_SAVE}"),
+    "device_unhealthy": (
+        "Jobs failed on unhealthy devices",
+        "Cordon and repair the nodes that /nodes shows.",
+    ),
+    "drained": ("Drains failed jobs", f"Ignore DisruptionTarget in a podFailurePolicy, {_SAVE}"),
+    "node_shutdown": ("Nodes shut down under jobs", f"Keep long jobs off spot nodes, {_SAVE}"),
 }
 
 
 def explain_waste(account: str, reason: str) -> tuple[str, str]:
-    return ADVICE.get(reason) or OTHER_ADVICE[account]
+    return (FAILURE_ADVICE if account == "failed" else ADVICE).get(reason) or OTHER_ADVICE[account]

@@ -25,7 +25,7 @@ _NOTES = (
     '"Running" means that the Pods run, not that the GPUs are busy. "Idle" holds quota and does not run. '
     '"Waiting" holds nothing. They are separate accounts, and are never added up.',
     '"Lent" is the part of the waiting for quota that the queue had lent out. "Evicted" is what had run when '
-    "it was evicted: an upper bound on lost work, since a checkpoint saves some of it.",
+    'it was evicted, and "failed" when it failed: upper bounds on lost work, since a checkpoint saves some.',
 )
 _WAITS_BY_NAMESPACE = (
     "Waits are recorded by team and queue, so a namespace that shares both with another has none of its own."
@@ -124,7 +124,7 @@ def _usage(now: Recorded, before: Recorded, cluster: str, resource: str, by: Gro
 
 
 def _wastes_of_jobs(total: Row, rows: list[Row]) -> Iterator[Waste]:
-    for account in ("idle", "evicted"):
+    for account in ("idle", "evicted", "failed"):
         for reason, hours in _reasons(total, account).items():
             largest_hours, largest = max((_reasons(row, account).get(reason, 0), row.name) for row in rows)
             summary, advice = explain_waste(account, reason)
@@ -141,7 +141,8 @@ def _wastes_of_jobs(total: Row, rows: list[Row]) -> Iterator[Waste]:
 
 
 def _reasons(figures: Figures, account: str) -> dict[str, float]:
-    return figures.idle_by_reason if account == "idle" else figures.evicted_by_reason
+    hours: dict[str, float] = getattr(figures, f"{account}_by_reason")
+    return hours
 
 
 def _waste_of_quota(hours: float | None, previous_hours: float | None) -> Iterator[Waste]:

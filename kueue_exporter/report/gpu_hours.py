@@ -18,10 +18,11 @@ class Entry(NamedTuple):
     namespace: str
     team: str
     cluster_queue: str
-    # A state, or "evicted".
+    # A state, "evicted" or "failed".
     account: str
     reason: str
     hours: float
+    blame: str
 
 
 class GpuHours:
@@ -38,11 +39,12 @@ class GpuHours:
         self.unused_quota_hours = round(sum(unused), 3) if unused else None
 
         self.entries: dict[str, list[Entry]] = defaultdict(list)
-        for _, answer in recorded.seconds + recorded.evicted_seconds:
+        for _, answer in recorded.seconds + recorded.evicted_seconds + recorded.failed_seconds:
             for series in (each for each in own(answer) if each.value > 0):
                 team, queue = series.label("team"), series.label("cluster_queue")
-                account, hours = series.label("state") or "evicted", series.value / _HOUR
-                entry = Entry(_namespace(series), team, queue, account, series.label("reason"), hours)
+                blame, hours = series.label("blame"), series.value / _HOUR
+                account = series.label("state") or ("failed" if blame else "evicted")
+                entry = Entry(_namespace(series), team, queue, account, series.label("reason"), hours, blame)
                 self.entries[getattr(entry, by)].append(entry)
 
         # By team and ClusterQueue, which are all that the histogram knows: not even the resource.
@@ -88,9 +90,9 @@ class GpuHours:
         return moments
 
     def _figures(self, entries: list[Entry], teams_and_queues: Iterable[tuple[str, str]]) -> Figures:
-        running, idle, waiting, evicted = (
+        running, idle, waiting, evicted, failed = (
             _by_reason(entry for entry in entries if entry.account == account)
-            for account in ("running", "idle", "waiting", "evicted")
+            for account in ("running", "idle", "waiting", "evicted", "failed")
         )
         buckets: dict[float, float] = defaultdict(float)
         for pair in teams_and_queues:
@@ -102,11 +104,14 @@ class GpuHours:
             waiting_hours=round(sum(waiting.values()), 3),
             waiting_for_lent_quota_hours=waiting.get("quota_lent", 0),
             evicted_hours=round(sum(evicted.values()), 3),
+            failed_hours=round(sum(failed.values()), 3),
             wait_median_seconds=_quantile(0.5, buckets),
             wait_p95_seconds=_quantile(0.95, buckets),
             idle_by_reason=idle,
             waiting_by_reason=waiting,
             evicted_by_reason=evicted,
+            failed_by_reason=failed,
+            failed_by_blame=_by_reason(each._replace(reason=each.blame) for each in entries if each.blame),
         )
 
 

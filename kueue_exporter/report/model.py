@@ -17,12 +17,16 @@ class Figures:
     waiting_for_lent_quota_hours: float = 0
     # The part of the running that ended in an eviction. It may have run before the period.
     evicted_hours: float = 0
+    # Likewise, the part that ended in a failure.
+    failed_hours: float = 0
     wait_median_seconds: float | None = None
     wait_p95_seconds: float | None = None
     # Largest first.
     idle_by_reason: dict[str, float] = field(default_factory=dict)
     waiting_by_reason: dict[str, float] = field(default_factory=dict)
     evicted_by_reason: dict[str, float] = field(default_factory=dict)
+    failed_by_reason: dict[str, float] = field(default_factory=dict)
+    failed_by_blame: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -35,7 +39,7 @@ class Row(Figures):
 
 @dataclass(kw_only=True)
 class Waste:
-    account: Literal["idle", "evicted", "unused_quota"]
+    account: Literal["idle", "evicted", "failed", "unused_quota"]
     reason: str
     hours: float
     previous_hours: float | None

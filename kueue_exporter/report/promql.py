@@ -62,6 +62,13 @@ class Queries:
             self._by_owner("evicted_resource_seconds_total", *matchers), (*_OWNER, "reason"), jumps=True
         )
 
+    def failed_seconds(self, *matchers: str) -> Counter:
+        return Counter(
+            self._by_owner("failed_resource_seconds_total", *matchers),
+            (*_OWNER, "reason", "blame"),
+            jumps=True,
+        )
+
     def admissions(self) -> Counter:
         buckets = self._series("admission_wait_seconds_bucket", self.queue)
         return Counter(buckets, ("cluster", "team", "cluster_queue", "le"), jumps=True)

@@ -37,6 +37,7 @@ class Recorded:
     seen: dict[str, list[Window]]
     seconds: list[Rise]
     evicted_seconds: list[Rise]
+    failed_seconds: list[Rise]
     admissions: list[Rise]
     unused_quota: list[Series]
 
@@ -66,17 +67,20 @@ async def fetch(prometheus: Prometheus, queries: Queries, period: Period, part_c
             raise ExporterError(f"{prometheus.name} no longer has samples that it had just now; try again")
         return [Rise(window, _rise(counter, window, readings)) for window in longest]
 
-    unused_quota, seconds, evicted_seconds, admissions = await asyncio.gather(
+    unused_quota, seconds, evicted_seconds, failed_seconds, admissions = await asyncio.gather(
         prometheus.query_range(queries.unused_quota(), period.every(_QUOTA_SAMPLES)),
         rises(queries.seconds(), parts),
         rises(queries.evicted_seconds(), [period]),
+        rises(queries.failed_seconds(), [period]),
         rises(queries.admissions(), [period]),
     )
     seen = defaultdict(list)
     for window in windows:
         if not (window.span.blind or window.span.gap):
             seen[window.span.cluster].append(window)
-    return Recorded(period, parts, dict(seen), seconds, evicted_seconds, admissions, unused_quota)
+    return Recorded(
+        period, parts, dict(seen), seconds, evicted_seconds, failed_seconds, admissions, unused_quota
+    )
 
 
 async def _find_windows(

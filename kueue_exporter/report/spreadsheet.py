@@ -17,7 +17,7 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 def render_csv(report: Report) -> str:
     reasons = [
         (account, reason)
-        for account in ("idle", "waiting", "evicted")
+        for account in ("idle", "waiting", "evicted", "failed")
         for reason in sorted(
             {r for usage in report.usage for r in getattr(usage.total, f"{account}_by_reason")}
         )
@@ -30,6 +30,7 @@ def render_csv(report: Report) -> str:
             *(report.by, "cluster", "resource", "start", "end", "coverage", *_FIGURES),
             *(f"previous_{figure}" for figure in _FIGURES),
             *(_as_text(f"{account}_hours:{reason}") for account, reason in reasons),
+            *("failed_hours", "previous_failed_hours"),
         ]
     )
     for usage in report.usage:
@@ -39,6 +40,7 @@ def render_csv(report: Report) -> str:
                 *(report.start, report.end, usage.coverage),
                 *(getattr(figures, name, None) for figures in (row, row.previous) for name in _FIGURES),
                 *(getattr(row, f"{account}_by_reason").get(reason, 0) for account, reason in reasons),
+                *(getattr(figures, "failed_hours", None) for figures in (row, row.previous)),
             ]
             for row in usage.rows
         )

@@ -33,6 +33,8 @@ def _usage(report: Report, usage: Usage) -> Iterator[str]:
     yield from _columns([[*header, "MEDIAN WAIT", "P95 WAIT"], *rows, ["(all)", *_cells(usage.total)]])
     yield from _reasons("Idle, by reason", "idle_by_reason", usage, by)
     yield from _reasons("Waiting, by reason", "waiting_by_reason", usage, by)
+    yield from _reasons("Failed, by reason", "failed_by_reason", usage, by)
+    yield from _reasons("Failed, by whose fault", "failed_by_blame", usage, by)
     if (unused := usage.unused_quota_hours) is not None:
         yield ""
         yield "Quota unused while jobs waited: " + _hours_and_change(

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kueue_exporter.model.codes import Trouble
+from kueue_exporter.model.failure_rates import LastHour
 from kueue_exporter.model.findings import Finding, Series
 from kueue_exporter.model.job import WORKLOAD, Job
+from kueue_exporter.nodes.node_log import NodeLog
 from kueue_exporter.schedulers.kaiwo.drift import ConfigFaults
 from kueue_exporter.schedulers.kueue.pods import PastPods
 from kueue_exporter.schedulers.kueue.preemptions import LastPreemption
@@ -62,6 +64,9 @@ class Memory:
     lease_missing_since: float | None = None
     kaiwo_faults: Mapping[str, ConfigFaults] = field(default_factory=dict)
     endings: ReportedEndings = ReportedEndings()  # noqa: RUF009
+    node_log: NodeLog = NodeLog()  # noqa: RUF009
+    last_hour: LastHour = field(default_factory=dict)
+    failure_clocks: Clocks = Clocks()
 
     def clocks_of(self, kind: str) -> Clocks:
         return self.kueue_clocks if kind == WORKLOAD else self.kai_clocks

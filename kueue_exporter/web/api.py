@@ -9,6 +9,7 @@ from kueue_exporter.model.codes import Trouble
 from kueue_exporter.model.job import JSON_KEYS
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.present.incidents import worst_incidents
+from kueue_exporter.present.nodes import node_row, nodes_by_harm
 from kueue_exporter.present.rows import full_row, unqueued_rows
 from kueue_exporter.present.viewer import shown_message
 from kueue_exporter.web.answers import Answer
@@ -54,6 +55,23 @@ def unqueued(result: Result, request: web.Request) -> Answer:
     rows = unqueued_rows(result, namespaces)
     response = _json({"unqueued": rows[:limit]}, up)
     response.headers["X-Total-Count"] = str(len(rows))
+    return response
+
+
+def nodes(result: Result, request: web.Request) -> Answer:
+    source = result.snapshot.cluster.nodes
+    if not source.listed:
+        problem = shown_message(source.problem) or (
+            "still listing" if result.snapshot.cluster.is_read else "--no-pods"
+        )
+        return _json({"error": f"Nodes have not been listed: {problem}"}, False, 503)
+    try:
+        namespaces, limit = _namespaces_and_limit(request)
+    except BadQuery as error:
+        return _json({"error": str(error)}, source.up, 400)
+    bad = nodes_by_harm(result)
+    response = _json({"nodes": [node_row(node, namespaces) for node in bad[:limit]]}, source.up)
+    response.headers["X-Total-Count"] = str(len(bad))
     return response
 
 

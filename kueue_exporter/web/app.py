@@ -10,6 +10,7 @@ from kueue_exporter.web import api, questions
 from kueue_exporter.web.answers import Answers, Reader
 from kueue_exporter.web.metrics import Metrics
 from kueue_exporter.web.pages.job import job_page
+from kueue_exporter.web.pages.nodes import nodes_page
 from kueue_exporter.web.pages.overview import overview
 from kueue_exporter.web.pages.queues import QUEUE_KINDS, queue_page, queues_page
 from kueue_exporter.web.pages.search import search_page
@@ -24,6 +25,7 @@ _PAGES: dict[str, Reader] = {
     "": overview,
     "/search": search_page,
     "/queues": queues_page,
+    "/nodes": nodes_page,
     f"/{{queues:{'|'.join(QUEUE_KINDS)}}}/{{name}}": queue_page,
     f"/{_KIND}/{{namespace}}/{{name}}": job_page,
 }
@@ -61,6 +63,7 @@ def make_app(
     app.middlewares.append(answers.middleware)
     readers = {
         "/api/v1/incidents": api.incidents,
+        "/api/v1/nodes": api.nodes,
         "/api/v1/unqueued": api.unqueued,
         "/api/v1/explain": questions.explain,
         "/api/v1/wait": questions.wait,

@@ -9,6 +9,7 @@ from tests.alerts.scrapes import Firing
 from tests.alerts.story import DAY, Story, lease
 from tests.schedulers.kai import builders as kai
 from tests.schedulers.kaiwo import builders as kaiwo
+from tests.support import failures
 from tests.support.kueue import T0, at
 
 # The minute at which each fault begins, and for how many minutes its alert then fires.
@@ -343,6 +344,48 @@ CASES = [
         f"A Workload in ml has waited for 1d 0h 0m 0s. {EXPLAIN}",
         "The oldest is ml/job-train (Job train), quota_in_use: {summary}",
         "/workloads/ml/job-train",
+    ),
+    Case(
+        "KueueInfrastructureFailingJobs",
+        "critical",
+        0,
+        pod_faults.failing(failures.node_lost, "ml", "ml", "vision"),
+        {},
+        "The infrastructure is failing jobs.",
+        "Within an hour, lost nodes, unhealthy devices or kubelets have failed at least 3 jobs, "
+        "in more than one namespace, and over 5% of all that ended.",
+    ),
+    Case(
+        "KueueNodeFailingJobs",
+        "warning",
+        0,
+        pod_faults.rejecting,
+        {"node": "n0"},
+        "Node n0 is failing jobs.",
+        "Node n0 rejects Pods, keeps going NotReady, or fails far more jobs than its peers. "
+        "Fault: rejects_pods.",
+        page="/nodes",
+    ),
+    Case(
+        "KueueNodeAcceleratorsUnhealthy",
+        "warning",
+        15,
+        pod_faults.gpu_fault,
+        {"node": "n0"},
+        "Node n0 has unhealthy accelerators.",
+        "For 15m 0s node n0 has offered fewer devices than it has, or reported a GPU fault.",
+        page="/nodes",
+    ),
+    Case(
+        "KueueWorkloadsFailing",
+        "warning",
+        0,
+        pod_faults.failing(failures.out_of_memory, *["ml"] * 5),
+        {"namespace": "ml", "reason": "out_of_memory"},
+        "Jobs in ml keep failing.",
+        "At least 5 jobs in ml have failed within an hour for one reason: out_of_memory. "
+        "Run `kueue-exporter history -n ml --outcome failed` for each one's fix.",
+        page="/history?namespace=ml&outcome=failed",
     ),
     Case(
         "KaiwoQueueConfigFailed",

@@ -1,7 +1,7 @@
 """Stories with Pods and Nodes: the ClusterQueue `team`, whose flavor has nodes of 4 GPUs."""
 
-from tests.support import pods
-from tests.support.kueue import GPU, cluster_queue, local_queue
+from tests.support import failures, pods
+from tests.support.kueue import GPU, cluster_queue, condition, local_queue
 
 
 def queue(reserved):
@@ -41,3 +41,30 @@ def quota_exceeds_hardware(story, during):
 def no_workload(story, during):
     labels = {pods.QUEUE: "main", "kueue.x-k8s.io/priority-class": "urgent"}
     return with_nodes(story).put(pods.batch_job(suspend=True, labels=labels, created=60 * during[0]), during)
+
+
+def failing(how, *namespaces):
+    """A job in each, which are an hour old when the fault is to end. The last one begins it."""
+
+    def fault(story, during):
+        with_nodes(story)
+        for number, namespace in enumerate(namespaces):
+            when = 60 * during[0] if number else 60 * during.stop - 3600
+            jobs = failures.ended_job(f"run-{number}", how, when, namespace=namespace)
+            story.put_all(jobs, range(during[0] if number else 0, story.length))
+        return story
+
+    return fault
+
+
+def rejecting(story, during):
+    """Until it is cordoned."""
+    with_nodes(story).put(pods.node("n0", unschedulable=True), range(during.stop, story.length))
+    when = 60 * during[0]
+    rejected = [pods.pod(f"run-{n}", failures.rejected(when), "n0", created=when) for n in range(3)]
+    return story.put_all(rejected, range(during[0], story.length))
+
+
+def gpu_fault(story, during):
+    xid = condition("SysLogsXIDError", True, "Xid79", when=60 * during[0])
+    return with_nodes(story).put(failures.node_with("n0", 3, xid), during)

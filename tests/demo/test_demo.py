@@ -54,3 +54,16 @@ def test_a_job_with_a_variant_holds_its_quota_once_and_no_time_to_come_is_past()
     assert sorted(held) == [("segmentation", 20_000), ("tracking", 4000)]
     assert kueue.queues.cluster.get("vision").reservations[0].total == 24_000
     assert "Its grace period ended at" in make_row(result, jobs["old-sweep"]).advice
+
+
+def test_it_has_jobs_that_failed_in_different_ways_and_one_bad_node():
+    exporter = Exporter(SETTINGS)
+    DemoCluster(exporter.stores.wanted)
+    result = exporter.evaluate()
+    failures = {each.job.owner_name: each.failure for each in result.ended if each.failure}
+    assert [failures[name].reason for name in ("augment", "lora", "distill", "rerank", "probe-1")] == [
+        *("out_of_memory", "exit_code", "node_lost", "drained", "device_unhealthy")
+    ]
+    assert {name: (list(node.faults), len(node.losses)) for name, node in result.bad_nodes.items()} == {
+        "a100-10": (["rejects_pods", "devices_lost"], 3)
+    }

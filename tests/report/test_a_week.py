@@ -23,7 +23,7 @@ CLUSTERS = {name: Cluster(name) for name in DEPLOYMENTS}
 ENFORCED = Cluster(
     "enforced", [Flow(name, "", "q", "running", "", 200, DAY) for name in ("llm", "monitoring")]
 )
-STATES = ("running", "idle", "waiting", "evicted")
+STATES = ("running", "idle", "waiting", "evicted", "failed")
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +123,13 @@ def test_lent_quota_is_a_part_of_the_waiting_and_a_namespace_without_a_team_show
     assert rows["pretraining"]["waiting_for_lent_quota_hours"] == 0 < rows["pretraining"]["waiting_hours"]
     assert rows[""]["namespaces"] == ["scratch"]
     assert re.search(r"^\(no team\) +[1-9]", report("--cluster=one").stdout, re.MULTILINE)
+
+
+def test_failed_hours_are_given_by_reason_and_by_blame(report):
+    right = pytest.approx(CLUSTERS["one"].hours("team")["", "failed", "out_of_memory"], rel=0.01)
+    total = usage_of(report, "one")["total"]
+    assert (total["failed_by_reason"], total["failed_by_blame"]) == ({"out_of_memory": right}, {"job": right})
+    assert re.search(r"Failed, by reason\n +\(no team\) +out_of_memory \d", report("--cluster=one").stdout)
 
 
 def test_without_teams_it_is_by_namespace(report):
@@ -283,7 +290,7 @@ def test_each_dashboard_query_gives_the_reports_figures(prometheus, report, clus
             same(f"Hours by {noun}/{letter}", [by], {(row["name"],): row[f"{column}_hours"] for row in rows})
         for letter, column in (("A", "median"), ("B", "p95")) if by != "namespace" else ():
             same(f"Waits by {noun}/{letter}", [by], {(r["name"],): r[f"wait_{column}_seconds"] for r in rows})
-    for title, state in list(tiles.items())[1:]:
+    for title, state in [*list(tiles.items())[1:], ("Lost to failures", "failed")]:
         right = {(name, reason): hours for (name, s, reason), hours in hours_in(rows).items() if s == state}
         same(f"{title}, by reason/A", ["namespace", "reason"], right)
     for title, state in list(tiles.items())[:3]:

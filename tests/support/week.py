@@ -24,13 +24,14 @@ START = END - WEEK
 GPU = "nvidia.com/gpu"
 BOUNDS = (60, 600, 3600, math.inf)
 NOMINAL, RESERVED = 100, 70
+_LOST = {"evicted": {}, "failed": {"blame": "job"}}
 
 
 class Flow(NamedTuple):
     namespace: str
     team: str
     cluster_queue: str
-    # "evicted" stands for the counter of evictions.
+    # "evicted" and "failed" stand for the counters of those.
     state: str
     reason: str
     # How many jobs there are in a week, and the longest.
@@ -51,6 +52,7 @@ FLOWS = [
     Flow("llm", "pretraining", "pretraining", "evicted", "NodeFailures", 3, 6 * HOUR),
     Flow("scratch", "", "speech", "running", "", 60, 3 * HOUR),
     Flow("scratch", "", "speech", "idle", "container_crashing", 10, 3 * HOUR),
+    Flow("scratch", "", "speech", "failed", "out_of_memory", 3, HOUR),
 ]
 
 
@@ -139,7 +141,7 @@ class Cluster:
         for flow, jobs in self.jobs.items():
             for began, ended, amount in jobs:
                 within = max(min(ended, end) - max(began, start), 0)
-                seconds = (ended - began) * (start < ended <= end) if flow.state == "evicted" else within
+                seconds = (ended - began) * (start < ended <= end) if flow.state in _LOST else within
                 hours[getattr(flow, by), flow.state, flow.reason] += seconds * amount / HOUR
         return hours
 
@@ -171,9 +173,9 @@ class Cluster:
         for flow, jobs in self.jobs.items():
             owner = {"namespace": flow.namespace, "team": flow.team, "cluster_queue": flow.cluster_queue}
             owner |= {"resource": GPU, "reason": flow.reason}
-            if flow.state == "evicted":
+            if flow.state in _LOST:
                 lost = Jumps((ended, (ended - began) * amount) for began, ended, amount in jobs)
-                yield "evicted_resource_seconds_total", owner, lost
+                yield f"{flow.state}_resource_seconds_total", owner | _LOST[flow.state], lost
             else:
                 yield "resource_seconds_total", owner | {"state": flow.state}, Cumulative(jobs)
         for (team, queue), waits in self.waits.items():

@@ -21,7 +21,7 @@ FOLDED = Metric(
 # Their values are the exporter's own words, so they are few.
 _NEVER_FOLDED = frozenset(
     {"phase", "code", "cause", "detail", "attention", "trouble", "state", "problem", "status", "kind"}
-    | {"disruption"}
+    | {"disruption", "outcome", "blame", "fault"}
 )
 # The labels that a folded series also keeps: the first of these that there is room for.
 _KEPT_IF_POSSIBLE: tuple[set[str], ...] = (

@@ -1,4 +1,4 @@
-"""The series about flavors' nodes, and about jobs that have no Workload."""
+"""The series about nodes, and about jobs that have no Workload."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from kueue_exporter.base.metrics import Family, Metric
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.findings import Unqueued
+from kueue_exporter.nodes.bad_nodes import BadNode, NodeFault
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 
 UNQUEUED = Metric(
@@ -19,7 +20,16 @@ ALLOCATABLE = Metric(
     "What the flavor's nodes offer of each resource that has quota, in base units. "
     "The state is usable, cordoned or not_ready.",
 )
-METRICS = (UNQUEUED, ALLOCATABLE)
+FAULTS = Metric(
+    "node_faults",
+    ("node", "fault"),
+    f"1 for each fault of a node that has one: {', '.join(NodeFault)}.",
+)
+METRICS = (UNQUEUED, ALLOCATABLE, FAULTS)
+
+
+def collect_faults(nodes: Iterable[BadNode]) -> Family:
+    return FAULTS.of(((node.name, fault), 1) for node in nodes for fault in node.faults)
 
 
 def collect_flavors(hardware: Hardware) -> Family:

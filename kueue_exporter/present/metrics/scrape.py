@@ -7,7 +7,7 @@ from functools import partial
 from kueue_exporter import __version__
 from kueue_exporter.base import log_queue
 from kueue_exporter.base.metrics import Family, Metric
-from kueue_exporter.engine import accounting
+from kueue_exporter.engine import accounting, outcomes
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.informer import metrics as sources
@@ -26,7 +26,7 @@ NAMESPACE_INFO = Metric(
     "1 for each Namespace, with --team-label. The team is empty where it lacks the label.",
     combine=None,
 )
-ACCOUNTING_METRICS = (*accounting.METRICS, NAMESPACE_INFO)
+ACCOUNTING_METRICS = (*accounting.METRICS, *outcomes.METRICS, NAMESPACE_INFO)
 OWN_METRICS = (*sources.METRICS, BUILD_INFO, log_queue.DROPPED, EVALUATION, family_limit.FOLDED)
 TROUBLE_METRICS = (*troubles.METRICS, LAST_REVIEW)
 METRICS = (
@@ -54,6 +54,7 @@ class Scraper:
             LAST_REVIEW.of([((), int(exporter.alive_at))]),
             EVALUATION.of([((), exporter.cost)]),
             *counters.collect(),
+            *exporter.outcomes.collect(time.monotonic()),
             *sources.collect_sources(stores, unvouched),
             BUILD_INFO.of([((__version__,), 1)]),
             log_queue.DROPPED.of([((), log_queue.QueuedLog.dropped)]),
@@ -82,6 +83,7 @@ def _of_result(result: Result, down: Container[int], now: float, broken: set[str
     collectors: dict[str, Callable[[], Iterable[Family]]] = {
         "queues": lambda: queues.collect_queues(kueue.queues),
         "flavors": lambda: [nodes.collect_flavors(kueue.hardware)],
+        "nodes": lambda: [nodes.collect_faults(result.bad_nodes.values())],
         "unqueued": lambda: [nodes.collect_unqueued(kueue.unqueued.overdue)],
     }
     if kueue.jobs.listed:

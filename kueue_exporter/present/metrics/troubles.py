@@ -43,7 +43,7 @@ def collect_troubles(result: Result, down: Container[int], now: float) -> Iterat
     seconds: list[Sample] = []
     counts: list[Sample] = []
     oldest: list[Sample] = []
-    for clocks in (memory.kueue_clocks, memory.kaiwo_clocks, memory.kai_clocks):
+    for clocks in (memory.kueue_clocks, memory.kaiwo_clocks, memory.kai_clocks, memory.failure_clocks):
         current = {
             source for source, history in clocks.sources.items() if history.current and source not in down
         }
