@@ -39,6 +39,15 @@ log:
 extraArgs: []
 extraEnv: []
 
+# The jobs that have ended. See docs/configuration.md.
+history:
+  # Such as 2Gi: a claim for each replica, in a StatefulSet. Default: an emptyDir, which goes with its pod.
+  size: ""
+  storageClass: ""
+  retention: 30d
+  # Default: three quarters of the claim, or else 512Mi.
+  maxSize: ""
+
 kueue:
   # Where Kueue's ConfigMap and leader Lease are.
   namespace: kueue-system

@@ -1,11 +1,20 @@
 """Timestamps and durations, as Kubernetes writes them and as people read them."""
 
 import re
+import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|d)")
+
+
+Clock = Callable[[], float]
+
+
+def wall_clock() -> float:
+    return time.time()
 
 
 @lru_cache(maxsize=4096)
@@ -31,6 +40,12 @@ def parse_duration(text: str) -> float:
     if not text or _PART.sub("", text):
         raise ValueError(f"{text!r} is not a duration such as 30s, 5m or 1h30m")
     return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+
+
+def parse_since(text: str, now: float) -> int:
+    """A time, or a duration that ends now."""
+    moment = parse_time(text) if "-" in text else None
+    return moment or int(max(now - parse_duration(text), 0))
 
 
 def format_age(seconds: float) -> str:

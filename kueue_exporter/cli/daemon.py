@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,6 +17,7 @@ from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.logs import get_logger
 from kueue_exporter.cli.check_server import Checks
 from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.history.recorder import History
 from kueue_exporter.kube.auth.credentials import Credentials, may_authenticate
 from kueue_exporter.kube.auth.kubeconfig import Profile
 from kueue_exporter.kube.client import Client
@@ -32,6 +33,7 @@ log = get_logger(__name__)
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 _THREAD_SWITCH_SECONDS = 0.0005
 _REVIEWS_A_SECOND, _REVIEWS_IN_A_BURST = 200, 1000
+_SECONDS_TO_SAVE = 3
 Feed = Callable[[], Coroutine[Any, Any, None]]
 
 
@@ -42,6 +44,7 @@ def run_daemon(
     config_file: str | None,
     access: Access,
     credentials: Credentials | None = None,
+    history: History | None = None,
 ) -> None:
     """`feed` keeps the exporter's stores current until it is cancelled. The demo has no credentials."""
     # The cache holds no cycles. Searching it for some, as often as the default asks, would only cost time.
@@ -50,7 +53,7 @@ def run_daemon(
     # While a thread evaluates or answers, the event loop waits this long after each system call.
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     config = Path(config_file) if config_file else None
-    asyncio.run(_serve(exporter, feed, address, config, access, credentials))
+    asyncio.run(_serve(exporter, feed, address, config, access, credentials, history or History()))
 
 
 async def _serve(
@@ -60,6 +63,7 @@ async def _serve(
     config_file: Path | None,
     access: Access,
     credentials: Credentials | None,
+    history: History,
 ) -> NoReturn:
     async with AsyncExitStack() as stack:
         reviews, checks = None, Checks(exporter, _list_nothing)
@@ -71,7 +75,7 @@ async def _serve(
             _refuse_unencrypted_reviews(credentials.profile)
             client = Client(credentials, _REVIEWS_A_SECOND, _REVIEWS_IN_A_BURST, pooled=True)
             reviews = Reviews(await stack.enter_async_context(client))
-        app = make_app(exporter, reviews, checks.judge)
+        app = make_app(exporter, reviews, checks.judge, history)
         url = await stack.enter_async_context(serving(app, address, config_file, access))
         log.info("serving", url=url, version=__version__)
         feeding = asyncio.create_task(feed())
@@ -80,10 +84,14 @@ async def _serve(
         await asyncio.wait([feeding])
         if not feeding.cancelled():
             feeding.result()  # A feed only ends of a bug. Better to die than to serve a frozen cache.
+    # What has ended since the last evaluation would be lost.
+    with suppress(TimeoutError):
+        await asyncio.wait_for(exporter.catch_up(), _SECONDS_TO_SAVE)
+    history.flush(_SECONDS_TO_SAVE)
     log.info("stopped")
     for handler in logging.getLogger().handlers:
         handler.flush()
-    # There is nothing to save, and freeing a large cache object by object would take seconds.
+    # Freeing a large cache object by object would take seconds.
     os._exit(0)
 
 

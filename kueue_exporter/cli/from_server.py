@@ -28,6 +28,9 @@ class _Explained(msgspec.Struct):
     notes: list[str]
     rows: list[Row] = []
     why_none: str = ""
+    # Only where the history was searched.
+    complete_since: str = ""
+    history_problem: str | None = None
 
 
 class _Page(msgspec.Struct):
@@ -60,6 +63,10 @@ async def explain(
     """Prints the answer, and returns the notes."""
     async with remote:
         found = await remote.ask("explain", {"name": name, "namespace": namespace}, _Explained)
+        if found.complete_since:
+            gone = "It is no longer in the cluster. " if found.rows else ""
+            found.notes.append(f"{gone}The history is complete since {found.complete_since}.")
+            found.notes += filter(None, [found.history_problem])
         if not name:
             rows = await _all_rows(remote, "workloads", namespace, include_healthy)
             try:

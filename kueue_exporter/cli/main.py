@@ -13,6 +13,7 @@ from kueue_exporter.cli.check import check
 from kueue_exporter.cli.completion import completion
 from kueue_exporter.cli.demo import demo
 from kueue_exporter.cli.explain import explain
+from kueue_exporter.cli.history import history
 from kueue_exporter.cli.report import report
 from kueue_exporter.cli.serve import serve
 from kueue_exporter.cli.wait import wait
@@ -65,7 +66,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, demo, explain, wait, check, report, completion],
+    commands=[serve, demo, explain, wait, check, history, report, completion],
     context_settings=CONTEXT_SETTINGS,
 )
 @click.version_option(__version__, message="kueue-exporter %(version)s")

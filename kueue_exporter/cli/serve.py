@@ -2,10 +2,12 @@
 
 import math
 import re
+from pathlib import Path
 
 import click
 
 from kueue_exporter.base.text import check_namespace
+from kueue_exporter.base.times import parse_duration
 from kueue_exporter.cli.options import DURATION, Parsed, cluster_flags, flag, reading_flags, server_flags
 from kueue_exporter.cli.signals import exit_on_sigterm
 from kueue_exporter.kube.resource import Resource
@@ -37,6 +39,23 @@ def _rate(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise ValueError(f"{text!r} is not a rate above 0")
     return float(text)
+
+
+def _size(text: str) -> int:
+    if not (
+        form := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])(i?))?B?", text, re.IGNORECASE | re.ASCII)
+    ):
+        raise ValueError(f"{text!r} is not a size such as 500Mi or 2Gi")
+    size = int(float(form[1]) * (1024 if form[3] else 1000) ** " KMGT".index((form[2] or " ").upper()))
+    if size < 64 * 1024:
+        raise ValueError(f"{text!r} is less than 64Ki, and would hold no job")
+    return size
+
+
+def _retention(text: str) -> float:
+    if not 0 < (seconds := parse_duration(text)) < math.inf:
+        raise ValueError(f"{text!r} would keep no job")
+    return seconds
 
 
 @click.command()
@@ -82,6 +101,18 @@ def _rate(text: str) -> float:
 @flag(
     "--scrape-interval", type=DURATION, default="30s", help="A new accounting series reads 0 for this long."
 )
+@flag(
+    "--history.path", metavar="FILE", help="Keep ended jobs in this SQLite file. Default: in memory, to 32Mi."
+)
+@flag(
+    "--history.retention", type=Parsed("duration", _retention), default="30d", help="How long to keep them."
+)
+@flag(
+    "--history.max-size",
+    type=Parsed("size", _size),
+    default="512Mi",
+    help="Past this, the namespace that takes most room loses its oldest.",
+)
 @flag("--kaiwo/--no-kaiwo", default=True, help="Watch Kaiwo where it is installed.")
 @flag("--kai/--no-kai", default=True, help="Watch KAI Scheduler where it is installed.")
 def serve(
@@ -108,6 +139,9 @@ def serve(
     team_label: str,
     accounting_resource: tuple[str, ...],
     scrape_interval: float,
+    history_path: str | None,
+    history_retention: float,
+    history_max_size: int,
     kaiwo: bool,
     kai: bool,
 ) -> None:
@@ -119,6 +153,8 @@ def serve(
     from kueue_exporter.cli.daemon import run_daemon
     from kueue_exporter.engine.exporter import Exporter
     from kueue_exporter.engine.fetch_loop import FetchLoop
+    from kueue_exporter.history.database import Limits
+    from kueue_exporter.history.recorder import History
     from kueue_exporter.kube.auth.credentials import Credentials
     from kueue_exporter.kube.client import Client
     from kueue_exporter.kube.informer.watch import keep_current
@@ -159,4 +195,5 @@ def serve(
         web_config_file,
         Access(web_auth, web_behind_tls_proxy),
         credentials,
+        History(Path(history_path) if history_path else None, Limits(history_retention, history_max_size)),
     )

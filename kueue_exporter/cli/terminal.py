@@ -132,6 +132,10 @@ def print_details(rows: Sequence[Row], now: float) -> None:
         for pod in row.pods.not_running if row.pods else ():
             where = f" on {pod.node}" if pod.node else ""
             pairs.append(("Pod", f"{pod.name}{where}: {pod.reason}"))
+        pairs += [
+            ("" if index else "Timeline", f"{step.at}  {step.summary}")
+            for index, step in enumerate(row.timeline or ())
+        ]
         pairs += [("Run", command) for command in row.commands]
         _print_pairs(console, [(Text(label, "dim"), _text(value)) for label, value in pairs])
 

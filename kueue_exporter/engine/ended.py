@@ -56,9 +56,16 @@ class Endings:
                 held.append(noted)
             else:
                 self._due.append(_Due(scheduler.postmortems, job, noted, gone))
+        # More ended between two evaluations than the log holds.
+        self.missed = news[0].number - before.number - 1 if news else 0
         number = news[-1].number if news else before.number
         self.reported = ReportedEndings(number, before.lists | lists, tuple(held))
         self._problems = kueue.jobs.problems
+
+    @property
+    def due(self) -> list[Job]:
+        """The same jobs, unexamined."""
+        return [each.job for each in self._due]
 
     @cached_property
     def jobs(self) -> Sequence[EndedJob]:

@@ -4,19 +4,23 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from kueue_exporter.base.garbage import collector_paused
 from kueue_exporter.base.logs import get_logger
+from kueue_exporter.base.times import Clock, wall_clock
 from kueue_exporter.engine.accounting import Accounting
 from kueue_exporter.engine.evaluate import evaluate
 from kueue_exporter.engine.outcomes import Outcomes
 from kueue_exporter.engine.result import Result
+from kueue_exporter.engine.timelines import advance_timelines
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.state.memory import Memory
 from kueue_exporter.state.meter import Meter
 from kueue_exporter.state.snapshot import declined_note
+from kueue_exporter.state.steps import StepLog
 from kueue_exporter.state.stores import Stores
 
 log = get_logger(__name__)
@@ -32,12 +36,18 @@ _PAUSED_AFTER_SECONDS = 60
 
 
 class Exporter:
-    def __init__(self, settings: Settings, kaiwo: bool = True, kai: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, kaiwo: bool = True, kai: bool = True, clock: Clock = wall_clock
+    ) -> None:
+        """A replay of saved events has a clock of its own."""
+        self._clock, self._steps = clock, StepLog()
+        # Gets each Result, in the thread that made it.
+        self.on_result: Callable[[Result], None] = lambda _: None
         self._meters = {WORKLOAD: Meter(), POD_GROUP: Meter()}
-        self.stores = Stores(settings, kaiwo, kai, self._note_change)
+        self.stores = Stores(settings, kaiwo, kai, self._note_change, clock)
         self._accounting = Accounting(settings)
         self.outcomes = Outcomes(settings)
-        self.result = evaluate(self.stores.snapshot(), Memory(), time.time())
+        self.result = evaluate(self.stores.snapshot(), Memory(), clock())
         self.counters = self._accounting.counters()
         # Once true it stays true. Until then the Result may lack a first list.
         self.ready = False
@@ -71,6 +81,13 @@ class Exporter:
         elif self._is_due():
             self._start()
         return self.result
+
+    async def catch_up(self) -> None:
+        """Until the Result shows every change so far."""
+        if self._running:
+            await asyncio.wait([self._running])
+        if self.ready and self._version != self.stores.version():
+            await asyncio.wait([self._start()])
 
     def evaluate(self) -> Result:
         """At once, in this thread."""
@@ -112,7 +129,8 @@ class Exporter:
         """Copies the stores, which only the event loop may read. The rest can run in any thread."""
         began = time.thread_time()
         ready, self._version, snapshot = self.stores.ready, self.stores.version(), self.stores.snapshot()
-        readings, now = {kind: meter.read() for kind, meter in self._meters.items()}, time.time()
+        readings, now = {kind: meter.read() for kind, meter in self._meters.items()}, self._clock()
+        steps = self._steps.read()
         if self._missed_changes:
             self._accounting.stop()
         self._missed_changes = False
@@ -122,8 +140,13 @@ class Exporter:
             began = time.thread_time()
             with collector_paused():
                 result = evaluate(snapshot, self.result.memory, now)
+                timelines = advance_timelines(
+                    self.result.timelines, steps, result.schedulers, result.endings, int(now)
+                )
+                result = replace(result, timelines=timelines)
                 self._accounting.advance(self.result, result, readings)
                 self.outcomes.advance(result, time.monotonic())
+            self.on_result(result)
             self.result, self.counters = result, self._accounting.counters()
             self.ready, self.alive_at = ready, time.time()
             self.cost = copying + time.thread_time() - began
@@ -133,6 +156,7 @@ class Exporter:
         return work
 
     def _note_change(self, store: AnyStore, old: Job | None, new: Job | None) -> None:
+        self._steps.note(old, new, self._clock())
         if store.up:
             self._meters[store.resource.kind].note(old, new)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kueue_exporter.engine.ended import Endings
 from kueue_exporter.engine.incidents import Incidents
+from kueue_exporter.engine.timelines import Timelines
 from kueue_exporter.engine.troubles import counts_after
 from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Trouble
@@ -35,6 +36,8 @@ class Result:
     bugs: Bugs
     endings: Endings
     bad_nodes: Mapping[str, BadNode]
+    # Only the daemon has watched them.
+    timelines: Timelines = Timelines()  # noqa: RUF009
 
     @property
     def ended(self) -> Sequence[EndedJob]:

@@ -155,6 +155,13 @@ class Diagnosis(msgspec.Struct, gc=False):
     from_pods: FromPods | None = None
 
 
+class EarlierRuns(msgspec.Struct, frozen=True, gc=False):
+    """What a job's status keeps of the runs from which it was evicted."""
+
+    seconds: int
+    evictions: tuple[tuple[str, int], ...]
+
+
 class Job(msgspec.Struct, frozen=True, eq=False, gc=False):
     """The garbage collector does not track it, so nothing in it may refer to what holds it."""
 
@@ -194,6 +201,7 @@ class Job(msgspec.Struct, frozen=True, eq=False, gc=False):
 
     # When it was last preempted, once that has happened often enough to be a loop.
     last_preempted: int = 0
+    earlier: EarlierRuns | None = None
 
     @property
     def identity(self) -> int:

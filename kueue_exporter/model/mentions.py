@@ -6,12 +6,12 @@ as UTF-8, and one that is cut or escaped shows no name.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 
 # Lone surrogates, which no text from the API server can hold.
 _OPEN, _CLOSE = "\ud800", "\ud801"
-_PLACEHOLDER = re.compile(f"{_OPEN}([JPQM])((?:[0-9a-f]{{2}})*){_CLOSE}")
+_PLACEHOLDER = re.compile(f"{_OPEN}([JPQMO])((?:[0-9a-f]{{2}})*){_CLOSE}")
 
 
 class Mention(StrEnum):
@@ -19,6 +19,8 @@ class Mention(StrEnum):
     POD = "P"
     QUEUE = "Q"
     MESSAGE = "M"
+    # One from the history, which may name what is gone by now.
+    PAST_MESSAGE = "O"
 
 
 def job_name(namespace: str, name: str) -> str:
@@ -44,6 +46,20 @@ def render(sentence: str, words_for: Callable[[Mention, str], str]) -> str:
         return words_for(Mention(found[1]), bytes.fromhex(found[2]).decode(errors="replace"))
 
     return _PLACEHOLDER.sub(words, sentence) if _OPEN in sentence else sentence
+
+
+def split_parts(sentence: str) -> Iterator[str | tuple[Mention, str]]:
+    """Its plain text and its mentions, in order."""
+    end = 0
+    for found in _PLACEHOLDER.finditer(sentence):
+        yield from filter(None, [sentence[end : found.start()]])
+        yield Mention(found[1]), bytes.fromhex(found[2]).decode(errors="replace")
+        end = found.end()
+    yield from filter(None, [sentence[end:]])
+
+
+def join_parts(parts: Iterable[str | tuple[Mention, str]]) -> str:
+    return "".join(part if isinstance(part, str) else _placeholder(*part) for part in parts)
 
 
 def _placeholder(mention: Mention, text: str) -> str:

@@ -44,6 +44,13 @@ class SchedulerResult(ABC):
     def get(self, name: str, namespace: str) -> Job | None:
         return self.jobs.get(name, namespace) if self.jobs.knows(namespace) else None
 
+    def with_uid(self, uid: str) -> Job | None:
+        return self._by_uid.get(uid)
+
+    @cached_property
+    def _by_uid(self) -> dict[str, Job]:
+        return {job.uid: job for job in self.jobs.records()}
+
     def in_namespace(self, namespace: str | None) -> Iterable[Job]:
         """None stands for every namespace."""
         groups = self.groups.values() if namespace is None else self._groups_in.get(namespace, ())
@@ -74,6 +81,10 @@ class SchedulerResult(ABC):
     @abstractmethod
     def failure(self, job: Job) -> Failure | None:
         """None unless it has failed."""
+
+    @abstractmethod
+    def running_since(self, job: Job) -> int | None:
+        """When the last of its Pods started. None unless they are all seen to run."""
 
     # For troubles and incidents.
 

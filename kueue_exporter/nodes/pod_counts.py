@@ -21,6 +21,14 @@ def count_pods(cluster: Cluster, links: Sequence[Link], expected: int, fault: Fa
     return Pods(expected, len(present) - len(stopped), tuple(listed))
 
 
+def running_since(cluster: Cluster, links: Sequence[Link], expected: int) -> int | None:
+    """When the last of them started. None while one does not run."""
+    present = [pod for pod in cluster.pods_of(links) if not pod.ended]
+    if len(present) < expected or any(pod.stage is not Stage.RUNNING or pod.deleted for pod in present):
+        return None
+    return max((pod.since for pod in present), default=None)
+
+
 def _why_not_running(cluster: Cluster, pod: Pod) -> tuple[str, str | None] | None:
     if (node := cluster.node(pod.node)) and node.lost:
         return "NodeNotReady", node.message or None

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from copy import copy
 from functools import cached_property
 
 from kueue_exporter.engine.result import Result
@@ -64,6 +65,12 @@ class KnownNames:
         # We hold no owner's UID, but that of their own Workload's owner is theirs too.
         self._own.update(owner for uid, owner in _PREEMPTOR.findall(message) if uid in self._own)
         return _TOKEN.sub(self._token, message)
+
+    def of_the_past(self) -> "KnownNames":
+        """For an old message, in which any name that we do not know may be another tenant's."""
+        past = copy(self)
+        past._sees_every_pod = False
+        return past
 
     @cached_property
     def _sorted_own(self) -> list[str]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from kueue_exporter.base.times import format_time
 from kueue_exporter.engine.result import Result
+from kueue_exporter.engine.timeline_words import tell, tell_to_the_end
 from kueue_exporter.kube.quantity import MILLI
-from kueue_exporter.model.codes import Code
+from kueue_exporter.model.codes import FINISHED, Code
 from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import UNEXPLAINED, Explanation, Pods, Unqueued
 from kueue_exporter.model.job import WORKLOAD, Fact, Holding, Job
@@ -84,6 +85,17 @@ class FailureRow:
 
 
 @dataclass(frozen=True)
+class TimelineStep:
+    at: str
+    step: str
+    summary: str
+    # A wait's code, cause or detail, an eviction's reason, or the outcome.
+    reason: str | None = None
+    # How long a wait or a run lasted.
+    seconds: int | None = None
+
+
+@dataclass(frozen=True)
 class Row:
     """What is absent is None. Times are RFC 3339."""
 
@@ -133,6 +145,8 @@ class Row:
     # By reason.
     evictions: dict[str, int] = field(default_factory=dict)
     failure: FailureRow | None = None
+    # Only in the answer about one job.
+    timeline: tuple[TimelineStep, ...] | None = None
 
     @property
     def evidence(self) -> dict[str, Evidence]:
@@ -205,6 +219,8 @@ def full_row(result: Result, job: Job, with_holders: bool = False) -> Row:
     """With its start. The first of each tree of cohorts costs a replay of its queues."""
     scheduler, row = result.of_kind(job.kind), make_row(result, job)
     with scheduler.jobs.problems.describing(job.name, job.namespace):
+        if with_holders:
+            row = replace(row, timeline=_timeline(result, job))
         if with_holders and (holders := scheduler.holders(job)) is not None:
             row = replace(row, holders=tuple(map(_holder, holders)))
         if outlook := scheduler.outlook(job):
@@ -226,6 +242,21 @@ def _failure(scheduler: SchedulerResult, job: Job) -> FailureRow | None:
         with scheduler.jobs.problems.describing(job.name, job.namespace):
             return failure_row(failure) if (failure := scheduler.failure(job)) else None
     return None
+
+
+def _timeline(result: Result, job: Job) -> tuple[TimelineStep, ...]:
+    scheduler, own = result.of_kind(job.kind), job.diagnosis
+    if own.phase is FINISHED:
+        at = own.evidence.since or own.since or int(result.now)
+        told = tell_to_the_end(
+            result.timelines.of(job, at), scheduler, at, own.outcome, scheduler.failure(job)
+        )
+    else:
+        told = tell(result.timelines.up_to_now(job, scheduler), scheduler, int(result.now), over=False)
+    return tuple(
+        TimelineStep(format_time(each.at), each.step, shown(each.summary), each.reason or None, each.seconds)
+        for each in told
+    )
 
 
 def _preemptor(scheduler: SchedulerResult, job: Job) -> Preemptor | None:

@@ -39,6 +39,8 @@ class Tenant:
     def words_for(self, mention: Mention, text: str) -> str:
         if mention is Mention.MESSAGE:
             return render(self._names.hide_others(text), self.words_for)
+        if mention is Mention.PAST_MESSAGE:
+            return render(self._past_names.hide_others(text), self.words_for)
         if mention is Mention.QUEUE:
             return text if text in self._queues else OTHER_QUEUE
         namespace, _, name = text.partition("/")
@@ -105,6 +107,10 @@ class Tenant:
     @cached_property
     def _names(self) -> KnownNames:
         return KnownNames(self._result, self._namespaces, self._queues)
+
+    @cached_property
+    def _past_names(self) -> KnownNames:
+        return self._names.of_the_past()
 
 
 def _blank(value: object) -> object:

@@ -29,14 +29,14 @@ def render_csv(report: Report) -> str:
         [
             *(report.by, "cluster", "resource", "start", "end", "coverage", *_FIGURES),
             *(f"previous_{figure}" for figure in _FIGURES),
-            *(_as_text(f"{account}_hours:{reason}") for account, reason in reasons),
+            *(as_text(f"{account}_hours:{reason}") for account, reason in reasons),
             *("failed_hours", "previous_failed_hours"),
         ]
     )
     for usage in report.usage:
         writer.writerows(
             [
-                *map(_as_text, (row.name, usage.cluster, usage.resource)),
+                *map(as_text, (row.name, usage.cluster, usage.resource)),
                 *(report.start, report.end, usage.coverage),
                 *(getattr(figures, name, None) for figures in (row, row.previous) for name in _FIGURES),
                 *(getattr(row, f"{account}_by_reason").get(reason, 0) for account, reason in reasons),
@@ -47,6 +47,6 @@ def render_csv(report: Report) -> str:
     return text.getvalue()
 
 
-def _as_text(value: str) -> str:
+def as_text(value: str) -> str:
     value = printable(value)
     return f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) else value

@@ -1,9 +1,9 @@
 """The jobs that finish or go, noted as they change, since one can come and go between two evaluations."""
 
-import time
 from collections import deque
 from typing import NamedTuple
 
+from kueue_exporter.base.times import Clock
 from kueue_exporter.model.codes import FINISHED
 from kueue_exporter.model.job import Job
 
@@ -29,7 +29,8 @@ class ReportedEndings(NamedTuple):
 
 
 class EndingLog:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._noted: deque[Noted] = deque(maxlen=_MOST_KEPT)
         self._number = 0
 
@@ -43,11 +44,11 @@ class EndingLog:
 
     def snapshot(self) -> tuple[Noted, ...]:
         """Each stays for a while, so that an evaluation that fails loses none."""
-        noted, too_old = tuple(self._noted), time.time() - _SECONDS_KEPT
+        noted, too_old = tuple(self._noted), self._clock() - _SECONDS_KEPT
         while self._noted and self._noted[0].at < too_old:
             self._noted.popleft()
         return noted
 
     def _add(self, job: Job) -> None:
         self._number += 1
-        self._noted.append(Noted(self._number, job, time.time()))
+        self._noted.append(Noted(self._number, job, self._clock()))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from kueue_exporter.base.times import Clock, wall_clock
 from kueue_exporter.kube.informer.objects import Need
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.namespaces import namespace_store
@@ -30,10 +31,15 @@ class Stores:
     """`on_job` gets each change of a Workload or a PodGroup, after its store shows it."""
 
     def __init__(
-        self, settings: Settings, kaiwo: bool = True, kai: bool = True, on_job: OnJob | None = None
+        self,
+        settings: Settings,
+        kaiwo: bool = True,
+        kai: bool = True,
+        on_job: OnJob | None = None,
+        clock: Clock = wall_clock,
     ) -> None:
         self.settings = settings
-        self._endings, self._on_job = EndingLog(), on_job
+        self._endings, self._on_job = EndingLog(clock), on_job
         self.namespaces = namespace_store()
         self.cluster = ClusterStores(settings)
         self.kueue = KueueStores(settings, self.cluster, self._job_changed)

@@ -6,15 +6,17 @@ from pathlib import Path
 from aiohttp import hdrs, web
 
 from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.history.recorder import History
 from kueue_exporter.web import api, questions
 from kueue_exporter.web.answers import Answers, Reader
+from kueue_exporter.web.history import history_json, history_page
 from kueue_exporter.web.metrics import Metrics
 from kueue_exporter.web.pages.job import job_page
 from kueue_exporter.web.pages.nodes import nodes_page
 from kueue_exporter.web.pages.overview import overview
 from kueue_exporter.web.pages.queues import QUEUE_KINDS, queue_page, queues_page
 from kueue_exporter.web.pages.search import search_page
-from kueue_exporter.web.query import KINDS
+from kueue_exporter.web.query import HISTORY, KINDS
 from kueue_exporter.web.questions import Checker
 from kueue_exporter.web.runbooks import Runbooks
 from kueue_exporter.web.security.reviews import Reviews
@@ -24,6 +26,7 @@ _KIND = f"{{kind:{'|'.join(KINDS)}}}"
 _PAGES: dict[str, Reader] = {
     "": overview,
     "/search": search_page,
+    "/history": history_page,
     "/queues": queues_page,
     "/nodes": nodes_page,
     f"/{{queues:{'|'.join(QUEUE_KINDS)}}}/{{name}}": queue_page,
@@ -39,7 +42,10 @@ _HEADERS = {
 
 
 def make_app(
-    exporter: Exporter, reviews: Reviews | None = None, checker: Checker | None = None
+    exporter: Exporter,
+    reviews: Reviews | None = None,
+    checker: Checker | None = None,
+    history: History | None = None,
 ) -> web.Application:
     """With `reviews`, each request needs a Kubernetes token."""
 
@@ -53,9 +59,12 @@ def make_app(
             return web.Response(text="ok\n")
         return web.Response(text="still listing\n", status=503)
 
-    metrics = Metrics(exporter)
+    history = history or History()
+    exporter.on_result = history.take
+    metrics = Metrics(exporter, history)
     answers = Answers(exporter, give_way=metrics.rendered)
     app = web.Application()
+    app[HISTORY] = history
     if reviews:
         sign_in = SignIn(exporter, reviews)
         app.middlewares.append(sign_in.middleware)
@@ -65,6 +74,7 @@ def make_app(
         "/api/v1/incidents": api.incidents,
         "/api/v1/nodes": api.nodes,
         "/api/v1/unqueued": api.unqueued,
+        "/api/v1/history": history_json,
         "/api/v1/explain": questions.explain,
         "/api/v1/wait": questions.wait,
         f"/api/v1/{_KIND}": api.jobs,

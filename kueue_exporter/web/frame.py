@@ -12,7 +12,7 @@ from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.informer.objects import SourceHealth
 from kueue_exporter.present.viewer import shown_message
 from kueue_exporter.state.snapshot import declined_note
-from kueue_exporter.web.query import BadQuery, read_filters, read_values
+from kueue_exporter.web.query import HISTORY, BadQuery, read_filters, read_values
 from kueue_exporter.web.security.viewer import viewer_of
 from kueue_exporter.web.templating import root_of
 
@@ -34,6 +34,7 @@ def frame(result: Result, request: web.Request) -> dict[str, object]:
         "filters": list(filters.items()),
         "keep": f"?{urlencode(filters, safe=',')}" if filters else "",
         "sources": [_source(source) for source in result.snapshot.sources],
+        "history_problem": request.app[HISTORY].problem,
         "declined": declined_note(result.snapshot.sources),
         "stale": time.time() - result.now > 2 * LONGEST_IDLE_SECONDS
         or any(scheduler.jobs.listed and not scheduler.jobs.up for scheduler in result.schedulers),

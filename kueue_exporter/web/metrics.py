@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from kueue_exporter.base.exposition import content_type, render
 from kueue_exporter.base.garbage import collector_paused
 from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.history.recorder import History
 from kueue_exporter.present.metrics.scrape import Scraper
 
 # The fastest level already shrinks an exposition twentyfold.
@@ -19,9 +20,9 @@ _ACCEPTS_GZIP = re.compile(r"\bgzip\b(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNO
 
 
 class Metrics:
-    def __init__(self, exporter: Exporter) -> None:
+    def __init__(self, exporter: Exporter, history: History) -> None:
         self._exporter = exporter
-        self._scraper = Scraper(exporter)
+        self._scraper = Scraper(exporter, history)
         # One at a time, since folded counters carry on from one scrape to the next.
         self._thread = ThreadPoolExecutor(1, "scrapes")
         self._others = CollectorRegistry()

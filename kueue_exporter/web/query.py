@@ -8,6 +8,7 @@ from aiohttp import web
 from kueue_exporter.base.text import shorten
 from kueue_exporter.engine.incidents import Incident
 from kueue_exporter.engine.result import Result
+from kueue_exporter.history.recorder import History
 from kueue_exporter.model.codes import Attention, Cause, Code
 from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.model.queue_status import QueueKey, QueueStatus, queues_of
@@ -16,6 +17,7 @@ from kueue_exporter.present.incidents import incidents_in
 from kueue_exporter.present.queries import FILTERS, Cursor, first_jobs, matching_groups
 from kueue_exporter.web.security.viewer import viewer_of
 
+HISTORY = web.AppKey("history", History)
 KINDS = {"workloads": WORKLOAD, "podgroups": POD_GROUP}
 # A row costs some 60 µs, so the largest page keeps other readers waiting for well under a second.
 LARGEST_PAGE = 1000

@@ -5,16 +5,18 @@ from collections.abc import Awaitable, Callable, Collection
 from aiohttp import web
 
 from kueue_exporter.base.text import check_namespace
+from kueue_exporter.base.times import format_time
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.engine.result import Result
 from kueue_exporter.present import lookup
+from kueue_exporter.present.history import as_recorded, ended_row, find_ended
 from kueue_exporter.present.incidents import incidents_about, worst_incidents
 from kueue_exporter.present.queries import AmbiguousName, Target
 from kueue_exporter.present.rows import full_row, unqueued_rows
 from kueue_exporter.present.viewer import shown_message
 from kueue_exporter.state.snapshot import declined_note
 from kueue_exporter.web.answers import Answer
-from kueue_exporter.web.query import LARGEST_PAGE, read_incidents, read_values
+from kueue_exporter.web.query import HISTORY, LARGEST_PAGE, read_incidents, read_values
 from kueue_exporter.web.security.viewer import viewer_of
 
 # Judges a request's body, whose jobs must lie in these namespaces. Raises ValueError for a bad one.
@@ -87,11 +89,19 @@ def _explain(result: Result, request: web.Request, namespaces: list[str]) -> dic
     named = [lookup.look_up(result, target, namespace) for namespace in places]
     jobs = [job for each in named for job in each.jobs][:LARGEST_PAGE]
     reasons = () if jobs else (lookup.why_none(result, target, namespace) for namespace in places)
+    history, unqueued = request.app[HISTORY], [row for each in named for row in each.unqueued]
+    rows = [as_recorded(history, full_row(result, job, with_holders=True)) for job in jobs]
+    why_none, coverage = next(filter(None, reasons), ""), {}
+    if not (jobs or unqueued):
+        gone = find_ended(history, target, None if visible is None else frozenset(visible))
+        rows += map(ended_row, gone.records)
+        coverage = {"complete_since": format_time(gone.complete_since), "history_problem": gone.problem}
     return {
         "incidents": worst_incidents(incidents_about(result, jobs), LARGEST_PAGE),
-        "unqueued": [row for each in named for row in each.unqueued],
-        "why_none": next(filter(None, reasons), ""),
-        "rows": [full_row(result, job, with_holders=True) for job in jobs],
+        "unqueued": unqueued,
+        "why_none": why_none,
+        "rows": rows,
+        **coverage,
     }
 
 

@@ -29,6 +29,7 @@ def make_templates() -> jinja2.Environment:
         "age": lambda moment: format_age(abs(time.time() - _seconds(moment))),
         "is_ahead": lambda moment: _seconds(moment) > time.time() + _CLOCK_TOLERANCE_SECONDS,
         "rfc3339": lambda moment: format_time(_seconds(moment)),
+        "duration": format_age,
         "counted": counted,
         "amount": _amount,
     }

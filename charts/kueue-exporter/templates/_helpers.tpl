@@ -57,3 +57,13 @@ metadata:
 {{ .Values.image.repository }}:{{ default .Chart.AppVersion .Values.image.tag }}
 {{- end -}}
 {{- end -}}
+
+{{/* Three quarters of a claim, which also holds the file system and SQLite's journal. */}}
+{{- define "kueue-exporter.historyMaxSize" -}}
+{{- if .maxSize -}}
+{{ .maxSize }}
+{{- else if .size -}}
+{{- $mebibytes := get (dict "M" 1 "Mi" 1 "G" 953 "Gi" 1024 "T" 953674 "Ti" 1048576) (regexFind "[A-Za-z]+" .size) -}}
+{{ mul (atoi (regexFind "[0-9]+" .size)) $mebibytes 768 | printf "%dKi" }}
+{{- end -}}
+{{- end -}}

@@ -1,18 +1,37 @@
 {{- $web := .Values.webConfig }}
+{{- $history := .Values.history }}
 {{- $tlsSecret := include "kueue-exporter.tlsSecret" . }}
 {{- include "kueue-exporter.checkWebValues" . }}
 apiVersion: apps/v1
-kind: Deployment
+{{- /* Only a StatefulSet gives each replica a claim of its own. */}}
+kind: {{ if $history.size }}StatefulSet{{ else }}Deployment{{ end }}
 {{ include "kueue-exporter.metadata" (dict "root" .) }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "kueue-exporter.selectorLabels" . | nindent 6 }}
+  {{- if $history.size }}
+  serviceName: {{ include "kueue-exporter.fullname" . | quote }}
+  # A claim that cannot bind holds up only its own replica.
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+    - metadata:
+        name: history
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with $history.storageClass }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests:
+            storage: {{ $history.size }}
+  {{- else }}
   strategy:
     # The old pod serves until the new one has listed everything.
     rollingUpdate:
       maxUnavailable: 0
       maxSurge: 1
+  {{- end }}
   template:
     metadata:
       labels: {{- include "kueue-exporter.labels" (dict "root" . "labels" .Values.podLabels) | nindent 8 }}
@@ -32,6 +51,7 @@ spec:
           args:
             - serve
             - --web.listen-address=:8080
+            - --history.path=/var/lib/kueue-exporter/history.db
             - {{ ternary "--kaiwo" "--no-kaiwo" .Values.kaiwo.enabled }}
             - {{ ternary "--kai" "--no-kai" .Values.kai.enabled }}
             {{- /* Permissions that were granted by hand may not cover Pods, and --pods would alert on that. */}}
@@ -74,6 +94,8 @@ spec:
               "kueue-namespace" .Values.kueue.namespace
               "pods-ready-timeout" .Values.kueue.podsReadyTimeout
               "pods-ready-recovery-timeout" .Values.kueue.podsReadyRecoveryTimeout
+              "history.retention" $history.retention
+              "history.max-size" (include "kueue-exporter.historyMaxSize" $history)
               "log.level" .Values.log.level
               "log.format" .Values.log.format }}
             {{- range $flag, $value := $flags }}
@@ -105,12 +127,23 @@ spec:
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
-      {{- if or $web.secret $tlsSecret }}
           volumeMounts:
+            - name: history
+              mountPath: /var/lib/kueue-exporter
+      {{- if or $web.secret $tlsSecret }}
             - name: web-config
               mountPath: /etc/kueue-exporter
               readOnly: true
+      {{- end }}
+      {{- if or $web.secret $tlsSecret (not $history.size) }}
       volumes:
+      {{- end }}
+      {{- if not $history.size }}
+        # With no sizeLimit, past which the kubelet would evict the pod.
+        - name: history
+          emptyDir: {}
+      {{- end }}
+      {{- if or $web.secret $tlsSecret }}
         - name: web-config
           projected:
             sources:

@@ -22,7 +22,7 @@ class _Around(NamedTuple):
 
     api_version: str = ""
     kind: str = ""
-    deleted: bool = False
+    event: str = ""
 
 
 class Contents:
@@ -34,6 +34,8 @@ class Contents:
         self.changes: dict[tuple[Kind, Key], JsonObject | None] = {}
         # The same for other kinds, since anything can own a job.
         self.others: dict[tuple[Kind, Key], JsonObject | None] = {}
+        # Each of both in its order, with its watch event's type. That is empty for an object by itself.
+        self.events: list[tuple[str, JsonObject]] = []
         # By their wording, so that each is told once, with its first line.
         self.doubts: dict[str, FileProblem] = {}
         # The last object, if we read its kind.
@@ -81,7 +83,7 @@ class Contents:
     def _take_event(self, event: JsonObject, depth: int) -> None:
         event_type = _text(event, "type").upper()
         if event_type in CHANGES:
-            self._take(event["object"], _Around(deleted=event_type == "DELETED"), depth + 1)
+            self._take(event["object"], _Around(event=event_type), depth + 1)
             return
         self._has_other_objects = True
         if event_type == "ERROR":
@@ -111,7 +113,8 @@ class Contents:
         elif kind in self._wanted and not self._keep_all:
             self.last = item = settle(item, self._texts) | {"apiVersion": api_version, "kind": name}
             if _text(item.get("metadata"), "name"):
-                self.changes[kind, key_of(item)] = None if around.deleted else item
+                self.changes[kind, key_of(item)] = None if around.event == "DELETED" else item
+                self.events.append((around.event, item))
             else:
                 self._doubt(f"skipped an object of kind {name} that has no metadata.name")
         elif name in self._wanted_names and not api_version:
@@ -123,18 +126,19 @@ class Contents:
         elif name:
             self._has_other_objects = True
             if name != "Secret" and _text(item.get("metadata"), "name"):
-                self._take_other(item, api_version, name, around.deleted)
+                self._take_other(item, api_version, name, around.event)
         elif api_version or _text(item.get("metadata"), "name"):
             self._doubt("skipped an object that has no kind")
         else:
             self._has_other_values = True
 
-    def _take_other(self, item: JsonObject, api_version: str, name: str, deleted: bool) -> None:
+    def _take_other(self, item: JsonObject, api_version: str, name: str, event: str) -> None:
         # One that is nested too deeply costs only itself.
         with suppress(FileProblem):
             parts = {part: item[part] for part in ("metadata", "spec", "status") if part in item}
             other = settle(parts, self._texts) | {"apiVersion": api_version, "kind": name}
-            self.others[_kind(api_version, name), key_of(other)] = None if deleted else other
+            self.others[_kind(api_version, name), key_of(other)] = None if event == "DELETED" else other
+            self.events.append((event, other))
 
     def _misspelt(self, api_version: str, name: str) -> str | None:
         """The kind that was meant, where only case, punctuation or a missing version stands in the way."""

@@ -35,11 +35,13 @@ class SavedObjects:
     notes: list[str]
     # Of the kinds that were not asked for, less what no job's owner or claim has.
     others: list[JsonObject]
+    # If asked for: every version of both, in order, as `Contents.events` has them.
+    events: list[tuple[str, JsonObject]]
 
 
-def read_files(paths: Sequence[str], kinds: Collection[Kind]) -> SavedObjects:
+def read_files(paths: Sequence[str], kinds: Collection[Kind], with_events: bool = False) -> SavedObjects:
     """The end state of the objects of these kinds. A path is a file, a folder, or `-` for standard input."""
-    reader = _Reader(frozenset(kinds))
+    reader = _Reader(frozenset(kinds), with_events)
     with collector_paused():
         for path in paths:
             # Unlike Path.is_dir, this takes "" for no folder, and leaves errors to the attempt to read.
@@ -51,8 +53,9 @@ def read_files(paths: Sequence[str], kinds: Collection[Kind]) -> SavedObjects:
 
 
 class _Reader:
-    def __init__(self, wanted: Collection[Kind]) -> None:
-        self._wanted = wanted
+    def __init__(self, wanted: Collection[Kind], with_events: bool) -> None:
+        self._wanted, self._with_events = wanted, with_events
+        self._events: list[tuple[str, JsonObject]] = []
         names = "|".join(re.escape(name) for _, name in wanted)
         self._wanted_kind = re.compile(rf"""kind["']?\s*:\s*["']?(?:{names})(?:List)?\b""")
         self._allowance = Allowance()
@@ -93,10 +96,10 @@ class _Reader:
             reasons = [f"({counted(untold, 'note')} left out)"] * (untold > 0) + self._notes[-_MAX_REASONS:]
             raise ExporterError("; ".join(reasons) or "no file was named")
         objects = [item for item in self._state.values() if item is not None]
-        if not objects:
+        if not (objects or self._with_events):
             self._notes.append("every object in these watch events was deleted before their end")
         notes = [note for note in self._notes if note not in self._only_others]
-        return SavedObjects(objects, notes, list(filter(None, self._others.values())))
+        return SavedObjects(objects, notes, list(filter(None, self._others.values())), self._events)
 
     def _read_found_file(self, path: str) -> bool:
         """Whether a file that nobody named held anything for us."""
@@ -130,6 +133,7 @@ class _Reader:
             raise ExporterError(printable(f"{name}: {limit}; {SAVE_LESS}"))
         self._state |= contents.changes
         self._others |= contents.others
+        self._events += contents.events if self._with_events else ()
         return contents
 
     def _note_doubts(self, name: str, contents: Contents) -> None:

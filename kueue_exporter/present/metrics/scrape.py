@@ -10,6 +10,7 @@ from kueue_exporter.base.metrics import Family, Metric
 from kueue_exporter.engine import accounting, outcomes
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.engine.result import Result
+from kueue_exporter.history import recorder
 from kueue_exporter.kube.informer import metrics as sources
 from kueue_exporter.present.metrics import family_limit, kai, kaiwo, nodes, queues, troubles, workloads
 
@@ -27,7 +28,14 @@ NAMESPACE_INFO = Metric(
     combine=None,
 )
 ACCOUNTING_METRICS = (*accounting.METRICS, *outcomes.METRICS, NAMESPACE_INFO)
-OWN_METRICS = (*sources.METRICS, BUILD_INFO, log_queue.DROPPED, EVALUATION, family_limit.FOLDED)
+OWN_METRICS = (
+    *sources.METRICS,
+    BUILD_INFO,
+    log_queue.DROPPED,
+    EVALUATION,
+    family_limit.FOLDED,
+    *recorder.METRICS,
+)
 TROUBLE_METRICS = (*troubles.METRICS, LAST_REVIEW)
 METRICS = (
     *(workloads.METRICS + queues.METRICS + nodes.METRICS + kaiwo.METRICS + kai.METRICS),
@@ -36,8 +44,8 @@ METRICS = (
 
 
 class Scraper:
-    def __init__(self, exporter: Exporter) -> None:
-        self._exporter = exporter
+    def __init__(self, exporter: Exporter, history: recorder.History | None = None) -> None:
+        self._exporter, self._history = exporter, history
         self._limit = family_limit.FamilyLimit(exporter.stores.settings)
 
     def prepare(self) -> Callable[[], list[Family]]:
@@ -56,6 +64,7 @@ class Scraper:
             *counters.collect(),
             *exporter.outcomes.collect(time.monotonic()),
             *sources.collect_sources(stores, unvouched),
+            *(self._history.collect() if self._history else ()),
             BUILD_INFO.of([((__version__,), 1)]),
             log_queue.DROPPED.of([((), log_queue.QueuedLog.dropped)]),
         ]

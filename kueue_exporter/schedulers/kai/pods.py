@@ -13,7 +13,7 @@ from kueue_exporter.nodes.advice import describe
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.faults import Expected, Fault, find_fault
 from kueue_exporter.nodes.links import Link, link
-from kueue_exporter.nodes.pod_counts import count_pods
+from kueue_exporter.nodes.pod_counts import count_pods, running_since
 from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.nodes.postmortems import Postmortems
 from kueue_exporter.schedulers.kai import gangs
@@ -55,6 +55,9 @@ class PodGroupPods:
                 if diagnosis != job.diagnosis:
                     changed[key] = replace(job, diagnosis=diagnosis)
         self.pod_groups = pod_groups.with_records(changed)
+
+    def running_since(self, job: Job) -> int | None:
+        return running_since(self.cluster, _links(job), job.admission.pods) if job.admission else None
 
     def count(self, job: Job) -> Pods | None:
         if not (job.admission and self.cluster.pods.is_current(job.namespace)):

@@ -62,6 +62,9 @@ class KaiResult(SchedulerResult):
     def failure(self, job: Job) -> Failure | None:
         return self.postmortems.failure(job)
 
+    def running_since(self, job: Job) -> int | None:
+        return self._pods.running_since(job)
+
     def pods(self, job: Job) -> Pods | None:
         return self._pods.count(job)
 

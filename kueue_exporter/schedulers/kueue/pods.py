@@ -17,7 +17,7 @@ from kueue_exporter.nodes.batch_jobs import BatchJob
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.faults import Expected, Fault, find_fault, find_refusal, find_stopping
 from kueue_exporter.nodes.links import Link, link, links_of_owner
-from kueue_exporter.nodes.pod_counts import count_pods
+from kueue_exporter.nodes.pod_counts import count_pods, running_since
 from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.schedulers.kueue.hardware import Excess, Hardware
 from kueue_exporter.schedulers.kueue.queues.records import AdmissionCheck
@@ -77,6 +77,9 @@ class WorkloadPods:
                     bugs.add(workloads, job, error)
         self.workloads = workloads.with_records(changed)
         self.past = PastPods(self._last, self._loops)
+
+    def running_since(self, job: Job) -> int | None:
+        return running_since(self.cluster, pod_links(job), job.admission.pods) if job.admission else None
 
     def count(self, job: Job) -> Pods | None:
         if not (job.admission and self.cluster.pods.is_current(job.namespace) and self._has_pods_here(job)):

@@ -136,6 +136,9 @@ class KueueResult(SchedulerResult):
             self._preemptors,
         )
 
+    def running_since(self, job: Job) -> int | None:
+        return self.workload_pods.running_since(job)
+
     def pods(self, job: Job) -> Pods | None:
         return self.workload_pods.count(job)
 

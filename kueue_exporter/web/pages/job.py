@@ -11,12 +11,14 @@ from kueue_exporter.model.codes import HOLDING_QUOTA, PENDING
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.verdicts import Verdict, total_requests
+from kueue_exporter.present.history import as_recorded, not_recorded, page_of
 from kueue_exporter.present.incidents import in_words, incidents_about
 from kueue_exporter.present.rows import full_row
 from kueue_exporter.web.answers import Answer, problem_page
+from kueue_exporter.web.history import gone_job
 from kueue_exporter.web.pages.lines import accelerators, line_of, tone_of
 from kueue_exporter.web.pages.steps import steps_of
-from kueue_exporter.web.query import KINDS, read_job, read_scheduler
+from kueue_exporter.web.query import HISTORY, KINDS, read_job, read_scheduler
 
 _VICTIMS_SHOWN = 20
 
@@ -25,8 +27,10 @@ def job_page(result: Result, request: web.Request) -> Answer:
     scheduler = read_scheduler(result, request)
     job = read_job(scheduler, request)
     if scheduler is None or job is None:
-        kind = KINDS[request.match_info["kind"]]
-        return problem_page(404, f"The exporter sees no such {kind}. It may have been deleted.")
+        kind, gone = KINDS[request.match_info["kind"]], gone_job(request)
+        if gone.records:
+            return Answer({"page": page_of(gone)}, "gone_job.html")
+        return problem_page(404, f"The exporter sees no such {kind}. {not_recorded(gone)}")
     subject = Subject(job.kind, job.namespace, job.name)
     # Those that it causes or suffers. Its own trouble is in its row already.
     incidents = [incident for incident in incidents_about(result, [job]) if incident.victims]
@@ -37,7 +41,7 @@ def job_page(result: Result, request: web.Request) -> Answer:
         "victims": _victims(result, job, incidents),
         "created": job.created,
     }
-    row = full_row(result, job, with_holders=True)
+    row = as_recorded(request.app[HISTORY], full_row(result, job, with_holders=True))
     return Answer(data | {"row": row, "tone": tone_of(row), "steps": steps_of(job, row)}, "job.html")
 
 

@@ -43,6 +43,7 @@ def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
         time_limit=None if limit is None else admission.time_limit(workload, limit),
         preemptor=admission.preemptor(conditions) if evicted else "",
         last_preempted=requeues.last_preempted(diagnosis, conditions) if evicted else 0,
+        earlier=requeues.earlier_runs(workload, conditions) if evicted else None,
     )
     if diagnosis.phase is PENDING:
         return _with_what_it_asks_for(job, workload)

@@ -4,7 +4,7 @@ from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.meta import Condition
-from kueue_exporter.model.job import Check, Diagnosis
+from kueue_exporter.model.job import Check, Diagnosis, EarlierRuns
 from kueue_exporter.model.troubles import PREEMPTIONS_IN_A_LOOP
 from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
@@ -48,6 +48,12 @@ def evictions(workload: Workload, conditions: Conditions) -> tuple[tuple[str, in
         evicted is not None and evicted.reason == "AdmissionCheck"
     )
     return (("AdmissionCheck" if by_check else _TIMEOUT, status.requeue_state.count),)
+
+
+def earlier_runs(workload: Workload, conditions: Conditions) -> EarlierRuns | None:
+    status, counts = workload.status, evictions(workload, conditions)
+    ran = status.accumulated_past_execution_time_seconds or status.accumulated_past_exexcution_time_seconds
+    return EarlierRuns(ran or 0, counts) if ran or counts else None
 
 
 def timed_out_since(

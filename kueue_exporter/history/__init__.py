@@ -1,0 +1,1 @@
+"""The jobs that have ended, kept in SQLite."""
