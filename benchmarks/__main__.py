@@ -6,6 +6,7 @@ import click
 from benchmarks import (
     bad_day_server,
     bad_days,
+    history,
     memory,
     overload,
     pod_server,
@@ -123,6 +124,7 @@ def _bad_day(folder: Path, day: str, sizes: tuple[str, ...]) -> None:
             "edits",
             "rival",
             "memory",
+            "history",
         ]
     ),
 )
@@ -201,6 +203,9 @@ def main(
             elif part == "memory":
                 for title, figures, ceilings in memory.check(folder, workloads):
                     _show(title, figures, ceilings=ceilings)
+            elif part == "history":
+                figures = history.measure(folder, 10 * workloads)
+                _show(f"A history of {10 * workloads:,} records", figures, ceilings=history.CEILINGS)
             elif part == "real":
                 _show("10,000 Workloads on kube-apiserver", *scenarios.real_server(folder, 10_000))
             else:
