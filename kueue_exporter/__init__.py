@@ -7,25 +7,27 @@ __version__ = "0.3.0"
 __all__ = [
     "Evidence",
     "ExporterError",
+    "FailureRow",
     "Owner",
     "QueueHead",
     "Row",
     "WaitResult",
     "__version__",
+    "wait_for",
     "wait_for_admission",
 ]
 
 if TYPE_CHECKING:
     from kueue_exporter.base.errors import ExporterError
     from kueue_exporter.one_job.wait_progress import WaitResult
-    from kueue_exporter.present.rows import Evidence, Owner, QueueHead, Row
-    from kueue_exporter.waiting import wait_for_admission
+    from kueue_exporter.present.rows import Evidence, FailureRow, Owner, QueueHead, Row
+    from kueue_exporter.waiting import wait_for, wait_for_admission
 
 _HOMES = {
     "ExporterError": "base.errors",
-    **dict.fromkeys(("Evidence", "Owner", "QueueHead", "Row"), "present.rows"),
+    **dict.fromkeys(("Evidence", "FailureRow", "Owner", "QueueHead", "Row"), "present.rows"),
     "WaitResult": "one_job.wait_progress",
-    "wait_for_admission": "waiting",
+    **dict.fromkeys(("wait_for", "wait_for_admission"), "waiting"),
 }
 
 

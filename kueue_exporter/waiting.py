@@ -1,4 +1,4 @@
-"""Waiting until a Workload is admitted."""
+"""Waiting until a Workload is admitted, runs or has succeeded."""
 
 import asyncio
 import os
@@ -24,9 +24,10 @@ from kueue_exporter.model.codes import Code
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.scheduler_result import OnJob
 from kueue_exporter.model.settings import Settings
-from kueue_exporter.one_job.wait_progress import WaitProgress, WaitResult
+from kueue_exporter.one_job.wait_progress import Goal, WaitProgress, WaitResult
 from kueue_exporter.one_job.workloads import OneJob, others_may_decide, what_may_hide
 from kueue_exporter.present.lookup import (
+    gone_job,
     job_to_wait_for,
     state_of_workload,
     target_to_wait_for,
@@ -74,6 +75,21 @@ async def wait_for_admission(
     return await waiting
 
 
+async def wait_for(
+    name: str,
+    namespace: str | None = None,
+    *,
+    until: Goal = "admitted",
+    timeout: float = 30,
+    fail_fast: bool = False,
+    kubeconfig: str | os.PathLike[str] | None = None,
+    context: str | None = None,
+) -> WaitResult:
+    """As `wait_for_admission`. Until `running` or `succeeded`, it ends with the reason if the job fails."""
+    _, waiting = prepare_wait(name, namespace, timeout, fail_fast, kubeconfig, context, until)
+    return await waiting
+
+
 def prepare_wait(
     name: str,
     namespace: str | None,
@@ -81,11 +97,12 @@ def prepare_wait(
     fail_fast: bool,
     kubeconfig: str | os.PathLike[str] | None,
     context: str | None,
+    goal: Goal = "admitted",
 ) -> tuple[WaitProgress, Coroutine[Any, Any, WaitResult]]:
     """The wait, and its progress, for whoever wants to look on."""
     target, credentials = target_to_wait_for(name), Credentials(kubeconfig, context)
     progress = WaitProgress(
-        target, check_namespace(namespace or credentials.profile.namespace), timeout, fail_fast
+        target, check_namespace(namespace or credentials.profile.namespace), timeout, fail_fast, goal
     )
     return progress, _wait(progress, credentials)
 
@@ -166,6 +183,9 @@ class _Waiter:
         )
         if kueue.selects_namespaces:
             needed += (kueue.namespace_labels,)
+        if self._progress.goal != "admitted":
+            # From the start, since a controller may delete the Pod that tells why the job failed.
+            needed += (cluster.pods, cluster.events)
         if self._selection or self._named_directly or self._target.job_kind or not self._workloads.listed:
             return needed
         if self._target.owner_kind and any(
@@ -173,7 +193,8 @@ class _Waiter:
         ):
             needed += tuple(cluster.other_jobs.values())
         # These are worth it only for a job that has no Workload, or that is named by a Pod or a higher owner.
-        return *needed, cluster.jobs, cluster.pods, cluster.priority_classes, kueue.priority_classes
+        more = cluster.jobs, cluster.pods, cluster.priority_classes, kueue.priority_classes
+        return tuple(dict.fromkeys((*needed, *more)))
 
     async def look_again(self) -> None:
         """For what no change of the Workload announces: the queues, and the clock."""
@@ -191,6 +212,8 @@ class _Waiter:
         lost = (job is None or job.diagnosis.deleting) and not self._target.job_kind
         in_doubt = progress.fail_fast and self._others_may_decide
         self._selection_fell_short = (self._selection_fell_short or now) if lost or in_doubt else None
+        if progress.knows_it_failed:
+            return False
         return now - (self._selection_fell_short or now) >= _SECONDS_TO_WIDEN_THE_WATCH or (
             lost and progress.overdue()
         )
@@ -204,7 +227,7 @@ class _Waiter:
             return
         # Or an owner with many Workloads would cost an evaluation for each.
         siblings = (each for each in self._workloads.records() if each is not job)
-        if not any(
+        if job.diagnosis.outcome or not any(
             each.diagnosis.code is not Code.ADMITTED for each in filter(self._target.matches, siblings)
         ):
             self._look(self._evaluator.result())
@@ -234,7 +257,9 @@ class _Waiter:
             state = state_of_workload(result, make_row(result, job), job)
         elif self._awaits_the_pods():
             return None
-        ending = self._progress.see(state, self._workloads.up)
+        seen = self._progress.last_seen
+        gone = None if job else gone_job(result, self._target, self._namespace, (seen and seen.uid) or "")
+        ending = self._progress.see(state, self._workloads.up, gone)
         if ending and ending.outcome == "deleted" and self._may_be_replaced_out_of_sight(ending):
             return None
         for each in () if job or self._selection else kueue.unqueued.overdue:

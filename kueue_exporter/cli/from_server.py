@@ -11,9 +11,9 @@ from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.cli import answers
 from kueue_exporter.cli.remote import Refused, Remote
 from kueue_exporter.model.checks import CheckedJob, UnjudgedJob
-from kueue_exporter.one_job.wait_progress import WaitProgress, WaitResult
+from kueue_exporter.one_job.wait_progress import Goal, WaitProgress, WaitResult
 from kueue_exporter.present.incidents import WorstIncidents
-from kueue_exporter.present.lookup import WorkloadState, nothing_for, target_to_wait_for
+from kueue_exporter.present.lookup import GoneJob, WorkloadState, nothing_for, target_to_wait_for
 from kueue_exporter.present.queries import NEEDS_A_LOOK, Target
 from kueue_exporter.present.rows import Row, UnqueuedRow
 
@@ -44,6 +44,7 @@ class _Look(msgspec.Struct):
     workload: WorkloadState | None = None
     unqueued: list[UnqueuedRow] = []
     why_none: str = ""
+    gone: GoneJob | None = None
 
 
 class Checked(msgspec.Struct):
@@ -102,14 +103,23 @@ async def _all_rows(remote: Remote, route: str, namespace: str | None, include_h
 
 
 async def wait(
-    remote: Remote, name: str, namespace: str, timeout: float, fail_fast: bool, show: Callable[[str], None]
+    remote: Remote,
+    name: str,
+    namespace: str,
+    timeout: float,
+    fail_fast: bool,
+    goal: Goal,
+    show: Callable[[str], None],
 ) -> WaitResult:
-    progress = WaitProgress(target_to_wait_for(name), namespace, timeout, fail_fast)
+    progress = WaitProgress(target_to_wait_for(name), namespace, timeout, fail_fast, goal)
     look, failures = None, 0
     async with remote:
         while True:
             try:
-                look = await remote.ask_once("wait", {"name": name, "namespace": namespace}, _Look)
+                uid = progress.last_seen and progress.last_seen.uid
+                look = await remote.ask_once(
+                    "wait", {"name": name, "namespace": namespace, "uid": uid}, _Look
+                )
             except Refused as refusal:
                 # A crowded exporter is there, and worth waiting for.
                 failures += refusal.retry_after is None
@@ -123,7 +133,7 @@ async def wait(
                     await asyncio.sleep(min(refusal.retry_after or 0, _LONGEST_PAUSE_SECONDS))
             else:
                 results = (
-                    progress.see(look.workload, not look.problem),
+                    progress.see(look.workload, not look.problem, look.gone),
                     *map(progress.see_unqueued, look.unqueued),
                 )
                 if result := next(filter(None, results), None):

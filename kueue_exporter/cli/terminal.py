@@ -105,6 +105,7 @@ def print_details(rows: Sequence[Row], now: float) -> None:
             "Start": row.start and f"{row.start.estimate} ({row.start.earliest} to {row.start.latest})",
             "Basis": row.start and row.start.basis,
             "Preempted by": row.preempted_by and f"{row.preempted_by.namespace}/{row.preempted_by.name}",
+            "Failure": row.failure and f"{row.failure.reason} (blame: {row.failure.blame})",
             "Trouble": ", ".join(row.troubles) or None,
             "Code": row.code,
             "Cause": row.cause,

@@ -1,5 +1,7 @@
 """kueue-exporter wait"""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from kueue_exporter.base.text import printable
@@ -15,12 +17,17 @@ from kueue_exporter.cli.options import (
     output_flag,
 )
 
-_EXIT_STATUS = {"admitted": 0, "timed_out": 3, "deleted": 4, "finished": 4, "action_needed": 4}
+if TYPE_CHECKING:
+    from kueue_exporter.one_job.wait_progress import Goal
+
+_GOALS = ("admitted", "running", "succeeded")
+_TIMED_OUT, _WILL_NOT_GET_THERE = 3, 4
 
 
 @click.command()
 @click.argument("name", type=TARGET, shell_complete=job_names)
 @flag("--namespace", "-n", type=NAMESPACE, help="Default: that of the kubeconfig's context.")
+@flag("--for", variable="goal", type=click.Choice(_GOALS), default="admitted", help="What to wait for.")
 @flag("--timeout", type=DURATION, default="30s", help="How long to wait. 0 looks once.")
 @flag("--fail-fast", is_flag=True, help="Give up once it has needed action, or fitted no flavor, for 5 s.")
 @output_flag
@@ -31,16 +38,17 @@ def wait(
     server: ServerFlags | None,
     name: str,
     namespace: str | None,
+    goal: "Goal",
     timeout: float,
     fail_fast: bool,
     output: str,
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Wait until a Workload is admitted.
+    """Wait until a Workload is admitted, runs or has succeeded.
 
-    NAME is as for explain: train, job/train or one of its Pods. Exit status: 0 admitted, 1 could not look,
-    3 timed out, 4 it will not be admitted.
+    NAME is as for explain: train, job/train or one of its Pods. Exit status: 0 it got there,
+    1 could not look, 3 timed out, 4 it will not get there.
     """
     import asyncio
     import gc
@@ -61,9 +69,9 @@ def wait(
         remote = Remote(server, kubeconfig, context)
         namespace = namespace or remote.default_namespace() or "default"
         with status_line() as show:
-            result = asyncio.run(from_server.wait(remote, name, namespace, timeout, fail_fast, show))
+            result = asyncio.run(from_server.wait(remote, name, namespace, timeout, fail_fast, goal, show))
     else:
-        progress, waiting = prepare_wait(name, namespace, timeout, fail_fast, kubeconfig, context)
+        progress, waiting = prepare_wait(name, namespace, timeout, fail_fast, kubeconfig, context, goal)
         if sys.stderr.isatty():
             from kueue_exporter.cli.progress import with_progress
 
@@ -72,6 +80,8 @@ def wait(
     if output == "json":
         rows = [result.workload] if result.workload else []
         print_json({"outcome": result.outcome, "message": result.message, "workloads": rows})
-    if output != "json" or not result.admitted:
-        click.echo(printable(result.message), err=not result.admitted)
-    raise SystemExit(_EXIT_STATUS[result.outcome])
+    if output != "json" or not result.reached:
+        click.echo(printable(result.message), err=not result.reached)
+    raise SystemExit(
+        0 if result.reached else _TIMED_OUT if result.outcome == "timed_out" else _WILL_NOT_GET_THERE
+    )

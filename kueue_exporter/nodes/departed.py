@@ -42,6 +42,8 @@ class DepartedPods:
         # Stopping a Pod overwrites what kept it from starting, and its container's last exit.
         elif new.deleted and not old.deleted:
             self._keep(replace(old, deleted=new.deleted))
+        elif old.deleted and old.ending and not new.ending:
+            self._keep(old)
 
     def snapshot(self) -> Mapping[Link, Departed]:
         if self._copy is None:

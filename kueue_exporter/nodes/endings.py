@@ -56,6 +56,8 @@ _OF_THE_JOB = frozenset(
 )
 # A program or its shell chooses these. 1 is also what a fault of a GPU or of the network ends in.
 _DELIBERATE_CODES = range(2, 128)
+# From the exit of a container until its Pod shows that, at most.
+_SECONDS_TO_REPORT = 60
 _RESOURCES = msgspec.json.Decoder(api.Resources)
 
 
@@ -87,21 +89,20 @@ def read_ending(pod: api.Pod, conditions: dict[str, Condition], deleted: int) ->
     status = pod.status
     if status.phase == "Succeeded":
         return None
-    exits = [each for each in _exits(pod) if not deleted or each.at < deleted or _surely_its_own(each)]
-    own = min(exits, key=_causes_first) if exits else None
+    exits = sorted(_exits(pod), key=_causes_first)
     if status.phase != "Failed" and not deleted:
+        return exits[0] if exits else None
+    # The kubelet deletes a Pod once more when it has stopped, which moves the time of its deletion.
+    stopped = deleted if pod.metadata.deletion_grace_period_seconds else deleted - _SECONDS_TO_REPORT
+    own = next((each for each in exits if not deleted or each.at < stopped or _surely_its_own(each)), None)
+    if outside := _from_outside(pod, conditions, deleted):
+        last = next((each for each in exits if not each.restarted), None)
+        if last and not status.reason and _had_already_failed(last, outside):
+            return last
+        return replace(outside, container=last.container, exit_code=last.exit_code) if last else outside
+    if own or deleted:
         return own
-    outside = _from_outside(pod, conditions, deleted)
-    if outside is None:
-        if own or deleted:
-            return own
-        return Ending(FailureReason.UNKNOWN, Blame.UNKNOWN, _last_change(pod), "", kept(status.message))
-    # A drain or the taint manager also removes Pods that had already failed.
-    if own and not (own.restarted or status.reason) and own.at < outside.at and deleted:
-        return own
-    if own and not own.restarted:
-        return replace(outside, container=own.container, exit_code=own.exit_code)
-    return outside
+    return Ending(FailureReason.UNKNOWN, Blame.UNKNOWN, _last_change(pod), "", kept(status.message))
 
 
 def cause_of(reason: str, message: str) -> Cause | None:
@@ -117,6 +118,12 @@ def blame_for(hint: Signature | None) -> Blame:
     if hint is Signature.GPU_FAULT:
         return Blame.INFRASTRUCTURE
     return Blame.JOB if hint in _OF_THE_JOB else Blame.UNKNOWN
+
+
+def _had_already_failed(own: Ending, outside: Ending) -> bool:
+    """A drain or the taint manager also removes Pods that have ended."""
+    killed = own.reason is FailureReason.EXIT_CODE and own.exit_code in (137, 143)
+    return own.at < outside.at - (_SECONDS_TO_REPORT if killed else 0)
 
 
 def _surely_its_own(ending: Ending) -> bool:
@@ -183,7 +190,9 @@ def _memory_limit(spec: api.PodSpec, name: str) -> str:
 def _from_outside(pod: api.Pod, conditions: dict[str, Condition], deleted: int) -> Ending | None:
     status = pod.status
     target = conditions.get("DisruptionTarget")
-    if target is None or target.status != "True":
+    # Where the kubelet has given a reason, anyone else came too late.
+    late = target and status.reason and target.reason != "TerminationByKubelet"
+    if target is None or target.status != "True" or (late and cause_of(status.reason, status.message)):
         target = Condition()
     reason, message = status.reason or target.reason, status.message or target.message
     cause = cause_of(reason, message) or cause_of(target.reason, target.message)
@@ -224,5 +233,9 @@ def _caused_the_pressure(message: str) -> bool:
 
 
 def _last_change(pod: api.Pod) -> int:
-    changes = (condition.last_transition_time for condition in pod.status.conditions)
+    changes = (
+        condition.last_transition_time
+        for condition in pod.status.conditions
+        if condition.type != "DisruptionTarget"
+    )
     return parse_time(max(changes, default="") or pod.metadata.creation_timestamp) or 0

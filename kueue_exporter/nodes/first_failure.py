@@ -104,10 +104,15 @@ def pods_of_run(cluster: Cluster, run: Run) -> list[Pod]:
     for pod in (*(pod for each in gone for pod in each.others + each.failed), *cluster.pods_of(run.links)):
         # An earlier job may have had the same name, and a later one may have it now.
         last_sign = pod.ending.at if pod.ending and pod.ended else pod.deleted or run.created
-        of_this_job = last_sign >= run.created and pod.created <= (run.until or pod.created)
-        if of_this_job and (pod.ending or pod.stage is Stage.SUCCEEDED or pod.identity not in found):
+        of_this_job = last_sign >= run.created and _began(pod, run) <= (run.until or pod.created)
+        if of_this_job and (pod.ending or pod.identity not in found):
             found[pod.identity] = pod
     return list(found.values())
+
+
+def _began(pod: Pod, run: Run) -> int:
+    """The API server's clock says when it was made, and its node's when it ended. They may disagree."""
+    return run.since if pod.ending and pod.ending.at < pod.created else pod.created
 
 
 def nodes_of_run(cluster: Cluster, run: Run) -> tuple[str, ...]:
@@ -145,7 +150,7 @@ def _casualties(cluster: Cluster, run: Run, pods: list[Pod]) -> Iterator[Casualt
         # What ends once the job has failed is being cleaned up. A node's clock may be a little ahead.
         if ending and ending.at <= until + 60:
             gone = bool(pod.deleted) or cluster.pods.get(pod.name, pod.namespace) is None
-            yield Casualty(pod.name, pod.node, pod.created, ending, gone)
+            yield Casualty(pod.name, pod.node, _began(pod, run), ending, gone)
 
 
 def _was_deleted_under_it(pod: Pod, run: Run) -> bool:

@@ -112,9 +112,9 @@ class Postmortems:
         diagnosis, links, created = job.diagnosis, links_of_job(job), job.created or 0
         finish, held = diagnosis.finish or Finish(), job.reservation
         if job.kind == POD_GROUP and diagnosis.phase is FINISHED:
-            pods = pods_of_run(self._cluster, Run(links, created, created, 0))
-            until = max((pod.deleted if not pod.ended else pod.since for pod in pods), default=0)
             since = finish.began or created
+            pods = pods_of_run(self._cluster, Run(links, min(created, since), since, 0))
+            until = max((pod.deleted if not pod.ended else pod.since for pod in pods), default=0)
         elif diagnosis.phase is FINISHED:
             since, until = held.since if held else created, diagnosis.evidence.since or 0
         else:
@@ -124,7 +124,7 @@ class Postmortems:
         if owner and not message:
             message = next((each.message or each.reason for each in _failures_of(owner)), "")
         until = until or noticed or int(self._cluster.now)
-        return Run(links, created, since, until, message, finish.hint, finish.was_ready)
+        return Run(links, min(created, since), since, until, message, finish.hint, finish.was_ready)
 
     def _examine(self, job: Job, run: Run) -> Postmortem:
         found = examine(self._cluster, run)

@@ -6,9 +6,11 @@ from kueue_exporter.engine.once import Evaluator
 from kueue_exporter.kube.informer.parts import Part, Plan, Uids, in_namespaces
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.model.codes import HOLDING_QUOTA, Attention, Cause, Code
+from kueue_exporter.model.failure import FAILED
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.nodes.postmortems import links_of_job
 from kueue_exporter.one_job.pods import by_owner, pods_of
 from kueue_exporter.present.queries import Target, find_target
 from kueue_exporter.schedulers.kueue.pods import pod_links
@@ -147,10 +149,10 @@ class OneJob:
             yield [*in_namespaces(cluster.pods, namespaces), *in_namespaces(cluster.jobs, namespaces)]
 
     def _pods_of(self, jobs: Sequence[Job]) -> Plan:
-        ran = [
-            job for job in jobs if job.diagnosis.phase in HOLDING_QUOTA or job.diagnosis.outcome == "failed"
-        ]
-        yield from pods_of(self._evaluator, ran, pod_links, self._where_pods_are)
+        holding = [job for job in jobs if job.diagnosis.phase in HOLDING_QUOTA]
+        yield from pods_of(self._evaluator, holding, pod_links, self._where_pods_are)
+        failed = [job for job in jobs if job.diagnosis.outcome == FAILED]
+        yield from pods_of(self._evaluator, failed, links_of_job, self._where_pods_are)
 
     def _where_pods_are(self, job: Job) -> Part:
         pods = self._cluster.pods

@@ -116,7 +116,12 @@ def _wait(result: Result, request: web.Request, namespaces: list[str]) -> dict[s
     if job := lookup.job_to_wait_for(result.kueue, target, namespace):
         return {"problem": problem, "workload": lookup.state_of_workload(result, full_row(result, job), job)}
     unqueued = [row for row in unqueued_rows(result, namespaces) if target.names(row.kind, row.name)]
-    return {"problem": problem, "unqueued": unqueued, "why_none": lookup.why_none(result, target, namespace)}
+    return {
+        "problem": problem,
+        "unqueued": unqueued,
+        "why_none": lookup.why_none(result, target, namespace),
+        "gone": lookup.gone_job(result, target, namespace, request.query.get("uid", "")),
+    }
 
 
 def _notes(result: Result) -> list[str]:

@@ -109,6 +109,35 @@ def test_wait_goes_on_until_a_job_that_does_not_exist_yet_is_admitted(monkeypatc
         assert waiting.result().stdout == "Workload ml/w is admitted.\n"
 
 
+@pytest.mark.parametrize(("code", "status", "words"), [(3, 4, "exited with code 3"), (0, 0, "has succeeded")])
+def test_wait_learns_the_end_of_a_job_that_is_deleted_between_two_looks(monkeypatch, code, status, words):
+    job, finished = (
+        pods.admitted_job(),
+        condition("Finished", True, "Failed" if code else "Succeeded", when=60),
+    )
+    with (
+        Site([*OBJECTS[:2], job, pods.pod("a", pods.running(), on="n1")]) as site,
+        ThreadPoolExecutor() as pool,
+    ):
+        asking = "wait", "job/train", "-n", "ml", "--server", site.url
+        assert run(*asking, "--for=running", "--timeout=0").stdout == "Workload ml/job-train is running.\n"
+        assert run(*asking, "--for=succeeded", "--timeout=0").exit_code == 3
+        looks, latest = [], site.exporter.latest
+        monkeypatch.setattr(site.exporter, "latest", lambda: looks.append(1) or latest())
+        waiting = pool.submit(run, *asking, "--for=succeeded", "--timeout=60")
+        eventually(lambda: looks)
+
+        def end():
+            for event in ("MODIFIED", "DELETED"):
+                site.cluster.apply(event, pods.pod("a", pods.ended(code, 50), on="n1"))
+                site.cluster.apply(event, pods.admitted_job("train", finished))
+
+        site.change(end)
+        assert (waiting.result().exit_code, words in waiting.result().output) == (status, True)
+        # A new job of that name may be on its way.
+        assert run(*asking, "--for=succeeded", "--timeout=0").exit_code == 3
+
+
 def test_a_check_sends_no_image_environment_or_foreign_annotation(tmp_path):
     (path := tmp_path / "job.json").write_text(json.dumps(job_asking_for(2)))
     sent = json.dumps(check_server.question(read_manifests([str(path)]), "ml"))

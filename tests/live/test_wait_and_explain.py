@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from click.testing import CliRunner
 
-from kueue_exporter import ExporterError, Owner, Row, wait_for_admission, waiting
+from kueue_exporter import ExporterError, Owner, Row, wait_for, wait_for_admission, waiting
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.cli.main import main
 from kueue_exporter.kube.client import Client
@@ -107,6 +107,38 @@ def test_a_job_of_the_same_name_in_another_namespace_does_not_count(cluster, tea
     assert result.returncode == 3
     assert json.loads(result.stdout)["workloads"] == []
     assert f"no Workload for w in namespace {team.name}" in result.stderr
+
+
+def submit_with_a_pod(team, status, *conditions):
+    team.cluster.create_account("default", team.name)
+    job = team.cluster.create(pods.admitted_job("train", *conditions, namespace=team.name))
+    pod = pods.pod("a", status, on="n1", gpus=0, metadata={"namespace": team.name})
+    pod["spec"]["containers"][0]["resources"] = {}
+    return job, team.cluster.create(pod)
+
+
+def test_a_failed_job_is_explained_by_its_pod(team):
+    submit_with_a_pod(team, pods.ended(3, 50), condition("Finished", True, "Failed", when=60))
+    [row] = json.loads(team.run("explain", "job/train", "-o", "json").stdout)["workloads"]
+    assert (row["failure"]["pod"], row["failure"]["exit_code"]) == ("a", 3)
+    result = team.run("wait", "job/train", "--for=running", "--timeout=0")
+    assert (result.returncode, "exited with code 3" in result.stderr) == (4, True)
+
+
+async def test_waiting_until_it_runs_and_until_it_fails_and_is_deleted_at_once(team):
+    job, pod = submit_with_a_pod(team, pods.waiting())
+    options = {"namespace": team.name, "kubeconfig": team.cluster.kubeconfig}
+    assert (await wait_for("job/train", until="running", timeout=0, **options)).outcome == "timed_out"
+    ending = asyncio.create_task(wait_for("job/train", until="succeeded", timeout=60, **options))
+    team.cluster.set_status(pod, pods.running())
+    assert (await wait_for("job/train", until="running", **options)).reached
+    await asyncio.to_thread(eventually, team.open_watches)
+    team.cluster.set_status(pod, pods.ended(3, 50))
+    team.set(job, *admitted(), condition("Finished", True, "Failed", when=60))
+    team.cluster.delete(job)
+    team.cluster.delete(pod)
+    result = await ending
+    assert (result.outcome, result.workload.failure.exit_code) == ("failed", 3)
 
 
 async def test_created_late_and_admitted_for_only_a_moment(team):
@@ -408,10 +440,10 @@ async def test_a_job_that_is_made_again_just_before_the_timeout_is_not_called_de
     judge, task = await once_it_has_seen_the_job(team, "job/again")
     see = judge.see
 
-    def run_out_of_time_at_the_deletion(state, current):
+    def run_out_of_time_at_the_deletion(state, *more):
         if state is None:
             judge.timeout = 0
-        return see(state, current)
+        return see(state, *more)
 
     judge.see = run_out_of_time_at_the_deletion
     team.cluster.delete(item)
