@@ -116,7 +116,7 @@ async def wait(
     async with remote:
         while True:
             try:
-                uid = progress.last_seen and progress.last_seen.uid
+                uid = progress.last_seen.uid if progress.last_seen else None
                 look = await remote.ask_once(
                     "wait", {"name": name, "namespace": namespace, "uid": uid}, _Look
                 )

@@ -180,6 +180,8 @@ def _fix(first: Casualty, hint: Signature | None) -> str:
         return f"The container's termination message has the runtime's reason. Correct that. {_AGAIN}"
     if ending.reason is not FailureReason.EXIT_CODE:
         return f"Read the Pod's status and Events. {_AGAIN}"
+    if ending.message:
+        return f"The kubelet killed it for that. Correct the probe or hook, or give it more time. {_AGAIN}"
     logs = "The container's logs tell why."
     if first.gone:
         keep = " With restartPolicy Never, failed Pods stay." if ending.restarts else ""

@@ -14,7 +14,11 @@ from kueue_exporter.nodes.endings import Ending, blame_for, cause_of
 from kueue_exporter.nodes.links import Link
 from kueue_exporter.nodes.pods import Pod, Stage
 
-_DEADLINE = re.compile(r"deadline", re.I)
+_DEADLINE = re.compile(r"(specified|active|its) deadline|DeadlineSeconds|(?<!code = )DeadlineExceeded")
+# A Job, which is what a launcher is, makes 7 Pods by default.
+_LAUNCHES = 8
+_KILLED = (137, 143)
+_KILLS = re.compile(r"(Liveness|Startup) probe|PostStartHook")
 _NOT_STARTED = {
     Stage.BAD_IMAGE: (FailureReason.START_ERROR, Blame.JOB),
     Stage.BAD_CONFIG: (FailureReason.START_ERROR, Blame.JOB),
@@ -83,6 +87,13 @@ class Postmortem(NamedTuple):
         return bool(_DEADLINE.search(self.run.message))
 
     @property
+    def needs_events(self) -> bool:
+        """Its Pods alone do not settle it."""
+        if self.first is None or self.never_started:
+            return True
+        return self.first.ending.reason is FailureReason.DEADLINE_EXCEEDED or _was_killed(self.first.ending)
+
+    @property
     def failure(self) -> Failure:
         if self.first is None:
             at, hint = self.run.until or None, self.run.hint
@@ -129,10 +140,25 @@ def examine(cluster: Cluster, run: Run, said: Sequence[Said] = ()) -> Postmortem
     if first and found.past_deadline and not _lasted_to_the_end(first, pods):
         earlier, last, first = [*earlier, *last], [], None
     if first is None or first.ending.reason is FailureReason.DEADLINE_EXCEEDED:
-        stuck = _never_started(run, pods, said) or (found.past_deadline and _stuck_by_events(run, pods, said))
+        stuck = _never_started(run, pods, said)
+        if not stuck and (first or found.past_deadline):
+            stuck = _stuck_by_events(run, pods, said)
         if stuck:
             return found._replace(first=stuck, never_started=True)
-    return found._replace(first=first, others=[each for each in last if each is not first], earlier=earlier)
+    others = [each for each in last if each is not first]
+    return found._replace(first=first and _with_its_killer(first, said), others=others, earlier=earlier)
+
+
+def _was_killed(ending: Ending) -> bool:
+    return ending.reason is FailureReason.EXIT_CODE and ending.exit_code in _KILLED
+
+
+def _with_its_killer(first: Casualty, said: Sequence[Said]) -> Casualty:
+    """Only an Event tells that the kubelet killed a container for a probe or a hook."""
+    for each in reversed(said) if _was_killed(first.ending) else ():
+        if each.name == first.pod and _KILLS.match(each.message) and abs(first.ending.at - each.at) <= 300:
+            return first._replace(ending=replace(first.ending, blame=Blame.JOB, message=each.message))
+    return first
 
 
 def _casualties(cluster: Cluster, run: Run, pods: list[Pod]) -> Iterator[Casualty]:
@@ -186,11 +212,19 @@ def _last_attempt(casualties: list[Casualty], pods: list[Pod]) -> tuple[list[Cas
     while start:
         before, after = ordered[start - 1], ordered[start]
         overlaps = before.ending.at > began or before.created >= began
+        recent = ordered[max(start - _LAUNCHES, 0) : start]
+        # A launcher tries again after a worker has died, and fails for want of it.
+        overlaps |= any(_is_of_another_role(each.ending, after.ending) for each in recent)
         was_replaced = newest >= before.ending.at or not before.created
         if not overlaps or (was_replaced and after.ending.at - before.ending.at > LONGEST_ECHO_SECONDS):
             break
         start, began = start - 1, min(began, before.created or began)
     return ordered[:start], ordered[start:]
+
+
+def _is_of_another_role(before: Ending, after: Ending) -> bool:
+    unproved = after.reason is FailureReason.EXIT_CODE and after.blame is Blame.UNKNOWN
+    return unproved and not before.init and before.container not in ("", after.container)
 
 
 def _order(casualty: Casualty) -> tuple[int, bool, bool, bool, str]:

@@ -128,7 +128,7 @@ class Postmortems:
 
     def _examine(self, job: Job, run: Run) -> Postmortem:
         found = examine(self._cluster, run)
-        if found.first and not found.never_started:
+        if not found.needs_events:
             return found
         said = sorted(self._said(job, run), key=attrgetter("at"))
         return examine(self._cluster, run, said[-_MOST_SAID:])
@@ -164,7 +164,7 @@ class Postmortems:
             while owner and (namespace, owner) not in kinds:
                 owner = owner.rpartition("-")[0]
             kind, rest = kinds.get((namespace, owner)), name.removeprefix(owner)
-            if _OF_A_BATCH_JOB.fullmatch(rest) if kind == "Job" else (kind == "Pod") == (not rest):
+            if kind and (_OF_A_BATCH_JOB.fullmatch(rest) if kind == "Job" else (kind == "Pod") == (not rest)):
                 found[namespace, owner].add(name)
         return found
 

@@ -115,7 +115,8 @@ def gone_job(result: Result, target: Target, namespace: str | None, uid: str = "
             ended = result.kueue.postmortems.ended(job, int(at), seen=True, gone=True)
             if ended.outcome not in (SUCCEEDED, FAILED):
                 return None
-            words, failure = shown_explanation(ended.explain()), ended.failure and failure_row(ended.failure)
+            words = shown_explanation(ended.explain())
+            failure = failure_row(ended.failure) if ended.failure else None
             ago, awaits = max(result.now - at, 0), _awaits_its_pods(result, job)
             return GoneJob(
                 job.name, job.uid, ended.outcome, words.summary, words.advice, failure, ago, awaits

@@ -1,6 +1,7 @@
 """Why a job failed, and which jobs an evaluation reports as ended."""
 
 import pytest
+import requests
 
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.model.job import POD_GROUP
@@ -14,6 +15,7 @@ from tests.support import pods
 from tests.support.kueue import T0, condition, owned_by
 from tests.support.pods import KINDS, SECRET, admitted_job, deleted, event, node, pod
 from tests.support.replay import events
+from tests.support.serving import Site
 from tests.support.timed import timed
 
 BACKOFF, DEADLINE = (
@@ -148,6 +150,32 @@ def test_at_its_deadline_a_job_failed_for_what_kept_it_from_starting(status, on,
 def test_only_a_lasting_event_of_its_own_pod_shows_that_it_never_started(about, when, reason):
     said = event("FailedScheduling", f"Pod/{about}", "1 node(s) had untolerated taint(s)", when)
     assert row_of(failed_job(DEADLINE), said).failure.reason == reason
+
+
+@pytest.mark.parametrize(("probe", "blame"), [("Liveness", "job"), ("Readiness", "unknown")])
+def test_only_an_event_tells_that_a_probe_killed_it(probe, blame):
+    said = event("Unhealthy", "Pod/a", f"{probe} probe failed: {SECRET}", 870) | {"type": "Warning"}
+    row = row_of(failed_job(), pod("a", exited(137), on="n1"), said)
+    assert (row.failure.blame, f"{probe} probe failed" in row.summary) == (blame, blame == "job")
+    assert SECRET not in repr(row)
+
+
+def test_a_launcher_that_tries_again_fails_for_want_of_its_worker():
+    worker = exited(137, 800, "OOMKilled")
+    worker["containerStatuses"][0]["name"] = "worker"
+    launchers = [pod(f"l{n}", exited(1, 810 + 50 * n), on="n1", created=n and 780 + 50 * n) for n in range(3)]
+    assert row_of(failed_job(kind="MPIJob"), pod("w", worker, on="n2"), *launchers).failure.pod == "w"
+
+
+def test_a_request_that_timed_out_is_not_the_jobs_deadline():
+    assert row_of(failed_job("webhook: context deadline exceeded")).failure.reason == "unknown"
+
+
+def test_the_page_shows_the_failure():
+    with Site([failed_job(), pod("a", exited(1, message=f"{SECRET} NCCL timeout"), on="n1")]) as site:
+        page = requests.get(f"{site.url}/workloads/ml/job-train", timeout=30).text
+    assert "<dt>Hint</dt><dd>nccl_timeout</dd>" in page
+    assert SECRET not in page
 
 
 def test_where_no_rule_fits_it_leads_with_what_the_cluster_says():
