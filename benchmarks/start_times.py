@@ -33,7 +33,8 @@ class Guess(NamedTuple):
     """Waits in seconds."""
 
     real: float
-    estimate: float
+    # None where only a range was given.
+    estimate: float | None
     earliest: float
     latest: float
 
@@ -47,10 +48,12 @@ class Score:
 
     def figures(self) -> dict[str, float]:
         made = [guess for guess in self.guesses if guess]
+        points = [guess.estimate / guess.real for guess in made if guess.estimate is not None]
         return {
             "with a reason": fmean(self.reasons or [float("nan")]),
-            "with an estimate": len(made) / len(self.guesses),
-            "within a factor of two": fmean(0.5 <= guess.estimate / guess.real <= 2 for guess in made),
+            "with a range": len(made) / len(self.guesses),
+            "with an estimate": len(points) / len(self.guesses),
+            "within a factor of two": fmean([0.5 <= ratio <= 2 for ratio in points] or [float("nan")]),
             "in the range": fmean(guess.earliest <= guess.real <= guess.latest for guess in made),
             "latest / earliest": median(guess.latest / max(guess.earliest, 1e-9) for guess in made),
         }
@@ -79,7 +82,7 @@ def score(events: list[Event], moments: range = MOMENTS) -> dict[str, Score]:
                 scores[name].reasons.append(row.detail in ("quota_in_use", "quota_lent"))
             if real >= SHORTEST_WAIT:
                 scores[name].guesses.append(
-                    times and Guess(real, *(parse_time(t) - began - moment for t in times))
+                    times and Guess(real, *(t and parse_time(t) - began - moment for t in times))
                 )
     return scores
 

@@ -12,6 +12,7 @@ from kueue_exporter.base.times import format_age, parse_time
 from kueue_exporter.kube.quantity import MILLI, format_quantity
 from kueue_exporter.model.checks import CheckedJob
 from kueue_exporter.model.job import WORKLOAD
+from kueue_exporter.model.starts import Start
 from kueue_exporter.present.incidents import WorstIncidents
 from kueue_exporter.present.rows import Holder, Row, UnqueuedRow
 
@@ -102,7 +103,7 @@ def print_details(rows: Sequence[Row], now: float) -> None:
             "Summary": row.summary,
             "Advice": row.advice,
             "Head": row.head and f"{row.head.namespace}/{row.head.name}: {row.head.summary}",
-            "Start": row.start and f"{row.start.estimate} ({row.start.earliest} to {row.start.latest})",
+            "Start": row.start and _start(row.start),
             "Basis": row.start and row.start.basis,
             "Preempted by": row.preempted_by and f"{row.preempted_by.namespace}/{row.preempted_by.name}",
             "Failure": row.failure and f"{row.failure.reason} (blame: {row.failure.blame})",
@@ -217,3 +218,8 @@ def _print_pairs(console: Console, pairs: Sequence[tuple[Text, Text]]) -> None:
     else:
         width = max((len(label) for label, _ in pairs), default=0)
         sys.stdout.writelines(f"{_GAP}{label.plain:{width}}{_GAP}{value.plain}\n" for label, value in pairs)
+
+
+def _start(start: Start) -> str:
+    span = f"{start.earliest} to {start.latest}"
+    return f"{start.estimate} ({span})" if start.estimate else span

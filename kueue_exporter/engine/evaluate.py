@@ -56,7 +56,7 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     # Each Workload by itself: its own status, Kueue's configuration, its Pods and their Nodes, its queues.
     workloads = apply_config(objects.workloads, objects.config, settings.timeouts)
     workloads, preemptions = recall_preemptions(workloads, memory.preemptions)
-    owner_loops = OwnerLoops(workloads, cluster.pods, objects.owner_preemptions, now)
+    owner_loops = OwnerLoops(workloads, cluster, objects.owner_preemptions)
     pods = WorkloadPods(owner_loops.workloads, cluster, hardware, objects.checks, memory.past_pods, bugs)
     verdicts = Verdicts.of(pods.workloads, partial(first_verdict, queues), bugs)
 

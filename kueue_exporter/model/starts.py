@@ -13,7 +13,8 @@ _UNITS = (("days", 86400, 2), ("h", 3600, 1.5), ("min", 60, 1.5), ("s", 1, 0))
 class Start:
     """Times are RFC 3339."""
 
-    estimate: str
+    # None where only the range can be trusted.
+    estimate: str | None
     earliest: str
     latest: str
     # A sentence on what it rests on.
@@ -23,7 +24,7 @@ class Start:
 class Outlook(NamedTuple):
     """Waits in seconds from now, or else why there is no estimate."""
 
-    likely: float = 0
+    likely: float | None = 0
     shortest: float = 0
     longest: float = 0
     basis: str = ""
@@ -32,15 +33,19 @@ class Outlook(NamedTuple):
     def start(self, now: float) -> Start | None:
         if self.why_not:
             return None
-        times = (format_time(round(now + wait)) for wait in (self.likely, self.shortest, self.longest))
-        return Start(next(times), next(times), next(times), self.basis)
+        earliest, latest = (format_time(round(now + wait)) for wait in (self.shortest, self.longest))
+        estimate = None if self.likely is None else format_time(round(now + self.likely))
+        return Start(estimate, earliest, latest, self.basis)
 
     @property
     def sentence(self) -> str:
         if self.why_not:
             return f"No start estimate: {self.why_not}."
+        span = f"{_about(self.shortest)} to {_about(self.longest)}"
         return (
-            f"Likely to start in {_about(self.likely)} ({_about(self.shortest)} to {_about(self.longest)})."
+            f"May start in {span}."
+            if self.likely is None
+            else f"Likely to start in {_about(self.likely)} ({span})."
         )
 
 

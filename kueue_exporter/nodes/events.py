@@ -110,8 +110,10 @@ def read_event(event: api.Event) -> Event | None:
     topic = _TOPIC_OF_REASON.get(reason)
     if reason == "FailedScheduling" and event.source.component == "karpenter":
         topic = Topic.NO_NODE_COMING
+    # A Pod's Workload is deleted when it is preempted, and leaves no other trace.
+    replaced = reason == "Preempted" and about.kind == "Workload" and about.name.startswith("pod-")
     # Some controllers report a failure as Normal.
-    if reason in _COMMONEST or not (topic or warning or reason in _PROGRESS or "Fail" in reason):
+    if reason in _COMMONEST or not (topic or warning or replaced or reason in _PROGRESS or "Fail" in reason):
         return None
     if any(words in event.message for words in _ROUTINE):
         return None

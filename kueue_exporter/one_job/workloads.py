@@ -147,6 +147,8 @@ class OneJob:
         if cluster.is_read and any(map(kueue.endless.own_quota.may_be_a_part, waiting)):
             namespaces = namespaces_of(kueue.queues, trees_of(kueue.queues, cluster_queues))
             yield [*in_namespaces(cluster.pods, namespaces), *in_namespaces(cluster.jobs, namespaces)]
+            # They tell of its owner's earlier Workloads.
+            yield in_namespaces(cluster.events, (job.namespace for job in waiting))
 
     def _pods_of(self, jobs: Sequence[Job]) -> Plan:
         holding = [job for job in jobs if job.diagnosis.phase in HOLDING_QUOTA]

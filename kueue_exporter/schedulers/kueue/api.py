@@ -162,9 +162,19 @@ class AdmissionScope(Wire, frozen=True):
     admission_mode: str = ""
 
 
+class BorrowWithinCohort(Wire, frozen=True):
+    policy: str = "Never"
+    max_priority_threshold: int | None = None
+
+
+class FlavorFungibility(Wire, frozen=True):
+    when_can_borrow: str = ""
+
+
 class Preemption(Wire, frozen=True):
     within_cluster_queue: str = "Never"
     reclaim_within_cohort: str = "Never"
+    borrow_within_cohort: BorrowWithinCohort = BorrowWithinCohort()
 
 
 class LabelSelector(Wire, frozen=True):
@@ -194,6 +204,7 @@ class ClusterQueueSpec(Wire, frozen=True):
     resource_groups: tuple[ResourceGroup, ...] = ()
     admission_scope: AdmissionScope = AdmissionScope()
     preemption: Preemption = Preemption()
+    flavor_fungibility: FlavorFungibility = FlavorFungibility()
     admission_checks: tuple[str, ...] = ()  # v1beta1
     admission_checks_strategy: ChecksStrategy = ChecksStrategy()
 

@@ -180,3 +180,15 @@ def test_preemptions_are_counted_by_owner(scene, times, replaced, loop):
     assert ("Deployment llm has been preempted 5 times" in rows["last"]["summary"]) == loop
     assert bool(cluster.ages(now + 60).get("preemption_loop")) == loop
     assert not cluster.ages(now + HOUR).get("preemption_loop")
+
+
+@pytest.mark.parametrize(("replicas", "loop"), [(1, True), (5, False)])
+def test_events_tell_of_the_preemptions_that_were_not_watched(scene, replicas, loop):
+    gone = [f"Workload/pod-{OLD[1]}-xx4b{turn}-fba19" for turn in range(5)]
+    events = [
+        pods.event("Preempted", each, "Preempted to accommodate a workload", -300 * turn - 70)
+        | {"type": "Normal"}
+        for turn, each in enumerate(gone)
+    ]
+    now = [each for index in range(replicas) for each in part(f"p{index}", OLD, 1, True, since=-60)]
+    assert (scene(*events, *now).rows()["p0"]["detail"] == "preemption_loop") == loop

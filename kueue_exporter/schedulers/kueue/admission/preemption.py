@@ -1,4 +1,4 @@
-"""Whom Kueue preempts for a Workload, without fair sharing or borrowWithinCohort."""
+"""Whom Kueue preempts for a Workload, without fair sharing, and as if nested cohorts were one."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -24,19 +24,20 @@ class Preemption(Generic[T]):
     def find(self) -> tuple[Assignment, list[Holder[T]]] | None:
         """The first flavors in which preemption makes room, and the Workloads to preempt."""
         node = self._own.node
-        # Only a request within the nominal quota may preempt.
+        # Only a request within the nominal quota may preempt, unless borrowWithinCohort allows more.
+        limit = node.nominal if self._own.spec.borrow_within_cohort.policy == "Never" else node.most
         possible = (
             [
                 choice
                 for choice in sorted(choices, key=lambda choice: not fits(node, choice))
-                if all(amount <= max(node.nominal(where), node.available(where)) for where, amount in choice)
+                if all(amount <= max(limit(where), node.available(where)) for where, amount in choice)
             ]
             for choices in self._workload.demand
         )
         for choices in islice(product(*possible), _MOST_ASSIGNMENTS):
             assignment = Assignment(added_up(choices), choices)
             short = {where: amount for where, amount in assignment.usage if amount > node.available(where)}
-            may_preempt = all(amount <= node.nominal(where) for where, amount in short.items())
+            may_preempt = all(amount <= limit(where) for where, amount in short.items())
             if may_preempt and (victims := self._victims(assignment, set(short))):
                 return assignment, victims
         return None
@@ -44,14 +45,24 @@ class Preemption(Generic[T]):
     def _victims(self, assignment: Assignment, short: set[FlavorResource]) -> list[Holder[T]]:
         own, node = self._own, self._own.node
         within = self._candidates([own], own.spec.preempts_within, short)
-        if own.spec.reclaims != "Never" and all(node.usage[where] < node.nominal(where) for where in short):
+        while_borrowing = own.spec.borrow_within_cohort.policy != "Never"
+        under_nominal = all(node.usage[where] < node.nominal(where) for where in short)
+        if own.spec.reclaims != "Never" and (under_nominal or while_borrowing):
             others = (queue for queue in self._queues.values() if queue is not own)
             borrowing = [queue for queue in others if any(map(queue.node.borrowed, short))]
             borrowers = self._candidates(borrowing, own.spec.reclaims, short)
-            # It may take quota back from other queues only if it then borrows none itself.
+            if while_borrowing and not within_nominal(node, assignment.usage):
+                lower = list(filter(self._yields_to_a_borrower, borrowers))
+                if victims := self._fewest(assignment, lower + within, short, borrow=True):
+                    return victims
+            # It may take quota back from the others only if it then borrows none itself.
             if borrowers and (victims := self._fewest(assignment, borrowers + within, short, borrow=False)):
                 return victims
         return self._fewest(assignment, within, short, borrow=True)
+
+    def _yields_to_a_borrower(self, holder: Holder[T]) -> bool:
+        priority, most = holder.workload.priority, self._own.spec.borrow_within_cohort.max_priority_threshold
+        return priority < self._workload.priority and (most is None or priority <= most)
 
     def _candidates(self, queues: list[Queue[T]], policy: str, short: set[FlavorResource]) -> list[Holder[T]]:
         allowed = [holder for queue in queues for holder in self._allowed(queue, policy)]
@@ -78,7 +89,7 @@ class Preemption(Generic[T]):
             return fits(own, usage) and (borrow or within_nominal(own, usage))
 
         removed = []
-        for holder in candidates:
+        for holder in sorted(candidates, key=lambda holder: not holder.evicted):
             self.steps += 1
             node = self._queues[holder.workload.cluster_queue].node
             if node is own or any(map(node.borrowed, short)):

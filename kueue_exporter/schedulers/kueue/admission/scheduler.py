@@ -1,8 +1,9 @@
 """Kueue's scheduling cycles in one tree of cohorts, until no more can be admitted."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
+from operator import attrgetter
 from typing import Generic, NamedTuple
 
 from kueue_exporter.model.job import Usage
@@ -33,9 +34,15 @@ class Nomination(NamedTuple, Generic[T]):
 
 
 class Scheduler(Generic[T]):
-    """It changes the usage of its queues' nodes. Past `max_steps` it preempts no more."""
+    """It changes the usage of its queues' nodes. Past `max_steps` it preempts no more.
 
-    def __init__(self, queues: Iterable[Queue[T]], max_steps: int) -> None:
+    Victims release their quota at once, unless there is an `evict`. That must `release` them in time.
+    """
+
+    def __init__(
+        self, queues: Iterable[Queue[T]], max_steps: int, evict: Callable[[Holder[T]], None] | None = None
+    ) -> None:
+        self._evict = evict
         self.queues = {queue.spec.name: queue for queue in queues}
         self._keeping = [q for q in self.queues.values() if q.strict_fifo and q.spec.reclaims != "Any"]
         self._arrivals = count()
@@ -69,29 +76,90 @@ class Scheduler(Generic[T]):
         queue.node.release(holder.usage)
         del queue.holders[holder.workload.priority][holder]
 
-    def schedule(self, now: float, only: str = "") -> Iterator[tuple[Nomination[T], Holder[T]]]:
-        """Admits all that it can. `only` names the one ClusterQueue in which something has changed."""
-        turns = self._first_turns([self.queues[only]] if only else self.queues.values())
-        while turns:
-            turn = heapq.heappop(turns)
-            queue = self.queues[turn[1].workload.cluster_queue]
-            # Those that went before it may have taken what it counted on.
-            nomination = self._next_in(queue)
-            if nomination is None:
-                continue
-            if nomination.turn > turn:
-                heapq.heappush(turns, nomination.turn)
-                continue
-            if self.kept_for(nomination):
+    def schedule(
+        self, now: float, new: Workload[T] | None = None
+    ) -> Iterator[tuple[Nomination[T], Holder[T]]]:
+        """Admits all that it can, after quota was released or else one `new` Workload was submitted.
+
+        A cycle takes one Workload from each queue, so free quota goes to the queue that first reaches one
+        that fits, even if that borrows.
+        """
+        if new:
+            self._queue_of(new).add_and_try(self.arrive(new))
+        else:
+            self._try_again(self.queues.values())
+        active = [queue for queue in self.queues.values() if queue.untried]
+        while active:
+            nominations = []
+            for queue in active:
+                if nomination := self.nominate(queue.untried[0]):
+                    nominations.append(nomination)
+                else:
+                    heapq.heappop(queue.untried)
+            admitted, stalled = self._cycle(sorted(nominations, key=attrgetter("turn")), now)
+            yield from admitted
+            if stalled == len(active):
+                return
+            if any(nomination.victims for nomination, _ in admitted):
+                self._try_again(active := list(self.queues.values()))
+            active = [queue for queue in active if queue.untried]
+
+    def _cycle(
+        self, nominations: list[Nomination[T]], now: float
+    ) -> tuple[list[tuple[Nomination[T], Holder[T]]], int]:
+        """Those that it admits, and how many can do nothing until victims have stopped."""
+        admitted: list[tuple[Nomination[T], Holder[T]]] = []
+        preempting: list[Nomination[T]] = []
+        stalled = 0
+        for nomination in nominations:
+            queue = self._queue_of(nomination.queued.workload)
+            if not self._still_fits(nomination, [*preempting, *(each for each, _ in admitted)]):
+                # It is tried again in the next cycle.
+                stalled += not admitted
+            elif self.kept_for(nomination):
                 heapq.heappop(queue.untried)
+            elif nomination.victims and self._evict:
+                for victim in nomination.victims:
+                    if not victim.evicted:
+                        victim.evicted = True
+                        self._evict(victim)
+                # It stays at the head of its queue, and those after it in this cycle cannot have its quota.
+                self._swap(nomination)
+                preempting.append(nomination)
             else:
                 queue.remove_first_untried()
-                yield nomination, self.admit(nomination, now)
-                if nomination.victims:
-                    turns = self._first_turns(self.queues.values())
-                    continue
-            if queue.untried:
-                heapq.heappush(turns, (False, queue.untried[0]))
+                admitted.append((nomination, self.admit(nomination, now)))
+        for nomination in preempting:
+            self._swap_back(nomination)
+        return admitted, stalled + len(preempting)
+
+    def _still_fits(self, nomination: Nomination[T], earlier: Sequence[Nomination[T]]) -> bool:
+        """Those that went before it in this cycle may have taken what it counted on."""
+        if not earlier:
+            return True
+        if any(victim in each.victims for victim in nomination.victims for each in earlier):
+            return False
+        node, usage = self._queue_of(nomination.queued.workload).node, nomination.assignment.usage
+        self._swap(nomination)
+        node.release(usage)
+        has_room = fits(node, usage)
+        node.take(usage)
+        self._swap_back(nomination)
+        return has_room
+
+    def _swap(self, nomination: Nomination[T]) -> None:
+        """Counts its usage in place of that of its victims."""
+        for victim in nomination.victims:
+            self._queue_of(victim.workload).node.release(victim.usage)
+        self._queue_of(nomination.queued.workload).node.take(nomination.assignment.usage)
+
+    def _swap_back(self, nomination: Nomination[T]) -> None:
+        self._queue_of(nomination.queued.workload).node.release(nomination.assignment.usage)
+        for victim in nomination.victims:
+            self._queue_of(victim.workload).node.take(victim.usage)
+
+    def _queue_of(self, workload: Workload[T]) -> Queue[T]:
+        return self.queues[workload.cluster_queue]
 
     def nominate(self, queued: Queued[T]) -> Nomination[T] | None:
         """By quota alone, whoever is ahead of it. It changes nothing."""
@@ -100,7 +168,13 @@ class Scheduler(Generic[T]):
         queue = self.queues[workload.cluster_queue]
         if not workload.admissible:
             return None
-        assignment = assign_flavors(queue.node, workload.demand)
+        demand = workload.demand
+        if queue.spec.borrows_last:
+            demand = tuple(
+                tuple(sorted(choices, key=lambda choice: not within_nominal(queue.node, choice)))
+                for choices in demand
+            )
+        assignment = assign_flavors(queue.node, demand)
         victims: Sequence[Holder[T]] = ()
         if assignment is None:
             if queue.spec.preempts_within == queue.spec.reclaims == "Never" or self.exhausted:
@@ -138,19 +212,7 @@ class Scheduler(Generic[T]):
             self.enqueue(victim.workload)
         return self.hold(nomination.queued.workload, nomination.assignment.usage, now)
 
-    def _first_turns(self, queues: Iterable[Queue[T]]) -> list[tuple[bool, Queued[T]]]:
-        """The earliest turn that each could have."""
-        turns = []
+    def _try_again(self, queues: Iterable[Queue[T]]) -> None:
         for queue in queues:
             queue.try_again()
             self.steps += queue.shapes // 8
-            if queue.untried:
-                turns.append((False, queue.untried[0]))
-        return sorted(turns)
-
-    def _next_in(self, queue: Queue[T]) -> Nomination[T] | None:
-        while queue.untried:
-            if nomination := self.nominate(queue.untried[0]):
-                return nomination
-            heapq.heappop(queue.untried)
-        return None

@@ -31,6 +31,8 @@ class Holder(Generic[T]):
     workload: Workload[T]
     usage: Usage
     since: float
+    # It keeps its quota until its Pods have stopped.
+    evicted: bool = False
 
 
 class Queued(NamedTuple, Generic[T]):
@@ -62,6 +64,14 @@ class Queue(Generic[T]):
             heapq.heappush(self._pending.setdefault(_shape(queued.workload), []), queued)
         if self.strict_fifo:
             self.head = min(self.head or queued, queued)
+
+    def add_and_try(self, queued: Queued[T]) -> None:
+        """Those that did not fit are not tried again for it."""
+        self.add(queued)
+        if self.strict_fifo:
+            self.try_again()
+        elif self._pending[_shape(queued.workload)][0] is queued:
+            heapq.heappush(self.untried, queued)
 
     def remove_first_untried(self) -> None:
         shape = _shape(heapq.heappop(self.untried).workload)

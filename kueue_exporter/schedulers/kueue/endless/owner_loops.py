@@ -1,16 +1,18 @@
 """Owners that are preempted again and again, each time as a new Workload, which starts its count at zero."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from kueue_exporter.kube.informer.objects import Objects
+from kueue_exporter.kube.informer.objects import Key, Objects
 from kueue_exporter.model.codes import FINISHED, Code
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.troubles import PREEMPTION_LOOP_SECONDS, PREEMPTIONS_IN_A_LOOP
+from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.pods import Pod
-from kueue_exporter.schedulers.kueue.owners import Owner, owner_of
+from kueue_exporter.schedulers.kueue.owners import Owner, deployment_in_name, owner_of
 
 # A service outlives any job, so older preemptions are forgotten.
 _SECONDS_REMEMBERED = 86400
@@ -45,18 +47,41 @@ class OwnerPreemptions:
 class OwnerLoops:
     """`workloads` are those given, where each replacement has its owner's last preemption."""
 
-    def __init__(
-        self, workloads: Objects[Job], pods: Objects[Pod], times: PreemptionTimes, now: float
-    ) -> None:
-        looping = {owner: each for owner, each in times.items() if now - each[-1] < PREEMPTION_LOOP_SECONDS}
-        namespaces, changed = {owner.namespace for owner in looping}, {}
+    def __init__(self, workloads: Objects[Job], cluster: Cluster, watched: PreemptionTimes) -> None:
+        in_events = _in_events(cluster)
+        looping = {
+            owner: times
+            for owner, times in {**in_events, **watched}.items()
+            if len(set(times)) >= PREEMPTIONS_IN_A_LOOP and cluster.now - times[-1] < PREEMPTION_LOOP_SECONDS
+        }
+        namespaces = {owner.namespace for owner in looping}
+        parts: defaultdict[Owner, dict[Key, Job]] = defaultdict(dict)
+        for key, job in workloads.items() if looping else ():
+            active = job.diagnosis.phase is not FINISHED and not job.diagnosis.inactive
+            if (
+                job.namespace in namespaces
+                and active
+                and (owner := owner_of(job, cluster.pods.get)) in looping
+            ):
+                parts[owner][key] = job
         # By namespace and name: its owner, and how often that was preempted.
         self.loops: dict[tuple[str, str], tuple[Owner, int]] = {}
-        for key, job in workloads.items() if looping else ():
-            if job.namespace not in namespaces or job.diagnosis.phase is FINISHED or job.diagnosis.inactive:
-                continue
-            owner = owner_of(job, pods.get)
-            if owner and owner in looping and (job.created or 0) >= looping[owner][0]:
-                changed[key] = replace(job, last_preempted=looping[owner][-1])
-                self.loops[job.namespace, job.name] = owner, len(looping[owner])
+        changed = {}
+        for owner, jobs in parts.items():
+            times = looping[owner]
+            # Events do not say which were replacements, so each replica is allowed one.
+            if owner in watched or len(times) - (len(jobs) - 1) >= PREEMPTIONS_IN_A_LOOP:
+                for key, job in jobs.items():
+                    if (job.created or 0) >= times[0]:
+                        changed[key] = replace(job, last_preempted=times[-1])
+                        self.loops[job.namespace, job.name] = owner, len(set(times))
         self.workloads = workloads.with_records(changed)
+
+
+def _in_events(cluster: Cluster) -> PreemptionTimes:
+    """All that a command, or a daemon that has just started, can know. Events last an hour by default."""
+    found: defaultdict[Owner, dict[str, int]] = defaultdict(dict)
+    for event in cluster.events.records():
+        if event.reason == "Preempted" and (owner := deployment_in_name(event.namespace, event.name)):
+            found[owner][event.name] = event.last_seen
+    return {owner: tuple(sorted(times.values())) for owner, times in found.items()}

@@ -69,6 +69,9 @@ class ClusterQueue:
     namespace_selector: api.LabelSelector | None = None
     admission_checks: tuple[api.CheckRule, ...] = ()
     fair_sharing: bool = False
+    borrow_within_cohort: api.BorrowWithinCohort = api.BorrowWithinCohort()  # noqa: RUF009
+    # It tries its other flavors before it borrows.
+    borrows_last: bool = False
 
     @property
     def stopped(self) -> bool:
@@ -160,6 +163,8 @@ def read_cluster_queue(queue: api.ClusterQueue) -> ClusterQueue:
         edited=_edited(queue.metadata),
         pending=queue.status.pending_workloads,
         fair_sharing=queue.status.fair_sharing is not None,
+        borrow_within_cohort=spec.preemption.borrow_within_cohort,
+        borrows_last=spec.flavor_fungibility.when_can_borrow == "TryNextFlavor",
         namespace_selector=spec.namespace_selector,
         admission_checks=(
             *map(api.CheckRule, spec.admission_checks),

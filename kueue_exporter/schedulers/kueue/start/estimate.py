@@ -29,6 +29,8 @@ class Wait(NamedTuple):
     longest: float
     # Zero where it is too far back to replay, and the queue's pace was used.
     replays: int
+    # From half the shortest wait of any replay to twice the longest.
+    widest: tuple[float, float]
 
 
 class Forecast:
@@ -91,4 +93,5 @@ def _summed_up(waits: list[float], replays: int) -> Wait:
     middle = fmean(logs)
     spread = math.sqrt(fmean((log - middle) ** 2 for log in logs) + _DRIFT**2)
     half = max(_EIGHT_IN_TEN * spread, _NARROWEST)
-    return Wait(math.exp(middle), math.exp(middle - half), math.exp(middle + half), replays)
+    widest = math.exp(min(logs)) / 2, math.exp(max(logs)) * 2
+    return Wait(math.exp(middle), math.exp(middle - half), math.exp(middle + half), replays, widest)

@@ -8,6 +8,7 @@ from functools import cached_property
 from kueue_exporter.base.text import counted
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.accelerators import whole_devices
+from kueue_exporter.model.codes import Code
 from kueue_exporter.model.job import Ask, Job
 from kueue_exporter.model.starts import Outlook
 from kueue_exporter.schedulers.kueue.admission.workloads import Workload
@@ -64,7 +65,15 @@ class TreeOutlook:
         method = f"{wait.replays} replays of the queue" if wait.replays else "The pace of the queue"
         evidence = f"{run_times.finished:,} finished and {run_times.running:,} running Workloads of {source}"
         basis = f"{method}, with {ahead:,} ahead of it and run times drawn from {evidence}."
+        if self._hangs_on_chance(own.queue):
+            why = "Only a range: queues of its cohort reclaim quota, and run times vary widely."
+            return Outlook(None, *wait.widest, f"{basis} {why}")
         return Outlook(wait.likely, wait.shortest, wait.longest, basis)
+
+    def _hangs_on_chance(self, queue: ClusterQueue) -> bool:
+        """Which job happens to end first then decides who borrows, and who is preempted for it."""
+        reclaims = len(self._tree) > 1 and any(jobs.queue.reclaims != "Never" for jobs in self._tree.values())
+        return reclaims and not self._run_times[queue.name][0].are_alike()
 
     @cached_property
     def _lacks_holders(self) -> bool:
@@ -121,11 +130,12 @@ class TreeOutlook:
     def _holding(self, job: Job, queue: ClusterQueue) -> Holding:
         assert job.reservation is not None
         usage, age = usage_of(job, queue), max(self._now - job.reservation.since, 0)
-        # One that is on its way out is given as long again as that has taken so far.
-        leaving = seconds_leaving(job, self._now)
-        traits = _traits(usage, job.time_limit if leaving is None else max(int(age + leaving), 1))
+        traits = _traits(usage, job.time_limit)
         workload = Workload(traits, queue.name, job.priority or 0, job.queued_since - self._now, ((usage,),))
-        return Holding(workload, usage, age)
+        # A preempted Pod is deleted. Other evictions cost a Workload its place, or end in a backoff.
+        preempted = job.diagnosis.disruption is not None and job.diagnosis.disruption.code is Code.PREEMPTED
+        returns = preempted and job.owner_kind != "Pod" and not job.diagnosis.deleting
+        return Holding(workload, usage, age, seconds_leaving(job, self._now), returns)
 
     def _waiting(self, job: Job, jobs: QueueJobs) -> Pending:
         demand = ((usage_of(job, jobs.queue),),) if job.reservation else jobs.demand(job.ask)

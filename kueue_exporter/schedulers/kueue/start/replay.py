@@ -14,6 +14,9 @@ from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.start.run_times import RunTimes, Traits
 
+# The seconds that Kubernetes gives a Pod to stop, by default.
+_GRACE_PERIOD = 30
+
 # Its `queued` is in seconds from now, so below zero for one that is queued already.
 Pending = Workload[Traits]
 
@@ -22,6 +25,9 @@ class Holding(NamedTuple):
     workload: Pending
     usage: Usage
     age: float
+    # The seconds since it was evicted or deleted, and whether it then goes back into its queue.
+    leaving: float | None = None
+    returns: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,14 +57,22 @@ class Replay:
         self._random, self._now = random, 0.0
         self._numbers = count()
         self._states = {state.queue.name: state for state in states}
-        self._scheduler = Scheduler[Traits]((Queue(state.queue, state.node) for state in states), max_steps)
+        self._scheduler = Scheduler[Traits](
+            (Queue(state.queue, state.node) for state in states), max_steps, self._evict
+        )
+        self._deleted: set[Holder[Traits]] = set()
         # Each is the end of a run, or a submission.
         self._events: list[tuple[float, int, Holder[Traits] | Pending]] = []
         self._unstarted = {workload for state in states for workload in state.pending}
         self._starts: dict[Pending, float] = {}
         for state in states:
-            for workload, usage, age in state.holding:
-                self._plan_end(self._scheduler.hold(workload, usage, -age))
+            for workload, usage, age, leaving, returns in state.holding:
+                self._plan_end(holder := self._scheduler.hold(workload, usage, -age))
+                if leaving is not None:
+                    holder.evicted = True
+                    self._evict(holder, leaving)
+                    if not returns:
+                        self._deleted.add(holder)
             for workload in state.pending:
                 self._scheduler.enqueue(workload)
             self._plan_submissions(state.recent)
@@ -73,10 +87,11 @@ class Replay:
         while self._events and self._unstarted and not scheduler.exhausted:
             self._now, _, event = heapq.heappop(self._events)
             if isinstance(event, Workload):
-                scheduler.enqueue(event)
-                self._schedule(event.cluster_queue)
+                self._schedule(event)
             elif scheduler.holds(event):
                 scheduler.release(event)
+                if event.evicted and event not in self._deleted:
+                    scheduler.enqueue(event.workload)
                 self._schedule()
         for *_, event in self._events:
             if isinstance(event, Holder) and scheduler.holds(event):
@@ -84,11 +99,16 @@ class Replay:
         starts = [[self._starts.get(each) for each in state.pending] for state in self._states.values()]
         return Outcome(starts, self._now, bool(self._events))
 
-    def _schedule(self, only: str = "") -> None:
-        for _, holder in self._scheduler.schedule(self._now, only):
+    def _schedule(self, new: Pending | None = None) -> None:
+        for _, holder in self._scheduler.schedule(self._now, new):
             self._plan_end(holder)
             self._starts.setdefault(holder.workload, self._now)
             self._unstarted.discard(holder.workload)
+
+    def _evict(self, holder: Holder[Traits], so_far: float = 0) -> None:
+        """One that is overdue is given as long again as it has taken so far."""
+        left = _GRACE_PERIOD - so_far if so_far < _GRACE_PERIOD else so_far
+        heapq.heappush(self._events, (self._now + left, next(self._numbers), holder))
 
     def _plan_end(self, holder: Holder[Traits]) -> None:
         run_times = self._states[holder.workload.cluster_queue].run_times

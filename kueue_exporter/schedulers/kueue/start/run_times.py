@@ -91,6 +91,10 @@ class RunTimes:
             whole = self._all.draw(age, random.random())
         return max(min(whole, limit or whole) - age, 0)
 
+    def are_alike(self) -> bool:
+        """Eight in ten lie within a factor of two of one length."""
+        return self._all.draw(0, 0.9) <= 4 * self._all.draw(0, 0.1)
+
     def mean(self) -> float:
         steps = 50
         return sum(self._all.draw(0, (step + 0.5) / steps) for step in range(steps)) / steps

@@ -85,3 +85,18 @@ def test_a_strict_head_keeps_free_quota_from_its_queue_and_its_cohort(queue, str
 
 def test_a_stopped_queue_admits_nothing():
     assert decisions(*team("a", 4, stopPolicy="Hold"), waiting("job", "a", 4)) == {"job": 0}
+
+
+def test_free_quota_goes_to_the_queue_that_reaches_a_fitting_workload_first():
+    queues = [*team("a", 4, cohortName="c"), *team("b", 0, cohortName="c"), running("x", "a", 3)]
+    jobs = [waiting("own", "a", 1, -20), waiting("borrower", "b", 1)]
+    assert decisions(*queues, *jobs) == {"own": ("a100", []), "borrower": 1}
+    behind_a_large_one = decisions(*queues, *jobs, waiting("large", "a", 4, -30))
+    assert (behind_a_large_one["own"], behind_a_large_one["borrower"]) == (1, ("a100", []))
+
+
+@pytest.mark.parametrize(("policy", "flavor"), [("MayStopSearch", "a100"), ("TryNextFlavor", "t4")])
+def test_it_borrows_before_its_next_flavor_unless_told_otherwise(policy, flavor):
+    own = two_flavors(cohortName="c", flavorFungibility={"whenCanBorrow": policy})
+    state = [*own, *team("lender", 4, cohortName="c"), running("x", "a", 4), waiting("job", "a", 4)]
+    assert decisions(*state) == {"job": (flavor, [])}

@@ -47,7 +47,7 @@ def test_a_holder_ends_at_its_time_limit():
     ) == minutes(5)
 
 
-@pytest.mark.parametrize(("policy", "wait"), [("Never", minutes(40)), ("Any", pytest.approx(0, abs=5))])
+@pytest.mark.parametrize(("policy", "wait"), [("Never", minutes(40)), ("Any", minutes(0.5))])
 def test_lent_quota_comes_back_at_once_only_where_the_queue_reclaims_it(policy, wait):
     queues = team("a", 0, cohortName="c") + team(
         "b", 4, cohortName="c", preemption={"reclaimWithinCohort": policy}
@@ -122,9 +122,10 @@ def leaving(how, seconds):
 def test_quota_that_is_being_released_comes_soon_and_quota_that_is_stuck_is_not_counted_on(how):
     def row(gpus, seconds, *others):
         past = finished("a", HOUR)
-        return answers(*team("a", gpus), *past, leaving(how, seconds), *others, waiting("job", "a", 4))["job"]
+        job = waiting("job", "a", 4, spec={"priority": 1})
+        return answers(*team("a", gpus), *past, leaving(how, seconds), *others, job)["job"]
 
-    assert wait_of(row(4, 1)) < 10
+    assert wait_of(row(4, 1)) == minutes(0.5)
     assert wait_of(row(4, 300)) == minutes(5)
     assert row(4, 1000)["start"] is None
     assert "should have released" in row(4, 1000)["summary"]
@@ -171,3 +172,33 @@ def test_in_a_recorded_backlog_jobs_get_reasons_and_most_estimates_come_true():
     assert figures["within a factor of two"] >= 0.65
     assert figures["in the range"] >= 0.75
     assert figures["latest / earliest"] <= 6
+
+
+RECLAIMS = {"cohortName": "all", "preemption": {"reclaimWithinCohort": "Any"}}
+
+
+@pytest.mark.parametrize(("shortest", "estimated"), [(HOUR // 2, True), (60, False)])
+def test_only_a_range_where_queues_reclaim_and_run_times_vary(shortest, estimated):
+    queues = [*team("a", 4, **RECLAIMS), *team("b", 0, **RECLAIMS)]
+    row = answers(*queues, *FULL, *finished("a", shortest + 1), waiting("w", "a", 4))["w"]
+    assert (row["start"]["estimate"] is not None, "Likely" in row["summary"]) == (estimated, estimated)
+    assert wait_of(row, "earliest") < 40 * 60 < wait_of(row, "latest")
+
+
+def test_a_job_that_is_being_evicted_goes_back_ahead_of_later_ones():
+    evicted = running("x", "a", 4, -1200, condition("Evicted", True, "Preempted", when=-5))
+    rows = answers(*team("a", 4), *finished("a", HOUR), evicted, waiting("w", "a", 4))
+    assert wait_of(rows["w"]) == minutes(60)
+
+
+@pytest.mark.parametrize(
+    ("policy", "most", "soon"),
+    [("LowerPriority", 0, True), ("LowerPriority", -1, False), ("Never", None, False)],
+)
+def test_a_borrower_preempts_another_only_as_borrow_within_cohort_allows(policy, most, soon):
+    borrow = {"policy": policy, "maxPriorityThreshold": most}
+    preemption = {"reclaimWithinCohort": "Any", "borrowWithinCohort": borrow}
+    queues = [*team("a", 0, cohortName="all"), *team("b", 0, cohortName="all", preemption=preemption)]
+    urgent = waiting("w", "b", 4, spec={"priority": 10})
+    row = answers(*queues, *team("lender", 4, cohortName="all"), *FULL, urgent)["w"]
+    assert wait_of(row) == minutes(0.5 if soon else 40)
