@@ -10,6 +10,7 @@ from kueue_exporter import __version__
 from kueue_exporter.engine.exporter import LONGEST_IDLE_SECONDS
 from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.informer.objects import SourceHealth
+from kueue_exporter.model.job_kinds import PARENT_KINDS
 from kueue_exporter.present.viewer import shown_message
 from kueue_exporter.state.snapshot import declined_note
 from kueue_exporter.web.query import HISTORY, BadQuery, read_filters, read_values
@@ -33,12 +34,17 @@ def frame(result: Result, request: web.Request) -> dict[str, object]:
         # Not a map, whose `namespace` would pass for the page's own.
         "filters": list(filters.items()),
         "keep": f"?{urlencode(filters, safe=',')}" if filters else "",
-        "sources": [_source(source) for source in result.snapshot.sources],
+        "sources": [_source(source) for source in result.snapshot.sources if _is_of_interest(source)],
         "history_problem": request.app[HISTORY].problem,
         "declined": declined_note(result.snapshot.sources),
         "stale": time.time() - result.now > 2 * LONGEST_IDLE_SECONDS
         or any(scheduler.jobs.listed and not scheduler.jobs.up for scheduler in result.schedulers),
     }
+
+
+def _is_of_interest(source: SourceHealth) -> bool:
+    """Most clusters have few of the kinds of job."""
+    return source.installed is not False or source.resource.kind not in PARENT_KINDS
 
 
 def _source(source: SourceHealth) -> dict[str, object]:
