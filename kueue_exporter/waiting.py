@@ -263,7 +263,7 @@ class _Waiter:
         if ending and ending.outcome == "deleted" and self._may_be_replaced_out_of_sight(ending):
             return None
         for each in () if job or self._selection else kueue.unqueued.overdue:
-            ending = ending or self._progress.see_unqueued(make_unqueued_row(each))
+            ending = ending or self._progress.see_unqueued(make_unqueued_row(result, each))
         return ending
 
     def _job_in(self, kueue: KueueResult) -> Job | None:

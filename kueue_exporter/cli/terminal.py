@@ -14,7 +14,7 @@ from kueue_exporter.model.checks import CheckedJob
 from kueue_exporter.model.job import WORKLOAD
 from kueue_exporter.model.starts import Start
 from kueue_exporter.present.incidents import WorstIncidents
-from kueue_exporter.present.rows import Holder, Row, UnqueuedRow
+from kueue_exporter.present.rows import Holder, Observed, Row, UnqueuedRow
 
 _STYLES = {
     "action_needed": "bold red",
@@ -138,6 +138,7 @@ def print_details(rows: Sequence[Row], now: float) -> None:
             ("" if index else "Timeline", f"{step.at}  {step.summary}")
             for index, step in enumerate(row.timeline or ())
         ]
+        pairs += _observations(row.observations, now)
         pairs += [("Run", command) for command in row.commands]
         _print_pairs(console, [(Text(label, "dim"), _text(value)) for label, value in pairs])
 
@@ -151,6 +152,17 @@ def print_checks(jobs: Sequence[CheckedJob]) -> None:
         _print_pairs(
             console, [(Text(label, "dim"), _text(value)) for label, value in fields.items() if value]
         )
+
+
+def _observations(observations: Sequence[Observed], now: float) -> list[tuple[str, str]]:
+    lines = []
+    for each in observations:
+        others = f" and {each.objects - 1:,} more" if each.objects > 1 else ""
+        facts = [each.reason, f"for {_age(each.since, now)}" if each.since else ""]
+        facts += [counted(each.count, "time")] if each.count > each.objects else []
+        said = f": {each.message}" if each.message else ""
+        lines.append(f"{each.object}{others} ({', '.join(filter(None, facts))}){said}")
+    return [("" if index else "Observed", line) for index, line in enumerate(lines)]
 
 
 def _holder(holder: Holder, now: float) -> str:
@@ -179,7 +191,8 @@ def print_unqueued_details(rows: Sequence[UnqueuedRow], now: float) -> None:
         title = _text(f"{row.kind} {row.namespace}/{row.name}  ", "bold")
         console.print(title + Text(row.attention, _STYLES[row.attention]))
         pairs = [("Summary", row.summary), ("Advice", row.advice), ("Detail", row.detail)]
-        pairs += [("Since", _when(row.since, now) or "-"), *(("Run", command) for command in row.commands)]
+        pairs += [("Since", _when(row.since, now) or "-"), *_observations(row.observations, now)]
+        pairs += [("Run", command) for command in row.commands]
         _print_pairs(console, [(Text(label, "dim"), _text(value)) for label, value in pairs])
 
 

@@ -21,6 +21,7 @@ from kueue_exporter.schedulers.kueue.endless.own_quota import OwnQuota
 from kueue_exporter.schedulers.kueue.endless.owner_loops import OwnerLoops
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
+from kueue_exporter.schedulers.kueue.observed import mark_unexplained
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods, admitted_links
 from kueue_exporter.schedulers.kueue.preemptions import mark_preemption_loops, recall_preemptions
 from kueue_exporter.schedulers.kueue.queues.first_verdict import first_verdict
@@ -74,6 +75,7 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     verdicts = own_quota.revise(verdicts)
     overtaking = Overtaking(verdicts, usage, objects.transitions.runs, now)
     verdicts = overtaking.revise(verdicts)
+    verdicts = mark_unexplained(verdicts, pods.observer)
     endless = EndlessWaits(own_quota, overtaking, owner_loops)
 
     # Jobs that never got a Workload, and the other schedulers.

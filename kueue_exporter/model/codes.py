@@ -181,6 +181,7 @@ class Detail(StrEnum):
     CONTAINER_CONFIG_ERROR = auto()
     IMAGE_PULL_FAILED = auto()
     CONTAINER_CRASHING = auto()
+    MAIN_CONTAINER_EXITED = auto()
     PODS_REFUSED = auto()
     VOLUME_UNAVAILABLE = auto()
     NO_MATCHING_NODE = auto()
@@ -195,6 +196,8 @@ class Detail(StrEnum):
     PODS_STARTING = auto()
     READINESS_MISCOUNTED = auto()
     PODS_TERMINATING = auto()
+    # Something is observed, and no other detail names it.
+    UNEXPLAINED = auto()
 
     # A pending PodGroup.
     POD_GROUP_TOO_LARGE = auto()

@@ -14,6 +14,7 @@ from kueue_exporter.model.codes import Attention, Trouble
 from kueue_exporter.model.failure import Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
 from kueue_exporter.model.job import Holding, Job
+from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.model.starts import Outlook
 from kueue_exporter.model.troubles import QueueState
@@ -85,6 +86,10 @@ class SchedulerResult(ABC):
     @abstractmethod
     def running_since(self, job: Job) -> int | None:
         """When the last of its Pods started. None unless they are all seen to run."""
+
+    @abstractmethod
+    def observations(self, job: Job, verdict: Verdict) -> Sequence[Observation]:
+        """The likeliest cause first. Empty for a healthy job."""
 
     # For troubles and incidents.
 

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kueue_exporter.base.text import counted, shell_command
-from kueue_exporter.base.times import format_time
+from kueue_exporter.base.times import format_age, format_time
 from kueue_exporter.model.codes import Attention, Detail
 from kueue_exporter.model.mentions import quoted
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Topic
-from kueue_exporter.nodes.faults import Fault
-from kueue_exporter.nodes.fit_advice import describe_fit
+from kueue_exporter.nodes.faults import VOLUME_ELSEWHERE, Fault
+from kueue_exporter.nodes.fit_advice import describe_fit, listed
 from kueue_exporter.nodes.pods import ADMISSION_GATE, Pod, Stage
+from kueue_exporter.nodes.retries import seconds_run
 
 _MISSING_CONFIG = re.compile(r'(secret|configmap) "([^"]+)" not found', re.I)
 _MISSING_KEY = re.compile(r"couldn't find key (\S+) in (Secret|ConfigMap) (?:[^/\s]+/)?(\S+)")
@@ -49,6 +50,10 @@ class Words(NamedTuple):
     said: str = ""
     # The message is about the Pod's own image, Secret or ConfigMap, and names nothing of anyone else.
     private: bool = False
+    # Sentences on what else is observed.
+    more: str = ""
+    # An observation has decided the advice.
+    singled_out: bool = False
 
     def sentence(self, opening: str, quoting: bool = True) -> str:
         message = self.said.rstrip(".")
@@ -57,7 +62,7 @@ class Words(NamedTuple):
             if self.said and quoting
             else ""
         )
-        text = f"{opening}{self.clause}.{said}"
+        text = f"{opening}{self.clause}.{said}{self.more * quoting}"
         return text[0].upper() + text[1:]
 
 
@@ -100,6 +105,12 @@ def _who(fault: Fault, pod: Pod, one: str = "", several: str = "") -> str:
     """With the verb in the right number."""
     who = f"its Pod {pod.name} {one}" if fault.pods == 1 else f"{fault.pods:,} of its Pods {several}"
     return who.rstrip()
+
+
+def _briefly(fault: Fault, then: str) -> str:
+    if fault.attention is Attention.WAITING:
+        return f"This normally clears in seconds. If it lasts, {then}"
+    return then[0].upper() + then[1:]
 
 
 def _node_lost(fault: Fault, pod: Pod) -> Words:
@@ -159,21 +170,61 @@ def _crashing(fault: Fault, pod: Pod) -> Words:
     if pod.stage is Stage.FAILED:
         clause = f"{fault.pods:,} of its Pods have failed one after another, the last on {pod.node}{ending}"
         logs = _about(pod, "logs {pod} -c {container}")
+        if seconds := seconds_run(pod):
+            clause += f", after {format_age(seconds)}"
+        if fault.next_try:
+            clause += f". Its Pod {fault.next_try.name} runs for now, as the next try"
     elif report.restarts:
         clause = f"container {report.container} of its Pod {pod.name} keeps crashing{ending}"
         clause += f", with {counted(report.restarts, 'restart')} so far"
         logs = _about(pod, "logs {pod} -c {container} --previous")
     else:
         clause, logs = f"container {report.container} of its Pod {pod.name} cannot be started{ending}", ()
+    container = (
+        next((c for c in pod.symptoms.containers if c.name == report.container), None)
+        if pod.symptoms
+        else None
+    )
+    signature = container.run.signature if container and container.run else None
+    if signature:
+        clause += f". Its last output shows {signature.words}"
     if "OOMKilled" in ending:
+        limit = f" at its limit of {container.memory_limit}" if container and container.memory_limit else ""
         advice = (
-            "It ran out of memory. Raise its memory request and limit, or use less, and submit the job again."
+            f"It ran out of memory{limit}. Raise its memory request and limit, or use less, "
+            "and submit the job again."
         )
+    elif signature:
+        advice = signature.advice
+    elif report.ending.endswith("exit code 0"):
+        advice = (
+            "Its command ends, and its Pod restarts whatever ends. Keep it running, or submit it as a Job."
+        )
+    elif report.ending.endswith(("exit code 126", "exit code 127")):
+        advice = "That is a shell's code for a command that is missing or cannot be run. Its log says which."
     elif logs:
         advice = "Read the container's logs. Delete the job if it cannot recover, so that its quota is freed."
     else:
         advice = f"Read the Pod's Events. If other jobs fail on {pod.node} too, tell an administrator."
     return Words(clause, advice, logs + describe_pod(pod), report.message)
+
+
+def _outlived(fault: Fault, pod: Pod) -> Words:
+    main = pod.symptoms.outlived if pod.symptoms else None
+    assert pod.symptoms and main and main.run
+    others = [each.name for each in pod.symptoms.containers if each.running]
+    clause = (
+        f"container {main.name} of its Pod {pod.name} {'failed' if main.run.exit_code else 'finished'} "
+        f"at {format_time(main.run.finished)} ({main.run}), but {listed(others)} still "
+        f"{'runs and keeps' if len(others) == 1 else 'run and keep'} the Pod from ending"
+    )
+    advice = (
+        f"Unless {listed(others)} still has work to do, delete the job. From now on have it exit with "
+        f"{main.name}, make it a native sidecar (an init container with restartPolicy: Always), "
+        "or turn off its injection."
+    )
+    name = main.name if main.run.exit_code else others[0]
+    return Words(clause, advice, _about(pod, "logs {pod} -c {name}", name=name) + describe_pod(pod))
 
 
 def _no_volume(fault: Fault, pod: Pod) -> Words:
@@ -188,7 +239,13 @@ def _no_volume(fault: Fault, pod: Pod) -> Words:
     patience = (
         "It may still come by itself. If this lasts, read" if fault.attention is Attention.WAITING else "Read"
     )
-    advice = f"{patience} the Events of the claim, and check its StorageClass, zone and access mode."
+    advice = f"{patience} the Events of the {'claim' if pod.unbound else 'Pod'}, which say what it waits for."
+    if VOLUME_ELSEWHERE.search(said):
+        advice = (
+            "Its volume is in a zone, or on a node, where the Pod cannot run. Run the "
+            "job there, or create the "
+            "claim again with a StorageClass that has volumeBindingMode: WaitForFirstConsumer."
+        )
     if not pod.unbound:
         return Words(f"{_who(fault, pod)} cannot mount a volume on node {pod.node}", advice, commands, said)
     if fault.node_due:
@@ -220,16 +277,15 @@ def _starting(fault: Fault, pod: Pod) -> Words:
     advice = (
         "This normally passes by itself; a large image takes minutes. If it lasts, read the Pod's Events."
     )
+    if fault.attention is not Attention.WAITING:
+        advice = "That has taken too long to pass by itself. Read the Pod's Events."
     if fault.event:
         clause = f"{_who(fault, pod)} cannot be set up on node {pod.node}"
-        advice = (
-            "The node keeps trying. If this lasts, "
-            "an administrator must check its network plugin and drivers."
-        )
+        advice = "The node keeps trying. If this lasts, give that message to an administrator."
         return Words(clause, advice, describe_pod(pod) + describe_node(pod.node), fault.event.message)
     if not pod.node:
         state = "waiting for the scheduler to look"
-        advice = "This normally clears in seconds. If it lasts, check that kube-scheduler is running."
+        advice = _briefly(fault, "check that kube-scheduler is running.")
     elif pod.report.reason == "NotReady":
         state = f"running on {pod.node}, but not Ready"
         advice = "If this lasts, look at the Pod's readiness probe and its logs."
@@ -262,6 +318,7 @@ _OF_A_POD: dict[Detail, Callable[[Fault, Pod], Words]] = {
     Detail.CONTAINER_CONFIG_ERROR: _bad_config,
     Detail.IMAGE_PULL_FAILED: _bad_image,
     Detail.CONTAINER_CRASHING: _crashing,
+    Detail.MAIN_CONTAINER_EXITED: _outlived,
     Detail.VOLUME_UNAVAILABLE: _no_volume,
     Detail.PODS_GATED: _gated,
     Detail.PODS_STARTING: _starting,
@@ -358,9 +415,7 @@ def _missing(namespace: str, fault: Fault) -> Words:
         clause = f"it has no Pod since {pod.name} failed ({pod.report.ending or pod.report.reason})"
         advice = "Its owner may make another. If none comes, submit the job again."
         return Words(clause, advice, describe_pod(pod), pod.report.message)
-    advice = (
-        "This normally clears in seconds. If it lasts, check that the job was resumed and its operator runs."
-    )
+    advice = _briefly(fault, "check that the job was resumed and its operator runs.")
     return Words("it has no Pod", advice, _within(namespace, "get events --field-selector type=Warning"))
 
 
@@ -376,8 +431,5 @@ def _miscounted(namespace: str, fault: Fault) -> Words:
         )
     else:
         clause = "its Pods all run, yet its PodsReady condition is False"
-        advice = (
-            "This normally clears in seconds. If it lasts, Kueue evicts it at the deadline: "
-            "check its operator."
-        )
+        advice = _briefly(fault, "Kueue evicts it at the deadline: check its operator.")
     return Words(clause, advice, _within(namespace, "get pods"))

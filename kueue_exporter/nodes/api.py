@@ -49,6 +49,7 @@ class MarkedMeta(Meta, frozen=True):
     annotations: Marks = Marks()
     owner_references: tuple[OwnerReference, ...] = ()
     deletion_grace_period_seconds: int = 0
+    finalizers: tuple[str, ...] = ()
 
     @property
     def controller(self) -> OwnerReference | None:
@@ -73,6 +74,14 @@ class Named(Wire, frozen=True):
     name: str = ""
 
 
+class ReadinessGate(Wire, frozen=True):
+    condition_type: str = ""
+
+
+class PodResourceClaim(Wire, frozen=True):
+    resource_claim_name: str = ""
+
+
 class PodSpec(Wire, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -83,6 +92,8 @@ class PodSpec(Wire, frozen=True):
     priority_class_name: str = ""
     priority: int | None = None
     scheduling_gates: tuple[Named, ...] = ()
+    readiness_gates: tuple[ReadinessGate, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     # Left as bytes: they matter only until the Pod is bound.
     node_selector: msgspec.Raw = _NULL
     affinity: msgspec.Raw = _NULL
@@ -104,10 +115,16 @@ class Terminated(Wire, frozen=True):
     message: str = ""
     reason: str = ""
     exit_code: int = 0
+    started_at: str | None = None
     finished_at: str = ""
 
 
+class Running(Wire, frozen=True):
+    started_at: str | None = None
+
+
 class ContainerState(Wire, frozen=True):
+    running: Running | None = None
     waiting: Waiting | None = None
     terminated: Terminated | None = None
 
@@ -126,6 +143,7 @@ class PodStatus(ConditionsStatus, frozen=True):
     message: str = ""
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
 
 
 class Pod(Object, frozen=True):

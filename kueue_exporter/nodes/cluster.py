@@ -75,6 +75,11 @@ class Cluster:
             (each for each in events if each.about == own and each.is_about(kind, uid)), key=_recency
         )
 
+    def events_under(self, links: Iterable[Link]) -> list[Event]:
+        """Also those of what the linked objects have made, where its name tells."""
+        found = (event for each in links for event in self._events.get(each, ()))
+        return [event for event in found if self.events.is_current(event.namespace)]
+
     def related(self, namespace: str, kind: str, name: str) -> Related | None:
         """None proves nothing: on a cluster most kinds are fetched only for jobs in trouble."""
         watched = self.other_jobs.get(kind)
@@ -91,6 +96,9 @@ class Cluster:
     def why_unread(self, namespace: str, kind: str) -> str | None:
         """A clause, with the permission if that is what is missing. None unless it was tried and failed."""
         return self._unwatched.problems.get((namespace, kind))
+
+    def is_admitted(self, pod: Pod) -> bool:
+        return not self._admitted.isdisjoint(pod.links)
 
     def bypasses_queues(self, pod: Pod) -> bool:
         if pod.marked or pod.owner_kind in ("DaemonSet", "Node"):

@@ -7,12 +7,15 @@ import msgspec
 from msgspec.structs import replace
 
 from kueue_exporter.model.codes import Attention, Detail
+from kueue_exporter.model.observations import Observation
+from kueue_exporter.nodes import retries
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Event, Topic
 from kueue_exporter.nodes.fit import Fit, fit_where_full
 from kueue_exporter.nodes.links import Link
 from kueue_exporter.nodes.nodes import Node
-from kueue_exporter.nodes.pods import Pod, Stage, Unbound
+from kueue_exporter.nodes.observe.reading import waits_for_a_sibling
+from kueue_exporter.nodes.pods import Pod, Report, Stage, Unbound
 
 _ACTION, _UNKNOWN, _WAITING = Attention.ACTION_NEEDED, Attention.UNKNOWN, Attention.WAITING
 # In order of precedence: where a job's Pods differ, the first that applies to any of them wins.
@@ -21,6 +24,7 @@ ATTENTION_OF_POD_DETAIL = {
     Detail.CONTAINER_CONFIG_ERROR: _ACTION,
     Detail.IMAGE_PULL_FAILED: _ACTION,
     Detail.CONTAINER_CRASHING: _ACTION,
+    Detail.MAIN_CONTAINER_EXITED: _UNKNOWN,
     Detail.PODS_REFUSED: _ACTION,
     Detail.VOLUME_UNAVAILABLE: _ACTION,
     Detail.NO_MATCHING_NODE: _ACTION,
@@ -47,7 +51,7 @@ _ABOUT_VOLUMES = re.compile(
     r"persistent ?volume|volume (zone|count|controller|node)|free storage|available disk", re.I
 )
 # Said node by node, of a claim that is bound.
-_VOLUME_ELSEWHERE = re.compile(
+VOLUME_ELSEWHERE = re.compile(
     r"volume node affinity conflict|PersistentVolume's node affinity|available volume zone"
 )
 _NO_ROOM = re.compile(r"Insufficient |Too many pods")
@@ -94,6 +98,10 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
     node_due: int | None = None
     # Its volume keeps it off some nodes, and `fit` is of the others.
     tied_by_volume: bool = False
+    # The observation that decided its detail or its attention.
+    lead: Observation | None = None
+    # The Pod that runs for now, after others or its own container have failed.
+    next_try: Pod | None = None
 
 
 def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
@@ -103,6 +111,7 @@ def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
     # Any further Pods are not yet its due, as where an elastic job waits to grow.
     short = running < expected.pods
     faults = [*_of_live_pods(cluster, live), *_of_absent_pods(cluster, expected, pods, live)] if short else []
+    faults += _of_running_pods(cluster, expected, pods, live)
     if faults:
         worst = min(faults, key=_precedence)
         if worst.detail is Detail.PODS_STARTING and running and _works_through_a_list(pods, faults):
@@ -143,8 +152,11 @@ def _fault(detail: Detail, since: int, pod: Pod | None, event: Event | None = No
     return Fault(detail, ATTENTION_OF_POD_DETAIL[detail], since, pod, 1, event=event)
 
 
-def _precedence(fault: Fault) -> tuple[int, bool, int, str]:
-    return _RANK[fault.detail], fault.attention is _WAITING, fault.since, fault.pod.name if fault.pod else ""
+def _precedence(fault: Fault) -> tuple[int, bool, bool, int, str]:
+    pod = fault.pod
+    # A plain error is what the other ranks end with once one has died.
+    follows = bool(pod and pod.report.ending == "Error, exit code 1")
+    return _RANK[fault.detail], fault.attention is _WAITING, follows, fault.since, pod.name if pod else ""
 
 
 def _name(pod: Pod) -> str:
@@ -181,6 +193,29 @@ def _of_live_pods(cluster: Cluster, live: list[Pod]) -> Iterator[Fault]:
         elif pod.stage is not Stage.RUNNING:
             yield _fault(Detail.PODS_STARTING, pod.since, pod)
     yield from _of_unscheduled_pods(cluster, refused)
+
+
+def _of_running_pods(
+    cluster: Cluster, expected: Expected, pods: Collection[Pod], live: list[Pod]
+) -> Iterator[Fault]:
+    for pod in live:
+        if pod.symptoms is None:
+            continue
+        if (main := retries.outlived_container(pod, cluster.now)) and main.run:
+            yield _fault(Detail.MAIN_CONTAINER_EXITED, main.run.finished, pod)
+        elif pod.stage is not Stage.CRASHING and (main := retries.restarting_container(pod, cluster.now)):
+            report = Report("", "", main.name, "", main.restarts, str(main.run))
+            since = main.run.finished if main.run else pod.since
+            yield Fault(
+                Detail.CONTAINER_CRASHING, _ACTION, since, replace(pod, report=report), 1, next_try=pod
+            )
+    if len(pods) - len(live) < 2:
+        return
+    last_success = max((pod.since for pod in pods if pod.stage is Stage.SUCCEEDED), default=0)
+    crashed = [p for p in _failed(pods, max(expected.since, last_success)) if p.node and not p.disrupted]
+    if _one_after_another(crashed, expected.pods) and (again := retries.next_try(crashed, live, cluster.now)):
+        since, last = min(pod.since for pod in crashed), max(crashed, key=_latest)
+        yield Fault(Detail.CONTAINER_CRASHING, _ACTION, since, last, len(crashed), next_try=again)
 
 
 def _on_a_lost_node(cluster: Cluster, pod: Pod) -> Fault | None:
@@ -222,9 +257,9 @@ def _of_unscheduled_pods(cluster: Cluster, pods: list[Pod]) -> Iterator[Fault]:
 
 def _unscheduled(cluster: Cluster, pods: list[Pod], unbound: Unbound) -> Fault:
     pod, refusal = pods[0], unbound.refusal
-    tied = bool(_VOLUME_ELSEWHERE.search(refusal))
+    tied = bool(VOLUME_ELSEWHERE.search(refusal))
     # A node is refused for a volume only once it has passed every test that we could repeat.
-    if _ABOUT_VOLUMES.search(_VOLUME_ELSEWHERE.sub("", refusal)):
+    if _ABOUT_VOLUMES.search(VOLUME_ELSEWHERE.sub("", refusal)):
         attention = _WAITING if _MAY_STILL_BIND.search(refusal) else _ACTION
         return Fault(Detail.VOLUME_UNAVAILABLE, attention, pod.since, pod, len(pods))
     fit = None
@@ -300,7 +335,8 @@ def _of_absent_pods(
     if len(live) < expected.pods:
         # These Events outlive the fault. One is past once a Pod has been made after it.
         newest = max([expected.since, *(pod.created for pod in pods)])
-        if event := cluster.latest_event(expected.links, (Topic.POD_REFUSED,), newest):
+        event = cluster.latest_event(expected.links, (Topic.POD_REFUSED,), newest)
+        if event and not waits_for_a_sibling(event, live):
             yield _fault(Detail.PODS_REFUSED, newest, None, event)
 
 

@@ -6,8 +6,7 @@ import msgspec
 
 from kueue_exporter.base.sharing import shared
 from kueue_exporter.base.times import parse_time
-from kueue_exporter.kube.decoding import decode_leniently
-from kueue_exporter.kube.meta import Condition, Wire
+from kueue_exporter.kube.meta import Condition
 from kueue_exporter.model.job import Amounts
 from kueue_exporter.nodes import api
 from kueue_exporter.nodes.endings import Ending, read_ending
@@ -15,6 +14,7 @@ from kueue_exporter.nodes.links import Link, links_of_pod
 from kueue_exporter.nodes.messages import kept, without_quotes
 from kueue_exporter.nodes.placement import Placement, placement_of
 from kueue_exporter.nodes.requests import pod_request
+from kueue_exporter.nodes.symptoms import Symptoms, read_symptoms, volume_claims
 
 ADMISSION_GATE = "kueue.x-k8s.io/admission"
 _IMAGE_ERRORS = frozenset(
@@ -29,7 +29,7 @@ _IMAGE_ERRORS = frozenset(
     }
 )
 _LONGEST_IMAGE = 500
-_NO_ERROR = frozenset({"", "ContainerCreating", "PodInitializing"})
+NO_ERROR = frozenset({"", "ContainerCreating", "PodInitializing"})
 # One restart is bad luck.
 _RESTARTS_OF_A_LOOP = 2
 _KILLED = ("TerminatedByKueue", "DisruptionTarget")
@@ -118,6 +118,7 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False):
     queued: Queued | None = None
     priority: int = 0
     ending: Ending | None = None
+    symptoms: Symptoms | None = None
 
     @property
     def identity(self) -> tuple[str, int]:
@@ -167,6 +168,7 @@ def read_pod(pod: api.Pod) -> Pod:
         _queued(metadata) if unbound and labels.queue and ADMISSION_GATE in unbound.gates else None,
         spec.priority or 0,
         ending=read_ending(pod, conditions, deleted),
+        symptoms=read_symptoms(pod, stage is Stage.RUNNING),
     )
 
 
@@ -232,7 +234,7 @@ def _of_containers(status: api.PodStatus) -> tuple[Stage, Report | None]:
 
 def _container_fault(container: api.ContainerStatus) -> tuple[Stage, Report] | None:
     waiting, stopped = container.state.waiting, container.state.terminated
-    if waiting and waiting.reason not in _NO_ERROR:
+    if waiting and waiting.reason not in NO_ERROR:
         reason, message = waiting.reason, kept(waiting.message)
         if reason in _IMAGE_ERRORS:
             return Stage.BAD_IMAGE, Report(reason, message, container.name)
@@ -281,30 +283,10 @@ def _unbound(pod: api.Pod, scheduled: Condition | None) -> Unbound:
         Unbound(
             placement_of(spec),
             tuple([gate.name for gate in spec.scheduling_gates]),
-            _claims(bytes(spec.volumes)),
+            volume_claims(pod),
             spec.scheduler_name,
             kept(scheduled.message or scheduled.reason) if scheduled and _is_refusal(scheduled) else "",
             bool(pod.metadata.annotations.provisioned),
             int(gpu_memory) if gpu_memory.isdecimal() else 0,
         )
     )
-
-
-class _Claim(Wire, frozen=True):
-    claim_name: str = ""
-
-
-class _Volume(Wire, frozen=True):
-    persistent_volume_claim: _Claim | None = None
-
-
-_VOLUMES: "msgspec.json.Decoder[tuple[_Volume, ...] | None]" = msgspec.json.Decoder(
-    tuple[_Volume, ...] | None
-)
-
-
-def _claims(volumes: bytes) -> tuple[str, ...]:
-    if b"persistentVolumeClaim" not in volumes:
-        return ()
-    claims = [volume.persistent_volume_claim for volume in decode_leniently(volumes, _VOLUMES) or ()]
-    return tuple(claim.claim_name for claim in claims if claim)

@@ -1,7 +1,7 @@
 """One job as people and scripts see it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from kueue_exporter.base.times import format_time
@@ -10,8 +10,9 @@ from kueue_exporter.engine.timeline_words import tell, tell_to_the_end
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.codes import FINISHED, Code
 from kueue_exporter.model.failure import FAILED, Failure
-from kueue_exporter.model.findings import UNEXPLAINED, Explanation, Pods, Unqueued
+from kueue_exporter.model.findings import UNEXPLAINED, Explanation, Pods, Subject, Unqueued
 from kueue_exporter.model.job import WORKLOAD, Fact, Holding, Job
+from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.starts import Start
 from kueue_exporter.model.verdicts import Verdict
@@ -96,6 +97,17 @@ class TimelineStep:
 
 
 @dataclass(frozen=True)
+class Observed:
+    object: Subject
+    reason: str
+    message: str
+    since: str | None
+    count: int
+    # How many objects of that kind say the same.
+    objects: int = 1
+
+
+@dataclass(frozen=True)
 class Row:
     """What is absent is None. Times are RFC 3339."""
 
@@ -147,6 +159,8 @@ class Row:
     failure: FailureRow | None = None
     # Only in the answer about one job.
     timeline: tuple[TimelineStep, ...] | None = None
+    # The likeliest cause first.
+    observations: tuple[Observed, ...] = ()
 
     @property
     def evidence(self) -> dict[str, Evidence]:
@@ -212,6 +226,7 @@ def make_row(result: Result, job: Job, with_position: bool = True) -> Row:
         pods=_pods(scheduler.pods(job)),
         evictions=dict(diagnosis.evictions),
         failure=_failure(scheduler, job),
+        observations=_observations_of(scheduler, job, verdict),
     )
 
 
@@ -259,6 +274,19 @@ def _timeline(result: Result, job: Job) -> tuple[TimelineStep, ...]:
     )
 
 
+def _observations_of(scheduler: SchedulerResult, job: Job, verdict: Verdict) -> tuple[Observed, ...]:
+    with scheduler.jobs.problems.describing(job.name, job.namespace):
+        return _observed(scheduler.observations(job, verdict))
+    return ()
+
+
+def _observed(observations: Iterable[Observation]) -> tuple[Observed, ...]:
+    return tuple(
+        Observed(each.object, each.reason, shown(each.text), _time(each.since), each.count, each.objects)
+        for each in observations
+    )
+
+
 def _preemptor(scheduler: SchedulerResult, job: Job) -> Preemptor | None:
     other = scheduler.preemptor(job)
     return (
@@ -301,21 +329,30 @@ class UnqueuedRow:
     summary: str
     advice: str
     commands: tuple[str, ...]
+    observations: tuple[Observed, ...] = ()
 
 
 def unqueued_rows(result: Result, namespaces: Collection[str] | None) -> list[UnqueuedRow]:
     """Oldest first."""
     jobs = result.kueue.unqueued.overdue
     return [
-        make_unqueued_row(job) for job in jobs if namespaces is None or job.subject.namespace in namespaces
+        make_unqueued_row(result, job)
+        for job in jobs
+        if namespaces is None or job.subject.namespace in namespaces
     ]
 
 
-def make_unqueued_row(job: Unqueued) -> UnqueuedRow:
+def make_unqueued_row(result: Result, job: Unqueued) -> UnqueuedRow:
     subject = job.subject
+    explanation, observations = result.kueue.observe_unqueued(job)
     facts = job.detail.value, job.attention.value, _time(job.since)
     return UnqueuedRow(
-        subject.namespace or "", subject.kind, subject.name, *facts, *shown_explanation(job.explanation)
+        subject.namespace or "",
+        subject.kind,
+        subject.name,
+        *facts,
+        *shown_explanation(explanation),
+        _observed(observations),
     )
 
 

@@ -9,11 +9,15 @@ from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import ADMITTED, FINISHED, Attention, Code, Detail
 from kueue_exporter.model.findings import Explanation, Pods
 from kueue_exporter.model.job import POD_GROUP, Admission, Diagnosis, Fact, FromPods, Job
-from kueue_exporter.nodes.advice import describe
+from kueue_exporter.model.observations import Observation
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.examination import examine
 from kueue_exporter.nodes.faults import Expected, Fault, find_fault
 from kueue_exporter.nodes.links import Link, link
 from kueue_exporter.nodes.pod_counts import count_pods, running_since
+from kueue_exporter.nodes.observe.observer import Observer
+from kueue_exporter.nodes.observe.owners import Target
+from kueue_exporter.nodes.observed_advice import describe_with
 from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.nodes.postmortems import Postmortems
 from kueue_exporter.schedulers.kai import gangs
@@ -30,6 +34,7 @@ _LASTING = frozenset(
         Detail.NODES_UNAVAILABLE,
         Detail.NODE_TAINT,
         Detail.PODS_GATED,
+        Detail.UNEXPLAINED,
     }
 )
 # KAI queues by the nodes themselves, so these are its ordinary way to wait.
@@ -44,7 +49,7 @@ class PodGroupPods:
     def __init__(
         self, pod_groups: Objects[Job], cluster: Cluster, workloads: SourceHealth, bugs: Bugs
     ) -> None:
-        self.cluster = cluster
+        self.cluster, self._observer = cluster, Observer(cluster)
         self.faults: dict[Key, Fault] = {}
         self._own, self._workloads = pod_groups, workloads
         self.postmortems = Postmortems(cluster, pod_groups)
@@ -64,6 +69,16 @@ class PodGroupPods:
             return None
         fault = self.faults.get((job.namespace, job.name))
         return count_pods(self.cluster, _links(job), job.admission.pods, fault)
+
+    def observe(self, job: Job) -> list[Observation]:
+        fault, own = (
+            self.faults.get((job.namespace, job.name)),
+            (self._own.get(job.name, job.namespace) or job).diagnosis,
+        )
+        target = Target.of(job, _links(job), own.since or 0, job.diagnosis.phase is ADMITTED)
+        return self._observer.observe(
+            target, fault.fit if fault else None, [fault.lead] if fault and fault.lead else []
+        )
 
     def _has_workload(self, job: Job) -> bool:
         """Kueue's marks mean nothing in a cluster without Kueue."""
@@ -88,6 +103,8 @@ class PodGroupPods:
         has_pods = own.phase is ADMITTED or own.awaiting_admission
         expected = Expected(links, job.admission.pods, own.since or 0)
         fault = find_fault(self.cluster, expected) if has_pods else None
+        if has_pods and not (fault and fault.detail is Detail.PODS_MISSING):
+            fault = examine(self._observer, job, expected, fault, own.phase is ADMITTED)
         if fault:
             self.faults[key] = fault
         # KAI counts a PodGroup's Pods itself, so with none it is only behind.
@@ -108,7 +125,7 @@ class PodGroupPods:
         if job.admission and (obstacle := self._obstacle(own, job.admission, live, fault)):
             words = obstacle.words
             return Explanation(words.sentence(""), words.advice, words.commands + plain.commands)
-        words = describe(self.cluster, job.namespace, fault)
+        words = describe_with(self.cluster, job.namespace, fault, self.observe(job))
         opening = "Has been given nodes, and " if job.diagnosis.phase is ADMITTED else ""
         advice = plain.advice if fault.detail in _BUSY else words.advice
         return Explanation(words.sentence(opening, quoting), advice, words.commands)

@@ -8,9 +8,11 @@ from kueue_exporter.model.codes import PENDING, Attention, Detail, Trouble
 from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
 from kueue_exporter.model.job import POD_GROUP, Job
+from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.verdicts import Verdict, Verdicts
+from kueue_exporter.nodes.observed_advice import root_in
 from kueue_exporter.nodes.roots import root_of
 from kueue_exporter.schedulers.kai import advice
 from kueue_exporter.schedulers.kai.pods import PodGroupPods
@@ -65,12 +67,17 @@ class KaiResult(SchedulerResult):
     def running_since(self, job: Job) -> int | None:
         return self._pods.running_since(job)
 
+    def observations(self, job: Job, verdict: Verdict) -> Sequence[Observation]:
+        healthy = verdict.attention is Attention.NONE and job.diagnosis.outcome != FAILED
+        return () if healthy else self._pods.observe(job)
+
     def pods(self, job: Job) -> Pods | None:
         return self._pods.count(job)
 
     def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
         fault = self._pods.faults.get((job.namespace, job.name))
-        return root_of(self._pods.cluster, fault, trouble) if fault else None
+        root = root_of(self._pods.cluster, fault, trouble) if fault else None
+        return root or (root_in(fault.lead, trouble) if fault and fault.lead else None)
 
     def has_quota_for(self, resource: str) -> bool:
         return resource in ("nvidia.com/gpu", "amd.com/gpu")

@@ -11,15 +11,21 @@ from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Attention, Code, Detail, Trouble
 from kueue_exporter.model.findings import Pods, Root
 from kueue_exporter.model.job import Admission, Diagnosis, FromPods, Job
+from kueue_exporter.model.observations import Observation
 from kueue_exporter.nodes import roots
-from kueue_exporter.nodes.advice import Words, describe
+from kueue_exporter.nodes.advice import Words
 from kueue_exporter.nodes.batch_jobs import BatchJob
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.examination import examine
 from kueue_exporter.nodes.faults import Expected, Fault, find_fault, find_refusal, find_stopping
 from kueue_exporter.nodes.links import Link, link, links_of_owner
 from kueue_exporter.nodes.pod_counts import count_pods, running_since
+from kueue_exporter.nodes.observe.observer import Observer
+from kueue_exporter.nodes.observe.owners import Target
+from kueue_exporter.nodes.observed_advice import describe_with, root_in
 from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.schedulers.kueue.hardware import Excess, Hardware
+from kueue_exporter.schedulers.kueue.leftovers import Leftovers
 from kueue_exporter.schedulers.kueue.queues.records import AdmissionCheck
 
 # The kubelet forgives a container that has run for 10 minutes, and waits up to 5 between two tries.
@@ -62,6 +68,7 @@ class WorkloadPods:
         bugs: Bugs,
     ) -> None:
         self.cluster, self._hardware, self._checks = cluster, hardware, checks
+        self.observer, self.leftovers = Observer(cluster), Leftovers(cluster, workloads)
         self.faults: dict[Key, Fault] = {}
         # As in a file that was saved while no Pod could be made.
         self._has_only_events = cluster.pods.installed is False and cluster.events.listed
@@ -87,6 +94,16 @@ class WorkloadPods:
         fault = self.faults.get((job.namespace, job.name))
         return count_pods(self.cluster, pod_links(job), job.admission.pods, fault)
 
+    def observe(self, job: Job, fault: Fault | None) -> list[Observation]:
+        """Of one that has been admitted."""
+        admitted = job.reservation.since if job.reservation else 0
+        started = job.diagnosis.code is Code.ADMITTED and not (
+            job.diagnosis.evicting or job.diagnosis.deleting
+        )
+        known = [fault.lead] if fault and fault.lead else []
+        target = Target.of(job, pod_links(job), admitted, started)
+        return self.observer.observe(target, fault.fit if fault else None, known)
+
     def root(self, job: Job, trouble: Trouble) -> Root | None:
         key = job.namespace, job.name
         last = self._last.get(key)
@@ -94,6 +111,8 @@ class WorkloadPods:
         if last and last.in_the_way and trouble is Trouble.PODS_STUCK_TERMINATING:
             return roots.stuck_pod(last.in_the_way)
         root = roots.root_of(self.cluster, fault, trouble) if fault else None
+        if fault and fault.lead and not root:
+            root = root_in(fault.lead, trouble)
         if last and last.excess and trouble is Trouble.QUOTA_EXCEEDS_HARDWARE and not root:
             return self._hardware.root(self._hardware.exceeded.get(last.excess[:2], last.excess))
         return root
@@ -146,9 +165,12 @@ class WorkloadPods:
             # Nothing makes Pods for a bare Workload, or for a Job that has just ended or gone.
             ended = job.owner_kind == "Job" and self.cluster.jobs.lacks(job.owner_name, job.namespace)
             unreadable = any(namespace == job.namespace for namespace, _ in self.cluster.pods.unreadable)
-            if ended or unreadable or not job.owner_kind:
+            if unreadable or not job.owner_kind:
                 return None
-        return fault
+            fault = None if ended else fault
+        if fault and (leftover := self.leftovers.in_the_way(fault)):
+            return replace(fault, lead=leftover)
+        return examine(self.observer, job, expected, fault)
 
     def _remember(self, key: Key, job: Job, fault: Fault) -> PastFault:
         last = self._last.get(key)
@@ -172,7 +194,9 @@ class WorkloadPods:
         gave_up = own.code in (Code.DEACTIVATED_BY_KUEUE, Code.DEACTIVATION_PENDING)
         if last is None or not (own.timed_out_since or gave_up):
             return own
-        self._last[key] = last._replace(words=last.words or describe(self.cluster, key[0], last.fault))
+        self._last[key] = last._replace(
+            words=last.words or describe_with(self.cluster, key[0], last.fault, ())
+        )
         from_pods = FromPods(last.fault.detail) if gave_up else self._from_pods(last.fault, last, None)
         return replace(own, from_pods=from_pods)
 

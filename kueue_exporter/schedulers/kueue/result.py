@@ -8,10 +8,20 @@ from itertools import islice
 from kueue_exporter.kube.informer.objects import SourceHealth
 from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.cardinality import Labelled, fold_groups
-from kueue_exporter.model.codes import ADMITTED, QUEUE_FAULTS, Cause, Code, Trouble
+from kueue_exporter.model.codes import (
+    ADMITTED,
+    FINISHED,
+    QUEUE_FAULTS,
+    Attention,
+    Cause,
+    Code,
+    Detail,
+    Trouble,
+)
 from kueue_exporter.model.failure import FAILED, Failure
-from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
+from kueue_exporter.model.findings import Explanation, Finding, Pods, Root, Unqueued
 from kueue_exporter.model.job import WORKLOAD, FlavorResource, Holding, Job
+from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.starts import Outlook
@@ -20,7 +30,7 @@ from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.fit_advice import listed
 from kueue_exporter.nodes.postmortems import Postmortems
-from kueue_exporter.schedulers.kueue import relatives
+from kueue_exporter.schedulers.kueue import observed, relatives
 from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
 from kueue_exporter.schedulers.kueue.controller import Controller, waits_for_kueue
 from kueue_exporter.schedulers.kueue.hardware import Hardware
@@ -112,7 +122,31 @@ class KueueResult(SchedulerResult):
     def explain(self, job: Job, verdict: Verdict, quoting: bool = True) -> Explanation:
         if job.diagnosis.outcome == FAILED:
             return self.postmortems.explain(job, quoting)
-        return self._wording.explain(job, verdict, quoting)
+        explanation = self._wording.explain(job, verdict, quoting)
+        unadmitted = (
+            verdict.detail is Detail.UNEXPLAINED
+            and verdict.phase is not ADMITTED
+            and not job.diagnosis.from_pods
+        )
+        if unadmitted or (verdict.phase is FINISHED and self.workload_pods.leftovers.of(job)):
+            return observed.lead_with(job, self.observations(job, verdict), explanation, quoting)
+        if quoting and verdict.attention is not Attention.NONE and not job.diagnosis.from_pods:
+            return observed.with_causes(job, self.observations(job, verdict), explanation)
+        return explanation
+
+    def observe_unqueued(self, job: Unqueued) -> tuple[Explanation, Sequence[Observation]]:
+        found = observed.observe_unqueued(self.workload_pods.observer, job)
+        return observed.explain_unqueued(job, found), found
+
+    def observations(self, job: Job, verdict: Verdict) -> Sequence[Observation]:
+        pods = self.workload_pods
+        if verdict.phase is FINISHED and (leftover := pods.leftovers.of(job)):
+            return [leftover]
+        if verdict.attention is Attention.NONE and job.diagnosis.outcome != FAILED:
+            return ()
+        if job.admission:
+            return pods.observe(job, pods.faults.get((job.namespace, job.name)))
+        return observed.observe_unadmitted(pods.observer, job, verdict)
 
     def failure(self, job: Job) -> Failure | None:
         return self.postmortems.failure(job)

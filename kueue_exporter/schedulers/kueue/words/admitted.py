@@ -6,10 +6,10 @@ from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.verdicts import Verdict
-from kueue_exporter.nodes.advice import describe
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Topic
 from kueue_exporter.nodes.links import link
+from kueue_exporter.nodes.observed_advice import describe_with
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.words.summary import chiefly_held
 
@@ -19,7 +19,7 @@ def explain(pods: WorkloadPods, job: Job, verdict: Verdict, plain: Explanation, 
     key = job.namespace, job.name
     fault, last = pods.faults.get(key), pods.past.faults.get(key)
     if fault:
-        words = describe(pods.cluster, job.namespace, fault)
+        words = describe_with(pods.cluster, job.namespace, fault, pods.observe(job, fault))
         opening = f"Holds {chiefly_held(job)} of quota, and "
         if verdict.cause is not Cause.PODS_NOT_READY:
             opening = f"{plain.summary.rstrip('.')}: "
@@ -34,7 +34,9 @@ def explain(pods: WorkloadPods, job: Job, verdict: Verdict, plain: Explanation, 
         advice = (
             "The flavor's quota promises more than its nodes have, which is for an administrator to fix. "
         )
-        words = words._replace(clause=f"{words.clause}. {last.excess}", advice=advice + words.advice)
+        words = words._replace(
+            clause=f"{words.clause}. {last.excess}", advice=advice * (not words.singled_out) + words.advice
+        )
     if job.diagnosis.deadline and verdict.detail is Detail.READINESS_MISCOUNTED:
         evicts = "evicts" if job.diagnosis.deadline > pods.cluster.now else "was due to evict"
         when = format_time(job.diagnosis.deadline)

@@ -1,0 +1,59 @@
+"""What the claims that a Pod waits for say, and whatever else was made for that Pod."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from kueue_exporter.model.findings import Subject
+from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.observe import reading
+from kueue_exporter.nodes.related import Related
+
+
+def observe_claim(cluster: Cluster, subject: Subject) -> Iterator[Observation]:
+    namespace = subject.namespace or ""
+    claim = cluster.related(namespace, subject.kind, subject.name)
+    events = cluster.events_about(namespace, subject.kind, subject.name, claim.uid if claim else "")
+    provisioned = max((e.last_seen for e in events if e.reason == "ProvisioningSucceeded"), default=0)
+    pending = claim is not None and claim.phase == "Pending"
+    if claim and claim.phase == "Bound":
+        events = [e for e in events if reading.recurs(e, cluster.now) and "Provision" not in e.reason]
+    events = [each for each in events if each.last_seen > provisioned]
+    # Before the provisioner has failed, only a Normal Event says that it does not answer.
+    failures = [each for each in events if reading.is_abnormal(each)]
+    for event in failures[::-1] or [each for each in events if each.reason == "ExternalProvisioning"]:
+        found = reading.of_event(subject, event, Depth.CLAIM, lasts=pending)
+        yield replace(found, advice=_advice(claim, event.message))
+    if claim is None:
+        yield from reading.unread(cluster, subject)
+        return
+    yield from reading.of_status(claim, Depth.CLAIM)
+    if claim.deleted:
+        advice = "Let the deletion finish and create the claim again, or use another."
+        since = claim.deleted
+        yield Observation(
+            subject, "Terminating", "is being deleted", since, Depth.CLAIM, since, 1, 1, True, advice
+        )
+    elif pending:
+        # One that waits for its first consumer is Pending until the Pod has a node.
+        due = claim.created + PATIENCE_SECONDS if events else NEVER
+        message = f"is not bound, and asks for {_request(claim)}"
+        yield Observation(subject, "Pending", message, claim.created, Depth.EFFECT, due, ours=True)
+
+
+def _request(claim: Related) -> str:
+    of_class = f"StorageClass {claim.class_name}" if claim.class_name else "no StorageClass"
+    return f"{' and '.join(claim.access_modes) or 'a volume'} of {of_class}"
+
+
+def _advice(claim: Related | None, message: str) -> str:
+    said = message.lower()
+    if any(words in said for words in ("multi_node", "access mode", "accessmode", "volume capabilit")):
+        asked = f"It asks for {_request(claim)}. " if claim else ""
+        return f"{asked}Create the claim again with a StorageClass that supports its access mode."
+    if "storageclass" in said and "not found" in said:
+        return "Create the claim again with a StorageClass that exists, or have that class created."
+    if "waiting for a volume to be created" in said:
+        return "Its provisioner has not answered. An administrator must check that it is installed and runs."
+    return ""

@@ -1,0 +1,195 @@
+"""Walking from a job to all that it depends on, and putting what is abnormal there in order."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import islice
+
+from msgspec.structs import replace
+
+from kueue_exporter.model.codes import Detail
+from kueue_exporter.model.findings import Subject
+from kueue_exporter.model.observations import MOST_OBSERVATIONS, NEVER, Depth, Observation
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.fit import Fit
+from kueue_exporter.nodes.nodes import Node
+from kueue_exporter.nodes.observe.claims import observe_claim
+from kueue_exporter.nodes.observe.gone import GonePods
+from kueue_exporter.nodes.observe.nodes import Supply, observe_devices, observe_node, observe_peers
+from kueue_exporter.nodes.observe.owners import Target, observe_namespace, observe_owners
+from kueue_exporter.nodes.observe.pods import fails_on_the_node, observe_pod
+from kueue_exporter.nodes.observe.services import Services
+from kueue_exporter.nodes.pods import Pod, Stage
+
+_MOST_PODS, _MOST_NODES = 500, 5
+# What differs between Pods that say the same: numbers, hashes and the random ends of names.
+_PARTICULARS = re.compile(r"[a-z]*\d[a-z0-9]*")
+_OUT_OF_SERVICE = (Detail.NODES_UNAVAILABLE, Detail.NODE_TAINT, Detail.POD_TOO_LARGE)
+
+
+class Observer:
+    """It does nothing until it is asked, and then looks only at what that job leads to."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._services, self._supply = Services(cluster), Supply(cluster)
+        self._gone = GonePods(cluster)
+        self._claims: dict[Subject, list[Observation]] = {}
+
+    def observe(
+        self,
+        target: Target,
+        fit: Fit | None = None,
+        known: Iterable[Observation] = (),
+        most_pods: int = _MOST_PODS,
+    ) -> list[Observation]:
+        """The likeliest cause first. `fit` is that of its Pods that have no node."""
+        cluster = self.cluster
+        pods = cluster.pods_of(target.links) if cluster.pods.is_current(target.namespace) else ()
+        failing = sorted((pod for pod in pods if self._fails(pod, target.since)), key=_worst_first)
+        some = failing[:most_pods]
+        found = [*known, *filter(None, [observe_namespace(cluster, target.namespace)])]
+        on_nodes: dict[str, tuple[Pod, list[Observation]]] = {}
+        replaced = max((pod.created for pod in pods if pod.stage is not Stage.FAILED), default=0)
+        failures = sum(pod.ended and not pod.disrupted for pod in failing)
+        for pod in some:
+            said = list(observe_pod(cluster, pod))
+            if pod.ended and pod.since <= replaced:
+                # One failure is past once another Pod has taken its place. Several are a pattern.
+                past = pod.disrupted or failures < 2
+                found += (replace(e, due=NEVER, depth=Depth.ASIDE if past else e.depth) for e in said)
+                if past:
+                    continue
+            else:
+                found += said
+            if pod.node:
+                on_nodes.setdefault(pod.node, (pod, said))
+        if not pods:
+            found += self._gone.observe(target)
+        for claim in dict.fromkeys(claim for pod in some for claim in self._claims_of(pod)):
+            found += self.of_claim(claim)
+        found += observe_owners(cluster, target, some, max((pod.created for pod in pods), default=0))
+        for message in {each.message: 0 for each in found if not each.ours and each.depth < Depth.EFFECT}:
+            found += self._services.named_in(message, target.namespace)
+        for pod, said in islice(on_nodes.values(), _MOST_NODES):
+            found += self._of_its_node(pod, said)
+        if unscheduled := next((pod for pod in some if pod.stage is Stage.UNSCHEDULABLE), None):
+            found += self._of_nodes_for(unscheduled, fit)
+        if target.started and not failing:
+            found += self._services.operator_of(target.owner[0])
+        if len(failing) < len(pods):
+            running = [pod for pod in pods if pod.stage is Stage.RUNNING and not self._fails(pod, 0)]
+            found += observe_peers(failing, running)
+        return _ranked(found)
+
+    def of_claim(self, claim: Subject) -> list[Observation]:
+        if (found := self._claims.get(claim)) is None:
+            found = self._claims[claim] = list(observe_claim(self.cluster, claim))
+        return found
+
+    def shared_cause(self, pod: Pod, fit: Fit | None) -> Observation | None:
+        """One that other jobs may have too: of its node, a plugin there, or what should add a node."""
+        if pod.node:
+            found = self._of_its_node(pod, [*observe_pod(self.cluster, pod)]) if self._is_suspect(pod) else ()
+            return min((each for each in found if each.depth <= Depth.NODE), key=_cause_first, default=None)
+        if not (fit and self.cluster.has_autoscaler):
+            return None
+        found = self._supply.observe(pod, _could_use(fit))
+        return next((each for each in found if each.due <= self.cluster.now), None)
+
+    def of_devices(self, pods: Iterable[Pod]) -> list[Observation]:
+        """Of Pods that run."""
+        faulty = self.faulty_nodes
+        return [
+            each for pod in pods if pod.occupies in faulty for each in observe_devices(faulty[pod.node], pod)
+        ]
+
+    @cached_property
+    def faulty_nodes(self) -> dict[str, Node]:
+        nodes = self.cluster.nodes.records() if self.cluster.nodes.up else ()
+        return {
+            node.name: node for node in nodes if node.conditions or node.gpu_fault_marks or node.lost_devices
+        }
+
+    def _is_suspect(self, pod: Pod) -> bool:
+        return fails_on_the_node(pod) and (pod.node in self.faulty_nodes or self._services.any_on(pod.node))
+
+    def _fails(self, pod: Pod, since: int) -> bool:
+        if pod.deleted:
+            kept = pod.occupies or (pod.symptoms and any("kueue" not in f for f in pod.symptoms.finalizers))
+            return bool(kept) and pod.grace_ends < self.cluster.now
+        if pod.stage is Stage.FAILED:
+            return pod.since >= since
+        if pod.stage is Stage.RUNNING:
+            node = self.cluster.node(pod.node)
+            return bool(pod.symptoms or (node and node.lost))
+        return pod.stage is not Stage.SUCCEEDED
+
+    def _claims_of(self, pod: Pod) -> Iterator[Subject]:
+        if pod.stage in (Stage.UNTRIED, Stage.UNSCHEDULABLE, Stage.CREATING) and not pod.deleted:
+            made = [
+                (each.kind, each.name) for each in self.cluster.children_of(pod.namespace, "Pod", pod.name)
+            ]
+            for kind, name in (*(pod.symptoms.claims if pod.symptoms else ()), *made[:_MOST_NODES]):
+                yield Subject(kind, pod.namespace, name)
+
+    def _of_its_node(self, pod: Pod, said: Sequence[Observation]) -> Iterator[Observation]:
+        if node := self.cluster.node(pod.node):
+            yield from observe_node(self.cluster, node, pod)
+        failure = " ".join(each.message for each in said if not each.ours and each.depth < Depth.EFFECT)
+        yield from self._services.on_node(pod.node, failure if fails_on_the_node(pod) else "")
+
+    def _of_nodes_for(self, pod: Pod, fit: Fit | None) -> Iterator[Observation]:
+        nodes = _could_use(fit)
+        yield from self._supply.observe(pod, nodes)
+        if fit is None:
+            return
+        for node in nodes:
+            lacks = [name for name in fit.short if "/" in name and not node.allocatable.get(name)]
+            lacks += [name for name in fit.short if name in node.lost_devices]
+            keeps_off = [each.key for each in fit.placement.untolerated(node.state_taints + node.taints)]
+            if (
+                fit.detail is None
+                and pod.symptoms
+                and any(k == "ResourceClaim" for k, _ in pod.symptoms.claims)
+            ):
+                lacks.append(pod.report.message)
+            if lacks or (keeps_off and fit.detail in _OUT_OF_SERVICE):
+                yield from observe_node(self.cluster, node, None) if fit.detail else ()
+                yield from self._services.on_node(node.name, " ".join([*lacks, *keeps_off, node.message]))
+
+
+def _could_use(fit: Fit | None) -> list[Node]:
+    return list(islice(fit.nodes, _MOST_NODES)) if fit and fit.detail is not Detail.NO_MATCHING_NODE else []
+
+
+def _worst_first(pod: Pod) -> tuple[bool, int, str]:
+    return pod.stage in (Stage.STARTING, Stage.RUNNING, Stage.GATED), pod.since, pod.name
+
+
+def _ranked(found: Collection[Observation]) -> list[Observation]:
+    """Deepest first, then earliest, and the same thing once. Owners are in order already."""
+    alike: dict[object, list[Observation]] = {}
+    for each in sorted(dict.fromkeys(found), key=_cause_first):
+        said = _gist(each.message.replace(each.object.name, ""))
+        alike.setdefault((each.object.kind, each.reason, said), []).append(each)
+    return [_as_one(same) for same in islice(alike.values(), MOST_OBSERVATIONS)]
+
+
+def _cause_first(each: Observation) -> tuple[Depth, bool, int]:
+    if each.depth in (Depth.OWNER, Depth.CLAIM, Depth.NODE):
+        return each.depth, False, 0
+    # A plain error is what the other ranks end with once one has died.
+    return each.depth, each.reason == "Error" and not each.advice, each.since
+
+
+@lru_cache(maxsize=1024)
+def _gist(message: str) -> str:
+    return message if "exit code" in message and "restart" not in message else _PARTICULARS.sub("", message)
+
+
+def _as_one(same: list[Observation]) -> Observation:
+    if len(same) == 1:
+        return same[0]
+    count, objects = sum(each.count for each in same), len({each.object for each in same})
+    return replace(same[0], count=count, objects=objects, due=min(each.due for each in same))

@@ -1,0 +1,199 @@
+"""What a job's own object, its owners of any kind and what they made say."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import msgspec
+from msgspec.structs import replace
+
+from kueue_exporter.model.findings import Subject
+from kueue_exporter.model.job import Job
+from kueue_exporter.model.job_kinds import JOB_KINDS, Queueing
+from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.events import Event
+from kueue_exporter.nodes.links import Link
+from kueue_exporter.nodes.observe import reading
+from kueue_exporter.nodes.observe.reading import GRACE_SECONDS, SECONDS_BETWEEN_RETRIES
+from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.nodes.related import Related
+
+_MOST_OWNERS = 50
+_RESTARTS_OF_A_LOOP = 3
+# The job's own status tells of these.
+_OF_THE_QUEUE = frozenset({"Preempted", "Evicted", "Unschedulable", "NotReady", "Inadmissible"})
+# Kind and name.
+_Named = tuple[str, str]
+
+
+class Target(msgspec.Struct, frozen=True, gc=False):
+    """What to look at."""
+
+    subject: Subject
+    owner: _Named
+    links: Sequence[Link]
+    # What ended before this belongs to an earlier admission.
+    since: int
+    uid: str = ""
+    # It has been let start, so its owner should be at work.
+    started: bool = False
+
+    @property
+    def namespace(self) -> str:
+        return self.subject.namespace or ""
+
+    @classmethod
+    def of(cls, job: Job, links: Sequence[Link], since: int, started: bool) -> "Target":
+        subject = Subject(job.kind, job.namespace, job.name)
+        return cls(subject, (job.owner_kind, job.owner_name), links, since, job.uid, started)
+
+
+def observe_namespace(cluster: Cluster, name: str) -> Observation | None:
+    namespace = cluster.related("", "Namespace", name)
+    if not (namespace and namespace.deleted):
+        return None
+    return Observation(
+        reading.subject_of(namespace),
+        "Terminating",
+        "is being deleted, so no Pod can be made in it",
+        namespace.deleted,
+        Depth.NAMESPACE,
+        namespace.deleted + GRACE_SECONDS,
+        ours=True,
+        advice=(
+            "That cannot be undone: submit the job elsewhere. The namespace's conditions say "
+            "what it waits for."
+        ),
+    )
+
+
+def observe_owners(
+    cluster: Cluster, target: Target, pods: Sequence[Pod], last_made: int
+) -> Iterator[Observation]:
+    """Those nearest to the Pods first. `last_made` is when the newest Pod was."""
+    namespace, own = target.namespace, (target.subject.kind, target.subject.name)
+    if target.started:
+        yield from observe_own_owner(cluster, target)
+    for child in cluster.children_of(namespace, *own)[:_MOST_OWNERS]:
+        yield from _of_request(cluster, child, target.since)
+    below = [*islice(_down(cluster, namespace, target.owner), _MOST_OWNERS)][::-1]
+    of_pods = [*dict.fromkeys((pod.owner_kind, pod.owner_name) for pod in pods if pod.owner_kind)]
+    named = [(event.kind, event.name) for event in cluster.events_under(target.links) if event.kind != "Pod"]
+    mine = dict.fromkeys([*of_pods, *below, *named, target.owner, own])
+    above = [each for first in (target.owner, *of_pods[:1]) for each in _up(cluster, namespace, first)]
+    for kind, name in islice(dict.fromkeys([*mine, *above]), 2 * _MOST_OWNERS):
+        related = cluster.related(namespace, kind, name)
+        uid = target.uid if (kind, name) == own else related.uid if related else ""
+        subject = Subject(kind, namespace, name)
+        found = [
+            *(
+                reading.of_status(related, Depth.OWNER, target.since)
+                if related
+                else reading.unread(cluster, subject)
+            )
+        ]
+        if kind != "Pod" and name:
+            events = cluster.events_about(namespace, kind, name, uid)
+            found += _of_events(cluster, subject, events, target.since, last_made, pods)
+        if (kind, name) == own:
+            found = [each for each in found if each.reason not in _OF_THE_QUEUE]
+        # It may speak of another of its jobs.
+        if (kind, name) != own and (has_many_jobs(kind) or (kind, name) not in mine):
+            found = [replace(each, due=NEVER) for each in found]
+        yield from found
+
+
+def has_many_jobs(kind: str) -> bool:
+    return kind == "ReplicaSet" or (kind in JOB_KINDS and JOB_KINDS[kind].queueing is not Queueing.WHOLE)
+
+
+def observe_own_owner(cluster: Cluster, target: Target) -> Iterator[Observation]:
+    """What shows that a job which has been let start does no work, though its Pods may all run."""
+    kind, name = target.owner
+    if has_many_jobs(kind):
+        return
+    subject, owner = Subject(kind, target.namespace, name), cluster.related(target.namespace, kind, name)
+    if owner and (state := _why_not_at_work(owner, target.since)):
+        reason, message, since, advice = state
+        due = since + GRACE_SECONDS
+        yield Observation(subject, reason, message, since, Depth.OWNER, due, ours=True, advice=advice)
+    events = cluster.events_about(target.namespace, kind, name, owner.uid if owner else "")
+    restarts = [e for e in events if e.warning and "Restart" in e.reason and not reading.is_noise(e)]
+    if (count := sum(each.count for each in restarts)) >= _RESTARTS_OF_A_LOOP:
+        first, last = min(each.first_seen for each in restarts), restarts[-1]
+        if cluster.now - last.last_seen < 2 * (last.last_seen - first) / (count - 1):
+            advice = "It restarts again and again. Read the logs of the Pod that fails first."
+            yield Observation(
+                subject, last.reason, last.message, first, Depth.OWNER, first, count, advice=advice
+            )
+
+
+def _why_not_at_work(owner: Related, admitted: int) -> tuple[str, str, int, str] | None:
+    changed = max([admitted, *(each.since or 0 for each in owner.conditions)])
+    true = {each.type for each in owner.conditions if each.status == "True"}
+    if owner.ended or "FailureTarget" in true:
+        failed = any(map(reading.tells_of_failure, (*true, owner.state, owner.phase)))
+        message = "has failed, and will make no new Pod" if failed else "has finished"
+        advice = (
+            "Its quota is freed once its Pods have gone and its scheduler has noticed, or once it is deleted."
+        )
+        return "Ended", message, changed, advice + " Then submit it again." * failed
+    if owner.deleted:
+        return "Terminating", "is being deleted", owner.deleted, "See which finalizer keeps it."
+    if owner.suspended:
+        advice = "Its Events, or else Kueue's log, say why it was not resumed, or who suspends it again."
+        return "Suspended", "is still suspended, although it was admitted", changed, advice
+    return None
+
+
+def _of_events(
+    cluster: Cluster,
+    subject: Subject,
+    events: list[Event],
+    since: int,
+    last_made: int = 0,
+    pods: Sequence[Pod] = (),
+) -> Iterator[Observation]:
+    """These outlive the fault. One is past once a Pod has been made after it, unless it goes on recurring."""
+    for event in events:
+        silence = cluster.now - event.last_seen
+        goes_on = event.topic is None and event.count > 2 and silence < PATIENCE_SECONDS // 2
+        if (
+            reading.is_abnormal(event)
+            and event.last_seen >= since
+            and (goes_on or event.last_seen >= last_made)
+        ):
+            depth = Depth.EFFECT if reading.waits_for_a_sibling(event, pods) else Depth.OWNER
+            found = reading.of_event(
+                subject, event, Depth.ASIDE if reading.is_noise(event) else depth, lasts=False
+            )
+            yield found if silence < SECONDS_BETWEEN_RETRIES else replace(found, due=NEVER)
+
+
+def _of_request(cluster: Cluster, request: Related, since: int) -> Iterator[Observation]:
+    """What an admission check made. A provider may take days to find the nodes."""
+    for each in reading.of_status(request, Depth.SUPPLY):
+        failed = any(c.status == "True" and reading.tells_of_failure(c.type) for c in request.conditions)
+        if each.since >= since or not failed:
+            yield each if failed else replace(each, due=NEVER)
+    events = cluster.events_about(request.namespace, request.kind, request.name, request.uid)
+    yield from _of_events(cluster, reading.subject_of(request), events, since)
+
+
+def _down(cluster: Cluster, namespace: str, owner: _Named) -> Iterator[_Named]:
+    queue, seen = [owner], {owner}
+    for parent in queue:
+        for child in cluster.children_of(namespace, *parent):
+            if (named := (child.kind, child.name)) not in seen:
+                seen.add(named)
+                queue.append(named)
+                yield named
+
+
+def _up(cluster: Cluster, namespace: str, named: _Named) -> Iterator[_Named]:
+    seen = {named}
+    while (related := cluster.related(namespace, *named)) and related.owners and len(seen) < _MOST_OWNERS:
+        if (named := (related.owners[0].kind, related.owners[0].name)) in seen:
+            return
+        seen.add(named)
+        yield named

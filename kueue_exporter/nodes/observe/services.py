@@ -1,0 +1,139 @@
+"""The Pods that serve a job from outside it, and are broken: a node's plugins, a webhook, an operator."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+
+from kueue_exporter.model.findings import Subject
+from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.observe.reading import kubectl
+from kueue_exporter.nodes.pods import Pod, Stage
+
+_BROKEN = (Stage.BAD_CONFIG, Stage.BAD_IMAGE, Stage.CRASHING)
+_SLOW = (Stage.UNSCHEDULABLE, Stage.CREATING, Stage.STARTING)
+# What a failure is about, and the names of the plugins that do that work.
+_PLUGINS = [
+    (re.compile(about, re.IGNORECASE), re.compile(names))
+    for about, names in (
+        (r"gpu|nvidia|device plugin|mig-", r"device-plugin|nvidia-(driver|container)|amdgpu|mig-manager"),
+        (r"dynamic resources|\bDRA\b|allocate all claims", r"(^|-)dra-|kubelet-?plugin"),
+        (r"\bcsi\b", r"csi"),
+        (r"network|\bcni\b", r"cni|calico|cilium|aws-node|multus|flannel|sriov|ovn|whereabouts|ipam"),
+    )
+]
+_ONLY_WATCHES = re.compile(r"exporter|monitor|fluent|promtail|logg|dcgm|validator")
+_COMMON_WORDS = frozenset(
+    [
+        "node",
+        "plugin",
+        "daemonset",
+        "driver",
+        "agent",
+        "kube",
+        "system",
+        "device",
+        "pod",
+        "container",
+        "the",
+        "for",
+    ]
+)
+_WORD = re.compile(r"[a-z]{3,}")
+# A Service's address, or NAMESPACE/NAME.
+_SERVICE = re.compile(r"//(?P<name>[a-z0-9]+)[a-z0-9-]*\.(?P<namespace>[a-z0-9-]+)\.svc")
+_PATH = re.compile(r"(?<![\w./-])(?P<namespace>[a-z0-9-]+)/(?P<name>[a-z0-9]+)")
+_OPERATOR = re.compile(r"operator|controller")
+_KIND_SUFFIX = re.compile(r"(?<=.{3})(?<!job)(job|cluster|service|application)$")
+_OPERATORS = {"leaderworkerset": "lws", "train": "trainer"} | dict.fromkeys(
+    ("pytorch", "tfjob", "xgboost", "paddle", "jax"), "training-operator"
+)
+_MOST_LOOKED_AT = 50
+
+
+class Services:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def any_on(self, node: str) -> bool:
+        return node in self._by_node
+
+    def on_node(self, node: str, failure: str) -> Iterator[Observation]:
+        """`failure` is what is said of the job's Pods there, or what the node lacks."""
+        for pod in self._by_node.get(node, ())[:_MOST_LOOKED_AT]:
+            yield _broken(pod, Depth.SERVICE if _serves(pod.owner_name, failure) else Depth.ASIDE)
+
+    def named_in(self, message: str, own_namespace: str) -> Iterator[Observation]:
+        for named in (*_SERVICE.finditer(message), *_PATH.finditer(message)) if self._broken else ():
+            if named.re is _SERVICE or named["namespace"] != own_namespace:
+                pods = self._by_namespace.get(named["namespace"], ())[:_MOST_LOOKED_AT]
+                alike = [pod for pod in pods if pod.name.startswith(named["name"])]
+                for pod in [each for each in alike if each.node and each.node in message] or alike:
+                    yield _broken(pod, Depth.SERVICE)
+
+    def operator_of(self, kind: str) -> Iterator[Observation]:
+        stem = _KIND_SUFFIX.sub("", kind.lower())
+        if kind not in ("", "Job", "Pod"):
+            name = _OPERATORS.get(stem, stem)
+            yield from (_broken(pod, Depth.SERVICE) for pod in self._operators if name in pod.name)
+
+    @cached_property
+    def _broken(self) -> list[Pod]:
+        before = self._cluster.now - PATIENCE_SECONDS
+        return [
+            pod
+            for pod in self._cluster.pods.records()
+            if not (pod.marked or pod.deleted)
+            and (pod.stage in _BROKEN or (pod.stage in _SLOW and pod.since < before))
+        ]
+
+    @cached_property
+    def _operators(self) -> list[Pod]:
+        return [pod for pod in self._broken if _OPERATOR.search(pod.name)][:_MOST_LOOKED_AT]
+
+    @cached_property
+    def _by_node(self) -> dict[str, list[Pod]]:
+        return _grouped((pod.node, pod) for pod in self._broken if pod.owner_kind == "DaemonSet")
+
+    @cached_property
+    def _by_namespace(self) -> dict[str, list[Pod]]:
+        return _grouped((pod.namespace, pod) for pod in self._broken)
+
+
+def _grouped(pods: Iterable[tuple[str, Pod]]) -> dict[str, list[Pod]]:
+    found: defaultdict[str, list[Pod]] = defaultdict(list)
+    for key, pod in pods:
+        found[key].append(pod)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _serves(daemon_set: str, failure: str) -> bool:
+    if _ONLY_WATCHES.search(daemon_set):
+        return False
+    shared = set(_WORD.findall(daemon_set)).intersection(_WORD.findall(failure.lower())) - _COMMON_WORDS
+    return bool(shared) or any(
+        about.search(failure) and names.search(daemon_set) for about, names in _PLUGINS
+    )
+
+
+def _broken(pod: Pod, depth: Depth) -> Observation:
+    subject, report = Subject("Pod", pod.namespace, pod.name), pod.report
+    state = "keeps crashing" if pod.stage is Stage.CRASHING else "does not run"
+    where = f" on node {pod.node}" if pod.node else ""
+    logs = "logs {name} -c {container}" + " --previous" * bool(report.restarts)
+    return Observation(
+        subject,
+        report.reason,
+        f"{state}{where} ({report.ending or report.reason})",
+        pod.since,
+        depth,
+        NEVER,
+        ours=True,
+        advice=(
+            "The job depends on that Pod, which an administrator must get running: its log "
+            "and Events say why not."
+        ),
+        commands=kubectl(subject, logs, container=report.container) if report.ending else (),
+    )

@@ -1,0 +1,321 @@
+"""Observations in words. Advice is given only where the message singles it out."""
+
+import re
+from collections.abc import Sequence
+
+from kueue_exporter.base.text import shorten
+from kueue_exporter.model.codes import Attention, Detail, Trouble
+from kueue_exporter.model.findings import Explanation, Root
+from kueue_exporter.model.job import WORKLOAD
+from kueue_exporter.model.mentions import job_name, pod_name, quoted
+from kueue_exporter.model.observations import Depth, Observation
+from kueue_exporter.nodes.advice import Words, describe
+from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.examination import VAGUE
+from kueue_exporter.nodes.faults import Fault
+from kueue_exporter.nodes.observe.reading import kubectl
+
+_MOST_TOLD, _LONGEST_QUOTATION = 3, 400
+_RESUBMIT = "and submit the job again."
+# By what Kubernetes itself writes, whichever driver or operator is behind it. The first that matches counts.
+_ADVICE = [
+    (re.compile(pattern), advice)
+    for pattern, advice in (
+        (
+            r"hostPath type check failed",
+            "That path is missing on the node, or is of another type. Correct the hostPath, or keep the job "
+            "to the nodes that have it.",
+        ),
+        (
+            r"driver \S+ is not registered|not found in the list of registered|does not contain driver",
+            "An administrator must get that driver's kubelet plugin running on the node.",
+        ),
+        (
+            r"^NotTriggerScaleUp .*max (node group|cluster|total).* reached",
+            "It starts when other Pods end, or once an administrator raises the limit "
+            "that the autoscaler has reached.",
+        ),
+        (
+            r"^(FailedScaleUp|InsufficientCapacity)|^NotTriggerScaleUp .*after failed scale-up",
+            "The cloud gives the autoscaler no such node. An administrator must check its quota and its "
+            "capacity in that zone, or allow other zones or machine types.",
+        ),
+        (
+            r"Multi-Attach",
+            "That volume can be attached to only one node at a time. Stop the Pod that has it, "
+            "or use a ReadWriteMany claim for Pods on several nodes.",
+        ),
+        (
+            r"no runtime for .* is configured|RuntimeHandler .* not supported",
+            "The node lacks the runtime of the Pod's RuntimeClass. An administrator must set it up there.",
+        ),
+        (
+            r"^Unhealthy (Liveness|Startup)",
+            "The kubelet kills the container when that probe keeps failing. Correct the probe, or give it "
+            f"more time if the program is only slow or busy, {_RESUBMIT}",
+        ),
+        (r"^Unhealthy Readiness.*statuscode: 40", f"Correct the readiness probe's path or port, {_RESUBMIT}"),
+        (r"^Unhealthy", "Compare the probe with what the container serves, and read the container's log."),
+        (
+            r"^FailedPostStartHook",
+            f"The kubelet kills the container when its postStart hook fails. Correct the hook, {_RESUBMIT}",
+        ),
+        (
+            r"^Evicted .*exceed(s|ed) (the|its) [a-z ]*limit",
+            f"Raise that storage limit, or write to a volume, {_RESUBMIT}",
+        ),
+        (
+            r"^Evicted .*low on resource",
+            "Request as much of that resource as the Pod uses. If it does, an "
+            "administrator must check the node.",
+        ),
+        (
+            r"^(UnexpectedAdmissionError|OutOf|TopologyAffinityError|SMTAlignmentError)",
+            "The node's kubelet rejects Pods that the scheduler gave it. An "
+            "administrator must check that node, "
+            "and cordon it until it is repaired.",
+        ),
+        (
+            r"^(FailedCreatePodSandBox|FailedPrepareDynamicResources|NetworkNotReady)",
+            "The node keeps trying. Unless the message names something in the job, it is "
+            "for an administrator.",
+        ),
+    )
+]
+# A node is refused by the first of the scheduler's plugins that objects, so the last that is named decides.
+_SCHEDULING_ADVICE = [
+    (re.compile(pattern), advice)
+    for pattern, advice in (
+        (
+            r"device class \S+ does not exist",
+            "Correct the claim's deviceClassName, or have that DRA driver installed.",
+        ),
+        (
+            r"cannot allocate all claims",
+            "No node has free devices that match its ResourceClaims. Compare their selectors with the "
+            "ResourceSlices, and see which other claims hold the devices.",
+        ),
+        (
+            r"anti-affinity",
+            "Pod anti-affinity keeps it off the nodes that have room. Make that rule "
+            f"preferred, or run fewer Pods, {_RESUBMIT}",
+        ),
+        (
+            r"pod affinity rules",
+            f"Its Pod affinity needs room beside other Pods, and there is none. Relax that rule, {_RESUBMIT}",
+        ),
+        (
+            r"topology spread",
+            f"Its topology spread constraints rule out the nodes that have room. Relax them, {_RESUBMIT}",
+        ),
+        (
+            r"free ports",
+            "Its host port is taken on the nodes that have room. Wait for the Pods that have it, or drop "
+            f"hostPort and hostNetwork, {_RESUBMIT}",
+        ),
+    )
+]
+_FOR_AN_ADMINISTRATOR = (Depth.SERVICE, Depth.SUPPLY, Depth.NODE, Depth.PEERS)
+# The words for these details tell of the containers, or of the scheduler's message, already.
+_OF_CONTAINERS = (Detail.CONTAINER_CONFIG_ERROR, Detail.IMAGE_PULL_FAILED, Detail.MAIN_CONTAINER_EXITED)
+_PULL_ADVICE = [
+    (re.compile(pattern, re.IGNORECASE), advice)
+    for pattern, advice in (
+        (
+            r"InvalidImageName|invalid reference format",
+            f"The image's name is not valid. Correct it, {_RESUBMIT}",
+        ),
+        (
+            r"NeverPull|pull policy of Never",
+            f"The image is not on the node. Change imagePullPolicy, {_RESUBMIT}",
+        ),
+        (
+            r"no space left",
+            "The node's disk is too full for the image. An administrator must free or enlarge it.",
+        ),
+        (
+            r"toomanyrequests|Too Many Requests|rate limit|QPS exceeded",
+            "Pulls are being rate limited. The node keeps trying; credentials or a mirror avoid the limit.",
+        ),
+        (
+            r"no match for platform|no matching manifest",
+            "The image is not built for the node's CPU architecture. Build it for that, or use other nodes.",
+        ),
+        (
+            r"x509|HTTP response to HTTPS",
+            "The node does not trust the registry's TLS. That is for an administrator.",
+        ),
+        (r"may require (authorization|')|repository does not exist", ""),
+        (
+            r"unauthorized|forbidden|authentication required|no basic auth|some image pull secrets",
+            "The registry refuses the Pod's credentials. Check its imagePullSecrets, and "
+            "their right to this image.",
+        ),
+        (
+            r"i/o timeout|no such host|connection refused|deadline exceeded|context canceled|unreachable",
+            "The node cannot reach the registry, or not fast enough. If its name is "
+            "right, that is for an administrator.",
+        ),
+    )
+]
+
+
+def describe_with(cluster: Cluster, namespace: str, fault: Fault, observed: Sequence[Observation]) -> Words:
+    """The first observation leads, unless the fault's detail explains it better."""
+    relevant = [each for each in observed if each.depth is not Depth.ASIDE] or (
+        [fault.lead] if fault.lead else []
+    )
+    if relevant and fault.detail in VAGUE and fault.attention is not Attention.WAITING:
+        return in_words(namespace, relevant)
+    words = describe(cluster, namespace, fault)
+    causes = [each for each in relevant if _bears_on(fault, each)]
+    unsaid = [each for each in causes if not _is_said(each, fault, words)]
+    if fault.detail is Detail.VOLUME_UNAVAILABLE and causes and causes[0].depth is Depth.CLAIM:
+        # The scheduler only repeats that the claim is not bound.
+        words = words._replace(said="")
+    if words.said.startswith("back-off "):
+        words = words._replace(said="")
+    better = _advice_for(fault, causes)
+    advice, commands = better or (words.advice, ())
+    return words._replace(
+        advice=advice,
+        singled_out=better is not None,
+        commands=tuple(dict.fromkeys(commands + words.commands)),
+        more=sentences(namespace, unsaid[: _MOST_TOLD - 1]),
+    )
+
+
+def in_words(namespace: str, observed: Sequence[Observation]) -> Words:
+    lead, *others = observed
+    # An effect is worth telling only while no cause is known.
+    others = [each for each in others if each.depth < Depth.EFFECT or lead.depth >= Depth.PEERS]
+    told = [lead, *others[: _MOST_TOLD - 1]]
+    advice = next(filter(None, map(advice_on, told)), "") or _what_settles(lead)
+    commands = tuple(dict.fromkeys(line for each in told for line in _commands(each)))
+    said = "" if lead.ours else lead.message
+    return Words(
+        _clause(namespace, lead), advice, commands, said, lead.private, sentences(namespace, told[1:])
+    )
+
+
+def root_in(lead: Observation, trouble: Trouble) -> Root | None:
+    """Many jobs can share this object, unlike a Pod or an owner of their own."""
+    if lead.depth > Depth.NODE:
+        return None
+
+    def explain() -> Explanation:
+        words = in_words(lead.object.namespace or "", [lead])
+        return Explanation(words.sentence(""), words.advice, words.commands)
+
+    return Root(trouble, lead.object, explain)
+
+
+def advice_on(each: Observation) -> str:
+    said = f"{each.reason} {each.message}"
+    return each.advice or next((advice for pattern, advice in _ADVICE if pattern.search(said)), "")
+
+
+def _what_settles(lead: Observation) -> str:
+    if lead.depth in _FOR_AN_ADMINISTRATOR:
+        return f"That is for an administrator, who can start with the Events of that {lead.object.kind}."
+    if lead.ours:
+        return f"The Events of that {lead.object.kind}, or the log of its controller, say why."
+    return f"Fix what that message names. The status and Events of that {lead.object.kind} have the rest."
+
+
+def _bears_on(fault: Fault, each: Observation) -> bool:
+    if fault.attention is Attention.WAITING:
+        if fault.detail is Detail.PODS_MISSING:
+            return each.depth < Depth.EFFECT
+        return each.depth in (Depth.SUPPLY, Depth.CLAIM, Depth.POD) and not fault.node_due
+    if fault.detail in _OF_CONTAINERS and each.depth not in (Depth.POD, Depth.CONTAINER):
+        return each.depth is Depth.NODE and fault.detail is Detail.MAIN_CONTAINER_EXITED
+    return each.depth < Depth.EFFECT
+
+
+def _is_said(each: Observation, fault: Fault, words: Words) -> bool:
+    if fault.pod and each.depth is Depth.CONTAINER and (report := fault.pod.report).container:
+        alike = each.object.name == fault.pod.name or each.reason == report.reason
+        return f" {report.container}" in each.message and (
+            alike or bool(report.ending and report.ending in each.message)
+        )
+    if each.object.kind == "Node" and each.reason in ("NotReady", "DevicesLost"):
+        return each.object.name in words.clause and (fault.fit is not None or fault.node is not None)
+    # A controller repeats the Pod's reason, and an Event the Pod's status.
+    if fault.pod and each.depth is Depth.OWNER and each.reason == fault.pod.report.reason:
+        return True
+    said, message = words.said.rstrip(". …"), each.message.rstrip(". …")
+    return bool(said and message) and (said[-80:] in message or message[-80:] in said)
+
+
+def _advice_for(fault: Fault, causes: Sequence[Observation]) -> tuple[str, tuple[str, ...]] | None:
+    """What takes the place of the detail's own."""
+    detail = fault.detail
+    if detail is Detail.IMAGE_PULL_FAILED and fault.pod:
+        said = " ".join([fault.pod.report.reason, fault.pod.report.message, *(e.message for e in causes)])
+        advice = next((advice for pattern, advice in _PULL_ADVICE if pattern.search(said)), "")
+        return (advice, ()) if advice else None
+    if (
+        detail is Detail.UNSCHEDULABLE
+        and fault.pod
+        and fault.pod.unbound
+        and not causes
+        and not fault.node_due
+    ):
+        refusal = fault.pod.unbound.refusal
+        return next(((advice, ()) for pattern, advice in _SCHEDULING_ADVICE if pattern.search(refusal)), None)
+    if detail is Detail.NODE_LOST or detail in _OF_CONTAINERS or not causes:
+        return None
+    first = causes[0]
+    if detail is Detail.CONTAINER_CRASHING and fault.pod and "OOMKilled" in fault.pod.report.ending:
+        return None
+    if first.depth > Depth.CONTAINER and detail is not Detail.UNSCHEDULABLE:
+        return None
+    advice = next(
+        filter(None, (advice_on(each) for each in causes if each.depth <= max(first.depth, Depth.POD))), ""
+    )
+    if not advice and (
+        first.depth <= Depth.CLAIM
+        or (detail in (Detail.VOLUME_UNAVAILABLE, Detail.UNSCHEDULABLE) and not first.ours)
+    ):
+        advice = "It may still clear by itself. " * (fault.attention is Attention.WAITING) + _what_settles(
+            first
+        )
+    return (advice, _commands(first)) if advice else None
+
+
+def _commands(each: Observation) -> tuple[str, ...]:
+    return each.commands + kubectl(each.object)
+
+
+def _clause(namespace: str, each: Observation) -> str:
+    subject = each.object
+    who = f"{subject.kind} {subject.name}"
+    if subject.kind == WORKLOAD and subject.namespace != namespace:
+        who = job_name(subject.namespace or "", subject.name)
+    if subject.kind == "Pod":
+        own = subject.namespace == namespace
+        who = (
+            f"its {who}"
+            if own and each.depth is not Depth.SERVICE
+            else pod_name(subject.namespace or "", subject.name)
+        )
+    who += f" (and {each.objects - 1:,} more)" * (each.objects > 1)
+    if each.ours:
+        return f"{who} {each.message}"
+    times = f" ({each.count:,} times)" * (each.count > each.objects)
+    return (
+        f"{who} reports {each.reason if re.fullmatch(r'[A-Za-z_=./-]+', each.reason) else 'a fault'}{times}"
+    )
+
+
+def sentences(namespace: str, observed: Sequence[Observation]) -> str:
+    found = []
+    for each in observed:
+        message = "" if each.ours else shorten(each.message.rstrip(". "), _LONGEST_QUOTATION)
+        said = f": {message if each.private else quoted(message)}" if message else ""
+        clause = _clause(namespace, each)
+        found.append(
+            f" {clause[0].upper()}{clause[1:]}{said}." if clause[0].isascii() else f" And {clause}{said}."
+        )
+    return "".join(found)
