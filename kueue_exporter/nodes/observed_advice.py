@@ -224,6 +224,8 @@ def _what_settles(lead: Observation) -> str:
 
 
 def _bears_on(fault: Fault, each: Observation) -> bool:
+    if each.reason == "Terminating" and fault.detail in (Detail.PODS_TERMINATING, Detail.NODE_LOST):
+        return each.object.kind != "Pod"
     if fault.attention is Attention.WAITING:
         if fault.detail is Detail.PODS_MISSING:
             return each.depth < Depth.EFFECT

@@ -237,11 +237,11 @@ FAULTS = {
         None,
     ),
     "no Pod": ([], "pods_missing unknown no Pod", [pod("p", ended(), "n1")], None),
-    "no Pod, as its Job has just ended": (
+    "no Pod, as its Job has long ended": (
         [],
         "pods_missing unknown",
         [batch_job(status={"conditions": [condition("Failed", True)]})],
-        None,
+        "unexplained",
     ),
     "a probe": ([pod("p", running(ready=False), "n1")], "pods_starting unknown not Ready", [RUNS], None),
     "a slow start beside running Pods": (

@@ -132,7 +132,7 @@ def of_container(subject: Subject, pod: Pod, container: Container) -> Observatio
             commands=logs,
         )
     if container.running and not container.ready:
-        message, since = f"runs, but its {which} is not ready", container.started or pod.since
+        message, since = f"runs, but its {which} is not Ready", container.started or pod.since
         advice = f"Read the log of {container.name}, and compare its probes with what it serves."
         return Observation(subject, "NotReady", message, since, Depth.EFFECT, NEVER, 1, 1, True, advice, logs)
     return None

@@ -19,10 +19,10 @@ from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.examination import examine
 from kueue_exporter.nodes.faults import Expected, Fault, find_fault, find_refusal, find_stopping
 from kueue_exporter.nodes.links import Link, link, links_of_owner
-from kueue_exporter.nodes.pod_counts import count_pods, running_since
 from kueue_exporter.nodes.observe.observer import Observer
 from kueue_exporter.nodes.observe.owners import Target
 from kueue_exporter.nodes.observed_advice import describe_with, root_in
+from kueue_exporter.nodes.pod_counts import count_pods, running_since
 from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.schedulers.kueue.hardware import Excess, Hardware
 from kueue_exporter.schedulers.kueue.leftovers import Leftovers
