@@ -16,7 +16,7 @@ def failures_table() -> Panel:
         "Failed jobs in the last hour",
         "By their first failure, and whose fault that was. The Usage dashboard has the hours that they lost.",
         "namespace cluster_queue reason blame",
-        Value("Jobs", f"{series.FAILED.rise('1h')} > 0"),
+        Value("Jobs", series.FAILED.rise("1h")),
     )
 
 

@@ -78,11 +78,12 @@ class BadNode:
                 f"{counted(len(self.losses), 'job')} failed there, losing {self.lost_hours:,.1f} GPU-hours. "
                 f"The latest: {latest}."
             )
+        again = " Jobs that failed there can be submitted again." if self.losses else ""
         step = "It is cordoned." if self.cordoned else "An administrator must cordon it."
         commands = () if self.cordoned else shell_command("kubectl cordon {node}", node=self.name)
         return Explanation(
             " ".join(sentences),
-            f"{step} {_ADVICE[next(iter(self.faults))]} Jobs that failed there can be submitted again.",
+            f"{step} {_ADVICE[next(iter(self.faults))]}{again}",
             commands + shell_command("kubectl describe node {node}", node=self.name),
         )
 

@@ -20,7 +20,7 @@ _ODDS = (3, 10, 100)
 _EVIDENCE = 100
 _FEWEST_FAILURES, _LEAST_RATIO = 4, 2
 # It has recovered once so many jobs in a row have succeeded, if a node this bad would hardly let them.
-_FEWEST_SUCCESSES, _HARDLY = 5, 0.01
+_FEWEST_SUCCESSES, _HARDLY = 5, 0.001
 
 # A namespace and its job's flavors.
 Peers = tuple[str, tuple[str, ...]]

@@ -25,7 +25,7 @@ _NOTES = (
     '"Running" means that the Pods run, not that the GPUs are busy. "Idle" holds quota and does not run. '
     '"Waiting" holds nothing. They are separate accounts, and are never added up.',
     '"Lent" is the part of the waiting for quota that the queue had lent out. "Evicted" is what had run when '
-    'it was evicted, and "failed" when it failed: upper bounds on lost work, since a checkpoint saves some.',
+    'it was evicted, and "failed" when it failed: an upper bound on lost work, as a checkpoint saves some.',
 )
 _WAITS_BY_NAMESPACE = (
     "Waits are recorded by team and queue, so a namespace that shares both with another has none of its own."
