@@ -1,8 +1,9 @@
 """Large Workloads that never find their quota free, because smaller, later ones take it as it is released."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import islice
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -18,8 +19,8 @@ from kueue_exporter.schedulers.kueue.transitions import PastRun
 
 # Being passed for a while is what BestEffortFIFO is for.
 _SECONDS, _FEWEST = 3600, 3
-# Of each queue. Each is compared with all that hold its quota.
-_MOST_SHAPES = 8
+# Only the oldest of a queue are looked at, since each shape is compared with all that hold its quota.
+_MOST_JOBS, _MOST_SHAPES = 200, 8
 
 # A ClusterQueue, what is asked of it, and at which priority.
 _Shape = tuple[str, Ask, int]
@@ -68,19 +69,18 @@ class Overtaking:
     def _search(self, name: str, jobs: Sequence[Job]) -> None:
         holders = list(self._usage.holding(name))
         latest = min(max((job.queued_since for job in holders), default=0), self._now - _SECONDS)
-        shapes: defaultdict[_Shape, list[Job]] = defaultdict(list)
-        for job in jobs:
-            if job.queued_since < latest and not job.diagnosis.replaces:
-                shapes[name, job.ask, job.priority or 0].append(job)
-        firsts = {shape: min(alike, key=_age) for shape, alike in shapes.items()}
-        for shape in heapq.nsmallest(_MOST_SHAPES, firsts, key=lambda shape: _age(firsts[shape])):
-            shortage = self._usage.shortage(name, shape[1])
-            if shortage and (
-                found := self._passing(firsts[shape], shortage, holders, self._runs.get(name, ()))
-            ):
+        passed = sorted((job for job in jobs if job.queued_since < latest), key=attrgetter("queued_since"))
+        firsts: dict[_Shape, Job] = {}
+        for job in sorted(passed[:_MOST_JOBS], key=_age):
+            if not job.diagnosis.replaces:
+                firsts.setdefault((name, job.ask, job.priority or 0), job)
+        for (_, ask, priority), first in islice(firsts.items(), _MOST_SHAPES):
+            shortage = self._usage.shortage(name, ask)
+            if shortage and (found := self._passing(first, shortage, holders, self._runs.get(name, ()))):
                 overtaken, since = found
-                self._shapes.add(shape)
-                self.overtaken |= {job: overtaken for job in shapes[shape] if _waits_since(job) <= since}
+                self._shapes.add((name, ask, priority))
+                alike = (job for job in passed if job.ask == ask and (job.priority or 0) == priority)
+                self.overtaken |= {job: overtaken for job in alike if _waits_since(job) <= since}
 
     def _passing(
         self, job: Job, shortage: Shortage, holders: Sequence[Job], runs: Sequence[PastRun]
