@@ -2,7 +2,10 @@
 
 import re
 from enum import StrEnum, auto
+from threading import Lock
 from typing import NamedTuple
+
+from cachetools import LRUCache, cached
 
 # The end of a log says why it ended.
 _MOST_READ = 8192
@@ -169,6 +172,8 @@ _PATTERNS = [(signature, re.compile(_KNOWN[signature].pattern)) for signature in
 OF_A_SURVIVOR = frozenset({Signature.NCCL_TIMEOUT, Signature.NCCL_ERROR, Signature.PEER_LOST})
 
 
+# Each update of a Pod repeats its message. The key is a hash, so that the text is not kept.
+@cached(LRUCache(1024), key=hash, lock=Lock())
 def signature_of(text: str) -> Signature | None:
     if not text:
         return None
