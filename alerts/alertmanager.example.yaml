@@ -38,6 +38,11 @@ inhibit_rules:
       - alertname !~ "KueueControllerDown|KueueExporter.*"
     equal: [cluster]
 
+  # Without the webhook no Workload is made, and no queue can be changed.
+  - source_matchers: [alertname = KueueWebhookBroken]
+    target_matchers: [alertname =~ "KueueJobsWithoutWorkload|KueueWorkloadsStalled|KaiwoQueueConfig.*"]
+    equal: [cluster]
+
   # A FAILED config leaves queues and priority classes broken or missing.
   - source_matchers: [alertname = KaiwoQueueConfigFailed]
     target_matchers:

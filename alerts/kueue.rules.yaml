@@ -21,6 +21,42 @@ groups:
             If it is OOMKilled, raise its memory limit. If it crashes at start, undo the last change to its ConfigMap or image.
           # runbook_url: $page/runbooks/KueueControllerDown.md
 
+      - alert: KueueWebhookBroken
+        expr: |
+          max by (cluster) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="webhook_broken"}[3m]) >= 300 # duration
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The API server cannot call Kueue's webhook.
+          description: >-
+            {{ $page := "" -}}
+            Calls to Kueue's own webhook have failed for {{ $value | humanizeDuration }}.
+            Jobs or Pods cannot be created until it is repaired.
+            {{- if $page }} {{ $page }}/{{ end }}
+
+            First steps: Run `kubectl get events -A | grep 'failed calling webhook'`.
+            For an x509 error, repair the webhook's certificate or caBundle. Otherwise check that Kueue's Pods are Ready, and that the API server can reach them.
+          # runbook_url: $page/runbooks/KueueWebhookBroken.md
+
+      - alert: KueuePodsNotScheduled
+        expr: |
+          max by (cluster) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="kube_scheduler_down"}[3m]) >= 300 # duration
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: kube-scheduler has stopped placing Pods.
+          description: >-
+            {{ $page := "" -}}
+            For {{ $value | humanizeDuration }} kube-scheduler has placed or refused no Pod, while those of admitted jobs wait.
+            No job starts until it is back.
+            {{- if $page }} {{ $page }}/{{ end }}
+
+            First steps: `kubectl -n kube-system get lease kube-scheduler -o yaml` shows whether it has a leader.
+            Read its log, or tell the provider of a managed control plane.
+          # runbook_url: $page/runbooks/KueuePodsNotScheduled.md
+
       - alert: KueueLeaseNotFound
         expr: |
           max by (cluster) (
@@ -53,6 +89,8 @@ groups:
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
             Workload(s) in StrictFIFO ClusterQueue {{ $labels.cluster_queue }} have stood for {{ $value | humanizeDuration }}
             behind a head that cannot be admitted. Deactivate, fix or delete the head.
+            {{- range printf "max(last_over_time(kueue_exporter_cluster_queue_later_blockers{cluster=%q, cluster_queue=%q}[3m])) > 0" $labels.cluster $labels.cluster_queue | query }}
+            {{ .Value }} more behind it cannot be admitted either, and will block the queue next.{{ end }}
             {{- $head := printf "kueue_exporter_cluster_queue_head_info{cluster=%q, cluster_queue=%q}" $labels.cluster $labels.cluster_queue }}
             {{- $blocked := printf "kueue_exporter_trouble_workloads%s" $these }}
             {{- with printf "%[1]s and on (instance, pod) %[2]s or last_over_time(%[1]s[3m]) and on (instance, pod) last_over_time(%[2]s[3m])" $head $blocked | query }}{{ with (first .).Labels }}
@@ -121,12 +159,13 @@ groups:
             {{ $these := printf "{trouble='broken', cluster=%q, cluster_queue=%q}" $labels.cluster $labels.cluster_queue -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
             Workload(s) are held up by ClusterQueue {{ $labels.cluster_queue }}, which has been broken or deleted for {{ $value | humanizeDuration }}.
-            Restore the ClusterQueue, or the flavor or check that it lacks.
+            It admits nothing.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             One of them is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
 
             First steps: The Active condition in `kubectl describe clusterqueue {{ $labels.cluster_queue }}` names what is wrong.
+            Create what is missing. A ClusterQueue that is being deleted cannot be restored: create it again once its last Workload has ended.
             Where Kaiwo manages the queues, make the change in the KaiwoQueueConfig. The Workloads need no resubmitting.
           # runbook_url: $page/runbooks/KueueClusterQueueBroken.md
 
@@ -258,13 +297,13 @@ groups:
             {{ $these := printf "{trouble='quota_exceeds_hardware', cluster=%q, cluster_queue=%q}" $labels.cluster $labels.cluster_queue -}}
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
             admitted Workload(s) in ClusterQueue {{ $labels.cluster_queue }} cannot be scheduled, the longest for {{ $value | humanizeDuration }}:
-            more of their flavor is reserved than its usable nodes offer. Bring back or add nodes, or lower the quota.
+            their flavor's usable nodes offer too little. That is not for their teams to fix.
             {{- with printf "(kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])) and on (namespace, exported_namespace) topk(1, last_over_time(kueue_exporter_trouble_seconds%[1]s[3m]))" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
 
             First steps: Compare `kubectl describe clusterqueue {{ $labels.cluster_queue }}` with `kubectl get nodes`.
-            Look for nodes that are cordoned or not Ready, or whose device plugin has failed. Lowering a quota evicts nobody.
+            Look for a typo in the flavor's nodeLabels, and for nodes that are cordoned, not Ready or short of devices. Lower the quota only if there is none of these.
           # runbook_url: $page/runbooks/KueueQuotaExceedsHardware.md
 
       - alert: KueueJobsWithoutWorkload
@@ -331,7 +370,7 @@ groups:
             {{ range printf "max(sum by (instance, pod) (last_over_time(kueue_exporter_trouble_workloads%s[3m])))" $these | query }}{{ .Value }} {{ end -}}
             Workload(s) in {{ $namespace }} are preempted again and again, and may never finish.
             {{- range printf "max(last_over_time(kueue_exporter_workloads_max_evictions{reason='Preempted', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q}[3m]))" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue | query }}
-            One has been preempted {{ .Value }} times.{{ end }} Raise its priority, or keep it within nominal quota.
+            One has been preempted {{ .Value }} times.{{ end }} A higher priority helps only if it does not run on borrowed quota.
             {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
             The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
             {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
@@ -457,5 +496,5 @@ groups:
             {{- if $page }} {{ $page }}/workloads/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
 
             First steps: Run `kubectl describe clusterqueue {{ $labels.cluster_queue }}`.
-            If the queue is always full, add quota or let it borrow. If smaller jobs keep passing this one, raise its priority.
+            If the queue is always full, add quota or let it borrow. If smaller jobs keep passing this one, it needs StrictFIFO, or preemption and a higher priority.
           # runbook_url: $page/runbooks/KueueWorkloadsWaitingLong.md

@@ -84,7 +84,7 @@ def test_a_preemption_loop(team):
         team.job(f"urgent-{turn}", cpu=4, labels=URGENT)
         team.admitted(f"urgent-{turn}")
         team.delete("Job", f"urgent-{turn}")
-    team.expect("train", "Raise its priority", code="admitted", detail="preemption_loop", attention="none")
+    team.expect("train", "A higher priority", code="admitted", detail="preemption_loop", attention="none")
     team.submit_again("train", cpu=4, labels=URGENT)
     team.admitted("train")
     team.job("urgent", cpu=4, labels=URGENT)

@@ -52,7 +52,7 @@ def test_a_pod_that_bypasses_the_queues_fills_the_node(team):
     node = team.queues_with_a_node(cpu=4)
     team.make("Pod", pod_spec(cpu=4, nodeName=node), "squatter")
     team.job("train")
-    team.expect("train", "Stop the Pods that bypass the queues", detail="nodes_full")
+    team.expect("train", "Pods that bypass the queues stopped", detail="nodes_full")
     team.delete("Pod", "squatter")
     team.runs("train")
 
@@ -60,12 +60,13 @@ def test_a_pod_that_bypasses_the_queues_fills_the_node(team):
 def test_a_flavor_that_is_corrected(team):
     team.queues_with_a_node(labels={"pool": f"{team.name}-real"})
     team.job("train")
-    team.expect("train", "correct the flavor before the job is submitted again", detail="no_matching_node")
+    team.expect("train", "correct the flavor's nodeLabels", detail="no_matching_node")
+    assert "nominalQuota" not in team.incident("quota_exceeds_hardware")["advice"]
     team.patch("ResourceFlavor", spec={"nodeLabels": {"pool": f"{team.name}-real"}})
     team.running_job("later", cpu=1)
     # Its Pods keep the selector that they were admitted with.
-    team.expect("train", detail="no_matching_node")
-    team.submit_again("train")
+    team.expect("train", "deactivate and reactivate", detail="no_matching_node", trouble="pods_not_ready")
+    team.requeue("train")
     team.runs("train")
 
 

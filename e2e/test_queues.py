@@ -24,6 +24,18 @@ def test_a_missing_cluster_queue(team):
     team.admitted("train")
 
 
+def test_a_cluster_queue_that_is_being_deleted(team):
+    team.queues()
+    team.running_job("long", cpu=1)
+    team.delete("ClusterQueue")
+    team.job("train")
+    team.expect("train", "create it again", detail="cluster_queue_terminating", trouble="broken")
+    team.delete("Job", "long")
+    team.expect("train", "create ClusterQueue")
+    team.cluster_queue()
+    team.admitted("train")
+
+
 def test_a_missing_flavor(team):
     team.cluster_queue()
     team.local_queue()

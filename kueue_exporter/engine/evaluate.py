@@ -22,6 +22,7 @@ from kueue_exporter.schedulers.kueue.endless.owner_loops import OwnerLoops
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
 from kueue_exporter.schedulers.kueue.observed import mark_unexplained
+from kueue_exporter.schedulers.kueue.outages import Outages
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods, admitted_links
 from kueue_exporter.schedulers.kueue.preemptions import mark_preemption_loops, recall_preemptions
 from kueue_exporter.schedulers.kueue.queues.first_verdict import first_verdict
@@ -59,6 +60,7 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     workloads, preemptions = recall_preemptions(workloads, memory.preemptions)
     owner_loops = OwnerLoops(workloads, cluster, objects.owner_preemptions)
     pods = WorkloadPods(owner_loops.workloads, cluster, hardware, objects.checks, memory.past_pods, bugs)
+    outages = Outages(cluster, objects.workloads, pods.faults.values())
     verdicts = Verdicts.of(pods.workloads, partial(first_verdict, queues), bugs)
 
     # Each Workload among the others.
@@ -80,7 +82,7 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
 
     # Jobs that never got a Workload, and the other schedulers.
     unqueued = UnqueuedJobs(cluster, objects, now)
-    stages = controller, hardware, pods, identical, order, usage, shortages, endless, unqueued
+    stages = controller, outages, hardware, pods, identical, order, usage, shortages, endless, unqueued
     kueue = KueueResult(verdicts, objects, cluster, queues, *stages, now)
     kai = judge_pod_groups(snapshot.kai, cluster, objects.workloads, bugs, now) if snapshot.kai else None
     kaiwo = inspect_configs(snapshot.kaiwo, memory.kaiwo_faults, bugs, now) if snapshot.kaiwo else None

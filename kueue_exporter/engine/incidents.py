@@ -9,11 +9,27 @@ from typing import NamedTuple
 
 from kueue_exporter.kube.informer.problem_log import ProblemLog
 from kueue_exporter.model.accelerators import is_accelerator, whole_devices
-from kueue_exporter.model.codes import ATTENTION_RANK, HOLDING_QUOTA, PENDING, Attention, Cause, Code, Trouble
+from kueue_exporter.model.codes import (
+    ATTENTION_RANK,
+    HOLDING_QUOTA,
+    PENDING,
+    Attention,
+    Cause,
+    Code,
+    Detail,
+    Trouble,
+)
 from kueue_exporter.model.findings import Finding, Root, Subject
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.scheduler_result import SchedulerResult
-from kueue_exporter.model.troubles import ORDINARY, TROUBLE_RANK, TROUBLES, Severity
+from kueue_exporter.model.troubles import (
+    ORDINARY,
+    OUTAGES,
+    SECONDS_OF_A_BRIEF_WAIT,
+    TROUBLE_RANK,
+    TROUBLES,
+    Severity,
+)
 from kueue_exporter.model.verdicts import Group, Verdict
 
 _SEVERITY_RANK = {severity: rank for rank, severity in enumerate(Severity)}
@@ -22,6 +38,10 @@ _SECONDS_UNTIL_AN_INCIDENT = {
 }
 # A fault of one of these concerns every namespace, not just its own.
 _CONTROLLERS = ("Deployment", "Lease")
+# These have no namespace, and yet concern only those who use them.
+_OF_SOME_TEAMS = ("ClusterQueue", "Cohort", "AdmissionCheck", "Queue", "Node")
+# A job that has just been admitted can meet these while the last one's Pods leave.
+_BUSY = (Detail.NODES_FULL, Detail.NODES_FRAGMENTED, Detail.UNSCHEDULABLE)
 # Kueue skips a Workload that is like one for which it has just found no quota.
 _WAITING_FOR_QUOTA = frozenset({Code.INSUFFICIENT_QUOTA, Code.WAITING_FOR_PREEMPTION, Code.NO_DECISION})
 
@@ -96,7 +116,8 @@ class Incident:
         policy = TROUBLES[self.trouble]
         # A stopped queue holds up jobs on purpose.
         victims = 0 if self.attention is Attention.PAUSED else self.victims.total()
-        harm = (not policy.stops_the_cluster, -victims, -self.idle, self.is_own)
+        pages = policy.severity is Severity.CRITICAL and bool(victims or self.idle)
+        harm = (not policy.stops_the_cluster, not pages, -victims, -self.idle, self.is_own)
         order = _SEVERITY_RANK[policy.severity], ATTENTION_RANK[self.attention], self.since or 0
         return *harm, *order, str(self.subject)
 
@@ -119,7 +140,7 @@ def find_incidents(
     findings: Iterable[Finding], schedulers: Iterable[tuple[SchedulerResult, JobClocks]], now: float
 ) -> Incidents:
     tracer = _Tracer([_of_finding(finding) for finding in findings if not finding.premature], now)
-    subjects = (incident.subject for incident in tracer.shared)
+    subjects = (incident.subject for incident in tracer.shared if incident.subject.kind not in _OF_SOME_TEAMS)
     of_the_cluster = frozenset(each for each in subjects if not each.namespace or each.kind in _CONTROLLERS)
     for scheduler, clocks in schedulers:
         tracer.trace(scheduler, clocks)
@@ -183,10 +204,15 @@ class _Tracer:
         """Each under its worst trouble that has lasted. Most jobs merely wait, and have none."""
         # Healthy jobs pass through pods_not_ready, but not with a detail that asks for attention.
         certain = verdict.cause is Cause.PODS_NOT_READY and verdict.attention is not Attention.WAITING
+        busy = verdict.detail in _BUSY or (
+            verdict.attention is Attention.WAITING and verdict.phase in HOLDING_QUOTA
+        )
         found: defaultdict[Trouble, dict[Job, float]] = defaultdict(dict)
         for job in jobs:
             own = clocks.get(job.identity, {})
             for trouble in own if len(own) < 2 else sorted(own, key=TROUBLE_RANK.__getitem__):
+                if busy and trouble not in OUTAGES and self._now - own[trouble] < SECONDS_OF_A_BRIEF_WAIT:
+                    continue
                 if self._now - own[trouble] >= _SECONDS_UNTIL_AN_INCIDENT[trouble] or (
                     certain and trouble not in ORDINARY
                 ):

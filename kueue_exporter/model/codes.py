@@ -213,6 +213,8 @@ class Detail(StrEnum):
 class Trouble(StrEnum):
     """A state that deserves attention if it lasts. Among a job's troubles the first listed is the worst."""
 
+    WEBHOOK_BROKEN = auto()
+    KUBE_SCHEDULER_DOWN = auto()
     BLOCKED = auto()
     BROKEN = auto()
     HOLDING_QUOTA = auto()
@@ -237,6 +239,7 @@ class Trouble(StrEnum):
     INFRASTRUCTURE_FAILING_JOBS = auto()
     WORKLOADS_FAILING = auto()
     JOBS_WITHOUT_WORKLOAD = auto()
+    OTHER_WEBHOOK_BROKEN = auto()
     LEASE_NOT_FOUND = auto()
     QUEUE_STOPPED = auto()
     ADMISSION_CHECK_INACTIVE = auto()

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from kueue_exporter.model.codes import Attention, Code, Detail, Phase
+from kueue_exporter.model.codes import Attention, Code, Detail, Phase, Trouble
 from kueue_exporter.model.signatures import Signature
 
 WORKLOAD, POD_GROUP = "Workload", "PodGroup"
@@ -86,6 +86,8 @@ class FromPods(msgspec.Struct, frozen=True, gc=False):
     beyond_hardware: bool = False
     # When a terminating Pod that holds the accelerators it needs should have gone.
     room_due: int | None = None
+    # The fault of the whole cluster that it may be a sign of.
+    outage: Trouble | None = None
 
 
 class Finish(msgspec.Struct, frozen=True, gc=False):

@@ -12,7 +12,7 @@ from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.cardinality import Labelled, fold_groups
 from kueue_exporter.model.codes import Attention, Trouble
 from kueue_exporter.model.failure import Failure
-from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
+from kueue_exporter.model.findings import Explanation, Finding, Pods, Root, Subject
 from kueue_exporter.model.job import Holding, Job
 from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
@@ -121,6 +121,10 @@ class SchedulerResult(ABC):
 
     def queues_used_by(self, namespaces: Collection[str]) -> set[str]:
         return {verdict.cluster_queue for verdict in self.groups if verdict.namespace in namespaces}
+
+    def subjects_used_by(self, namespaces: Collection[str]) -> Iterable[Subject]:
+        """Their queues, and what those rest on."""
+        return (Subject("Queue", None, name) for name in self.queues_used_by(namespaces))
 
     def first_in_queue(self, queue: str, limit: int) -> list[Job]:
         """In the order of their queue positions. Empty where that is not known."""

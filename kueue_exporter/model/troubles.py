@@ -63,6 +63,10 @@ TROUBLES = {
         "KaiPodGroupsWaitingLong", _INFO, _TEAM, 86400, transient=True
     ),
     Trouble.CONTROLLER_DOWN: Policy("KueueControllerDown", _CRITICAL, _PLATFORM, 300, stops_the_cluster=True),
+    Trouble.WEBHOOK_BROKEN: Policy("KueueWebhookBroken", _CRITICAL, _PLATFORM, 300, stops_the_cluster=True),
+    Trouble.KUBE_SCHEDULER_DOWN: Policy(
+        "KueuePodsNotScheduled", _CRITICAL, _PLATFORM, 300, stops_the_cluster=True
+    ),
     Trouble.NODE_LOST: Policy(None, _WARNING, _PLATFORM),
     Trouble.NODE_FAILING_JOBS: Policy("KueueNodeFailingJobs", _WARNING, _PLATFORM),
     Trouble.NODE_ACCELERATORS_UNHEALTHY: Policy("KueueNodeAcceleratorsUnhealthy", _WARNING, _PLATFORM, 900),
@@ -70,6 +74,7 @@ TROUBLES = {
     Trouble.WORKLOADS_FAILING: Policy("KueueWorkloadsFailing", _WARNING, _TEAM),
     Trouble.JOBS_WITHOUT_WORKLOAD: Policy("KueueJobsWithoutWorkload", _WARNING, _TEAM, 600),
     Trouble.LEASE_NOT_FOUND: Policy("KueueLeaseNotFound", _WARNING, _PLATFORM, 900),
+    Trouble.OTHER_WEBHOOK_BROKEN: Policy(None, _WARNING, _PLATFORM),
     Trouble.QUEUE_STOPPED: Policy(None, _INFO, _PLATFORM),
     Trouble.ADMISSION_CHECK_INACTIVE: Policy(None, _WARNING, _PLATFORM),
     Trouble.KAIWO_FAILED: Policy("KaiwoQueueConfigFailed", _CRITICAL, _PLATFORM, 120),
@@ -90,7 +95,8 @@ ORDINARY = frozenset({Trouble.WAITING_LONG, Trouble.KAI_POD_GROUPS_WAITING_LONG}
 OF_THE_QUEUE = frozenset({Trouble.BLOCKED, Trouble.BROKEN})
 NEED_THE_QUEUES = OF_THE_QUEUE | {Trouble.HOLDING_QUOTA}
 # These are drawn from Pods, wherever Pods can be seen.
-OF_PODS = frozenset({Trouble.PODS_NOT_READY, Trouble.PODS_STUCK_TERMINATING, Trouble.QUOTA_EXCEEDS_HARDWARE})
+OUTAGES = frozenset({Trouble.WEBHOOK_BROKEN, Trouble.KUBE_SCHEDULER_DOWN})
+OF_PODS = OUTAGES | {Trouble.PODS_NOT_READY, Trouble.PODS_STUCK_TERMINATING, Trouble.QUOTA_EXCEEDS_HARDWARE}
 # A trouble's clock goes on through a spell of this other one, until that alerts by itself.
 GOES_ON_THROUGH = {
     Trouble.STUCK: Trouble.NEED_ACTION,
@@ -99,6 +105,8 @@ GOES_ON_THROUGH = {
 }
 
 TROUBLE_RANK = {trouble: rank for rank, trouble in enumerate(Trouble)}
+# Healthy jobs wait this long for the scheduler, or for the Pods of the last job to leave.
+SECONDS_OF_A_BRIEF_WAIT = 120
 TIMEOUTS_IN_A_LOOP = 3
 PREEMPTIONS_IN_A_LOOP = 5
 PREEMPTION_LOOP_SECONDS = 3600
@@ -125,6 +133,8 @@ class QueueState(NamedTuple):
     unhurried_checks: frozenset[str] = frozenset()
     # By the queues' timestamps, a fault that lies in them cannot be older than this.
     changed: float = 0
+    # Those that are certain.
+    outages: frozenset[Trouble] = frozenset()
 
 
 _KNOWN_ONLY_OF_POD_GROUPS = frozenset(
@@ -150,7 +160,9 @@ def troubles_of(job: Job, verdict: Verdict, queue: QueueState, now: float) -> li
         return [Trouble.KAI_POD_GROUPS_WAITING_LONG] if verdict.attention is Attention.WAITING else []
     diagnosis = job.diagnosis
     found = [trouble] if (trouble := _trouble_with_admission(job, verdict, queue, now)) else []
-    if of_the_platform := _trouble_with_nodes(diagnosis.from_pods, now):
+    if diagnosis.from_pods and (outage := diagnosis.from_pods.outage) and outage in queue.outages:
+        found.append(outage)
+    elif of_the_platform := _trouble_with_nodes(diagnosis.from_pods, now):
         found.append(of_the_platform)
     elif diagnosis.timed_out_since and verdict.attention is not Attention.PAUSED:
         found.append(Trouble.PODS_NOT_READY)
@@ -238,6 +250,8 @@ def slow_checks(job: Job, verdict: Verdict, queue: QueueState, now: float) -> li
 def began(trouble: Trouble, job: Job, verdict: Verdict, queue: QueueState) -> float | None:
     """When the trouble began, by the objects' own timestamps. For one that pages, never too early."""
     diagnosis = job.diagnosis
+    if trouble in OUTAGES:
+        return None  # Its finding knows.
     if trouble in NEED_THE_QUEUES:
         return max(diagnosis.since, queue.changed) if diagnosis.since else None
     if trouble is Trouble.STALLED and verdict.code is Code.REQUEUE_BACKOFF and not verdict.cause:

@@ -14,6 +14,7 @@ from kueue_exporter.nodes.faults import VOLUME_ELSEWHERE, Fault
 from kueue_exporter.nodes.fit_advice import describe_fit, listed
 from kueue_exporter.nodes.pods import ADMISSION_GATE, Pod, Stage
 from kueue_exporter.nodes.retries import seconds_run
+from kueue_exporter.nodes.webhooks import failed_call
 
 _MISSING_CONFIG = re.compile(r'(secret|configmap) "([^"]+)" not found', re.I)
 _MISSING_KEY = re.compile(r"couldn't find key (\S+) in (Secret|ConfigMap) (?:[^/\s]+/)?(\S+)")
@@ -394,6 +395,10 @@ def _refused(namespace: str, fault: Fault) -> Words:
     elif _LIMIT_RANGE.search(said):
         by, advice = "a LimitRange", f"{again}, with requests and limits that the LimitRange allows."
         command = _within(namespace, "describe limitranges")
+    elif call := failed_call(said):
+        by = f"the API server, which cannot call the webhook {call.webhook}"
+        advice = "The job is not at fault. An administrator must repair that webhook, and the Pods then come."
+        command = ("kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations",)
     elif found := _WEBHOOK.search(said):
         by, advice, command = f"the admission rule {found[1]}", f"{again}, or ask whoever runs that rule.", ()
     elif found := _ACCOUNT.search(said):

@@ -13,6 +13,7 @@ from kueue_exporter.nodes.node_log import ADMISSION_ERROR
 from kueue_exporter.nodes.node_sets import NodeSet
 from kueue_exporter.nodes.nodes import Node
 from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.nodes.webhooks import KUEUES_WEBHOOK, FailedCall, failed_call
 
 _FOR_WANT_OF_NODES = (Detail.NODES_UNAVAILABLE, Detail.NODES_FULL)
 
@@ -36,6 +37,8 @@ def root_of(cluster: Cluster, fault: Fault, trouble: Trouble) -> Root | None:
         return Root(
             trouble, Subject("Image", pod.namespace, pod.report.image), lambda: _bad_image(cluster, fault)
         )
+    if fault.event and (call := failed_call(fault.event.message)):
+        return _unreachable_webhook(cluster, fault, call)
     if fault.fit and fault.fit.degraded and not fault.node_due:
         return _degraded_node(fault.fit.degraded)
     if fault.fit and fault.detail in _FOR_WANT_OF_NODES and not fault.node_due:
@@ -78,6 +81,20 @@ def _lost_node(node: Node) -> Root:
         return Explanation(summary, advice.LOST_NODE, advice.describe_node(node.name))
 
     return Root(Trouble.NODE_LOST, Subject("Node", None, node.name), explain)
+
+
+def _unreachable_webhook(cluster: Cluster, fault: Fault, call: FailedCall) -> Root:
+    def explain() -> Explanation:
+        assert fault.event
+        words = advice.describe(cluster, fault.event.namespace, fault)
+        words = words._replace(
+            clause="the API server cannot call it, so the Pods of admitted jobs are refused"
+        )
+        return Explanation(words.sentence(""), words.advice, words.commands[:1])
+
+    if call.is_kueues:
+        return Root(Trouble.WEBHOOK_BROKEN, KUEUES_WEBHOOK, explain)
+    return Root(Trouble.OTHER_WEBHOOK_BROKEN, Subject("Webhook", None, call.webhook), explain)
 
 
 def _degraded_node(nodes: NodeSet) -> Root:

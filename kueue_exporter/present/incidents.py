@@ -43,15 +43,18 @@ class WorstIncidents:
 
 
 def incidents_in(result: Result, namespaces: Collection[str] | None) -> list[Incident]:
-    """Those that lie in these namespaces or hold up their jobs, and those of the cluster as a whole."""
+    """Those that lie in these namespaces or their queues or hold up their jobs, and the whole cluster's."""
     found, of_the_cluster, parts = result.incidents
     if namespaces is None:
         return list(found)
+    used = {subject for each in result.schedulers for subject in each.subjects_used_by(namespaces)}
     theirs = [
         incident
         for incident in found
         if any(each in namespaces for each in (incident.subject.namespace, *incident.victims))
         or incident.subject in of_the_cluster
+        or incident.subject in used
+        or incident.stops_the_cluster
     ]
     told = {incident.subject for incident in theirs}
     return theirs + [

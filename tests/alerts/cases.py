@@ -157,6 +157,26 @@ CASES = [
         "No job is admitted, evicted or given a Workload until it is back.",
     ),
     Case(
+        "KueueWebhookBroken",
+        "critical",
+        5,
+        pod_faults.webhook_broken,
+        {},
+        "The API server cannot call Kueue's webhook.",
+        "Calls to Kueue's own webhook have failed for 5m 0s. "
+        "Jobs or Pods cannot be created until it is repaired.",
+    ),
+    Case(
+        "KueuePodsNotScheduled",
+        "critical",
+        5,
+        pod_faults.scheduler_down,
+        {},
+        "kube-scheduler has stopped placing Pods.",
+        "For 5m 0s kube-scheduler has placed or refused no Pod, while those of admitted jobs wait. "
+        "No job starts until it is back.",
+    ),
+    Case(
         "KueueLeaseNotFound",
         "warning",
         15,
@@ -212,7 +232,7 @@ CASES = [
         {"cluster_queue": "gpu"},
         "ClusterQueue gpu is broken or deleted.",
         "1 Workload(s) are held up by ClusterQueue gpu, which has been broken or deleted for 5m 0s. "
-        "Restore the ClusterQueue, or the flavor or check that it lacks.",
+        "It admits nothing.",
         "One of them is ml/job-train (Job train), queue_flavor_missing: {summary}",
         "/workloads/ml/job-train",
     ),
@@ -281,8 +301,8 @@ CASES = [
         pod_faults.quota_exceeds_hardware,
         {"cluster_queue": "team"},
         "ClusterQueue team admits more than the nodes can run.",
-        "1 admitted Workload(s) in ClusterQueue team cannot be scheduled, the longest for 15m 0s: more of "
-        "their flavor is reserved than its usable nodes offer. Bring back or add nodes, or lower the quota.",
+        "1 admitted Workload(s) in ClusterQueue team cannot be scheduled, the longest for 15m 0s: "
+        "their flavor's usable nodes offer too little. That is not for their teams to fix.",
         "The oldest is ml/job-train (Job train), nodes_full: {summary}",
         "/workloads/ml/job-train",
     ),
@@ -318,7 +338,8 @@ CASES = [
         IN_ML,
         "A Workload in ml is preempted again and again.",
         "1 Workload(s) in ml are preempted again and again, and may never finish. "
-        "One has been preempted 5 times. Raise its priority, or keep it within nominal quota.",
+        "One has been preempted 5 times. "
+        "A higher priority helps only if it does not run on borrowed quota.",
         "The oldest is ml/job-train (Job train), preemption_loop: {summary}",
         "/workloads/ml/job-train",
     ),

@@ -38,6 +38,21 @@ def quota_exceeds_hardware(story, during):
     return job(story, "train", during, pods.unschedulable(when=60 * during[0]))
 
 
+def webhook_broken(story, during):
+    when = 60 * during[0]
+    refusal = pods.event("FailedCreate", "Job/train", pods.failed_call(), when)
+    refusal["firstTimestamp"] = refusal["lastTimestamp"]
+    with_nodes(story).put(refusal, range(during[0], story.length))
+    return story.put_all([pods.batch_job(created=when), pods.admitted_job(when=when)], during)
+
+
+def scheduler_down(story, during):
+    with_nodes(story)
+    for name in ("train", "tune"):
+        job(story, name, during, {"phase": "Pending"})
+    return story
+
+
 def no_workload(story, during):
     labels = {pods.QUEUE: "main", "kueue.x-k8s.io/priority-class": "urgent"}
     return with_nodes(story).put(pods.batch_job(suspend=True, labels=labels, created=60 * during[0]), during)

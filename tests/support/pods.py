@@ -130,6 +130,13 @@ def event(reason, about, message, when=10, count=1, source="kubelet"):
     )
 
 
+def failed_call(webhook="mpod.kb.io", url="kueue-webhook-service.kueue-system.svc:443/mutate--v1-pod"):
+    return (
+        f'Error creating: Internal error occurred: failed calling webhook "{webhook}": '
+        f'failed to call webhook: Post "https://{url}?timeout=10s": x509: certificate has expired'
+    )
+
+
 def config_map(name, namespace, **data):
     return core_object("ConfigMap", name, metadata={"namespace": namespace}, data=data)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kueue_exporter.base.metrics import Family, Metric
 from kueue_exporter.kube.quantity import MILLI
+from kueue_exporter.schedulers.kueue.queues.order import never_fits
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.result import KueueResult
 
@@ -20,6 +21,11 @@ HEAD = Metric(
     ("cluster_queue", "namespace", "workload", "owner_kind", "owner_name", "code", "cause"),
     "1 for the first Workload in a StrictFIFO queue, where the order is known.",
     combine=None,
+)
+LATER_BLOCKERS = Metric(
+    "cluster_queue_later_blockers",
+    ("cluster_queue",),
+    "Workloads behind the head that blocks a StrictFIFO queue, which will block it in their turn.",
 )
 NOMINAL = Metric("cluster_queue_nominal_quota", _QUOTA, "Nominal quota, in base units.")
 COHORT_NOMINAL = Metric(
@@ -44,7 +50,7 @@ CHECK_OLDEST = Metric(
 )
 LEASE = Metric("controller_lease_renew_timestamp_seconds", (), "When Kueue's leader last renewed its Lease.")
 METRICS = (
-    *(INFO, ACTIVE, HEAD, NOMINAL, COHORT_NOMINAL, RESERVED, BORROWED, LOCAL_ACTIVE),
+    *(INFO, ACTIVE, HEAD, LATER_BLOCKERS, NOMINAL, COHORT_NOMINAL, RESERVED, BORROWED, LOCAL_ACTIVE),
     *(CHECK_ACTIVE, CHECK_WORKLOADS, CHECK_OLDEST, LEASE),
 )
 
@@ -97,6 +103,10 @@ def collect_heads_and_checks(kueue: KueueResult) -> Iterator[Family]:
         for queue, (job, verdict, certain) in kueue.order.heads.items()
         if certain
     )
+    blocked = (
+        queue for queue, head in kueue.order.heads.items() if head.certain and never_fits(head.verdict)
+    )
+    yield LATER_BLOCKERS.of(((queue,), len(kueue.order.later_blockers(queue))) for queue in blocked)
     controllers = {check.name: check.controller for check in kueue.queues.checks.records()}
     checks: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
     for job in kueue.in_namespace(None):

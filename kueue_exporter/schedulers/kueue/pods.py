@@ -26,6 +26,7 @@ from kueue_exporter.nodes.pod_counts import count_pods, running_since
 from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.schedulers.kueue.hardware import Excess, Hardware
 from kueue_exporter.schedulers.kueue.leftovers import Leftovers
+from kueue_exporter.schedulers.kueue.outages import outage_behind
 from kueue_exporter.schedulers.kueue.queues.records import AdmissionCheck
 
 # The kubelet forgives a container that has run for 10 minutes, and waits up to 5 between two tries.
@@ -187,7 +188,7 @@ class WorkloadPods:
         now = self.cluster.pods.get(pod.name, pod.namespace) if pod else None
         room_due = pod.grace_ends if pod and now and now.deleted and now.occupies else None
         beyond_hardware = bool(last.excess or (last.fault.fit and last.fault.fit.degraded))
-        return FromPods(fault.detail, attention, beyond_hardware, room_due)
+        return FromPods(fault.detail, attention, beyond_hardware, room_due, outage_behind(fault))
 
     def _after_eviction(self, key: Key, own: Diagnosis) -> Diagnosis:
         last = self._last.pop(key, None)

@@ -19,7 +19,7 @@ from kueue_exporter.model.codes import (
     Trouble,
 )
 from kueue_exporter.model.failure import FAILED, Failure
-from kueue_exporter.model.findings import Explanation, Finding, Pods, Root, Unqueued
+from kueue_exporter.model.findings import Explanation, Finding, Pods, Root, Subject, Unqueued
 from kueue_exporter.model.job import WORKLOAD, FlavorResource, Holding, Job
 from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
@@ -35,6 +35,7 @@ from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
 from kueue_exporter.schedulers.kueue.controller import Controller, waits_for_kueue
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
+from kueue_exporter.schedulers.kueue.outages import Outages
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.preemptions import Preemptors
 from kueue_exporter.schedulers.kueue.queues import status
@@ -61,6 +62,7 @@ class KueueResult(SchedulerResult):
     cluster: Cluster
     queues: Queues
     controller: Controller
+    outages: Outages
     hardware: Hardware
     workload_pods: WorkloadPods
     identical: IdenticalWorkloads
@@ -79,6 +81,7 @@ class KueueResult(SchedulerResult):
     def findings(self) -> Sequence[Finding]:
         return [
             *(self.controller.findings() if self.jobs.installed else ()),
+            *self.outages.findings,
             *findings.queue_findings(self.queues, self.bugs),
             *self.bugs.until_one(self.cluster.jobs, self.unqueued.findings()),
         ]
@@ -160,6 +163,7 @@ class KueueResult(SchedulerResult):
         return explanations.Wording(
             self.queues,
             self.controller,
+            self.outages,
             self.workload_pods,
             self.identical,
             self.order,
@@ -179,7 +183,8 @@ class KueueResult(SchedulerResult):
     def root(self, verdict: Verdict) -> Finding | None:
         if verdict.cause is Cause.BEHIND_BLOCKED_HEAD:
             head = self.order.heads[verdict.cluster_queue]
-            return findings.blocked_queue(head, self.explain(head.job, head.verdict))
+            others = self.order.later_blockers(verdict.cluster_queue)
+            return findings.blocked_queue(head, self.explain(head.job, head.verdict), others)
         if verdict.cause in QUEUE_FAULTS or (
             verdict.code is Code.CLUSTER_QUEUE_MISSING and not verdict.cause
         ):
@@ -190,10 +195,13 @@ class KueueResult(SchedulerResult):
         return None if down is None or down.premature else down
 
     def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
+        if outage := self.outages.behind(job):
+            return Root(outage.trouble, outage.subject, lambda: outage.explanation)
         return self.workload_pods.root(job, trouble)
 
     def queue_state(self, verdict: Verdict) -> QueueState:
-        return self.states.of(verdict)
+        state, outages = self.states.of(verdict), self.outages.certain
+        return state._replace(outages=frozenset(outages)) if outages else state
 
     def sources(self, trouble: Trouble) -> tuple[SourceHealth, ...]:
         cluster = self.cluster
@@ -223,6 +231,13 @@ class KueueResult(SchedulerResult):
     def queues_used_by(self, namespaces: Collection[str]) -> set[str]:
         named = {each.cluster_queue for each in self.queues.local.records() if each.namespace in namespaces}
         return named | super().queues_used_by(namespaces)
+
+    def subjects_used_by(self, namespaces: Collection[str]) -> Iterator[Subject]:
+        for name in self.queues_used_by(namespaces):
+            if queue := self.queues.cluster.get(name):
+                yield Subject("ClusterQueue", None, name)
+                yield from (Subject("AdmissionCheck", None, rule.name) for rule in queue.admission_checks)
+                yield from (Subject("Cohort", None, cohort) for cohort in self.queues.cycle_above(queue))
 
     def first_in_queue(self, queue: str, limit: int) -> list[Job]:
         return list(islice(self.order.positions(queue), limit)) if self.order.is_known(queue) else []

@@ -33,6 +33,9 @@ def check_start(
     if checks := _admission_checks(queue, flavors):
         words = f"Would get quota now, and then wait for admission check {some_of(checks)}."
         raise Answer(Outcome.WAITS, words, "How long that takes is up to the check's controller.")
+    for outage in kueue.result.outages.certain.values():
+        summary, advice, _ = outage.explanation
+        raise Answer(Outcome.WAITS, f"Its quota is free, but it would not start. {summary}", advice)
     if why := kueue.result.why_nothing_is_admitted():
         advice = "`kueue-exporter explain -A` shows the cause."
         raise Answer(Outcome.WAITS, f"Its quota is free, but {why}.", advice)

@@ -56,6 +56,7 @@ class Judge:
         self._step.submit(job, queue.name, demand(dropped))
         self._started[node.root] += bool(decision.assignment)
         if waits:
+            notes += (each.explanation.summary for each in self._result.outages.certain.values())
             return waits
         assert decision.assignment is not None
         choices = iter(decision.assignment.choices)

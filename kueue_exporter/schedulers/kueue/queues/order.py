@@ -69,6 +69,7 @@ class QueueOrder:
             if verdict.strategy:
                 self._queued[verdict.cluster_queue][verdict] = jobs
         self._positions: dict[str, dict[Job, int]] = {}
+        self._blockers: dict[str, list[Job]] = {}
         self.heads = {
             name: self._head(name)
             for name, groups in self._queued.items()
@@ -98,6 +99,20 @@ class QueueOrder:
             ordered = sorted((*_order(job, verdict), job) for verdict, jobs in groups for job in jobs)
             self._positions[name] = {entry[-1]: position for position, entry in enumerate(ordered, 1)}
         return self._positions[name]
+
+    def later_blockers(self, name: str) -> list[Job]:
+        """Those behind a blocking head that can never be admitted either, in their order."""
+        if name not in self._blockers:
+            head = self.heads[name]
+            found = (
+                (*_order(job, verdict), job)
+                for verdict, jobs in (self._queued[name].items() if never_fits(head.verdict) else ())
+                for job in jobs
+                if job is not head.job
+                and (never_fits(verdict) or (job.shape and job.shape == head.job.shape))
+            )
+            self._blockers[name] = [entry[-1] for entry in sorted(found)]
+        return self._blockers[name]
 
     def length(self, name: str) -> int:
         return sum(map(len, self._queued.get(name, {}).values()))

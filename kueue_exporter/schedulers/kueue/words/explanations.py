@@ -10,6 +10,7 @@ from kueue_exporter.model.job import Job
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.identical import Evaluated, IdenticalWorkloads
+from kueue_exporter.schedulers.kueue.outages import Outages
 from kueue_exporter.schedulers.kueue.pods import WorkloadPods
 from kueue_exporter.schedulers.kueue.preemptions import Preemptors
 from kueue_exporter.schedulers.kueue.queues.order import QueueOrder
@@ -25,6 +26,7 @@ from kueue_exporter.schedulers.kueue.words.endless import EndlessWaits
 class Wording:
     queues: Queues
     controller: Controller
+    outages: Outages
     pods: WorkloadPods
     identical: IdenticalWorkloads
     order: QueueOrder
@@ -40,6 +42,9 @@ class Wording:
         queue = self.queues.cluster.get(verdict.cluster_queue)
         if endless := self.endless.explain(job, verdict, queue, quoting):
             return endless
+        if (outage := self.outages.behind(job)) and verdict.cause is Cause.PODS_NOT_READY:
+            held = f"Holds {summary.chiefly_held(job)} of quota, and cannot start."
+            return outage.explanation._replace(summary=f"{held} {outage.explanation.summary}")
         if evaluated := self.identical.evaluated_instead(job, verdict):
             return self._as_said_of(evaluated, job, quoting)
         plain = summary.explain(self.queues, job, verdict, self.order.head_of(verdict), quoting)

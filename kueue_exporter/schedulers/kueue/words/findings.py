@@ -1,13 +1,13 @@
 """Findings about Kueue's queues and admission checks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kueue_exporter.base.text import shell_command, some_of
 from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Attention, Cause, Trouble
 from kueue_exporter.model.findings import Explanation, Finding, Subject
-from kueue_exporter.model.job import WORKLOAD
-from kueue_exporter.model.mentions import quoted
+from kueue_exporter.model.job import WORKLOAD, Job
+from kueue_exporter.model.mentions import job_name, quoted
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.queues.order import Head
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue, LocalQueue
@@ -65,10 +65,14 @@ def queue_findings(queues: Queues, bugs: Bugs) -> Iterator[Finding]:
                 )
 
 
-def blocked_queue(head: Head, of_head: Explanation) -> Finding:
-    job = head.job
+def blocked_queue(head: Head, of_head: Explanation, later_blockers: Sequence[Job]) -> Finding:
+    job, later = head.job, ""
+    if later_blockers:
+        first = job_name(later_blockers[0].namespace, later_blockers[0].name)
+        more = f", and then {len(later_blockers) - 1:,} more" * (len(later_blockers) > 1)
+        later = f" Once it has gone, {first} will block the queue too{more}."
     explanation = Explanation(
-        f"Blocks the StrictFIFO ClusterQueue {head.verdict.cluster_queue}. {of_head.summary}",
+        f"Blocks the StrictFIFO ClusterQueue {head.verdict.cluster_queue}. {of_head.summary}{later}",
         f"Fix, deactivate or delete it: nothing behind it starts until then. {of_head.advice}",
         (*of_head.commands, *shell_command(phrases.DEACTIVATE, namespace=job.namespace, name=job.name)),
     )
