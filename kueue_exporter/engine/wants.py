@@ -1,7 +1,6 @@
 """Which of the objects that no watch holds would tell more about the jobs in trouble."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 
 from kueue_exporter.engine.result import Result
@@ -11,7 +10,7 @@ from kueue_exporter.model.job_kinds import JOB_KINDS
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.links import link
-from kueue_exporter.nodes.pods import Pod, Stage
+from kueue_exporter.nodes.pods import Stage
 from kueue_exporter.nodes.related import Owner
 from kueue_exporter.nodes.unwatched import NEVER_RELATED, Want
 from kueue_exporter.schedulers.kueue.pods import pod_links
@@ -20,25 +19,29 @@ MOST_WANTS = 200
 _MOST_JOBS, _PODS_OF_A_JOB, _DEEPEST_OWNER = 1000, 5, 10
 # Until then a start is only a start, which every healthy job has.
 _SLOW_START_SECONDS = 600
+_SECONDS_PAST_GRACE = 30
 _WORST_FIRST = (Attention.ACTION_NEEDED, Attention.UNKNOWN, Attention.WAITING)
-_VOLUME = re.compile(r"volume|\bpvc\b", re.IGNORECASE)
-_DEVICE = re.compile(r"resource ?claim|all claims|dynamic resources|device class", re.IGNORECASE)
+_CLAIM_GROUPS = {"PersistentVolumeClaim": "v1", "ResourceClaim": "resource.k8s.io/"}
 
 
 def wants_of(result: Result, namespace: str | None = None) -> list[Want]:
     """Worst first, and none on a healthy cluster."""
     in_trouble = islice(_in_trouble(result, namespace), _MOST_JOBS)
     unqueued = (each.subject.namespace or "" for each in result.kueue.unqueued.overdue)
-    return wants_for(result, in_trouble, (each for each in unqueued if namespace in (None, each)))
+    # A Pod that will not go is what keeps a deleted namespace, and its waiting jobs, in place.
+    overdue, pods = result.now - _SECONDS_PAST_GRACE, result.kueue.cluster.pods.records()
+    lingering = (pod.namespace for pod in pods if pod.deleted and pod.marked and pod.grace_ends < overdue)
+    suspect = (each for each in chain(unqueued, lingering) if namespace in (None, each))
+    return wants_for(result, in_trouble, suspect)
 
 
 def wants_for(result: Result, jobs: Iterable[Job], namespaces: Iterable[str]) -> list[Want]:
-    """`namespaces` are those of jobs that have no Workload."""
+    """`namespaces` are wanted whatever the jobs need."""
     cluster, found = result.kueue.cluster, dict[Want, None]()
     if not cluster.is_read:
         return []
-    of_unqueued = islice(map(_namespace, dict.fromkeys(namespaces)), MOST_WANTS // 4)
-    for want in chain(of_unqueued, *(_of_job(cluster, job) for job in jobs)):
+    named = islice(map(_namespace, dict.fromkeys(namespaces)), MOST_WANTS // 4)
+    for want in chain(named, *(_of_job(cluster, job) for job in jobs)):
         found[want] = None
         if len(found) == MOST_WANTS:
             break
@@ -78,7 +81,9 @@ def _of_job(cluster: Cluster, job: Job) -> Iterator[Want]:
         [link(namespace, POD_GROUP, job.name)] if job.kind == POD_GROUP else pod_links(job)
     )
     stuck = list(islice((p for p in every if not (p.stage is Stage.RUNNING or p.ended)), _PODS_OF_A_JOB))
-    yield from _claims(cluster, namespace, stuck)
+    for pod in stuck:
+        for kind, name in pod.symptoms.claims if pod.symptoms else ():
+            yield Want(_CLAIM_GROUPS[kind], kind, namespace, name)
     if job.diagnosis.checks:
         yield Want("autoscaling.x-k8s.io/", "ProvisioningRequest", namespace)
     if job.kind == POD_GROUP:
@@ -90,21 +95,7 @@ def _of_job(cluster: Cluster, job: Job) -> Iterator[Want]:
             cluster, namespace, Owner(each.owner_kind, each.owner_name, each.owner_api_version)
         )
     yield from _children(job)
-    if not every:
-        yield _namespace(namespace)
-
-
-def _claims(cluster: Cluster, namespace: str, pods: Sequence[Pod]) -> Iterator[Want]:
-    for pod in pods:
-        named = pod.unbound.claims[:_PODS_OF_A_JOB] if pod.unbound else ()
-        yield from (Want("v1", "PersistentVolumeClaim", namespace, name) for name in named)
-        said = [event.message for event in cluster.events_about(namespace, "Pod", pod.name)[-10:]]
-        said.append(str(pod.unbound.refusal) if pod.unbound else "")
-        # A Pod's record does not name every claim, and Kubernetes names some of them itself.
-        if not named and any(map(_VOLUME.search, said)):
-            yield Want("v1", "PersistentVolumeClaim", namespace)
-        if any(map(_DEVICE.search, said)):
-            yield Want("resource.k8s.io/", "ResourceClaim", namespace)
+    yield _namespace(namespace)
 
 
 def _owners(cluster: Cluster, namespace: str, owner: Owner) -> Iterator[Want]:

@@ -46,7 +46,8 @@ def wants_about(target: Target, namespace: str | None, result: Result) -> list[W
     stuck = (
         job for job in jobs if may_have_related_trouble(job.kind, result.of_kind(job.kind).verdict_of(job))
     )
-    return wants_for(result, stuck, (row.namespace for row in unqueued))
+    evicted = (job.namespace for job in jobs if job.diagnosis.disruption and not job.diagnosis.outcome)
+    return wants_for(result, stuck, [*(row.namespace for row in unqueued), *evicted])
 
 
 def _found(evaluator: Evaluator, kind: str, target: Target, namespace: str | None) -> list[Job]:

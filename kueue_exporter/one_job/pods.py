@@ -1,12 +1,15 @@
 """What to read of Pods, Nodes, Events and Jobs to tell whether, and why not, a few jobs run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from kueue_exporter.engine.once import Evaluator
+from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.informer.parts import Part, Plan, in_namespaces
+from kueue_exporter.model.codes import Attention
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.job_kinds import JOB_KINDS
 from kueue_exporter.nodes.links import Link
+from kueue_exporter.nodes.observe.pods import fails_on_the_node
 from kueue_exporter.nodes.pods import Pod, Stage
 from kueue_exporter.nodes.sources import ClusterStores
 
@@ -58,10 +61,22 @@ def pods_of(
         yield [
             Part(each) for each in (cluster.pods, cluster.nodes, cluster.events, cluster.autoscaler_status)
         ]
-    elif len(nodes := {pod.node for pod in pods if pod.node}) <= _MOST_BY_NAME:
+        return
+    if any(_may_lack_a_service(evaluator.result(), job, joined.pods_of(links(job))) for job in short):
+        yield [Part(cluster.pods)]
+    if len(nodes := {pod.node for pod in pods if pod.node}) <= _MOST_BY_NAME:
         yield [Part(cluster.nodes, name=name) for name in nodes]
     else:
         yield [Part(cluster.nodes)]
+
+
+def _may_lack_a_service(result: Result, job: Job, pods: Collection[Pod]) -> bool:
+    """The cause may be a Pod of any namespace: an operator, a webhook, or a plugin on its node."""
+    scheduler = result.of_kind(job.kind)
+    now = scheduler.get(job.name, job.namespace)
+    stuck = now and scheduler.verdict_of(now).attention in (Attention.ACTION_NEEDED, Attention.UNKNOWN)
+    too_few = job.admission is not None and len(pods) < job.admission.pods
+    return bool(stuck) and (too_few or any(map(fails_on_the_node, pods)))
 
 
 def _all_run(job: Job, pods: list[Pod]) -> bool:

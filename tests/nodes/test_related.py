@@ -18,6 +18,7 @@ from tests.support.pods import (
     batch_job,
     config_map,
     core_object,
+    deleted,
     event,
     node,
     pod,
@@ -136,7 +137,18 @@ def test_a_stuck_job_wants_its_claim_and_its_owners_once_despite_a_cycle(result_
         thing("Flow", "flow", owned_by("train")),
     )
     wanted = [(want.kind, want.name) for want in wants_of(result)]
-    assert wanted == [("PersistentVolumeClaim", "data"), ("Job", "train"), ("Flow", "flow")]
+    assert wanted == [
+        ("PersistentVolumeClaim", "data"),
+        ("Job", "train"),
+        ("Flow", "flow"),
+        ("Namespace", "ml"),
+    ]
+
+
+@pytest.mark.parametrize(("since", "wanted"), [(3000, ["Namespace"]), (3590, [])])
+def test_a_pod_that_will_not_go_makes_its_namespace_wanted(result_of, since, wanted):
+    result = result_of(workload("job-train"), pod("train-0", running(), "n1", metadata=deleted(since)))
+    assert [want.kind for want in wants_of(result)] == wanted
 
 
 def test_wants_are_bounded(result_of):
