@@ -94,7 +94,8 @@ def test_the_daemon_and_explain_fetch_only_for_a_job_in_trouble(cluster, kubecon
             await until(
                 lambda r: r.kueue.cluster.related("ml", "JobSet", "forgotten") and exporter.stores.ready
             )
-            assert not exporter.stores.cluster.unwatched.answers
+            # After a minute, the JobSet without a Workload calls for its Namespace.
+            assert {want.kind for want in exporter.stores.cluster.unwatched.answers} <= {"Namespace"}
             break_a_job(cluster)
             await until(lambda result: seen(result) == expected)
             watching.cancel()
