@@ -166,7 +166,7 @@ class _Tracer:
         self._now = now
 
     def trace(self, scheduler: SchedulerResult, clocks: JobClocks) -> None:
-        holders: list[Incident] = []
+        traced: list[tuple[OwnFault, Trouble, float, Root | None]] = []
         others: list[Group] = []
         for verdict, group in scheduler.groups.items():
             if (verdict.attention is Attention.NONE and not verdict.detail) or verdict.variant:
@@ -178,12 +178,18 @@ class _Tracer:
                 incident = self._root(_of_finding(root))
                 incident.idle += _idle(verdict, group.requests.items()) if verdict.phase is not PENDING else 0
                 _add_victims(incident, verdict, group.jobs)
-            elif verdict.detail and (verdict.phase in HOLDING_QUOTA or group.jobs[0].diagnosis.from_pods):
+            elif _may_have_a_root(group):
                 for trouble, starts in self._by_trouble(verdict, group.jobs, clocks).items():
                     for job, since in starts.items():
-                        holders.append(self._trace_pods(OwnFault(scheduler, job, verdict), trouble, since))
+                        own = OwnFault(scheduler, job, verdict)
+                        traced.append((own, trouble, since, _root_of(own, trouble)))
             else:
                 others.append(group)
+        sharing = Counter(root.subject for *_, root in traced if root and root.only_if_shared)
+        holders = [
+            self._trace_pods(own, trouble, since, None if root and sharing[root.subject] == 1 else root)
+            for own, trouble, since, root in traced
+        ]
         largest = _largest_holders(holders)
         subjects = (incident.subject for incident in self.shared if incident.subject.kind == scheduler.kind)
         told = {scheduler.get(subject.name, subject.namespace or "") for subject in subjects}
@@ -228,11 +234,8 @@ class _Tracer:
             self.shared.append(incident)
         return known
 
-    def _trace_pods(self, own: OwnFault, trouble: Trouble, since: float) -> Incident:
+    def _trace_pods(self, own: OwnFault, trouble: Trouble, since: float, root: Root | None) -> Incident:
         scheduler, job, verdict = own
-        root = None
-        with scheduler.bugs.of(scheduler.jobs, job):
-            root = scheduler.root_of_job(job, trouble)
         if root:
             incident = self._root(Incident(root.trouble, verdict.attention, since, root))
             incident.problems = scheduler.jobs.problems
@@ -244,6 +247,19 @@ class _Tracer:
         for resource, amount in job.requests if verdict.phase in HOLDING_QUOTA else ():
             incident.held[job.cluster_queue, resource] += amount
         return incident
+
+
+def _may_have_a_root(group: Group) -> bool:
+    verdict = group.verdict
+    of_pods = verdict.phase in HOLDING_QUOTA or group.jobs[0].diagnosis.from_pods
+    return bool(verdict.detail and of_pods) or verdict.detail is Detail.UNEXPLAINED
+
+
+def _root_of(own: OwnFault, trouble: Trouble) -> Root | None:
+    scheduler, job, _ = own
+    with scheduler.bugs.of(scheduler.jobs, job):
+        return scheduler.root_of_job(job, trouble)
+    return None
 
 
 def _largest_holders(holders: list[Incident]) -> dict[str, dict[str, Incident]]:

@@ -71,6 +71,8 @@ class Root:
     trouble: Trouble
     subject: Subject
     explain: Callable[[], Explanation]
+    # Where only one job has it, it is that job's own incident.
+    only_if_shared: bool = False
 
 
 class Unqueued(NamedTuple):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kueue_exporter.base.text import counted, shell_command
 from kueue_exporter.base.times import format_age, format_time
 from kueue_exporter.model.codes import Attention, Detail
+from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.mentions import quoted
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Topic
@@ -25,6 +26,11 @@ _WEBHOOK = re.compile(r'(?:webhook "|ValidatingAdmissionPolicy \')([^"\']+)')
 _LIMIT_RANGE = re.compile(r"(?:usage|limit to request ratio) per (?:Container|Pod)")
 _ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
 _OPENING = re.compile(r'^(\(combined from similar events\): )?Error creating: (pods "[^"]*" is forbidden: )?')
+_NAMED_BY = {
+    Detail.CONTAINER_CONFIG_ERROR: ((_MISSING_CONFIG, ""), (_MISSING_KEY, "")),
+    Detail.PODS_REFUSED: ((_QUOTA, "ResourceQuota"), (_ACCOUNT, "ServiceAccount")),
+    Detail.VOLUME_UNAVAILABLE: ((_MISSING_CLAIM, "PersistentVolumeClaim"),),
+}
 LOST_NODE = (
     "An administrator must bring the node back. If it is gone for good, deleting the Node removes its Pods, "
     "so that they can be made again elsewhere."
@@ -80,6 +86,19 @@ def describe(cluster: Cluster, namespace: str, fault: Fault) -> Words:
     if fault.detail in _OF_A_POD:
         return _OF_A_POD[fault.detail](fault, fault.pod)
     return _unscheduled(cluster, fault, fault.pod)
+
+
+def object_at_fault(fault: Fault) -> Subject | None:
+    """The one in its namespace that Kubernetes' message names, and that other jobs may need too."""
+    source = fault.event or fault.pod
+    if source is None or fault.detail not in _NAMED_BY:
+        return None
+    said = fault.event.message if fault.event else fault.pod.report.message if fault.pod else ""
+    for pattern, kind in _NAMED_BY[fault.detail]:
+        if found := pattern.search(said):
+            config = "Secret" if "secret" in found[0].lower().split() else "ConfigMap"
+            return Subject(kind or config, source.namespace, found.groups()[-1])
+    return None
 
 
 def describe_pod(pod: Pod) -> tuple[str, ...]:

@@ -46,6 +46,8 @@ def root_of(cluster: Cluster, fault: Fault, trouble: Trouble) -> Root | None:
         # One node that is down in a pool that is full anyway is not why this job waits.
         if lost and (fault.detail is Detail.NODES_UNAVAILABLE or trouble is Trouble.QUOTA_EXCEEDS_HARDWARE):
             return _lost_node(lost.first)
+    if not fault.lead and (subject := advice.object_at_fault(fault)):
+        return Root(trouble, subject, lambda: _as_for_one_job(cluster, subject, fault), only_if_shared=True)
     return None
 
 
@@ -105,6 +107,13 @@ def _degraded_node(nodes: NodeSet) -> Root:
         return Explanation(summary, REPAIR_DEVICES, advice.describe_node(name))
 
     return Root(Trouble.QUOTA_EXCEEDS_HARDWARE, Subject("Node", None, name), explain)
+
+
+def _as_for_one_job(cluster: Cluster, subject: Subject, fault: Fault) -> Explanation:
+    words = advice.describe(cluster, subject.namespace or "", fault)
+    return Explanation(
+        words.sentence("It holds up several jobs. For one of them, "), words.advice, words.commands
+    )
 
 
 def _bad_image(cluster: Cluster, fault: Fault) -> Explanation:

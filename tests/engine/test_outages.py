@@ -13,6 +13,7 @@ from tests.support.pods import (
     KINDS,
     admitted_job,
     batch_job,
+    core_object,
     event,
     failed_call,
     flavor,
@@ -66,6 +67,28 @@ def test_a_webhook_that_cannot_be_called_is_one_incident_and_only_kueues_pages(
         "webhook_broken" if trouble == "webhook_broken" else "pods_not_ready"
     }
     assert "Correct the job" not in scene.rows()["job-a"]["advice"]
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [("token", [("token", 2)]), ("other", [("job-a", 0), ("job-b", 0)])],
+)
+def test_jobs_that_lack_the_same_secret_are_one_incident(monkeypatch, second, expected):
+    objects = []
+    for job, secret in (("a", "token"), ("b", second)):
+        status = waiting("CreateContainerConfigError", f'secret "{secret}" not found')
+        objects += [admitted_job(job), pod(job, status, "n1", job)]
+    assert [each[1:] for each in ranked(scene_of(monkeypatch, objects))] == expected
+
+
+def test_jobs_that_wait_in_a_namespace_that_is_being_deleted_are_one_incident(monkeypatch):
+    leaving = core_object(
+        "Namespace", "ml", metadata={"deletionTimestamp": at(5)}, status={"phase": "Terminating"}
+    )
+    objects = [*BASE, leaving, *(workload(name, pending(SHORT)) for name in JOBS)]
+    assert ranked(Scene(monkeypatch, objects, 1000, installed=[*KINDS, ("", "Namespace")])) == [
+        ("stuck", "ml", 3)
+    ]
 
 
 def test_a_denial_by_kueues_webhook_is_the_jobs_own(monkeypatch):

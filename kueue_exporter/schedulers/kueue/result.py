@@ -29,6 +29,7 @@ from kueue_exporter.model.troubles import NEED_THE_QUEUES, OF_PODS, QueueState
 from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.fit_advice import listed
+from kueue_exporter.nodes.observed_advice import root_in
 from kueue_exporter.nodes.postmortems import Postmortems
 from kueue_exporter.schedulers.kueue import observed, relatives
 from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
@@ -197,6 +198,9 @@ class KueueResult(SchedulerResult):
     def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
         if outage := self.outages.behind(job):
             return Root(outage.trouble, outage.subject, lambda: outage.explanation)
+        if not job.admission and (verdict := self.verdict_of(job)).detail is Detail.UNEXPLAINED:
+            lead = next(iter(self.observations(job, verdict)), None)
+            return root_in(lead, trouble) if lead else None
         return self.workload_pods.root(job, trouble)
 
     def queue_state(self, verdict: Verdict) -> QueueState:

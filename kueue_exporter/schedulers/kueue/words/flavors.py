@@ -9,9 +9,9 @@ from kueue_exporter.model.job import Job
 from kueue_exporter.nodes.faults import Fault
 from kueue_exporter.nodes.fit_advice import listed
 from kueue_exporter.nodes.placement import Placement
+from kueue_exporter.schedulers.kueue.queues.causes import Route
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, repelling_taints, why_not_eligible
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
-from kueue_exporter.schedulers.kueue.queues.routes import Route
 
 _MOST_NAMED = 3
 # What in the scheduler's message ties a Pod to the others of its job.
