@@ -59,7 +59,9 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     workloads = apply_config(objects.workloads, objects.config, settings.timeouts)
     workloads, preemptions = recall_preemptions(workloads, memory.preemptions)
     owner_loops = OwnerLoops(workloads, cluster, objects.owner_preemptions)
-    pods = WorkloadPods(owner_loops.workloads, cluster, hardware, objects.checks, memory.past_pods, bugs)
+    pods = WorkloadPods(
+        owner_loops.workloads, cluster, hardware, objects.checks, controller, memory.past_pods, bugs
+    )
     outages = Outages(cluster, objects.workloads, pods.faults.values())
     verdicts = Verdicts.of(pods.workloads, partial(first_verdict, queues), bugs)
 

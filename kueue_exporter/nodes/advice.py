@@ -9,6 +9,7 @@ from kueue_exporter.base.times import format_age, format_time
 from kueue_exporter.model.codes import Attention, Detail
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.mentions import quoted
+from kueue_exporter.model.signatures import signature_of
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Topic
 from kueue_exporter.nodes.faults import VOLUME_ELSEWHERE, Fault
@@ -61,15 +62,14 @@ class Words(NamedTuple):
     more: str = ""
     # An observation has decided the advice.
     singled_out: bool = False
+    # The clause has named who wrote the message.
+    reported: bool = False
 
     def sentence(self, opening: str, quoting: bool = True) -> str:
         message = self.said.rstrip(".")
-        said = (
-            f" Kubernetes says: {message if self.private else quoted(message)}."
-            if self.said and quoting
-            else ""
-        )
-        text = f"{opening}{self.clause}.{said}{self.more * quoting}"
+        source = ": " if self.reported else ". Kubernetes says: "
+        said = f"{source}{message if self.private else quoted(message)}" if self.said and quoting else ""
+        text = f"{opening}{self.clause}{said}.{self.more * quoting}"
         return text[0].upper() + text[1:]
 
 
@@ -208,6 +208,8 @@ def _crashing(fault: Fault, pod: Pod) -> Words:
     signature = container.run.signature if container and container.run else None
     if signature:
         clause += f". Its last output shows {signature.words}"
+    elif container and container.message:
+        signature = signature_of(container.message)
     if "OOMKilled" in ending:
         limit = f" at its limit of {container.memory_limit}" if container and container.memory_limit else ""
         advice = (

@@ -50,13 +50,14 @@ def examine(
     ):
         return fault
     target = Target.of(job, expected.links, since, started)
-    if lead := first_due(observer.observe(target, most_pods=_PODS_FOR_A_VERDICT), cluster.now):
-        untried = fault.detail is Detail.UNSCHEDULABLE
-        if fault.detail in VAGUE or untried:
-            return _unexplained(fault, lead)
-        return replace(fault, attention=Attention.UNKNOWN, lead=lead)
+    observed = observer.observe(target, most_pods=_PODS_FOR_A_VERDICT)
     loads = fault.detail is Detail.PODS_STARTING and fault.pod and fault.pod.node
     overdue = cluster.now - fault.since >= (SECONDS_OF_A_SLOW_START if loads else PATIENCE_SECONDS)
+    cause = observed[0] if overdue and observed and observed[0].depth < Depth.EFFECT else None
+    if lead := cause or first_due(observed, cluster.now):
+        if fault.detail in VAGUE or fault.detail is Detail.UNSCHEDULABLE:
+            return _unexplained(fault, lead)
+        return replace(fault, attention=Attention.UNKNOWN, lead=lead)
     return replace(fault, attention=Attention.UNKNOWN) if overdue else fault
 
 

@@ -91,6 +91,10 @@ _SCHEDULING_ADVICE = [
             "Correct the claim's deviceClassName, or have that DRA driver installed.",
         ),
         (
+            r"(?i)resourceclaim\S* \S+ not found|could not find ResourceClaim",
+            f"Create that ResourceClaim or its template, or correct its name {_RESUBMIT}",
+        ),
+        (
             r"cannot allocate all claims",
             "No node has free devices that match its ResourceClaims. Compare their selectors with the "
             "ResourceSlices, and see which other claims hold the devices.",
@@ -115,6 +119,7 @@ _SCHEDULING_ADVICE = [
         ),
     )
 ]
+_FOR_WANT_OF_ROOM = (Detail.NODES_FULL, Detail.NODES_FRAGMENTED)
 _FOR_AN_ADMINISTRATOR = (Depth.SERVICE, Depth.SUPPLY, Depth.NODE, Depth.PEERS)
 # The words for these details tell of the containers, or of the scheduler's message, already.
 _OF_CONTAINERS = (Detail.CONTAINER_CONFIG_ERROR, Detail.IMAGE_PULL_FAILED, Detail.MAIN_CONTAINER_EXITED)
@@ -175,7 +180,7 @@ def describe_with(cluster: Cluster, namespace: str, fault: Fault, observed: Sequ
         words = words._replace(said="")
     if words.said.startswith("back-off "):
         words = words._replace(said="")
-    better = _advice_for(fault, causes)
+    better = _advice_for(fault, causes, words.advice)
     advice, commands = better or (words.advice, ())
     return words._replace(
         advice=advice,
@@ -192,10 +197,9 @@ def in_words(namespace: str, observed: Sequence[Observation]) -> Words:
     told = [lead, *others[: _MOST_TOLD - 1]]
     advice = next(filter(None, map(advice_on, told)), "") or _what_settles(lead)
     commands = tuple(dict.fromkeys(line for each in told for line in _commands(each)))
-    said = "" if lead.ours else lead.message
-    return Words(
-        _clause(namespace, lead), advice, commands, said, lead.private, sentences(namespace, told[1:])
-    )
+    said = "" if lead.ours or lead.message == lead.reason else lead.message
+    more = sentences(namespace, told[1:])
+    return Words(_clause(namespace, lead), advice, commands, said, lead.private, more, reported=True)
 
 
 def root_in(lead: Observation, trouble: Trouble) -> Root | None:
@@ -211,8 +215,7 @@ def root_in(lead: Observation, trouble: Trouble) -> Root | None:
 
 
 def advice_on(each: Observation) -> str:
-    said = f"{each.reason} {each.message}"
-    return each.advice or next((advice for pattern, advice in _ADVICE if pattern.search(said)), "")
+    return each.advice or _first_match(_ADVICE, f"{each.reason} {each.message}")
 
 
 def _what_settles(lead: Observation) -> str:
@@ -232,10 +235,16 @@ def _bears_on(fault: Fault, each: Observation) -> bool:
         return each.depth in (Depth.SUPPLY, Depth.CLAIM, Depth.POD) and not fault.node_due
     if fault.detail in _OF_CONTAINERS and each.depth not in (Depth.POD, Depth.CONTAINER):
         return each.depth is Depth.NODE and fault.detail is Detail.MAIN_CONTAINER_EXITED
-    return each.depth < Depth.EFFECT
+    if each.depth is Depth.PEERS:
+        return fault.detail not in (Detail.NODE_TAINT, Detail.POD_TOO_LARGE)
+    return each.depth < Depth.EFFECT or (
+        fault.detail is Detail.UNSCHEDULABLE and each.reason == "Unschedulable"
+    )
 
 
 def _is_said(each: Observation, fault: Fault, words: Words) -> bool:
+    if fault.detail is Detail.MAIN_CONTAINER_EXITED and each.depth is Depth.CONTAINER:
+        return not each.advice
     if fault.pod and each.depth is Depth.CONTAINER and (report := fault.pod.report).container:
         alike = each.object.name == fault.pod.name or each.reason == report.reason
         return f" {report.container}" in each.message and (
@@ -250,40 +259,46 @@ def _is_said(each: Observation, fault: Fault, words: Words) -> bool:
     return bool(said and message) and (said[-80:] in message or message[-80:] in said)
 
 
-def _advice_for(fault: Fault, causes: Sequence[Observation]) -> tuple[str, tuple[str, ...]] | None:
-    """What takes the place of the detail's own."""
-    detail = fault.detail
-    if detail is Detail.IMAGE_PULL_FAILED and fault.pod:
-        said = " ".join([fault.pod.report.reason, fault.pod.report.message, *(e.message for e in causes)])
-        advice = next((advice for pattern, advice in _PULL_ADVICE if pattern.search(said)), "")
-        return (advice, ()) if advice else None
+def _advice_for(
+    fault: Fault, causes: Sequence[Observation], usual: str
+) -> tuple[str, tuple[str, ...]] | None:
+    """What takes the place of the detail's own, with its commands."""
+    detail, pod = fault.detail, fault.pod
+    if detail is Detail.IMAGE_PULL_FAILED and pod:
+        said = " ".join([pod.report.reason, pod.report.message, *(each.message for each in causes)])
+        return (advice, ()) if (advice := _first_match(_PULL_ADVICE, said)) else None
+    if detail is Detail.NODE_LOST or detail in _OF_CONTAINERS or (pod and "OOMKilled" in pod.report.ending):
+        return None
+    deep = [each for each in causes if each.depth <= Depth.POD] or causes[:1]
+    for each in deep:
+        if each.depth <= Depth.CONTAINER and (advice := advice_on(each)):
+            # The autoscaler gives each node group's excuse, whether or not that group would suit.
+            unsure = each.reason == "NotTriggerScaleUp" and detail not in _FOR_WANT_OF_ROOM
+            return f"{usual} If that node group is meant for it: {advice}" if unsure else advice, _commands(
+                each
+            )
+    unscheduled = detail is Detail.UNSCHEDULABLE and not fault.node_due
     if (
-        detail is Detail.UNSCHEDULABLE
-        and fault.pod
-        and fault.pod.unbound
-        and not causes
-        and not fault.node_due
+        unscheduled
+        and pod
+        and pod.unbound
+        and (advice := _first_match(_SCHEDULING_ADVICE, pod.unbound.refusal))
     ):
-        refusal = fault.pod.unbound.refusal
-        return next(((advice, ()) for pattern, advice in _SCHEDULING_ADVICE if pattern.search(refusal)), None)
-    if detail is Detail.NODE_LOST or detail in _OF_CONTAINERS or not causes:
+        return advice, ()
+    if not deep:
         return None
-    first = causes[0]
-    if detail is Detail.CONTAINER_CRASHING and fault.pod and "OOMKilled" in fault.pod.report.ending:
-        return None
-    if first.depth > Depth.CONTAINER and detail is not Detail.UNSCHEDULABLE:
-        return None
-    advice = next(
-        filter(None, (advice_on(each) for each in causes if each.depth <= max(first.depth, Depth.POD))), ""
-    )
-    if not advice and (
-        first.depth <= Depth.CLAIM
-        or (detail in (Detail.VOLUME_UNAVAILABLE, Detail.UNSCHEDULABLE) and not first.ours)
+    first = deep[0]
+    open_question = (unscheduled or detail is Detail.VOLUME_UNAVAILABLE) and not first.ours
+    if first.depth <= Depth.CLAIM or (
+        open_question and first.depth is Depth.POD and "Scal" not in first.reason
     ):
-        advice = "It may still clear by itself. " * (fault.attention is Attention.WAITING) + _what_settles(
-            first
-        )
-    return (advice, _commands(first)) if advice else None
+        patience = "It may still clear by itself. " * (fault.attention is Attention.WAITING)
+        return patience + _what_settles(first), _commands(first)
+    return None
+
+
+def _first_match(table: Sequence[tuple[re.Pattern[str], str]], said: str) -> str:
+    return next((advice for pattern, advice in table if pattern.search(said)), "")
 
 
 def _commands(each: Observation) -> tuple[str, ...]:

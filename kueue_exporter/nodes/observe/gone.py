@@ -36,7 +36,7 @@ class GonePods:
                 scheduling and later.reason != event.reason
             )
             if not (overcome or reading.is_noise(event)):
-                depth = Depth.EFFECT if event.reason == "BackOff" or len(event.wording) < 30 else Depth.POD
+                depth = Depth.EFFECT if event.reason == "BackOff" or len(event.message) < 30 else Depth.POD
                 found = reading.of_event(Subject("Pod", namespace, event.name), event, depth, lasts=False)
                 yield replace(found, due=NEVER)
 
@@ -55,7 +55,7 @@ class GonePods:
                 for prefix in () if self._cluster.pods.get(name, namespace) else _prefixes(name):
                     found[namespace, prefix].append(event)
         for events in found.values():
-            events.sort(key=lambda event: (event.last_seen, event.about, event.wording))
+            events.sort(key=lambda event: (event.last_seen, event.about, event.message))
         return found
 
 

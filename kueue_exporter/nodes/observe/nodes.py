@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kueue_exporter.base.text import counted
 from kueue_exporter.kube.quantity import format_quantity
 from kueue_exporter.model.accelerators import is_accelerator
+from kueue_exporter.model.failure import Blame
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
 from kueue_exporter.nodes.cluster import Cluster
@@ -35,7 +36,8 @@ def observe_node(cluster: Cluster, node: Node, pod: Pod | None) -> Iterator[Obse
     """`pod` is the one that fails there. Without one, the node cannot take the job's Pods."""
     subject = Subject("Node", None, node.name)
     at_fault = pod is None or fails_on_the_node(pod)
-    crashed = pod is not None and bool(pod.report.ending) and "OOMKilled" not in pod.report.ending
+    own_fault = pod is not None and pod.ending is not None and pod.ending.blame is Blame.JOB
+    crashed = pod is not None and bool(pod.report.ending) and not own_fault
     uses_devices = pod is not None and any(is_accelerator(name) and n for name, n in pod.requests)
     of_devices = Depth.NODE if at_fault or (crashed and uses_devices) else Depth.ASIDE
     if node.lost:
@@ -49,7 +51,7 @@ def observe_node(cluster: Cluster, node: Node, pod: Pod | None) -> Iterator[Obse
     since = pod.created if pod else cluster.now - SECONDS_BETWEEN_RETRIES
     for event in cluster.events_about("", "Node", node.name)[-5:]:
         if event.warning and event.last_seen >= since:
-            depth = of_devices if _OF_DEVICES.search(f"{event.reason} {event.wording}") else Depth.ASIDE
+            depth = of_devices if _OF_DEVICES.search(f"{event.reason} {event.message}") else Depth.ASIDE
             if pod and "OOM" in event.reason and "137" in pod.report.ending and crashed:
                 depth = Depth.NODE
             yield replace(reading.of_event(subject, event, depth, lasts=False), due=NEVER)

@@ -48,7 +48,7 @@ class Observer:
         pods = cluster.pods_of(target.links) if cluster.pods.is_current(target.namespace) else ()
         failing = sorted((pod for pod in pods if self._fails(pod, target.since)), key=_worst_first)
         some = failing[:most_pods]
-        found = [*known, *filter(None, [observe_namespace(cluster, target.namespace)])]
+        found = [*filter(None, [observe_namespace(cluster, target.namespace)])]
         on_nodes: dict[str, tuple[Pod, list[Observation]]] = {}
         replaced = max((pod.created for pod in pods if pod.stage is not Stage.FAILED), default=0)
         failures = sum(pod.ended and not pod.disrupted for pod in failing)
@@ -80,7 +80,8 @@ class Observer:
         if len(failing) < len(pods):
             running = [pod for pod in pods if pod.stage is Stage.RUNNING and not self._fails(pod, 0)]
             found += observe_peers(failing, running)
-        return _ranked(found)
+        seen = {(each.object, each.reason) for each in found}
+        return _ranked([*(each for each in known if (each.object, each.reason) not in seen), *found])
 
     def of_claim(self, claim: Subject) -> list[Observation]:
         if (found := self._claims.get(claim)) is None:
@@ -144,9 +145,11 @@ class Observer:
         yield from self._supply.observe(pod, nodes)
         if fit is None:
             return
+        for node in islice(fit.degraded or (), _MOST_NODES):
+            yield from observe_node(self.cluster, node, None)
+            yield from self._services.on_node(node.name, " ".join(node.lost_devices))
         for node in nodes:
             lacks = [name for name in fit.short if "/" in name and not node.allocatable.get(name)]
-            lacks += [name for name in fit.short if name in node.lost_devices]
             keeps_off = [each.key for each in fit.placement.untolerated(node.state_taints + node.taints)]
             if (
                 fit.detail is None
@@ -155,7 +158,8 @@ class Observer:
             ):
                 lacks.append(pod.report.message)
             if lacks or (keeps_off and fit.detail in _OUT_OF_SERVICE):
-                yield from observe_node(self.cluster, node, None) if fit.detail else ()
+                unwell = fit.detail is Detail.NODES_UNAVAILABLE or (keeps_off and node.gpu_fault_marks)
+                yield from observe_node(self.cluster, node, None) if unwell else ()
                 yield from self._services.on_node(node.name, " ".join([*lacks, *keeps_off, node.message]))
 
 
@@ -172,7 +176,8 @@ def _ranked(found: Collection[Observation]) -> list[Observation]:
     alike: dict[object, list[Observation]] = {}
     for each in sorted(dict.fromkeys(found), key=_cause_first):
         said = _gist(each.message.replace(each.object.name, ""))
-        alike.setdefault((each.object.kind, each.reason, said), []).append(each)
+        plugin = each.object.name.rpartition("-")[0] if each.depth in (Depth.SERVICE, Depth.ASIDE) else ""
+        alike.setdefault((each.object.kind, plugin, each.reason, said), []).append(each)
     return [_as_one(same) for same in islice(alike.values(), MOST_OBSERVATIONS)]
 
 

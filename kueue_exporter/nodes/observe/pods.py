@@ -158,7 +158,7 @@ def _of_events(cluster: Cluster, subject: Subject, pod: Pod, symptoms: Symptoms)
             continue
         repeats = event.reason == "Failed" and pod.stage is Stage.BAD_CONFIG
         repeats |= pod.ended and event.reason == pod.report.reason
-        if repeats or event.reason == "BackOff" or _ECHO.match(event.wording):
+        if repeats or event.reason == "BackOff" or _ECHO.match(event.message):
             continue
         if event.topic is Topic.NO_NODE_COMING:
             if not pod.node and event.last_seen >= latest.get(Topic.NODE_COMING, 0):
@@ -197,7 +197,7 @@ def _is_overcome(pod: Pod, event: Event, latest: dict[Topic | None, int], starte
 def _depth(pod: Pod, event: Event) -> Depth:
     if reading.is_noise(event):
         return Depth.POD if pod.stage is Stage.BAD_IMAGE and "ImagePull" in event.reason else Depth.ASIDE
-    return Depth.EFFECT if _ONLY_TIMED_OUT.search(event.wording) else Depth.POD
+    return Depth.EFFECT if _ONLY_TIMED_OUT.search(event.message) else Depth.POD
 
 
 def _of_probe(subject: Subject, pod: Pod, event: Event, symptoms: Symptoms) -> Observation:
@@ -205,15 +205,15 @@ def _of_probe(subject: Subject, pod: Pod, event: Event, symptoms: Symptoms) -> O
     ended = [each.run for each in symptoms.containers if each.run and (not each.ready or each.restarts > 1)]
     if event.reason != "Unhealthy":
         return found
-    if ended and (pod.stage is not Stage.STARTING or not event.wording.startswith("Readiness")):
+    if ended and (pod.stage is not Stage.STARTING or not event.message.startswith("Readiness")):
         # Probes also fail on a container that dies by itself. One that they kill ends on a signal.
         killed = any(run.exit_code in (0, 137, 143) and run.reason != "OOMKilled" for run in ended)
-        kills = killed and not event.wording.startswith("Readiness")
+        kills = killed and not event.message.startswith("Readiness")
         return found if kills else replace(found, depth=Depth.EFFECT, due=NEVER)
-    if _WRONG_REQUEST.search(event.wording) and event.count > 1:
+    if _WRONG_REQUEST.search(event.message) and event.count > 1:
         return replace(found, due=event.first_seen + PATIENCE_SECONDS // 2)
     # The kubelet itself ends a start that takes longer than the probe allows.
-    if event.wording.startswith("Startup"):
+    if event.message.startswith("Startup"):
         advice = "The container may still be loading. Its log says how far it has come."
         return replace(found, due=event.first_seen + SECONDS_OF_A_SLOW_START, advice=advice)
     return found

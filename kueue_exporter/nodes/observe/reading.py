@@ -53,7 +53,7 @@ def has_failed(condition: str, status: str, reason: str) -> bool | None:
 
 
 def is_noise(event: Event) -> bool:
-    return _is_noise(event.reason, event.wording)
+    return _is_noise(event.reason, event.message)
 
 
 @lru_cache(maxsize=1024)
@@ -64,7 +64,7 @@ def _is_noise(reason: str, message: str) -> bool:
 def waits_for_a_sibling(refusal: Event, pods: Iterable[Pod]) -> bool:
     """A webhook that let one Pod of a template through may refuse the others until that one has a node."""
     unplaced = (pod.owner_name for pod in pods if pod.stage is Stage.UNSCHEDULABLE)
-    return "denied the request" in refusal.wording and refusal.name in unplaced
+    return "denied the request" in refusal.message and refusal.name in unplaced
 
 
 def unread(cluster: Cluster, subject: Subject) -> Iterator[Observation]:

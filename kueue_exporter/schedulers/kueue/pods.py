@@ -24,6 +24,7 @@ from kueue_exporter.nodes.observe.owners import Target
 from kueue_exporter.nodes.observed_advice import describe_with, root_in
 from kueue_exporter.nodes.pod_counts import count_pods, running_since
 from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.hardware import Excess, Hardware
 from kueue_exporter.schedulers.kueue.leftovers import Leftovers
 from kueue_exporter.schedulers.kueue.outages import outage_behind
@@ -65,11 +66,13 @@ class WorkloadPods:
         cluster: Cluster,
         hardware: Hardware,
         checks: Objects[AdmissionCheck],
+        controller: Controller,
         past: PastPods,
         bugs: Bugs,
     ) -> None:
         self.cluster, self._hardware, self._checks = cluster, hardware, checks
         self.observer, self.leftovers = Observer(cluster), Leftovers(cluster, workloads)
+        self._kueue_is_down = controller.down_since is not None
         self.faults: dict[Key, Fault] = {}
         # As in a file that was saved while no Pod could be made.
         self._has_only_events = cluster.pods.installed is False and cluster.events.listed
@@ -171,7 +174,10 @@ class WorkloadPods:
             fault = None if ended else fault
         if fault and (leftover := self.leftovers.in_the_way(fault)):
             return replace(fault, lead=leftover)
-        return examine(self.observer, job, expected, fault)
+        examined = examine(self.observer, job, expected, fault)
+        # Only Kueue finishes a Workload, and its being down pages by itself.
+        unnoticed = self._kueue_is_down and examined and examined.lead and examined.lead.reason == "Ended"
+        return None if unnoticed else examined
 
     def _remember(self, key: Key, job: Job, fault: Fault) -> PastFault:
         last = self._last.get(key)
