@@ -46,11 +46,12 @@ def examine(
     if (
         fault.attention is not Attention.WAITING
         or fault.node_due
-        or cluster.now - since < reading.GRACE_SECONDS
+        or cluster.now - since < PATIENCE_SECONDS / 2
     ):
         return fault
     target = Target.of(job, expected.links, since, started)
-    observed = observer.observe(target, most_pods=_PODS_FOR_A_VERDICT)
+    observed = observer.at_a_glance(fault.pod) if fault.pod else []
+    observed = observed or observer.observe(target, most_pods=_PODS_FOR_A_VERDICT)
     loads = fault.detail is Detail.PODS_STARTING and fault.pod and fault.pod.node
     overdue = cluster.now - fault.since >= (SECONDS_OF_A_SLOW_START if loads else PATIENCE_SECONDS)
     cause = observed[0] if overdue and observed and observed[0].depth < Depth.EFFECT else None

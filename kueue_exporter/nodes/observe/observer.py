@@ -88,6 +88,18 @@ class Observer:
             found = self._claims[claim] = list(observe_claim(self.cluster, claim))
         return found
 
+    def at_a_glance(self, pod: Pod) -> list[Observation]:
+        """Enough for a verdict, or else nothing: what a bound Pod has long said, after any cause of it."""
+        said = (
+            observe_pod(self.cluster, pod)
+            if pod.node and not (pod.ended or (pod.symptoms and pod.symptoms.claims))
+            else ()
+        )
+        lasting = next(
+            (each for each in said if each.depth is Depth.POD and each.due <= self.cluster.now), None
+        )
+        return [*filter(None, (self.shared_cause(pod, None), lasting))] if lasting else []
+
     def shared_cause(self, pod: Pod, fit: Fit | None) -> Observation | None:
         """One that other jobs may have too: of its node, a plugin there, or what should add a node."""
         if pod.node:

@@ -73,6 +73,7 @@ class WorkloadPods:
         self.cluster, self._hardware, self._checks = cluster, hardware, checks
         self.observer, self.leftovers = Observer(cluster), Leftovers(cluster, workloads)
         self._kueue_is_down = controller.down_since is not None
+        self._latest: tuple[Job, list[Observation]] | None = None
         self.faults: dict[Key, Fault] = {}
         # As in a file that was saved while no Pod could be made.
         self._has_only_events = cluster.pods.installed is False and cluster.events.listed
@@ -99,14 +100,18 @@ class WorkloadPods:
         return count_pods(self.cluster, pod_links(job), job.admission.pods, fault)
 
     def observe(self, job: Job, fault: Fault | None) -> list[Observation]:
-        """Of one that has been admitted."""
+        """Of one that has been admitted. A row asks twice, for its words and for its list."""
+        if (latest := self._latest) and latest[0] is job:
+            return latest[1]
         admitted = job.reservation.since if job.reservation else 0
         started = job.diagnosis.code is Code.ADMITTED and not (
             job.diagnosis.evicting or job.diagnosis.deleting
         )
         known = [fault.lead] if fault and fault.lead else []
         target = Target.of(job, pod_links(job), admitted, started)
-        return self.observer.observe(target, fault.fit if fault else None, known)
+        found = self.observer.observe(target, fault.fit if fault else None, known)
+        self._latest = job, found
+        return found
 
     def root(self, job: Job, trouble: Trouble) -> Root | None:
         key = job.namespace, job.name
