@@ -136,7 +136,7 @@ def test_past_its_maximum_execution_time(team):
 def test_deactivation_frees_the_quota_that_waits_for_a_slow_check(team):
     team.queues(**team.check())
     team.job("slow", cpu=4)
-    team.expect("slow", "controller of that check", code="checks_pending")
+    team.expect("slow", "look at its controller", code="checks_pending")
     team.job("train")
     team.set_active("slow", False)
     team.answer_check("train", "Ready")

@@ -139,3 +139,12 @@ def test_a_wait_that_is_shorter_than_a_day_is_named_too(tmp_path):
     )
     expected = firing(name, "info", range(3, 5), **IN_ML)._replace(text=(CASE[name].summary, description))
     Story(5).workload(states.short_of_quota, range(1, 5)).assert_fires(tmp_path, expected, rules=[rules])
+
+
+def test_a_blocked_queue_says_that_the_next_head_will_block_it_too(tmp_path):
+    case = CASE["KueueQueueBlocked"]
+    during = range(BEGINS, case.fixed)
+    story = case.fault(Story(case.fixed + 4), during).workload(states.too_big, during, name="huge")
+    also = "the head. 1 more behind it cannot be admitted either, and will block the queue next."
+    expected = case.firing(description=case.whole_description().replace("the head.", also))
+    story.unlabelled().assert_fires(tmp_path, expected, rules=RULE_FILES, only=named(case))
