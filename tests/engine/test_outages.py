@@ -27,6 +27,7 @@ from tests.support.replay import incidents_of
 
 BASE = [local_queue(), queue(0), flavor(pool="gpu"), node("n1")]
 JOBS = ("a", "b", "c")
+LEAVING = cluster_queue(inactive=("Terminating", "clusterQueue is terminating"))
 UNTRIED = {"phase": "Pending"}
 
 
@@ -133,9 +134,14 @@ def test_pods_that_a_working_scheduler_may_leave_alone_do_not_page(monkeypatch, 
 
 
 @pytest.mark.parametrize(
-    ("objects", "words"), [(refused(failed_call()), "Kueue's own webhook"), (untried(), "kube-scheduler")]
+    ("objects", "words"),
+    [
+        (refused(failed_call()), "Kueue's own webhook"),
+        (untried(), "kube-scheduler"),
+        ([LEAVING], "is being deleted"),
+    ],
 )
-def test_check_knows_of_both(tmp_path, objects, words):
+def test_check_knows_what_stops_every_job(tmp_path, objects, words):
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml"}}
     ready = queue(0) | {"spec": queue(0)["spec"] | {"namespaceSelector": {}}}
     saved, job = tmp_path / "saved.json", tmp_path / "job.json"

@@ -115,6 +115,8 @@ class Topologies:
         words = self._why_too_small(gang, flavor, levels, room.on_all_nodes) if too_small else None
         if words is None:
             return fit
+        if words.advice.endswith(REPAIR_DEVICES):
+            fit = fit._replace(attention=Attention.UNKNOWN)  # As for a node that is cordoned.
         summary, _, commands = fit.explanation
         summary = f"{summary.removesuffix('.')}: {words.why}."
         return fit._replace(explanation=Explanation(summary, words.advice, words.commands or commands))

@@ -16,7 +16,7 @@ from kueue_exporter.schedulers.kueue.check.requests import Pods, pods_of
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.queues.first_verdict import first_verdict
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
-from kueue_exporter.schedulers.kueue.words import summary
+from kueue_exporter.schedulers.kueue.words import pending, summary
 
 # Its name may be taken, or be in the file twice. No real name has this character.
 _NUMBERED = "~"
@@ -76,6 +76,7 @@ class Submissions:
         verdict = first_verdict(kueue.queues, job)
         said = summary.explain(kueue.queues, job, verdict, None, quoting=True)
         if verdict.attention is Attention.ACTION_NEEDED:
+            said = pending.refine(kueue.queues, job, verdict, said, quoting=True)
             raise never(said.summary, said.advice)
         route.check_namespace_selector(kueue, queue, namespace, self._has_run(namespace, queue))
         pod_sets = pods_of(kueue, manifest, namespace, self._since_0_20, self._adds_tolerations, notes)
