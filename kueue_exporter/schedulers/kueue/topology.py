@@ -19,7 +19,7 @@ from kueue_exporter.nodes.api import PodSpec
 from kueue_exporter.nodes.capacity import Capacity
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.fit import GivenFlavor, pods_that_fit, tolerated
-from kueue_exporter.nodes.fit_advice import REPAIR_DEVICES, FitWords, describe_fit, lost_devices
+from kueue_exporter.nodes.fit_advice import REPAIR_DEVICES, FitWords, amount_of, describe_fit, lost_devices
 from kueue_exporter.nodes.node_sets import NodeSet
 from kueue_exporter.nodes.nodes import NodeState
 from kueue_exporter.nodes.placement import HOSTNAME, Placement, Toleration, placement_of
@@ -141,9 +141,19 @@ class Topologies:
         if (degraded := nodes & room.degraded) and would_fit(room.for_jobs_if_repaired):
             return FitWords(lost_devices(degraded), f"The job is right as it is. {REPAIR_DEVICES}", ())
         if would_fit(room.allocatable):
-            return FitWords(
-                "DaemonSets take the rest", "Ask for a little less cpu or memory in each Pod.", ()
-            )
+            return self._beside_daemons(gang, nodes)
+        return None
+
+    def _beside_daemons(self, gang: _Gang, nodes: NodeSet) -> FitWords | None:
+        room = self._cluster.room
+        for count, alike in room.allocatable.pods_per_node(nodes, gang.pod):
+            for resource, amount in gang.pod:
+                left = room.for_jobs.of(resource)
+                if short := alike - left.at_least(amount * count):
+                    most, where = left.most(short), counted(len(short), "node")
+                    why = f"DaemonSets leave at most {amount_of(resource, most)} on {where}"
+                    advice = f"Ask for at most {amount_of(resource, most // count)} in each Pod."
+                    return FitWords(why, advice, ())
         return None
 
     def _measure(self, gang: _Gang, flavor: Flavor, levels: Levels) -> _Room:

@@ -96,6 +96,15 @@ def test_the_nodes_tell_a_busy_rack_from_a_small_one(monkeypatch, others, expect
     assert rows["skipped"]["summary"].startswith(rows["first"]["summary"])
 
 
+def test_a_small_rack_is_put_down_to_daemon_sets_or_a_lost_device_where_they_are_why(monkeypatch):
+    scene = racked(monkeypatch, [*in_racks("a", "a"), daemon("n0")])
+    assert f"DaemonSets leave at most 3 {GPU} on 1 node" in scene.rows()["first"]["summary"]
+    [degraded] = in_racks("a", gpus=3)
+    degraded["status"]["capacity"] = {GPU: "4"}
+    row = racked(monkeypatch, [degraded, in_racks("a", "a")[1]]).rows()["first"]
+    assert ("node n0 offers 3 of its 4" in row["summary"], row["attention"]) == (True, "unknown")
+
+
 @pytest.mark.parametrize(
     ("wish", "expected"),
     [
