@@ -105,6 +105,7 @@ def _without_a_fault(observer: Observer, job: Job, expected: Expected) -> Fault 
             found += (
                 each for each in reading.of_status(owner, Depth.OWNER, changed) if each.since >= changed
             )
+            found += owners.observe_late_owner(owner, max([changed, *(pod.since for pod in pods)]))
     if (lead := first_due(found, cluster.now)) is None:
         return None
     return Fault(Detail.UNEXPLAINED, Attention.UNKNOWN, max(lead.since, expected.since), lead=lead)

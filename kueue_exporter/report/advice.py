@@ -29,6 +29,10 @@ ADVICE = {
         "Containers kept crashing",
         "Give Jobs a low backoffLimit or a podFailurePolicy, so that a broken one fails and frees its quota.",
     ),
+    "main_container_exited": (
+        "Sidecars kept Pods running after their work had ended",
+        "Make sidecars native, as init containers with restartPolicy: Always, or turn off their injection.",
+    ),
     "pods_refused": (
         "The API server refused the Pods",
         "Bring ResourceQuotas, LimitRanges, Pod Security and webhooks in line with what the queues admit.",

@@ -138,6 +138,24 @@ STUCK = {
         [FORGE, RUNS, thing("Forge", phase="Failed", message=f"step 2 failed\n{SECRET}")],
         "unexplained Forge Forge train has failed",
     ),
+    "an owner that never begins, while its Pods run": (
+        [
+            FORGE,
+            RUNS,
+            thing("Forge", phase="Initializing"),
+            warning("NoDashboard", "Forge/train", "port 8265"),
+        ],
+        "unexplained Forge port 8265",
+    ),
+    "a ProvisioningRequest that nobody answers": (
+        [
+            workload(
+                "job-train", condition("QuotaReserved", True), status={"admission": {"clusterQueue": "team"}}
+            ),
+            thing("ProvisioningRequest", "r", ("job-train", "Workload"), {"provisioningClassName": "queued"}),
+        ],
+        "unexplained ProvisioningRequest class queued has had no answer",
+    ),
     "an owner that was never resumed": (
         [FORGE, thing("Forge", spec={"suspend": True})],
         "unexplained Forge still suspended",

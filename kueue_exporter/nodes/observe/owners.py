@@ -20,6 +20,9 @@ from kueue_exporter.nodes.related import Related
 
 _MOST_OWNERS = 50
 _RESTARTS_OF_A_LOOP = 3
+_NOT_BEGUN = frozenset(
+    {"initializing", "pending", "waiting", "creating", "starting", "submitted", "resuming"}
+)
 # The job's own status tells of these.
 _OF_THE_QUEUE = frozenset({"Preempted", "Evicted", "Unschedulable", "NotReady", "Inadmissible"})
 # Kind and name.
@@ -128,6 +131,16 @@ def observe_own_owner(cluster: Cluster, target: Target) -> Iterator[Observation]
             )
 
 
+def observe_late_owner(owner: Related, since: int) -> Iterator[Observation]:
+    """Of one whose Pods have all run since then, and that does not say that it has begun."""
+    states = [each for each in (owner.state, owner.phase) if each.lower() in _NOT_BEGUN]
+    states += ["not Ready" for each in owner.conditions if (each.type, each.status) == ("Ready", "False")]
+    if states:
+        changed = max([since, *(each.since or 0 for each in owner.conditions if each.type == "Ready")])
+        message, due = f"is still {states[0]}, although its Pods all run", changed + 2 * PATIENCE_SECONDS
+        yield Observation(reading.subject_of(owner), "NotBegun", message, since, Depth.EFFECT, due, ours=True)
+
+
 def _why_not_at_work(owner: Related, admitted: int) -> tuple[str, str, int, str] | None:
     changed = max([admitted, *(each.since or 0 for each in owner.conditions)])
     true = {each.type for each in owner.conditions if each.status == "True"}
@@ -172,6 +185,18 @@ def _of_events(
 
 def _of_request(cluster: Cluster, request: Related, since: int) -> Iterator[Observation]:
     """What an admission check made. A provider may take days to find the nodes."""
+    if request.kind == "ProvisioningRequest" and not request.conditions:
+        yield Observation(
+            reading.subject_of(request),
+            "Unanswered",
+            f"of class {request.class_name} has had no answer from any autoscaler",
+            request.created,
+            Depth.SUPPLY if cluster.now - request.created > GRACE_SECONDS else Depth.ASIDE,
+            request.created + PATIENCE_SECONDS,
+            ours=True,
+            advice="An administrator must check that an autoscaler runs, handles ProvisioningRequests, "
+            "and serves that provisioningClassName.",
+        )
     for each in reading.of_status(request, Depth.SUPPLY):
         failed = any(c.status == "True" and reading.tells_of_failure(c.type) for c in request.conditions)
         if each.since >= since or not failed:

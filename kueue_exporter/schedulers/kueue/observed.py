@@ -80,12 +80,12 @@ def lead_with(job: Job, observed: Sequence[Observation], plain: Explanation, quo
 
 def with_causes(job: Job, observed: Sequence[Observation], plain: Explanation) -> Explanation:
     """What other objects add to the words of a Workload that has no Pods to tell of."""
-    own = job.diagnosis.evidence.message or ""
+    own = f"{job.diagnosis.evidence.message} {render(plain.summary, lambda _, text: text)}"
     causes = [
         each
         for each in observed
         if each.depth < Depth.EFFECT
-        and each.object.kind != job.kind
+        and (each.object.kind != job.kind or each.count > 1)
         and each.message.rstrip(".")[-80:] not in own
     ]
     advice = next(filter(None, map(advice_on, causes[:2])), "")
