@@ -138,7 +138,7 @@ def _reasons(
     for scheduler in schedulers:
         for verdict in scheduler.groups:
             if verdict.phase not in (ADMITTED, FINISHED):
-                line = scheduler.kind, verdict.namespace, verdict.local_queue, verdict.code
+                line: _Line = scheduler.kind, verdict.namespace, verdict.local_queue, verdict.code
                 found[line].add(_reason_of(verdict))
     reasons = {}
     for line, each in found.items():

@@ -180,7 +180,7 @@ class Database:
     def has(self, key: int) -> bool:
         return bool(self._one("SELECT 1 FROM jobs WHERE id = ?", key))
 
-    def coverage(self) -> tuple[int, int, int] | None:
+    def coverage(self) -> tuple[int, ...] | None:
         """Since and until when the jobs have been watched, and until when some were pushed out."""
         watched = self._sql.execute("SELECT complete_since, watched_until FROM coverage").fetchone()
         return (*watched, self._one("SELECT max(complete_since) FROM namespaces")) if watched else None

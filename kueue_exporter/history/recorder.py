@@ -43,7 +43,7 @@ class History:
         self._lock = threading.Lock()
         self._last_write, self._progress = -math.inf, time.monotonic()
         self._lost = self._lost_until = 0
-        self._last = self._thread.submit(self._archive.write, [], int(time.time()), False)
+        self._opening = self._thread.submit(self._open)
 
     def take(self, result: Result) -> None:
         """Each Result, in order. It does not wait."""
@@ -74,7 +74,7 @@ class History:
 
     def flush(self, timeout: float | None = None) -> None:
         with self._lock:
-            last = self._writes[-1][0] if self._writes else self._last
+            last = self._writes[-1][0] if self._writes else self._opening
         wait([last], timeout)
 
     @property
@@ -87,6 +87,10 @@ class History:
     def collect(self) -> list[Family]:
         values = not self.problem, self._archive.size, self._lost
         return [metric.of([((), int(value))]) for metric, value in zip(METRICS, values, strict=True)]
+
+    def _open(self) -> None:
+        """At once, so that a fault shows even while the cluster cannot be read."""
+        self._archive.write([], int(time.time()), False)
 
     def _record(self, result: Result) -> None:
         now, ended = int(result.now), result.ended

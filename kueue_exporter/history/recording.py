@@ -53,7 +53,9 @@ def record_of(result: Result, ended: EndedJob) -> Record:
         failure=_stored(failure) if failure else None,
         timeline=tuple(steps),
         evictions=dict(spent.evictions),
-        nodes=tuple(dict.fromkeys(filter(None, (*ended.nodes[:_MOST_NODES], failure and failure.node)))),
+        nodes=tuple(
+            dict.fromkeys(filter(None, (*ended.nodes[:_MOST_NODES], failure.node if failure else None)))
+        ),
         waited_seconds=spent.waited,
         ran_seconds=spent.ran,
         gpu_hours=round(spent.device_seconds / MILLI / 3600, 4),

@@ -8,13 +8,12 @@ from kueue_exporter.engine.result import Result
 from kueue_exporter.model.codes import Trouble
 from kueue_exporter.model.job import JSON_KEYS
 from kueue_exporter.model.scheduler_result import SchedulerResult
-from kueue_exporter.present.history import as_recorded, ended_row
+from kueue_exporter.present.history import as_recorded
 from kueue_exporter.present.incidents import worst_incidents
 from kueue_exporter.present.nodes import node_row, nodes_by_harm
-from kueue_exporter.present.rows import Row, full_row, unqueued_rows
+from kueue_exporter.present.rows import full_row, unqueued_rows
 from kueue_exporter.present.viewer import shown_message
 from kueue_exporter.web.answers import Answer
-from kueue_exporter.web.history import gone_job
 from kueue_exporter.web.query import (
     HISTORY,
     KINDS,
@@ -103,10 +102,7 @@ def job(result: Result, request: web.Request) -> Answer:
     if scheduler and (refusal := _never_listed(scheduler)):
         return refusal
     job, up = read_job(scheduler, request), scheduler is not None and _is_up(scheduler)
-    if job:
-        row: Row | None = as_recorded(request.app[HISTORY], full_row(result, job, with_holders=True))
-    else:
-        row = next(map(ended_row, gone_job(request).records), None)
+    row = as_recorded(request.app[HISTORY], full_row(result, job, with_holders=True)) if job else None
     return (
         _json(row, up) if row else _json({"error": f"no such {KINDS[request.match_info['kind']]}"}, up, 404)
     )

@@ -63,7 +63,6 @@ def invoke(*arguments, stdin=None):
     [
         "/api/v1/history",
         "/api/v1/explain?name=job/train",
-        "/api/v1/workloads/ml/job-train-1",
         "/workloads/ml/job-train-1",
     ],
 )
@@ -79,6 +78,8 @@ async def test_a_job_that_is_gone_is_found_after_a_restart_by_those_who_may(site
     )
     others = await text(client, path, "rivals", 404 if "/ml/" in path else 200)
     assert "Preempted" not in others
+    # Scripts tell by this that a Workload has gone.
+    await text(client, "/api/v1/workloads/ml/job-train-1", status=404)
 
 
 async def test_a_stored_message_hides_names_that_are_gone(site):
