@@ -22,6 +22,7 @@ MAPPED_DEVICE_CLASS, MAPPED_DEVICES = "mapped.example.com", "example.com/device"
 # Kueue has no setting for this path.
 _METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
 _CONTROLLERS = "job,deployment,replicaset,garbagecollector,resourcequota,podgc,persistentvolume-binder"
+_CONTROLLERS += ",ttl-after-finished"
 _HOOKED = {"workload", "clusterqueue", "resourceflavor", "cohort", "job", "pod", "deployment"}
 
 

@@ -19,10 +19,14 @@ def test_a_job_that_fails_and_is_deleted_at_once_outlives_the_exporter(plane, tm
         manifest["spec"] |= {"backoffLimit": 0, "ttlSecondsAfterFinished": 0}
         team.cluster.create(manifest)
         team.runs("train")
+        one = f"/api/v1/workloads/{team.name}/{team.row('train')['name']}"
+        eventually(lambda: first.get(one).json()["timeline"][-1]["step"] == "running", PATIENCE)
         [pod] = team.pods()
         killed = {"terminated": {"reason": "OOMKilled", "exitCode": 137, "message": f"token={SECRET}"}}
         container = pod["status"]["containerStatuses"][0] | {"ready": False, "state": killed}
-        team.cluster.set_status(pod, {"phase": "Failed", "containerStatuses": [container]})
+        team.cluster.set_status(
+            team.ref("Pod", pod["metadata"]["name"]), {"phase": "Failed", "containerStatuses": [container]}
+        )
         eventually(lambda: not team.row("train") and not team.pods() and "job ended" in first.log, PATIENCE)
     # Leaving the block has sent it SIGKILL.
     with Daemon(tmp_path, *flags) as second:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from kueue_exporter.base.text import counted
 from kueue_exporter.base.times import format_age
 from kueue_exporter.model.codes import Cause, Code, Detail
-from kueue_exporter.model.failure import DELETED, FAILED, SUCCEEDED, Failure
+from kueue_exporter.model.failure import DELETED, FAILED, SUCCEEDED, Failure, FailureReason
 from kueue_exporter.model.mentions import job_name
 from kueue_exporter.model.scheduler_result import SchedulerResult
-from kueue_exporter.model.timeline import PREEMPTED, Step, StepName, Timeline, Totals
+from kueue_exporter.model.timeline import PREEMPTED, Step, StepName, Timeline, Totals, extended
 
 _WAITS: dict[str, str] = {
     Code.NO_DECISION: "for the scheduler to come to it",
@@ -30,6 +30,7 @@ _WAITS: dict[str, str] = {
     Cause.BEHIND_WAITING_HEAD: "behind the head of its StrictFIFO queue",
     Detail.QUOTA_LENT: "for quota that was lent to other queues",
     Detail.CONTROLLER_DOWN: "because Kueue's controller was down",
+    Detail.PODS_MISSING: "with Pods missing",
     Detail.IMAGE_PULL_FAILED: "because its image could not be pulled",
     Detail.CONTAINER_CRASHING: "because a container kept crashing",
 }
@@ -40,6 +41,9 @@ _EVICTIONS = {
     "ClusterQueueStopped": "Evicted, because its ClusterQueue was stopped.",
     "LocalQueueStopped": "Evicted, because its LocalQueue was stopped.",
     "NodeFailures": "Evicted by Kueue, because a node failed.",
+    "DeactivatedDueToRequeuingLimitExceeded": "Evicted and deactivated by Kueue, after too many tries.",
+    "DeactivatedDueToMaximumExecutionTimeExceeded": "Evicted and deactivated by Kueue, at its time limit.",
+    "DeactivatedDueToAdmissionCheck": "Evicted and deactivated, because an admission check rejected it.",
     "Deactivated": "Evicted, because it was deactivated.",
 }
 _ENDINGS: dict[str | None, str] = {SUCCEEDED: "Succeeded.", FAILED: "Failed.", DELETED: "Deleted."}
@@ -76,14 +80,16 @@ def tell(timeline: Timeline, scheduler: SchedulerResult, until: int, over: bool)
 def tell_to_the_end(
     timeline: Timeline, scheduler: SchedulerResult, at: int, outcome: str | None, failure: Failure | None
 ) -> list[Told]:
-    at = max(at, timeline.steps[-1].at)
-    summary = (
-        f"Failed: {failure.reason.replace('_', ' ')}." if failure else _ENDINGS.get(outcome, "Finished.")
-    )
-    return [
-        *tell(timeline, scheduler, at, over=True),
-        Told(at, StepName.ENDED.value, summary, outcome or "", None),
-    ]
+    steps = extended(timeline, Step(at, StepName.ENDED)).steps
+    end = Told(steps[-1].at, StepName.ENDED.value, _ending(outcome, failure), outcome or "", None)
+    return [*tell(Timeline(steps[:-1], timeline.omitted), scheduler, end.at, over=True), end]
+
+
+def _ending(outcome: str | None, failure: Failure | None) -> str:
+    if failure is None or failure.reason is FailureReason.UNKNOWN:
+        return _ENDINGS.get(outcome, "Finished.")
+    code = f" {failure.exit_code}" if failure.reason is FailureReason.EXIT_CODE and failure.exit_code else ""
+    return f"Failed: {failure.reason.replace('_', ' ')}{code}."
 
 
 def _for_what(step: Step) -> str:

@@ -26,7 +26,13 @@ _Reasons = tuple[tuple[int, str], ...]
 _Name = tuple[str, str, str]
 _MOST_REASONS = 20
 # These add nothing to a job's code, or say nothing of what it waits for.
-_NO_REASON = (None, Detail.QUOTA_IN_USE, Detail.PREEMPTION_LOOP, Detail.PODS_STARTING)
+_NO_REASON = (
+    None,
+    Detail.QUOTA_IN_USE,
+    Detail.PREEMPTION_LOOP,
+    Detail.PODS_STARTING,
+    Detail.READINESS_MISCOUNTED,
+)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 import msgspec
 
 from kueue_exporter.model.accelerators import whole_devices
-from kueue_exporter.model.codes import ADMITTED, FINISHED, Cause, Code
+from kueue_exporter.model.codes import ADMITTED, FINISHED, Cause, Code, Detail
 from kueue_exporter.model.job import Job
 
 
@@ -50,7 +50,14 @@ class Timeline(msgspec.Struct, frozen=True, gc=False):
 MOST_STEPS, _FIRST_STEPS_KEPT = 50, 10
 # Every job waits a moment for the scheduler to look at it.
 _BRIEF_SECONDS = 10
-_BRIEF_WAITS = (Code.NO_DECISION, Code.QUOTA_RESERVED, Code.PREEMPTED, Code.EVICTED, Cause.PODS_NOT_READY)
+_BRIEF_WAITS = (
+    Code.NO_DECISION,
+    Code.QUOTA_RESERVED,
+    Code.PREEMPTED,
+    Code.EVICTED,
+    Cause.PODS_NOT_READY,
+    Detail.PODS_MISSING,
+)
 PREEMPTED = "Preempted"
 # Each begins or ends a run.
 _TURNS = (StepName.ADMITTED, StepName.EVICTED, StepName.OMITTED)
@@ -112,16 +119,27 @@ def extended(timeline: Timeline, *more: Step) -> Timeline:
     for step in more:
         if step.name in _TURNS:
             steps = _up_to(steps, step.at)
-        last = steps[-1]
-        if last.name is StepName.WAITING:
-            if (step.name, step.reason, step.subject) == (last.name, last.reason, last.subject):
-                continue
-            if last.reason in _BRIEF_WAITS and step.at - last.at < _BRIEF_SECONDS:
-                last = steps.pop()
-        if not (step.name is last.name is StepName.RUNNING):
-            steps.append(step if step.at >= last.at else msgspec.structs.replace(step, at=last.at))
+        at = max(step.at, steps[-1].at)
+        if not _repeats(step, steps[-1]) and _was_brief(steps, at):
+            steps.pop()
+        if not _repeats(step, steps[-1]):
+            steps.append(step if step.at == at else msgspec.structs.replace(step, at=at))
     longer = Timeline(tuple(steps), timeline.omitted)
     return longer if len(steps) <= MOST_STEPS else _shortened(longer)
+
+
+def _repeats(step: Step, last: Step) -> bool:
+    lasts = step.name in (StepName.WAITING, StepName.RUNNING)
+    return lasts and (step.name, step.reason, step.subject) == (last.name, last.reason, last.subject)
+
+
+def _was_brief(steps: list[Step], until: int) -> bool:
+    """Its last step is a wait that tells nothing, as when Pods stop a moment before their job does."""
+    last = steps[-1]
+    if last.name is not StepName.WAITING:
+        return False
+    usual = last.reason in _BRIEF_WAITS or steps[-2].name is StepName.RUNNING
+    return until - last.at < (_BRIEF_SECONDS if usual else 1)
 
 
 def cut_at(timeline: Timeline, moment: int) -> Timeline:

@@ -111,9 +111,21 @@ def test_it_runs_once_its_pods_do():
     ) as rig:
         rig.wait(60)
         assert [step for step, _ in steps(rig.evaluate(), name)][-1] == "waiting"
-        rig.apply(pods.pod("train-0", pods.running(), "n1", "train"))
+        rig.apply(pods.pod("train-0", pods.running(360), "n1", "train"))
         rig.evaluate()
         rig.apply(pods.pod("train-0", pods.running(), "n1", "train"), event="DELETED")
         told = steps(rig.evaluate(), name)
     assert [step for step, _ in told[:5]] == ["queued", "admitted", "waiting", "waiting", "running"]
     assert "its image could not be pulled" in told[3][1]
+
+
+def test_pods_that_go_just_before_their_job_are_no_wait():
+    item, pod = pods.admitted_job("train"), pods.pod("train-0", pods.running(), "n1", "train")
+    waiting = workload(item["metadata"]["name"], pending(SHORT))
+    with timed([*QUEUES, pods.node("n1"), waiting]) as rig:
+        rig.apply(item, pod)
+        rig.wait(3600)
+        rig.apply(pod, event="DELETED")
+        rig.wait(2)
+        rig.apply(item, event="DELETED")
+        assert [step.step for step in ended(rig).timeline][-2:] == ["running", "ended"]
