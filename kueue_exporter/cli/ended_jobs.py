@@ -88,7 +88,7 @@ def _print_table(rows: list[EndedRow], namespace: str | None) -> None:
     cells = (
         (
             *(row.namespace, row.name, row.since or "-", row.outcome or "-"),
-            *(format_age(row.waited_seconds), format_age(row.ran_seconds), f"{row.gpu_hours:.2f}"),
+            *(_duration(row.waited_seconds), _duration(row.ran_seconds), f"{row.gpu_hours:.2f}"),
             *(str(sum(row.evictions.values())), row.summary),
         )
         for row in rows
@@ -96,6 +96,10 @@ def _print_table(rows: list[EndedRow], namespace: str | None) -> None:
     table = [list(map(printable, each[bool(namespace) :])) for each in (header, *cells)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
     sys.stdout.writelines("  ".join((*map(str.ljust, each, widths), each[-1])) + "\n" for each in table)
+
+
+def _duration(seconds: int | None) -> str:
+    return "-" if seconds is None else format_age(seconds)
 
 
 def _print_csv(page: HistoryPage) -> None:

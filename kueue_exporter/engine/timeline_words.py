@@ -8,7 +8,7 @@ from kueue_exporter.model.codes import Cause, Code, Detail
 from kueue_exporter.model.failure import DELETED, FAILED, SUCCEEDED, Failure, FailureReason
 from kueue_exporter.model.mentions import job_name
 from kueue_exporter.model.scheduler_result import SchedulerResult
-from kueue_exporter.model.timeline import PREEMPTED, Step, StepName, Timeline, Totals, extended
+from kueue_exporter.model.timeline import PREEMPTED, UNSEEN, Step, StepName, Timeline, Totals, extended
 
 _WAITS: dict[str, str] = {
     Code.NO_DECISION: "for the scheduler to come to it",
@@ -67,6 +67,8 @@ def tell(timeline: Timeline, scheduler: SchedulerResult, until: int, over: bool)
         if step.name is StepName.WAITING:
             verb = "Has waited" if is_last and not over else "Waited"
             summary = f"{verb} {format_age(seconds)}{_for_what(step)}."
+        elif step.reason == UNSEEN:
+            summary = "Its status does not say when it was admitted."
         elif step.name is StepName.OMITTED:
             summary = _omitted(timeline.omitted, _preemptor(step, scheduler))
         else:

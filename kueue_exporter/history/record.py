@@ -61,8 +61,9 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     timeline: tuple[StoredStep, ...] = ()
     evictions: dict[str, int] = {}
     nodes: tuple[str, ...] = ()
-    waited_seconds: int = 0
-    ran_seconds: int = 0
+    # Both are None where nothing says when it was admitted.
+    waited_seconds: int | None = 0
+    ran_seconds: int | None = 0
     gpu_hours: float = 0
     # None where it was not measured.
     idle_gpu_hours: float | None = None

@@ -10,7 +10,7 @@ from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.failure import EndedJob, Failure
 from kueue_exporter.model.findings import UNEXPLAINED, Explanation
 from kueue_exporter.model.job import Job
-from kueue_exporter.model.timeline import totals
+from kueue_exporter.model.timeline import UNSEEN, totals
 
 # They bound a record, whatever the size of its job.
 _MOST_RELATIVES, _MOST_NODES, _MOST_RESOURCES = 8, 2000, 20
@@ -29,6 +29,7 @@ def record_of(result: Result, ended: EndedJob) -> Record:
         StoredStep(each.at, each.step, stored(each.summary), each.reason, each.seconds)
         for each in tell_to_the_end(timeline, scheduler, at, ended.outcome, failure)
     ]
+    is_timed = timeline.steps[-1].reason != UNSEEN
     failed_pod = [("Pod", failure.pod)] if failure and failure.pod else []
     others = sorted({*job.owners, *scheduler.relatives(job)}, key=lambda each: (each[0] == "Pod", each))
     owner = (job.owner_kind, job.owner_name) if job.owner_name else None
@@ -56,8 +57,8 @@ def record_of(result: Result, ended: EndedJob) -> Record:
         nodes=tuple(
             dict.fromkeys(filter(None, (*ended.nodes[:_MOST_NODES], failure.node if failure else None)))
         ),
-        waited_seconds=spent.waited,
-        ran_seconds=spent.ran,
+        waited_seconds=spent.waited if is_timed else None,
+        ran_seconds=spent.ran if is_timed else None,
         gpu_hours=round(spent.device_seconds / MILLI / 3600, 4),
         seen=ended.seen,
     )

@@ -6,7 +6,8 @@ import msgspec
 
 from kueue_exporter.model.accelerators import whole_devices
 from kueue_exporter.model.codes import ADMITTED, FINISHED, Cause, Code, Detail
-from kueue_exporter.model.job import Job
+from kueue_exporter.model.failure import SUCCEEDED
+from kueue_exporter.model.job import POD_GROUP, Job
 
 
 class StepName(StrEnum):
@@ -59,6 +60,8 @@ _BRIEF_WAITS = (
     Detail.PODS_MISSING,
 )
 PREEMPTED = "Preempted"
+# The reason of an OMITTED step for which not even the totals are known.
+UNSEEN = "unseen"
 # Each begins or ends a run.
 _TURNS = (StepName.ADMITTED, StepName.EVICTED, StepName.OMITTED)
 
@@ -69,6 +72,9 @@ def from_status(job: Job) -> Timeline:
     steps, omitted = [Step(created, StepName.QUEUED, subject=job.local_queue or job.cluster_queue)], Totals()
     admission = admission_of(job)
     eviction = None if admission and not own.evicting else eviction_of(job)
+    has_run = own.was_admitted or own.outcome == SUCCEEDED or job.kind == POD_GROUP
+    if own.phase is FINISHED and has_run and not admission:
+        return Timeline((*steps, Step(created, StepName.OMITTED, UNSEEN)))
     if earlier:
         # The status keeps only the last eviction, and the sum of the runs.
         until = admission.at if admission else eviction.at if eviction else own.since or created

@@ -23,9 +23,10 @@ _NAMESAKES_READ = 100
 class EndedRow(Row):
     """`since` is when it ended."""
 
-    waited_seconds: int = 0
+    # Both are None where nothing says when it was admitted.
+    waited_seconds: int | None = 0
     # From each admission to the next eviction, or to its end.
-    ran_seconds: int = 0
+    ran_seconds: int | None = 0
     gpu_hours: float = 0
     idle_gpu_hours: float | None = None
     nodes: tuple[str, ...] = ()

@@ -29,7 +29,7 @@ def make_templates() -> jinja2.Environment:
         "age": lambda moment: format_age(abs(time.time() - _seconds(moment))),
         "is_ahead": lambda moment: _seconds(moment) > time.time() + _CLOCK_TOLERANCE_SECONDS,
         "rfc3339": lambda moment: format_time(_seconds(moment)),
-        "duration": format_age,
+        "duration": lambda seconds: "unknown" if seconds is None else format_age(seconds),
         "counted": counted,
         "amount": _amount,
     }

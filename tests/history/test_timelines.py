@@ -129,3 +129,12 @@ def test_pods_that_go_just_before_their_job_are_no_wait():
         rig.wait(2)
         rig.apply(item, event="DELETED")
         assert [step.step for step in ended(rig).timeline][-2:] == ["running", "ended"]
+
+
+def test_a_job_that_ran_unseen_is_not_said_to_have_only_waited():
+    ran, never_ran = (condition("Finished", True, reason, when=600) for reason in ("Succeeded", "Failed"))
+    with timed([*QUEUES, job(ran), job(never_ran, name="job-other-1")], start=T0 + 900) as rig:
+        result = rig.exporter.result
+        records = {each.job.name: record_of(result, each) for each in result.ended}
+    times = {name: (each.waited_seconds, each.ran_seconds) for name, each in records.items()}
+    assert times == {"job-train-1": (None, None), "job-other-1": (600, 0)}
