@@ -1,8 +1,11 @@
+import pytest
+
 from tests.support.chart import container_of, of_kind, only, pod_of, render
 
 
-def test_by_default_no_claim_can_keep_it_from_starting():
-    objects = render()
+@pytest.mark.parametrize("values", [{}, pytest.param({"history": None}, id="values-of-an-older-release")])
+def test_by_default_no_claim_can_keep_it_from_starting(values):
+    objects = render(values)
     assert {"name": "history", "emptyDir": {}} in pod_of(objects)["spec"]["volumes"]
     [mount] = [each for each in container_of(objects)["volumeMounts"] if each["name"] == "history"]
     assert f"--history.path={mount['mountPath']}/history.db" in container_of(objects)["args"]

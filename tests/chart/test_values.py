@@ -125,7 +125,7 @@ def test_probes_and_scrapes_follow_the_web_config(tls, scheme):
     }
     objects = render({"webConfig": web, "serviceMonitor": {"enabled": True, **client}})
     container = container_of(objects)
-    (mount,), (volume,) = container["volumeMounts"], pod_of(objects)["spec"]["volumes"]
+    (_, mount), (_, volume) = container["volumeMounts"], pod_of(objects)["spec"]["volumes"]
     assert f"--web.config.file={mount['mountPath']}/web.yml" in container["args"]
     # A subPath would never see a renewed certificate.
     assert "subPath" not in mount

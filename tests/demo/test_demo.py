@@ -4,6 +4,7 @@ import time
 from kueue_exporter.demo.builders import NVIDIA
 from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
 from kueue_exporter.engine.exporter import Exporter
+from kueue_exporter.history.recorder import History
 from kueue_exporter.present.metrics import family_limit
 from kueue_exporter.present.metrics.queues import COHORT_NOMINAL
 from kueue_exporter.present.metrics.scrape import METRICS, Scraper
@@ -14,7 +15,7 @@ from tests.support.replay import scrape_of
 
 
 def test_it_shows_every_metric_and_stays_the_same_size(monkeypatch):
-    exporter = Exporter(SETTINGS)
+    exporter, history = Exporter(SETTINGS), History()
     demo = DemoCluster(exporter.stores.wanted)
     sizes, shown, began = set(), set(), time.time()
     for tick in range(1, 130):
@@ -22,7 +23,7 @@ def test_it_shows_every_metric_and_stays_the_same_size(monkeypatch):
         monkeypatch.setattr(time, "time", lambda now=began + tick: now)
         demo.advance_to(tick)
         exporter.evaluate()
-        families = Scraper(exporter).prepare()()
+        families = Scraper(exporter, history).prepare()()
         shown |= {family.metric for family in families if family.samples}
         sizes.add(len(exporter.result.kueue.jobs.records()))
     # It is too small to be folded, and its Cohort has no quota of its own.

@@ -71,7 +71,7 @@ def named(objects, kind, name):
 def arguments_with_mounts(objects, folder):
     """The container's arguments, with its volume written to `folder` as the kubelet would write it."""
     container = container_of(objects)
-    (mount,), (volume,) = container["volumeMounts"], pod_of(objects)["spec"]["volumes"]
+    (_, mount), (_, volume) = container["volumeMounts"], pod_of(objects)["spec"]["volumes"]
     for source in volume["projected"]["sources"]:
         ((kind, reference),) = source.items()
         for name, content in files_of(named(objects, kind[0].upper() + kind[1:], reference["name"])).items():

@@ -1,5 +1,5 @@
 {{- $web := .Values.webConfig }}
-{{- $history := .Values.history }}
+{{- $history := default dict .Values.history }}
 {{- $tlsSecret := include "kueue-exporter.tlsSecret" . }}
 {{- include "kueue-exporter.checkWebValues" . }}
 apiVersion: apps/v1
