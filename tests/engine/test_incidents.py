@@ -179,7 +179,9 @@ async def test_the_routes_of_incidents_and_pod_groups(monkeypatch, aiohttp_clien
         "2",
     )
     [row] = (await (await client.get("/api/v1/podgroups")).json())["pod_groups"]
-    assert row == await (await client.get("/api/v1/podgroups/team/pg")).json()
+    alone = await (await client.get("/api/v1/podgroups/team/pg")).json()
+    assert row == alone | {"timeline": None}
+    assert [step["step"] for step in alone["timeline"]] == ["queued", "waiting"]
     assert "does not exist" in await (await client.get("/podgroups/team/pg")).text()
     assert (await client.get("/api/v1/incidents?code=x")).status == 400
 

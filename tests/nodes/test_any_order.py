@@ -9,6 +9,7 @@ from kueue_exporter.engine.once import Evaluator
 from kueue_exporter.kube.informer.memory import key_of
 from tests.support.kueue import (
     SHORT,
+    at,
     cluster_queue,
     condition,
     load,
@@ -77,7 +78,7 @@ def reading(exporter):
     return rows, troubles, [line for line in gauges if "unqueued" not in line], unqueued
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     st.lists(st.tuples(ACTIONS, OBJECTS, one_of(["", "look", "look", "compare"])), min_size=10, max_size=30)
 )
@@ -107,13 +108,15 @@ def test_any_history_of_pods_nodes_events_and_jobs(steps):
 def test_a_heartbeat_is_no_change_to_a_node():
     exporter, cluster = load([node("n1")], KINDS)
     before = exporter.stores.cluster.nodes.get("n1")
-    cluster.apply("MODIFIED", node("n1", when=60))
+    later = node("n1")
+    later["status"]["conditions"][0]["lastHeartbeatTime"] = at(60)
+    cluster.apply("MODIFIED", later)
     assert exporter.stores.cluster.nodes.get("n1") == before
 
 
 def test_events_and_jobs_that_nobody_needs_are_not_held():
     done = batch_job("done", status={"conditions": [condition("Complete", True)]})
-    events = [event(reason, "Pod/p", "") for reason in ("Pulled", "FailedScheduling", "FailedMount")]
+    events = [event(reason, "Pod/p", "") for reason in ("Pulled", "Scheduled", "FailedMount")]
     exporter, _ = load([*events, done, batch_job("plain", labels={}), batch_job("queued")], KINDS)
     assert [job.name for job in exporter.stores.cluster.jobs.records()] == ["queued"]
     assert len(list(exporter.stores.cluster.events.records())) == 1

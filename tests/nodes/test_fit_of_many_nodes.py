@@ -39,7 +39,7 @@ def a_request(rng):
 
 def a_pod(rng, name, node):
     stage, stops = rng.choice([Stage.RUNNING] * 5 + [Stage.FAILED]), rng.choice([0, 0, 5, 9])
-    fixed = "ns", name, (), "Job", "job", node, a_request(rng), stage, 0, 0, True, True
+    fixed = "ns", name, (), "Job", "job", "batch/v1", node, a_request(rng), stage, 0, 0, True, True
     return Pod(*fixed, deleted=stops, grace_ends=stops)
 
 

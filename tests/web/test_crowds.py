@@ -12,6 +12,7 @@ from kueue_exporter.cli.options import ServerFlags
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
+from kueue_exporter.one_job.wait_progress import Goal
 from kueue_exporter.web import answers, reader_queue
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.reader_queue import Busy, ReaderQueue
@@ -172,7 +173,8 @@ async def test_the_commands_come_back_when_they_are_told_to(aiohttp_server, monk
         with pytest.raises(remote.Refused, match="HTTP 429: too many readers"):
             await server.ask("workloads", {}, dict)
     refusals = iter(range(20))
-    result = await from_server.wait(remote.Remote(flags, None, None), "mine", "ml", 60, False, print)
+    server = remote.Remote(flags, None, None)
+    result = await from_server.wait(server, "mine", "ml", 60, False, Goal.ADMITTED, print)
     assert result.admitted
 
 

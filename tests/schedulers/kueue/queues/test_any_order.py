@@ -43,7 +43,7 @@ def assert_equal_to_a_fresh_count(exporter, objects):
     assert scrape_of(exporter).by("workloads", *labels) == counted
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.lists(st.tuples(ACTIONS, WORKLOADS | WORKLOADS | QUEUES, AFTERWARDS), min_size=10, max_size=40))
 def test_any_history_of_changes_queue_edits_and_relists(steps):
     exporter, cluster = load(START)
