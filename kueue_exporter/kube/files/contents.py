@@ -10,7 +10,7 @@ from kueue_exporter.kube.decoding import CHANGES
 from kueue_exporter.kube.files.json_documents import YamlAfterAll, json_documents, starts_as_json
 from kueue_exporter.kube.files.limits import HOW_TO_SAVE, MAX_DEPTH, TOO_DEEP, Allowance, FileProblem
 from kueue_exporter.kube.files.pasted import ends_inside_a_condition, without_surroundings
-from kueue_exporter.kube.files.text_fields import text_fields
+from kueue_exporter.kube.files.text_fields import TextFields, text_fields
 from kueue_exporter.kube.files.values import Document, encodable, settle
 from kueue_exporter.kube.files.yaml_documents import yaml_documents
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, key_of
@@ -26,7 +26,9 @@ class _Around(NamedTuple):
 
 
 class Contents:
-    def __init__(self, documents: Iterable[Document], wanted: Collection[Kind], keep_all: bool) -> None:
+    def __init__(
+        self, documents: Iterable[Document], wanted: Collection[Kind], keep_all: bool, texts: TextFields
+    ) -> None:
         # With `keep_all`, the objects of any kind in their order, in place of `changes`.
         self.every_object: list[JsonObject] = []
         self._keep_all = keep_all
@@ -41,7 +43,7 @@ class Contents:
         # The last object, if we read its kind.
         self.last: JsonObject | None = None
         self._wanted = wanted
-        self._texts = text_fields()
+        self._texts = texts
         self._wanted_names = {name for _, name in wanted}
         self._by_letters = {(_letters(group), _letters(name)): name for group, name in wanted}
         self._namesakes: set[str] = set()
@@ -149,15 +151,17 @@ class Contents:
 
 
 def read_contents(
-    text: str, wanted: Collection[Kind], allowance: Allowance, keep_all: bool = False
+    text: str, wanted: Collection[Kind], allowance: Allowance, keep_all: bool = False, exact: bool = False
 ) -> Contents:
+    """With `exact`, an unquoted `true` or `8` is no text even in a field for text, as for kubectl."""
+    texts = TextFields(frozenset(), frozenset()) if exact else text_fields()
     text = without_surroundings(text)
     if starts_as_json(text):
         try:
-            return Contents(json_documents(text), wanted, keep_all)
+            return Contents(json_documents(text), wanted, keep_all, texts)
         except YamlAfterAll:
             pass
-    contents = Contents(yaml_documents(text, allowance), wanted, keep_all)
+    contents = Contents(yaml_documents(text, allowance), wanted, keep_all, texts)
     if contents.last and ends_inside_a_condition(contents.last):
         raise FileProblem(
             "the last condition is not whole; the file may have been cut short", text.count("\n") + 1

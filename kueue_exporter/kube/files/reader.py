@@ -15,7 +15,7 @@ from kueue_exporter.kube.files.sources import STANDARD_INPUT, files_under, read_
 from kueue_exporter.kube.informer.memory import JsonObject, Kind
 from kueue_exporter.kube.informer.objects import Key
 
-_MANIFEST_NAME = re.compile(r"\.(?:ya?ml|jsonl?|ndjson)(?:\.gz)?\Z", re.IGNORECASE)
+MANIFEST_NAME = re.compile(r"\.(?:ya?ml|jsonl?|ndjson)(?:\.gz)?\Z", re.IGNORECASE)
 # A log line can quote an object, but does not start as one.
 _MANIFEST_TEXT = re.compile(
     r"""^[- ]{0,8}["']?(?:apiVersion|kind)["']?\ ?:
@@ -52,12 +52,17 @@ def read_files(paths: Sequence[str], kinds: Collection[Kind], with_events: bool 
     return reader.end_state()
 
 
+def kind_pattern(kinds: Collection[Kind]) -> re.Pattern[str]:
+    """Finds one of these kinds in a text that may not parse."""
+    names = "|".join(re.escape(name) for _, name in kinds)
+    return re.compile(rf"""kind["']?\s*:\s*["']?(?:{names})(?:List)?\b""")
+
+
 class _Reader:
     def __init__(self, wanted: Collection[Kind], with_events: bool) -> None:
         self._wanted, self._with_events = wanted, with_events
         self._events: list[tuple[str, JsonObject]] = []
-        names = "|".join(re.escape(name) for _, name in wanted)
-        self._wanted_kind = re.compile(rf"""kind["']?\s*:\s*["']?(?:{names})(?:List)?\b""")
+        self._wanted_kind = kind_pattern(wanted)
         self._allowance = Allowance()
         self._state: dict[tuple[Kind, Key], JsonObject | None] = {}
         self._others: dict[tuple[Kind, Key], JsonObject | None] = {}
@@ -109,13 +114,13 @@ class _Reader:
             if not os.path.isfile(path):  # noqa: PTH113
                 raise FileProblem("is not a regular file, or a folder that can be entered")
             text = read_head(path)
-            if not (_MANIFEST_NAME.search(path) or _MANIFEST_TEXT.search(text)):
+            if not (MANIFEST_NAME.search(path) or _MANIFEST_TEXT.search(text)):
                 return False
             text = read_text(path)
             contents = self._play(path, text)
         except FileProblem as problem:
             # Going on without some of the queues would have Workloads blamed on deleted ones.
-            is_manifest = _MANIFEST_NAME.search(path) or _MANIFEST_TEXT.match(text)
+            is_manifest = MANIFEST_NAME.search(path) or _MANIFEST_TEXT.match(text)
             if is_manifest and self._wanted_kind.search(text):
                 raise ExporterError(problem.in_file(path)) from None
             self._notes.append(f"skipped {problem.in_file(path)}")
