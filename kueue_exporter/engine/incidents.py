@@ -200,9 +200,22 @@ class _Tracer:
             if not told.isdisjoint(jobs):
                 jobs = [job for job in jobs if job not in told]
             for trouble, alike in self._by_trouble(verdict, jobs, clocks).items():
+                if verdict.detail is Detail.TOPOLOGY_TOO_SMALL:
+                    self._give_to_roots(scheduler, verdict, trouble, alike)
+                if not alike:
+                    continue
                 harm, since, _, worst = min((*_harm(verdict, *each), each[0]) for each in alike.items())
                 about = OwnFault(scheduler, worst, verdict)
                 self.own.append(Incident(trouble, verdict.attention, since, about, -harm, alike=alike))
+
+    def _give_to_roots(
+        self, scheduler: SchedulerResult, verdict: Verdict, trouble: Trouble, alike: dict[Job, float]
+    ) -> None:
+        """Takes out the pending jobs that a node or a flavor holds up."""
+        for job in list(alike):
+            own = OwnFault(scheduler, job, verdict)
+            if root := _root_of(own, trouble):
+                self._trace_pods(own, trouble, alike.pop(job), root)
 
     def _by_trouble(
         self, verdict: Verdict, jobs: Iterable[Job], clocks: JobClocks

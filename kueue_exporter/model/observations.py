@@ -53,6 +53,8 @@ class Observation(msgspec.Struct, frozen=True, gc=False):
     commands: tuple[str, ...] = ()
     # It can name nothing of another tenant's.
     private: bool = False
+    # Where the kubelet says it of Pods that are all on one node.
+    node: str = ""
 
     @property
     def text(self) -> str:

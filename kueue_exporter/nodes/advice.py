@@ -27,6 +27,8 @@ _WEBHOOK = re.compile(r'(?:webhook "|ValidatingAdmissionPolicy \')([^"\']+)')
 _LIMIT_RANGE = re.compile(r"(?:usage|limit to request ratio) per (?:Container|Pod)")
 _ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
 _OPENING = re.compile(r'^(\(combined from similar events\): )?Error creating: (pods "[^"]*" is forbidden: )?')
+# The autoscaler tests a node group's size only once its labels have matched.
+_TOO_SMALL = re.compile(r"Insufficient ([\w./-]*\w)")
 _NAMED_BY = {
     Detail.CONTAINER_CONFIG_ERROR: ((_MISSING_CONFIG, ""), (_MISSING_KEY, "")),
     Detail.PODS_REFUSED: ((_QUOTA, "ResourceQuota"), (_ACCOUNT, "ServiceAccount")),
@@ -347,6 +349,26 @@ _OF_A_POD: dict[Detail, Callable[[Fault, Pod], Words]] = {
 }
 
 
+def has_an_empty_pool(fault: Fault) -> bool:
+    """The autoscaler knows a node group with its labels, so they are no mistake."""
+    if fault.detail is not Detail.NO_MATCHING_NODE or not fault.event:
+        return bool(fault.node_due) and fault.detail is Detail.NO_MATCHING_NODE
+    event = fault.event
+    if event.topic is Topic.NODE_COMING or event.reason == "FailedScaleUp":
+        return True
+    return event.reason == "NotTriggerScaleUp" and bool(_TOO_SMALL.search(event.message))
+
+
+def _to_fill_the_pool(fault: Fault) -> str:
+    lacking = _TOO_SMALL.findall(fault.event.message) if fault.event else []
+    if not lacking:
+        return "An administrator must find out why its node group does not grow."
+    return (
+        f"A node group has its labels, but the autoscaler expects too little {listed(lacking)} of its nodes. "
+        "Ask for less, or have an administrator declare what they have in the group's node template."
+    )
+
+
 def _unscheduled(cluster: Cluster, fault: Fault, pod: Pod) -> Words:
     assert pod.unbound
     cannot, said = f"{_who(fault, pod)} cannot be scheduled", pod.unbound.refusal
@@ -360,6 +382,8 @@ def _unscheduled(cluster: Cluster, fault: Fault, pod: Pod) -> Words:
         why, advice, more = describe_fit(cluster, fault.fit)
         if fault.pods > 1 and why.startswith("it "):
             why = "each" + why.removeprefix("it")
+        if has_an_empty_pool(fault):
+            why, advice = "no node with its labels is there now", _to_fill_the_pool(fault)
         clause, commands = f"{cannot}: {why}", more + commands
         if fault.tied_by_volume:
             clause += ". Its volume keeps it off the other nodes"

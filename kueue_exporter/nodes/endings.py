@@ -20,6 +20,7 @@ from kueue_exporter.nodes.messages import kept
 Cause = tuple[FailureReason, Blame]
 _LOST = FailureReason.NODE_LOST, Blame.INFRASTRUCTURE
 _SHUT_DOWN = FailureReason.NODE_SHUTDOWN, Blame.INFRASTRUCTURE
+_DRAINED = FailureReason.DRAINED, Blame.INFRASTRUCTURE
 _PREEMPTED = FailureReason.PREEMPTED, Blame.SCHEDULER
 _REJECTED = FailureReason.NODE_REJECTED, Blame.INFRASTRUCTURE
 _BAD_DEVICE = FailureReason.DEVICE_UNHEALTHY, Blame.INFRASTRUCTURE
@@ -32,7 +33,7 @@ _CAUSES: dict[str, Cause] = {
     **dict.fromkeys(("Preempting", "Preempted", "Evict"), _PREEMPTED),
     **dict.fromkeys(("TopologyAffinityError", "SMTAlignmentError", "NodeAffinity", "NodePorts"), _REJECTED),
     "DeletionByDeviceTaintManager": _BAD_DEVICE,
-    "EvictionByEvictionAPI": (FailureReason.DRAINED, Blame.INFRASTRUCTURE),
+    **dict.fromkeys(("EvictionByEvictionAPI", "ScaleDown", "Descheduled"), _DRAINED),
     "DeadlineExceeded": (FailureReason.DEADLINE_EXCEEDED, Blame.JOB),
 }
 _NOT_STARTED = ("StartError", "ContainerCannotRun")
@@ -107,6 +108,8 @@ def read_ending(pod: api.Pod, conditions: dict[str, Condition], deleted: int) ->
 
 def cause_of(reason: str, message: str) -> Cause | None:
     """Of what the kubelet, a scheduler or a controller did to a Pod."""
+    if reason == "Evicted" and message.startswith("Evicted pod"):  # Karpenter
+        return _DRAINED
     if reason in ("Evicted", "TerminationByKubelet"):
         return _by_the_kubelet(message)
     if reason == "UnexpectedAdmissionError":

@@ -49,8 +49,8 @@ _TOPIC_OF_REASON = {
     "ErrWorkloadCompose": Topic.WORKLOAD_NOT_MADE,
     "JobNestingTooDeep": Topic.WORKLOAD_NOT_MADE,
 }
-# Every healthy pod group has the first, and many a healthy Pod the second.
-_ROUTINE = ("fewer runnable pods than expected", "cache: timed out waiting")
+# Every healthy pod group has the first, and many a healthy Pod the others.
+_ROUTINE = ("fewer runnable pods than expected", "cache: timed out waiting", "Cancelling deletion of Pod")
 # A field selector cannot list what we want, but it can spare us the bulk of what we do not.
 # Pending is Kueue's Warning on each Workload that waits, whose status says the same.
 _COMMONEST = (
@@ -60,6 +60,8 @@ _COMMONEST = (
 )
 FIELD_SELECTOR = ",".join(f"reason!={reason}" for reason in _COMMONEST)
 _PROGRESS = frozenset({"Provisioning", "ExternalProvisioning", "ProvisioningSucceeded", "Launched"})
+# Once a Pod has gone, nothing else says who removed it.
+_REMOVALS = frozenset({"Evicted", "Evict", "Preempted", "ScaleDown", "Descheduled", "TaintManagerEviction"})
 _LONGEST_REASON = 128
 # The kubelet's way to name the Pod that the Event is about anyway.
 _IN_POD = re.compile(r" in pod [\w.-]{1,320}\([\w-]{1,36}\)")
@@ -113,7 +115,8 @@ def read_event(event: api.Event) -> Event | None:
     # A Pod's Workload is deleted when it is preempted, and leaves no other trace.
     replaced = reason == "Preempted" and about.kind == "Workload" and about.name.startswith("pod-")
     # Some controllers report a failure as Normal.
-    if reason in _COMMONEST or not (topic or warning or replaced or reason in _PROGRESS or "Fail" in reason):
+    notable = reason in _PROGRESS or "Fail" in reason or (about.kind == "Pod" and reason in _REMOVALS)
+    if reason in _COMMONEST or not (topic or warning or replaced or notable):
         return None
     if any(words in event.message for words in _ROUTINE):
         return None

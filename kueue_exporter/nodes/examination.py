@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from kueue_exporter.model.codes import Attention, Detail
+from kueue_exporter.model.failure import FailureReason
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.observations import PATIENCE_SECONDS, Depth, Observation
@@ -13,7 +14,7 @@ from kueue_exporter.nodes.faults import Expected, Fault
 from kueue_exporter.nodes.observe import owners, reading
 from kueue_exporter.nodes.observe.observer import Observer
 from kueue_exporter.nodes.observe.owners import Target
-from kueue_exporter.nodes.observe.pods import SECONDS_OF_A_SLOW_START
+from kueue_exporter.nodes.observe.pods import SECONDS_OF_A_SLOW_START, observe_pod
 from kueue_exporter.nodes.pods import Pod, Stage
 
 # These say that a job does not run, and not why.
@@ -35,6 +36,9 @@ def examine(
     since = expected.since if started or not fault.pod else fault.pod.created
     if leaving := owners.observe_namespace(cluster, job.namespace):
         return _unexplained(fault, leaving)
+    if fault.detail is Detail.CONTAINER_CRASHING and fault.pod and _was_rejected(fault.pod):
+        lead = observer.shared_cause(fault.pod, None) or next(observe_pod(cluster, fault.pod), None)
+        return _unexplained(fault, lead) if lead else fault
     if fault.detail is Detail.VOLUME_UNAVAILABLE and fault.pod and fault.pod.unbound:
         fault = _with_its_claim(observer, fault, fault.pod.namespace, fault.pod.unbound.claims)
     elif (
@@ -66,6 +70,12 @@ def first_due(observations: Iterable[Observation], now: float) -> Observation | 
     """The likeliest cause, if any of them shows that the job does not merely wait."""
     relevant = [each for each in observations if each.depth is not Depth.ASIDE]
     return relevant[0] if any(each.due <= now for each in relevant) else None
+
+
+def _was_rejected(pod: Pod) -> bool:
+    """By its kubelet, so no container of it has run."""
+    rejections = FailureReason.NODE_REJECTED, FailureReason.DEVICE_UNHEALTHY
+    return pod.ending is not None and pod.ending.reason in rejections and not pod.report.container
 
 
 def _unexplained(fault: Fault, lead: Observation) -> Fault:

@@ -34,6 +34,10 @@ _WHAT_HAPPENED = {
     FailureReason.PREEMPTED: "{pod} was preempted",
     FailureReason.POD_DELETED: "{pod} was deleted before it had finished",
 }
+_KEEP_ITS_NODE = (
+    "An autoscaler leaves a Pod alone that has the annotation karpenter.sh/do-not-disrupt: true, or "
+    "cluster-autoscaler.kubernetes.io/safe-to-evict: false."
+)
 _FIXES = {
     FailureReason.DEADLINE_EXCEEDED: f"Raise activeDeadlineSeconds, or find out why it was slow. {_AGAIN}",
     FailureReason.NODE_LOST: f"Submit it again. {_SURVIVE}",
@@ -43,6 +47,13 @@ _FIXES = {
     FailureReason.DEVICE_UNHEALTHY: f"Ask an administrator to cordon and repair {{node}}. {_AGAIN}",
     FailureReason.NODE_REJECTED: "Submit it again. If this recurs, ask an administrator to cordon {node}.",
     FailureReason.POD_DELETED: "Submit it again. The API server's audit log tells who deleted the Pod.",
+}
+# The node is sound, and would reject the same Pod again.
+FOR_A_KUBELETS_POLICY = {
+    "TopologyAffinityError": "The kubelet's Topology Manager found no NUMA alignment for the Pod's CPUs and "
+    "devices, which the scheduler does not check. Ask for what one NUMA node has free, or have an "
+    "administrator relax topologyManagerPolicy.",
+    "SMTAlignmentError": "The kubelet gives out only whole cores. Ask for a multiple of a core's threads.",
 }
 _MEANING_OF_CODE = {
     126: "Its command cannot be executed: check the file's permissions.",
@@ -164,6 +175,10 @@ def _fix(first: Casualty, hint: Signature | None) -> str:
     if ending.reason is FailureReason.OUT_OF_MEMORY:
         more = "Raise its memory request and limit" if ending.memory_limit else "Request the memory it needs"
         return f"{more}, or make it use less. {_AGAIN}"
+    if ending.called in FOR_A_KUBELETS_POLICY:
+        return f"{FOR_A_KUBELETS_POLICY[ending.called]} {_AGAIN}"
+    if ending.reason is FailureReason.DRAINED and ending.called in ("Evicted", "ScaleDown"):
+        return f"Submit it again. {_KEEP_ITS_NODE} {_SURVIVE}"
     if ending.reason in _FIXES:
         return _FIXES[ending.reason].format(node=_node(first))
     if ending.reason in (FailureReason.STORAGE_EVICTED, FailureReason.NODE_PRESSURE):

@@ -3,8 +3,6 @@
 import re
 from functools import lru_cache
 
-from kueue_exporter.base.text import shorten
-
 _LONGEST = 600
 # A container runtime quotes the command or the variable that it choked on.
 _QUOTED = re.compile(r'\\*"[^"]*"')
@@ -21,7 +19,13 @@ def kept(message: str) -> str:
 @lru_cache(maxsize=1024)
 def _kept(message: str) -> str:
     message = _PREEMPTION.sub("", message)
-    return shorten(" ".join(_INVALID_VALUE.sub(r"\1…", message).split()), _LONGEST)
+    return both_ends(" ".join(_INVALID_VALUE.sub(r"\1…", message).split()), _LONGEST)
+
+
+def both_ends(message: str, limit: int) -> str:
+    """An error that has been wrapped many times has its cause at the end."""
+    head = limit // 2
+    return message if len(message) <= limit else f"{message[:head]}…{message[head + 1 - limit :]}"
 
 
 def without_quotes(message: str) -> str:

@@ -1,21 +1,26 @@
 """Observations in words. Advice is given only where the message singles it out."""
 
 import re
+import zlib
 from collections.abc import Sequence
 
-from kueue_exporter.base.text import shorten
+from kueue_exporter.base.text import shell_command
 from kueue_exporter.model.codes import Attention, Detail, Trouble
-from kueue_exporter.model.findings import Explanation, Root
+from kueue_exporter.model.findings import Explanation, Root, Subject
 from kueue_exporter.model.job import WORKLOAD
 from kueue_exporter.model.mentions import job_name, pod_name, quoted
 from kueue_exporter.model.observations import Depth, Observation
-from kueue_exporter.nodes.advice import Words, describe
+from kueue_exporter.nodes.advice import Words, describe, has_an_empty_pool
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.examination import VAGUE
+from kueue_exporter.nodes.failure_advice import FOR_A_KUBELETS_POLICY
 from kueue_exporter.nodes.faults import Fault
+from kueue_exporter.nodes.messages import both_ends
+from kueue_exporter.nodes.observe.observer import gist
 from kueue_exporter.nodes.observe.reading import kubectl
 
 _MOST_TOLD, _LONGEST_QUOTATION = 3, 400
+_VOLUME = re.compile(r'for volume "[^"]*"')
 _RESUBMIT = "and submit the job again."
 # By what Kubernetes itself writes, whichever driver or operator is behind it. The first that matches counts.
 _ADVICE = [
@@ -69,11 +74,18 @@ _ADVICE = [
             "Request as much of that resource as the Pod uses. If it does, an "
             "administrator must check the node.",
         ),
+        *((f"^{reason}", advice) for reason, advice in FOR_A_KUBELETS_POLICY.items()),
+        (r"must be no more than 63 (characters|bytes)", f"Shorten the job's name, {_RESUBMIT}"),
         (
-            r"^(UnexpectedAdmissionError|OutOf|TopologyAffinityError|SMTAlignmentError)",
+            r"^(UnexpectedAdmissionError|OutOf)",
             "The node's kubelet rejects Pods that the scheduler gave it. An "
             "administrator must check that node, "
             "and cordon it until it is repaired.",
+        ),
+        (
+            r"^FailedCreatePodSandBox .*(assign an IP|no IP addresses|allocate (for range|IP)|range is full)",
+            "The network plugin has no address to give. An administrator must check it on that node, "
+            "and free or add addresses.",
         ),
         (
             r"^(FailedCreatePodSandBox|FailedPrepareDynamicResources|NetworkNotReady)",
@@ -194,6 +206,9 @@ def in_words(namespace: str, observed: Sequence[Observation]) -> Words:
     lead, *others = observed
     # An effect is worth telling only while no cause is known.
     others = [each for each in others if each.depth < Depth.EFFECT or lead.depth >= Depth.PEERS]
+    others = [
+        each for each in others if (each.object, each.reason) != (lead.object, lead.reason) or each.ours
+    ]
     told = [lead, *others[: _MOST_TOLD - 1]]
     advice = next(filter(None, map(advice_on, told)), "") or _what_settles(lead)
     commands = tuple(dict.fromkeys(line for each in told for line in _commands(each)))
@@ -212,6 +227,28 @@ def root_in(lead: Observation, trouble: Trouble) -> Root | None:
         return Explanation(words.sentence(""), words.advice, words.commands)
 
     return Root(trouble, lead.object, explain)
+
+
+def root_in_warning(fault: Fault, trouble: Trouble) -> Root | None:
+    """The same words from the kubelet on the Pods of several jobs have one source, as in a driver."""
+    lead, event = fault.lead, fault.event
+    if lead and lead.node and lead.depth is Depth.POD:
+        reason, message = lead.reason, lead.message.replace(lead.object.name, "")
+    elif event and not lead and fault.pod and fault.pod.node and fault.detail is Detail.VOLUME_UNAVAILABLE:
+        reason, message = event.reason, event.message.replace(event.name, "")
+    else:
+        return None
+    # The name of a volume is the job's own choice.
+    same = gist(_VOLUME.sub("", message))
+
+    def explain() -> Explanation:
+        said = quoted(both_ends(message.rstrip(". "), _LONGEST_QUOTATION))
+        advice = _first_match(_ADVICE, f"{reason} {message}") or "Fix what that message names."
+        command = shell_command("kubectl get events -A --field-selector reason={reason}", reason=reason)
+        return Explanation(f"The Pods of several jobs have this Warning: {said}.", advice, command)
+
+    subject = Subject("Event", None, f"{reason}-{zlib.crc32(same.encode(errors='replace')):08x}")
+    return Root(trouble, subject, explain, only_if_shared=True)
 
 
 def advice_on(each: Observation) -> str:
@@ -274,6 +311,7 @@ def _advice_for(
         if each.depth <= Depth.CONTAINER and (advice := advice_on(each)):
             # The autoscaler gives each node group's excuse, whether or not that group would suit.
             unsure = each.reason == "NotTriggerScaleUp" and detail not in _FOR_WANT_OF_ROOM
+            unsure &= not has_an_empty_pool(fault)
             return f"{usual} If that node group is meant for it: {advice}" if unsure else advice, _commands(
                 each
             )
@@ -289,6 +327,7 @@ def _advice_for(
         return None
     first = deep[0]
     open_question = (unscheduled or detail is Detail.VOLUME_UNAVAILABLE) and not first.ours
+    open_question |= detail is Detail.CONTAINER_CRASHING and first.object.kind != "Pod" and not first.ours
     if first.depth <= Depth.CLAIM or (
         open_question and first.depth is Depth.POD and "Scal" not in first.reason
     ):
@@ -318,6 +357,7 @@ def _clause(namespace: str, each: Observation) -> str:
             else pod_name(subject.namespace or "", subject.name)
         )
     who += f" (and {each.objects - 1:,} more)" * (each.objects > 1)
+    who += f" on node {each.node}" * bool(each.node)
     if each.ours:
         return f"{who} {each.message}"
     times = f" ({each.count:,} times)" * (each.count > each.objects)
@@ -329,7 +369,7 @@ def _clause(namespace: str, each: Observation) -> str:
 def sentences(namespace: str, observed: Sequence[Observation]) -> str:
     found = []
     for each in observed:
-        message = "" if each.ours else shorten(each.message.rstrip(". "), _LONGEST_QUOTATION)
+        message = "" if each.ours else both_ends(each.message.rstrip(". "), _LONGEST_QUOTATION)
         said = f": {message if each.private else quoted(message)}" if message else ""
         clause = _clause(namespace, each)
         found.append(

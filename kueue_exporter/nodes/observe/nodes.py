@@ -1,6 +1,7 @@
 """What a job's nodes say, what adds nodes, and what sets its failing Pods apart."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
@@ -9,11 +10,13 @@ from msgspec.structs import replace
 from kueue_exporter.base.text import counted
 from kueue_exporter.kube.quantity import format_quantity
 from kueue_exporter.model.accelerators import is_accelerator
+from kueue_exporter.model.codes import Detail
 from kueue_exporter.model.failure import Blame
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Event, Topic
+from kueue_exporter.nodes.fit import Fit
 from kueue_exporter.nodes.nodes import Node
 from kueue_exporter.nodes.observe import reading
 from kueue_exporter.nodes.observe.pods import fails_on_the_node
@@ -30,6 +33,8 @@ _REMOVES_NODES = re.compile(r"Disrupt|Consolidat|Drain|Terminat")
 _NOMINATED = re.compile(r"nodeclaim/([\w.-]+)")
 _OF_DEVICES = re.compile(r"gpu|xid|nvlink|nvidia|ecc|neuron", re.IGNORECASE)
 _MOST_OF_A_POOL = 5
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_MOST_ODD_NODES = 50
 
 
 def observe_node(cluster: Cluster, node: Node, pod: Pod | None) -> Iterator[Observation]:
@@ -103,6 +108,57 @@ def observe_peers(failing: Sequence[Pod], running: Sequence[Pod]) -> Iterator[Ob
     yield Observation(
         Subject("Node", None, first.node), "OnlyThisNode", message, since, Depth.PEERS, due, ours=True
     )
+
+
+class OddNodes:
+    """A device that was dead at boot is not in a node's capacity, so only the node's like can show it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def observe(self, fit: Fit) -> Iterator[Observation]:
+        """Those that are too small for the Pod for that reason."""
+        if fit.degraded or fit.detail not in (
+            Detail.NODES_FULL,
+            Detail.NODES_FRAGMENTED,
+            Detail.POD_TOO_LARGE,
+        ):
+            return
+        asked = dict(fit.requests)
+        for node, resource, has, usual in self._short_of_devices:
+            too_small = resource in fit.short and has < asked.get(resource, 0) <= usual
+            if too_small and self._cluster.room.labels.matching(fit.placement).has(node.name):
+                message = (
+                    f"has {format_quantity(resource, has)} {resource}, where other "
+                    f"{node.labels[_INSTANCE_TYPE]} nodes have {format_quantity(resource, usual)}"
+                )
+                advice = (
+                    f"An administrator must check the devices, driver and device plugin of node {node.name}."
+                )
+                subject = Subject("Node", None, node.name)
+                yield Observation(subject, "FewerDevices", message, 0, Depth.NODE, ours=True, advice=advice)
+
+    @cached_property
+    def _short_of_devices(self) -> list[tuple[Node, str, int, int]]:
+        by_type: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in self._cluster.nodes.records():
+            # A new node offers no device until its driver has been installed.
+            settled = not node.lost and self._cluster.now - node.ready_since > PATIENCE_SECONDS
+            if settled and _INSTANCE_TYPE in node.labels:
+                by_type[node.labels[_INSTANCE_TYPE]].append(node)
+        found = []
+        for nodes in by_type.values():
+            counts = Counter(item for node in nodes for item in node.capacity if item[1])
+            if not counts:
+                continue
+            resource, usual = max(counts, key=lambda item: (counts[item], item))
+            for node in nodes:
+                has = dict(node.capacity).get(resource, 0)
+                # Time slicing multiplies a node's devices, and MIG gives them other names.
+                shared = (has and usual % has == 0) or any(n and r != resource for r, n in node.capacity)
+                if has < usual and not shared:
+                    found.append((node, resource, has, usual))
+        return sorted(found, key=lambda each: each[0].name)[:_MOST_ODD_NODES]
 
 
 class Supply:

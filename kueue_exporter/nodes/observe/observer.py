@@ -15,7 +15,7 @@ from kueue_exporter.nodes.fit import Fit
 from kueue_exporter.nodes.nodes import Node
 from kueue_exporter.nodes.observe.claims import observe_claim
 from kueue_exporter.nodes.observe.gone import GonePods
-from kueue_exporter.nodes.observe.nodes import Supply, observe_devices, observe_node, observe_peers
+from kueue_exporter.nodes.observe.nodes import OddNodes, Supply, observe_devices, observe_node, observe_peers
 from kueue_exporter.nodes.observe.owners import Target, observe_namespace, observe_owners
 from kueue_exporter.nodes.observe.pods import fails_on_the_node, observe_pod
 from kueue_exporter.nodes.observe.services import Services
@@ -33,7 +33,7 @@ class Observer:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self._services, self._supply = Services(cluster), Supply(cluster)
-        self._gone = GonePods(cluster)
+        self._gone, self._odd_nodes = GonePods(cluster), OddNodes(cluster)
         self._claims: dict[Subject, list[Observation]] = {}
 
     def observe(
@@ -105,6 +105,8 @@ class Observer:
         if pod.node:
             found = self._of_its_node(pod, [*observe_pod(self.cluster, pod)]) if self._is_suspect(pod) else ()
             return min((each for each in found if each.depth <= Depth.NODE), key=_cause_first, default=None)
+        if fit and (odd := next(self._odd_nodes.observe(fit), None)):
+            return odd
         if not (fit and self.cluster.has_autoscaler):
             return None
         found = self._supply.observe(pod, _could_use(fit))
@@ -157,6 +159,7 @@ class Observer:
         yield from self._supply.observe(pod, nodes)
         if fit is None:
             return
+        yield from islice(self._odd_nodes.observe(fit), _MOST_NODES)
         for node in islice(fit.degraded or (), _MOST_NODES):
             yield from observe_node(self.cluster, node, None)
             yield from self._services.on_node(node.name, " ".join(node.lost_devices))
@@ -187,7 +190,7 @@ def _ranked(found: Collection[Observation]) -> list[Observation]:
     """Deepest first, then earliest, and the same thing once. Owners are in order already."""
     alike: dict[object, list[Observation]] = {}
     for each in sorted(dict.fromkeys(found), key=_cause_first):
-        said = _gist(each.message.replace(each.object.name, ""))
+        said = gist(each.message.replace(each.object.name, ""))
         plugin = each.object.name.rpartition("-")[0] if each.depth in (Depth.SERVICE, Depth.ASIDE) else ""
         alike.setdefault((each.object.kind, plugin, each.reason, said), []).append(each)
     return [_as_one(same) for same in islice(alike.values(), MOST_OBSERVATIONS)]
@@ -201,7 +204,8 @@ def _cause_first(each: Observation) -> tuple[Depth, bool, int]:
 
 
 @lru_cache(maxsize=1024)
-def _gist(message: str) -> str:
+def gist(message: str) -> str:
+    message = message.removeprefix("(combined from similar events): ")
     return message if "exit code" in message and "restart" not in message else _PARTICULARS.sub("", message)
 
 
@@ -209,4 +213,5 @@ def _as_one(same: list[Observation]) -> Observation:
     if len(same) == 1:
         return same[0]
     count, objects = sum(each.count for each in same), len({each.object for each in same})
-    return replace(same[0], count=count, objects=objects, due=min(each.due for each in same))
+    node = same[0].node if len({each.node for each in same}) == 1 else ""
+    return replace(same[0], count=count, objects=objects, due=min(each.due for each in same), node=node)

@@ -1,5 +1,6 @@
 """What a job's own object, its owners of any kind and what they made say."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -25,6 +26,7 @@ _NOT_BEGUN = frozenset(
 )
 # The job's own status tells of these.
 _OF_THE_QUEUE = frozenset({"Preempted", "Evicted", "Unschedulable", "NotReady", "Inadmissible"})
+_CANNOT_MAKE = re.compile(r"Fail\w*Creat|Creat\w*(Fail|Error)")
 # Kind and name.
 _Named = tuple[str, str]
 
@@ -177,6 +179,9 @@ def _of_events(
             and (goes_on or event.last_seen >= last_made)
         ):
             depth = Depth.EFFECT if reading.waits_for_a_sibling(event, pods) else Depth.OWNER
+            if goes_on and _CANNOT_MAKE.search(event.reason):
+                # The containers fail for want of it, as of a Service or a ConfigMap.
+                depth = Depth.POD
             found = reading.of_event(
                 subject, event, Depth.ASIDE if reading.is_noise(event) else depth, lasts=False
             )

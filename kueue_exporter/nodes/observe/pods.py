@@ -36,7 +36,8 @@ def observe_pod(cluster: Cluster, pod: Pod) -> Iterator[Observation]:
         yield Observation(subject, pod.report.reason, pod.report.message, pod.since, Depth.EFFECT)
     elif pod.stage is Stage.FAILED and not pod.report.container:
         due = pod.since + PATIENCE_SECONDS
-        yield Observation(subject, pod.report.reason, pod.report.message, pod.since, Depth.POD, due)
+        reason, message = pod.report.reason, pod.report.message
+        yield Observation(subject, reason, message, pod.since, Depth.POD, due, node=pod.node)
     if not pod.deleted:
         yield from _of_conditions(subject, pod, symptoms)
         for container in symptoms.containers if pod.report.container or not pod.ended else ():
@@ -171,7 +172,8 @@ def _of_events(cluster: Cluster, subject: Subject, pod: Pod, symptoms: Symptoms)
             if runs and event.last_seen >= min(filter(None, runs), default=0):
                 yield _of_probe(subject, pod, event, symptoms)
         elif not _is_overcome(pod, event, latest, started):
-            yield reading.of_event(subject, event, _depth(pod, event), lasts=not started or bool(pod.deleted))
+            found = reading.of_event(subject, event, _depth(pod, event), not started or bool(pod.deleted))
+            yield replace(found, node=pod.node)
     if pod.stage in (Stage.CREATING, Stage.STARTING) and latest.get(Topic.PULLING, 0) > started:
         since = latest[Topic.PULLING]
         advice = "A large image takes minutes. The Pod's Events say which image it is, and when it has come."

@@ -21,7 +21,7 @@ from kueue_exporter.nodes.faults import Expected, Fault, find_fault, find_refusa
 from kueue_exporter.nodes.links import Link, link, links_of_owner
 from kueue_exporter.nodes.observe.observer import Observer
 from kueue_exporter.nodes.observe.owners import Target
-from kueue_exporter.nodes.observed_advice import describe_with, root_in
+from kueue_exporter.nodes.observed_advice import describe_with, root_in, root_in_warning
 from kueue_exporter.nodes.pod_counts import count_pods, running_since
 from kueue_exporter.nodes.pods import Pod
 from kueue_exporter.schedulers.kueue.controller import Controller
@@ -124,7 +124,7 @@ class WorkloadPods:
             root = root_in(fault.lead, trouble)
         if last and last.excess and trouble is Trouble.QUOTA_EXCEEDS_HARDWARE and not root:
             return self._hardware.root(self._hardware.exceeded.get(last.excess[:2], last.excess))
-        return root
+        return root or (root_in_warning(fault, trouble) if fault else None)
 
     def _diagnose(self, key: Key, job: Job) -> Diagnosis:
         own = job.diagnosis

@@ -198,7 +198,13 @@ class KueueResult(SchedulerResult):
     def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
         if outage := self.outages.behind(job):
             return Root(outage.trouble, outage.subject, lambda: outage.explanation)
-        if not job.admission and (verdict := self.verdict_of(job)).detail is Detail.UNEXPLAINED:
+        verdict = self.verdict_of(job)
+        if verdict.detail is Detail.TOPOLOGY_TOO_SMALL:
+            fit = self.identical.topology_fit(job, verdict)
+            if not (fit and fit.culprit):
+                return None
+            return Root(Trouble.QUOTA_EXCEEDS_HARDWARE, fit.culprit, lambda: fit.explanation)
+        if not job.admission and verdict.detail is Detail.UNEXPLAINED:
             lead = next(iter(self.observations(job, verdict)), None)
             return root_in(lead, trouble) if lead else None
         return self.workload_pods.root(job, trouble)

@@ -13,7 +13,7 @@ from kueue_exporter.kube.decoding import UNDECODABLE, decode_leniently
 from kueue_exporter.kube.informer.objects import Objects
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.codes import Attention, Detail
-from kueue_exporter.model.findings import Explanation
+from kueue_exporter.model.findings import Explanation, Subject
 from kueue_exporter.model.job import Amounts, Job
 from kueue_exporter.nodes.api import PodSpec
 from kueue_exporter.nodes.capacity import Capacity
@@ -43,6 +43,8 @@ class TopologyFit(NamedTuple):
     detail: Detail
     attention: Attention
     explanation: Explanation
+    # The Node or ResourceFlavor that is at fault, where the job is not.
+    culprit: Subject | None = None
 
 
 class _Gang(NamedTuple):
@@ -115,8 +117,14 @@ class Topologies:
         words = self._why_too_small(gang, flavor, levels, room.on_all_nodes) if too_small else None
         if words is None:
             return fit
+        labels, degraded = self._cluster.room.labels, self._cluster.room.degraded
+        of_flavor = labels.matching(flavor.placement)
         if words.advice.endswith(REPAIR_DEVICES):
-            fit = fit._replace(attention=Attention.UNKNOWN)  # As for a node that is cordoned.
+            node = (labels.matching(_in_flavor(gang, flavor)) & degraded) or degraded
+            # As for a node that is cordoned.
+            fit = fit._replace(attention=Attention.UNKNOWN, culprit=Subject("Node", None, node.first.name))
+        elif not of_flavor:
+            fit = fit._replace(culprit=Subject("ResourceFlavor", None, flavor.name))
         summary, _, commands = fit.explanation
         summary = f"{summary.removesuffix('.')}: {words.why}."
         return fit._replace(explanation=Explanation(summary, words.advice, words.commands or commands))

@@ -30,13 +30,18 @@ def explain(pods: WorkloadPods, job: Job, verdict: Verdict, plain: Explanation, 
     fit = last.fault.fit if last else None
     # Wrong labels and lost devices are why its flavor has too little.
     explained = fit and (fit.degraded or fit.detail is Detail.NO_MATCHING_NODE)
+    waits_for_nodes = fit and (fit.unavailable or pods.cluster.may_scale_up or pods.cluster.has_autoscaler)
     if last and last.excess and not (last.in_the_way or explained):
         advice = (
             "The flavor's quota promises more than its nodes have, which is for an administrator to fix. "
         )
-        words = words._replace(
-            clause=f"{words.clause}. {last.excess}", advice=advice * (not words.singled_out) + words.advice
-        )
+        if words.singled_out:
+            advice = words.advice
+        elif dict(job.requests).get(last.excess.resource, 0) > last.excess.usable and not waits_for_nodes:
+            advice += "It asks for more than they have in all, so no other job's end will help."
+        else:
+            advice += words.advice
+        words = words._replace(clause=f"{words.clause}. {last.excess}", advice=advice)
     if job.diagnosis.deadline and verdict.detail is Detail.READINESS_MISCOUNTED:
         evicts = "evicts" if job.diagnosis.deadline > pods.cluster.now else "was due to evict"
         when = format_time(job.diagnosis.deadline)

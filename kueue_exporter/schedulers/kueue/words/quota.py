@@ -21,6 +21,10 @@ _LONGEST_QUOTATION = 200
 _OWN_ADVICE = frozenset({Code.PODS_READY_TIMEOUT, Code.WAITING_FOR_PREEMPTION})
 _WORTH_KEEPING = _OWN_ADVICE | {Code.EVICTED}
 _IN_USE = "It starts when other Workloads release quota."
+_ONLY_THE_ORDER = (
+    " The quota that it needs itself is free, so only the order holds it back: a priority above the head's "
+    "lets it pass, and so does queueingStrategy BestEffortFIFO, which an administrator can set."
+)
 _LENT = {
     "Never": "It starts when the borrowers finish. For ClusterQueue {name} to take its quota back at once, "
     "an administrator can set its spec.preemption.reclaimWithinCohort to Any.",
@@ -53,6 +57,8 @@ def explain(wait: Wait, plain: Explanation) -> Explanation:
         summary = _with_shortage(wait, wait.shortage, summary)
         if verdict.cause is not Cause.BEHIND_WAITING_HEAD and verdict.code not in _OWN_ADVICE:
             advice = quota_advice(wait.usage, queue, wait.shortage, wait.position)
+        elif verdict.cause is Cause.BEHIND_WAITING_HEAD and wait.usage.shortage(name, wait.ask) is None:
+            advice += _ONLY_THE_ORDER
     local = wait.queues.local.get(verdict.local_queue, verdict.namespace)
     if (
         queue is None
