@@ -95,7 +95,7 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     # The nodes that are at fault, and where too many jobs have failed.
     node_log = advance_log(memory.node_log, cluster, endings.jobs, now)
     bad_nodes = find_bad_nodes(cluster, node_log, now)
-    last_hour = advance_hour(memory.last_hour, endings.jobs, now)
+    last_hour = advance_hour(memory.last_hour, endings.jobs, node_log.is_spot, now)
     jobs = [each.jobs for each in (kueue, kai) if each]
     failing = [*node_findings(cluster, bad_nodes), *rate_findings(last_hour, bad_nodes, jobs)]
 

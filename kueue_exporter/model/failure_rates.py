@@ -1,13 +1,13 @@
 """The stage that finds where too many jobs have failed within the last hour."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kueue_exporter.base.text import counted, shell_command, some_of
 from kueue_exporter.kube.informer.objects import SourceHealth
 from kueue_exporter.model.codes import Trouble
-from kueue_exporter.model.failure import Blame, EndedJob, FailureReason
+from kueue_exporter.model.failure import DELETED, Blame, EndedJob, FailureReason
 from kueue_exporter.model.findings import Explanation, Finding, Series, Subject
 
 _HOUR, _STEP = 3600, 30
@@ -28,13 +28,23 @@ class Ending(NamedTuple):
 LastHour = Mapping[Ending, int]
 
 
-def advance_hour(before: LastHour, ended: Iterable[EndedJob], now: float) -> LastHour:
+def advance_hour(
+    before: LastHour, ended: Iterable[EndedJob], is_spot: Callable[[str], bool], now: float
+) -> LastHour:
     counts = Counter({ending: count for ending, count in before.items() if ending.at > now - _HOUR})
     for each in ended:
         at, failure = each.at // _STEP * _STEP, each.failure
-        if at > now - _HOUR:
-            how = (each.job.namespace, failure.reason, failure.blame, failure.node or "") if failure else ()
-            counts[Ending(at, *how)] += 1
+        # Emptying a queue says nothing of the nodes, and would hide their failures.
+        if at <= now - _HOUR or (each.outcome == DELETED and not each.ran_seconds):
+            continue
+        if failure is None:
+            counts[Ending(at)] += 1
+            continue
+        reason, node = failure.reason, failure.node or ""
+        # A spot node often goes with no shutdown that its kubelet could report.
+        if reason is FailureReason.NODE_LOST and is_spot(node):
+            reason = FailureReason.NODE_SHUTDOWN
+        counts[Ending(at, each.job.namespace, reason, failure.blame, node)] += 1
     return counts
 
 

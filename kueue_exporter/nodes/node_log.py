@@ -73,6 +73,11 @@ class NodeLog:
     runs: Sequence[Run] = ()
     excesses: Mapping[str, Excess] = field(default_factory=dict)
     compared_at: float = 0
+    # When each spot node went. Its jobs fail only afterwards.
+    gone_spot: Mapping[str, float] = field(default_factory=dict)
+
+    def is_spot(self, name: str) -> bool:
+        return self.nodes[name].is_spot if name in self.nodes else name in self.gone_spot
 
 
 def _is_rejected(pod: Pod) -> bool:
@@ -119,6 +124,9 @@ def advance_log(before: NodeLog, cluster: Cluster, ended: Sequence[EndedJob], no
         excesses = dict(worse_than_peers(today)) if len(today) < len(runs) else {}
         excesses, compared_at = excesses | dict(worse_than_peers(runs)), now
 
+    gone_spot = {name: at for name, at in before.gone_spot.items() if at > now - HOUR}
+    gone_spot |= {name: now for name in before.nodes.keys() - nodes.keys() if before.nodes[name].is_spot}
+
     recent = (
         (name, [at for at in at_each if counts(name, at, FLAPPING_SECONDS)])
         for name, at_each in returns.items()
@@ -132,6 +140,7 @@ def advance_log(before: NodeLog, cluster: Cluster, ended: Sequence[EndedJob], no
         runs,
         excesses,
         compared_at,
+        gone_spot,
     )
 
 

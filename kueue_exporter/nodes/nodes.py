@@ -24,6 +24,16 @@ _STATE_TAINTS = (
 )
 _AUTOSCALER_TAINTS = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
 _AUTOSCALER_LABELS = ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")
+# Of nodes that their cloud may take back at any moment.
+_SPOT_LABELS = {
+    "karpenter.sh/capacity-type": "spot",
+    "eks.amazonaws.com/capacityType": "SPOT",
+    "node.kubernetes.io/lifecycle": "spot",
+    "cloud.google.com/gke-spot": "true",
+    "cloud.google.com/gke-preemptible": "true",
+    "kubernetes.azure.com/scalesetpriority": "spot",
+    "kubernetes.azure.com/priority": "spot",
+}
 # Conditions of these types are well when True. The others, such as DiskPressure, are well when False.
 _WELL_WHEN_TRUE = re.compile(r"(?<!Not)(Ready|Healthy|Available|Up|OK|Ok)$")
 _ILL_WHEN_TRUE = re.compile(
@@ -80,6 +90,10 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     @property
     def lost(self) -> bool:
         return self.state is NodeState.NOT_READY
+
+    @property
+    def is_spot(self) -> bool:
+        return any(self.labels.get(key) == value for key, value in _SPOT_LABELS.items())
 
     @property
     def lost_devices(self) -> dict[str, int]:

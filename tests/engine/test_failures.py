@@ -12,7 +12,7 @@ from kueue_exporter.present.nodes import node_row
 from kueue_exporter.present.viewer import Tenant, seen_by
 from tests.support import failures, pods
 from tests.support.failures import ended_job, node_with
-from tests.support.kueue import GPU, T0, cluster_queue, condition, local_queue
+from tests.support.kueue import GPU, SHORT, T0, cluster_queue, condition, local_queue, pending, workload
 from tests.support.programs import DATA
 from tests.support.replay import incidents_of
 from tests.support.serving import Site
@@ -130,6 +130,25 @@ def test_too_many_failures_alert_for_an_hour(how, namespaces, successes, trouble
         assert alerting(rig) == ({trouble} if trouble else set())
         rig.wait(3600)
         assert alerting(rig) == set()
+
+
+@pytest.mark.parametrize("node_goes", [True, False])
+@pytest.mark.parametrize(("capacity", "pages"), [("spot", False), ("on-demand", True)])
+def test_a_spot_node_that_goes_without_a_word_pages_nobody(capacity, pages, node_goes):
+    rented = node_with("rented", labels={"karpenter.sh/capacity-type": capacity})
+    with cluster(rented) as rig:
+        rig.apply(rented, event="DELETED" if node_goes else "MODIFIED")
+        rig.wait(60)
+        end(rig, failures.node_lost, *"aab", on="rented")
+        assert alerting(rig) == ({"infrastructure_failing_jobs"} if pages else set())
+
+
+def test_emptying_a_queue_hides_no_failures():
+    queued = [workload(f"w{n}", pending(SHORT)) for n in range(60)]
+    with cluster(*queued) as rig:
+        rig.apply(*queued, event="DELETED")
+        end(rig, failures.node_lost, *"aab")
+        assert "infrastructure_failing_jobs" in alerting(rig)
 
 
 def test_counters_start_at_zero_and_count_only_what_was_seen_to_end():

@@ -108,6 +108,13 @@ def test_events_alone_page_only_while_they_recur(monkeypatch, first, pod_made, p
     assert ranked(scene) == [("webhook_broken", "kueue", 0)] * pages
 
 
+@pytest.mark.parametrize(("pod_made", "pages"), [(5, True), (60, False)])
+def test_a_job_that_backs_off_pages_only_until_another_gets_its_pod(monkeypatch, pod_made, pages):
+    other = admitted_job("other"), pod("other", running(), "n1", "other", created=pod_made)
+    scene = scene_of(monkeypatch, [*refused(failed_call()), *other])
+    assert ("webhook_broken" in lasting(scene, 1100)) == pages
+
+
 def test_a_scheduler_that_has_stopped_is_one_incident_until_it_places_a_pod(monkeypatch):
     scene = scene_of(monkeypatch, untried(), 130)
     assert ranked(scene) == []

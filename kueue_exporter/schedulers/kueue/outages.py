@@ -76,7 +76,9 @@ class Outages:
         )
         # One Event may stand for several outages.
         worked = max((pod.created for pod in self._cluster.pods.records() if pod.has_workload), default=0)
-        since = max(min(event.first_seen for event in events), min(worked, latest.last_seen))
+        if worked > latest.last_seen:
+            return None  # It works again, and the controller that was refused is backing off.
+        since = max(min(event.first_seen for event in events), worked)
         subject, series = KUEUES_WEBHOOK, (Series(Trouble.WEBHOOK_BROKEN),)
         sources = self._workloads, self._cluster.events
         return Finding(Trouble.WEBHOOK_BROKEN, subject, explanation, since, series=series, sources=sources)
