@@ -420,7 +420,7 @@ groups:
       - alert: KueueNodeAcceleratorsUnhealthy
         expr: |
           max by (cluster, node) (label_replace(
-            last_over_time(kueue_exporter_trouble_seconds{trouble="node_accelerators_unhealthy"}[3m]) >= 900 # duration
+            last_over_time(kueue_exporter_trouble_seconds{trouble="node_accelerators_unhealthy", name!=""}[3m]) >= 900 # duration
           , "node", "$1", "name", "(.*)")) > 0
         labels: {severity: warning}
         annotations:

@@ -88,6 +88,8 @@ class FromPods(msgspec.Struct, frozen=True, gc=False):
     room_due: int | None = None
     # The fault of the whole cluster that it may be a sign of.
     outage: Trouble | None = None
+    # It would fit if a node had not lost devices.
+    needs_repair: bool = False
 
 
 class Finish(msgspec.Struct, frozen=True, gc=False):

@@ -96,7 +96,12 @@ OF_THE_QUEUE = frozenset({Trouble.BLOCKED, Trouble.BROKEN})
 NEED_THE_QUEUES = OF_THE_QUEUE | {Trouble.HOLDING_QUOTA}
 # These are drawn from Pods, wherever Pods can be seen.
 OUTAGES = frozenset({Trouble.WEBHOOK_BROKEN, Trouble.KUBE_SCHEDULER_DOWN})
-OF_PODS = OUTAGES | {Trouble.PODS_NOT_READY, Trouble.PODS_STUCK_TERMINATING, Trouble.QUOTA_EXCEEDS_HARDWARE}
+OF_PODS = OUTAGES | {
+    Trouble.PODS_NOT_READY,
+    Trouble.PODS_STUCK_TERMINATING,
+    Trouble.QUOTA_EXCEEDS_HARDWARE,
+    Trouble.NODE_ACCELERATORS_UNHEALTHY,
+}
 # A trouble's clock goes on through a spell of this other one, until that alerts by itself.
 GOES_ON_THROUGH = {
     Trouble.STUCK: Trouble.NEED_ACTION,
@@ -202,6 +207,8 @@ def _trouble_with_nodes(pods: FromPods | None, now: float) -> Trouble | None:
     """Why Pods are not ready, where the team can do nothing about it."""
     if pods and pods.room_due and pods.room_due <= now:
         return Trouble.PODS_STUCK_TERMINATING
+    if pods and pods.needs_repair:
+        return Trouble.NODE_ACCELERATORS_UNHEALTHY
     return Trouble.QUOTA_EXCEEDS_HARDWARE if pods and pods.beyond_hardware else None
 
 

@@ -106,7 +106,7 @@ def _degraded_node(nodes: NodeSet) -> Root:
         summary = f"Jobs hold quota and do not run, because {lost_devices(nodes)}."
         return Explanation(summary, REPAIR_DEVICES, advice.describe_node(name))
 
-    return Root(Trouble.QUOTA_EXCEEDS_HARDWARE, Subject("Node", None, name), explain)
+    return Root(Trouble.NODE_ACCELERATORS_UNHEALTHY, Subject("Node", None, name), explain)
 
 
 def _as_for_one_job(cluster: Cluster, subject: Subject, fault: Fault) -> Explanation:

@@ -198,8 +198,10 @@ class WorkloadPods:
         pod = last.in_the_way
         now = self.cluster.pods.get(pod.name, pod.namespace) if pod else None
         room_due = pod.grace_ends if pod and now and now.deleted and now.occupies else None
-        beyond_hardware = bool(last.excess or (last.fault.fit and last.fault.fit.degraded))
-        return FromPods(fault.detail, attention, beyond_hardware, room_due, outage_behind(fault))
+        beyond_hardware, needs_repair = bool(last.excess), bool(last.fault.fit and last.fault.fit.degraded)
+        return FromPods(
+            fault.detail, attention, beyond_hardware, room_due, outage_behind(fault), needs_repair
+        )
 
     def _after_eviction(self, key: Key, own: Diagnosis) -> Diagnosis:
         last = self._last.pop(key, None)

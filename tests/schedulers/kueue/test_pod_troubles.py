@@ -3,6 +3,7 @@
 import pytest
 
 from tests.engine.scene import Scene
+from tests.support.failures import node_with
 from tests.support.kueue import GPU, SHORT, cluster_queue, condition, local_queue, owned_by, pending, workload
 from tests.support.pods import (
     KINDS,
@@ -72,6 +73,13 @@ def test_quota_beyond_the_hardware_is_the_platforms_also_through_an_eviction(sce
     scene.put(400, waits, event="DELETED")
     scene.put(400, timed_out(400), queue(4))
     assert (lasting(scene, 450)[trouble], "pods_not_ready" in lasting(scene, 450)) == (350, reserved == 4)
+
+
+def test_one_lost_gpu_is_one_trouble(scene):
+    waits = admitted_job(when=100), pod("p", unschedulable(when=100))
+    scene.put(100, node_with("n1", 3), *waits, pod("a", running(), "n1", "other", 3), queue(4))
+    assert set(lasting(scene, 1100)) == {"node_accelerators_unhealthy"}
+    assert incidents(scene) == [("Node n1", 1)]
 
 
 def test_a_node_that_is_coming_does_not_blame_the_quota(scene):
