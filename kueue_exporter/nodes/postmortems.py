@@ -1,7 +1,7 @@
 """Gathering what the cluster says of jobs that have ended, whichever scheduler ran them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
 from operator import attrgetter
@@ -12,7 +12,7 @@ from kueue_exporter.kube.informer.objects import Key, Objects
 from kueue_exporter.model.codes import FINISHED
 from kueue_exporter.model.failure import DELETED, FAILED, SUCCEEDED, UNKNOWN, EndedJob, Failure
 from kueue_exporter.model.findings import Explanation
-from kueue_exporter.model.job import POD_GROUP, Finish, Job
+from kueue_exporter.model.job import POD_GROUP, Amounts, Finish, Job
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Event
 from kueue_exporter.nodes.failure_advice import describe_failure
@@ -66,6 +66,8 @@ class Postmortems:
         outcome = job.diagnosis.outcome or self._by_its_pods(job, run, gone, finished)
         outcome = outcome or (UNKNOWN if finished else DELETED)
         found = self._examine(job, run) if outcome == FAILED else None
+        if job.kind == POD_GROUP and not job.requests and job.diagnosis.phase is FINISHED:
+            job = replace(job, requests=_last_held(job, pods_of_run(self._cluster, run)))
         ran = job.reservation is not None or (job.kind == POD_GROUP and not job.diagnosis.awaiting_admission)
         return EndedJob(
             replace(job, diagnosis=replace(job.diagnosis, outcome=FAILED)) if found else job,
@@ -174,6 +176,19 @@ def _ended_by_themselves(pods: list[Pod], run: Run) -> bool:
     last = max(pods, key=attrgetter("since"), default=None)
     just_now = last is not None and last.since >= max(run.until - _SECONDS_TO_CLEAN_UP, run.since)
     return just_now and all(pod.stage is Stage.SUCCEEDED or (pod.ended and pod.ending) for pod in pods)
+
+
+def _last_held(job: Job, pods: list[Pod]) -> Amounts:
+    """A PodGroup that has finished no longer says. The Pods that lived beside its newest do."""
+    bound = [pod for pod in pods if pod.node]
+    newest = max((pod.created for pod in bound), default=0)
+    last = [pod for pod in bound if pod.created == newest or not pod.ended or pod.since > newest]
+    # Of those that have been deleted only a few are kept.
+    forgotten = max((job.admission.pods if job.admission else 0) - len(last), 0)
+    held = Counter({name: amount * forgotten for pod in last[-1:] for name, amount in pod.requests})
+    for pod in last:
+        held.update(dict(pod.requests))
+    return tuple((+held).items())
 
 
 def _as_said(event: Event) -> Said:

@@ -315,3 +315,4 @@ def test_a_pod_group_has_failed_once_its_job_would_have_made_another_pod(retried
     row = row_in(result, POD_GROUP)
     assert [each.outcome for each in result.ended] == [row.outcome] == [outcome]
     assert (row.failure and row.failure.reason) == (None if retried else "out_of_memory")
+    assert dict(result.ended[0].held)[pods.GPU] == 1000, "that of one attempt"
