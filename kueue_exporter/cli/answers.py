@@ -1,7 +1,7 @@
 """What `explain` prints."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 
@@ -11,6 +11,8 @@ from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.cli import terminal
 from kueue_exporter.cli.json_output import print_json_lists
 from kueue_exporter.engine.result import Result
+from kueue_exporter.kube.informer.memory import JsonObject
+from kueue_exporter.model.codes import Phase
 from kueue_exporter.model.job import JSON_KEYS, POD_GROUP, WORKLOAD
 from kueue_exporter.one_job.workloads import what_may_hide
 from kueue_exporter.present.incidents import (
@@ -29,13 +31,27 @@ from kueue_exporter.present.rows import Row, UnqueuedRow, full_row, unqueued_row
 _Rows = Mapping[str, Iterable[Row]]
 
 
-def about_one(result: Result, target: Target, namespace: str | None, output: str) -> None:
+def about_one(
+    result: Result,
+    target: Target,
+    namespace: str | None,
+    output: str,
+    events: Sequence[tuple[str, JsonObject]] = (),
+) -> None:
+    """`events` are those of a saved stream, which also tell of the jobs and Pods that it has deleted."""
     jobs, unqueued = look_up(result, target, namespace)
-    if not (jobs or unqueued):
+    rows = [full_row(result, job, with_holders=True) for job in jobs]
+    is_over = not unqueued and all(row.phase == Phase.FINISHED for row in rows)
+    if is_over and any(event_type == "DELETED" for event_type, _ in events):
+        # They bring the daemon's engine with them, which few answers need.
+        from kueue_exporter.history.replay import Replay
+        from kueue_exporter.present.history import as_replayed
+
+        rows = as_replayed(Replay(events, result.snapshot.settings).records(), rows, target, namespace)
+    if not (rows or unqueued):
         unread = bool(result.of_kind(target.job_kind or WORKLOAD).jobs.unreadable)
         why = why_none(result, target, namespace) or what_may_hide(result.kueue, target)
         raise ExporterError(nothing_for(target, namespace, why, unread))
-    rows = [full_row(result, job, with_holders=True) for job in jobs]
     incidents = worst_incidents(incidents_about(result, jobs)).worst if output == "json" else []
     print_one(rows, incidents, unqueued, output, result.now)
 

@@ -12,6 +12,7 @@ from yarl import URL
 from kueue_exporter.base.text import printable
 from kueue_exporter.base.times import format_age, format_time
 from kueue_exporter.cli.from_cluster import at_cluster
+from kueue_exporter.cli.from_files import read_saved
 from kueue_exporter.cli.json_output import print_json
 from kueue_exporter.cli.remote import Remote
 from kueue_exporter.history.archive import Found
@@ -56,9 +57,10 @@ async def from_server(remote: Remote, wanted: Wanted) -> HistoryPage:
 
 
 def from_files(paths: Sequence[str], wanted: Wanted) -> tuple[HistoryPage, list[str]]:
-    replay = Replay(paths, Settings())
+    saved = read_saved(paths, Settings(), with_events=True)
+    replay = Replay(saved.events, Settings())
     records = replay.records()
-    return _page(records, replay.complete_since, wanted), replay.notes
+    return _page(records, replay.complete_since, wanted), saved.notes
 
 
 def from_cluster(credentials: Credentials, wanted: Wanted) -> tuple[HistoryPage, list[str]]:

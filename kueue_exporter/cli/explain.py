@@ -80,8 +80,11 @@ def explain(
         namespace = None if all_namespaces else namespace or remote.default_namespace()
         _print_notes(asyncio.run(from_server.explain(remote, name, namespace, include_healthy, output)))
         return
+    events = []
     if filename:
-        _, result, notes = from_files.at_files(filename, settings, at)
+        saved = from_files.read_saved(filename, settings, with_events=target is not None)
+        _, result, notes = from_files.at_files(filename, settings, at, saved)
+        events = saved.events
     else:
         from kueue_exporter.cli import from_cluster
         from kueue_exporter.kube.auth.credentials import Credentials
@@ -93,7 +96,7 @@ def explain(
         _, result, notes = from_cluster.at_cluster(credentials, settings, namespace, kind, question)
 
     if target:
-        answers.about_one(result, target, namespace, output)
+        answers.about_one(result, target, namespace, output, events)
     else:
         answers.about_all(result, namespace, include_healthy, output)
     _print_notes(notes)

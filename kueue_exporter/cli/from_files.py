@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.engine.once import Evaluator
 from kueue_exporter.engine.result import Result
-from kueue_exporter.kube.files import read_files
+from kueue_exporter.kube.files import SavedObjects, read_files
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.state.stores import Stores
@@ -18,9 +18,15 @@ class Look(NamedTuple):
     notes: list[str]
 
 
-def at_files(paths: Sequence[str], settings: Settings, saved_at: float | None = None) -> Look:
-    stores = Stores(settings)
-    saved = read_files(paths, {(resource.group, resource.kind) for resource in stores.resources})
+def read_saved(paths: Sequence[str], settings: Settings, with_events: bool = False) -> SavedObjects:
+    return read_files(paths, {(each.group, each.kind) for each in Stores(settings).resources}, with_events)
+
+
+def at_files(
+    paths: Sequence[str], settings: Settings, saved_at: float | None = None, saved: SavedObjects | None = None
+) -> Look:
+    """`saved` is what the files hold, if they have been read already."""
+    stores, saved = Stores(settings), saved or read_saved(paths, settings)
     # A kind of which the files hold nothing is unknown, even where they hold an empty list of it.
     MemoryCluster(stores.wanted, [*saved.objects, *saved.others], on_object=stores.cluster.unwatched.take)
     for store in stores.wanted():

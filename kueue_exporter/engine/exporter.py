@@ -15,6 +15,7 @@ from kueue_exporter.engine.outcomes import Outcomes
 from kueue_exporter.engine.result import Result
 from kueue_exporter.engine.timelines import advance_timelines
 from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.model.codes import FINISHED
 from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.state.memory import Memory
@@ -27,6 +28,8 @@ log = get_logger(__name__)
 
 # After an evaluation it rests this many times as long as that took, and at least a second.
 REST_FACTOR, _SHORTEST_REST_SECONDS = 15, 1
+# It rests less while a job that has finished is neither in the cluster nor in the history.
+_HURRIED_REST_FACTOR = 4
 # With nothing changed it still evaluates now and then, since deadlines pass by themselves.
 _IDLE_FACTOR, LONGEST_IDLE_SECONDS = 100, 120
 # A reader waits for an evaluation that takes less than this, and so gets an answer of this very moment.
@@ -58,6 +61,9 @@ class Exporter:
         self._awake = time.monotonic()
         self._running: asyncio.Task[None] | None = None
         self._is_failing = self._missed_changes = False
+        # The jobs that have finished since the last snapshot, and whether one of them has gone.
+        self._just_finished: set[int] = set()
+        self._one_has_gone = False
         self._logged_notes: set[str] = set()
         self._logged_declined = False
 
@@ -102,6 +108,9 @@ class Exporter:
         rested = time.monotonic() - self._ended
         if self.stores.ready and not (self.ready or self._is_failing):
             return True
+        held = self.result.endings.reported.held
+        if self._one_has_gone or any(each.job.kind == WORKLOAD for each in held):
+            return rested >= max(_SHORTEST_REST_SECONDS, _HURRIED_REST_FACTOR * self.cost)
         if rested < max(_SHORTEST_REST_SECONDS, REST_FACTOR * self.cost):
             return False
         return (
@@ -131,6 +140,7 @@ class Exporter:
         ready, self._version, snapshot = self.stores.ready, self.stores.version(), self.stores.snapshot()
         readings, now = {kind: meter.read() for kind, meter in self._meters.items()}, self._clock()
         steps = self._steps.read()
+        self._just_finished, self._one_has_gone = set(), False
         if self._missed_changes:
             self._accounting.stop()
         self._missed_changes = False
@@ -157,6 +167,10 @@ class Exporter:
 
     def _note_change(self, store: AnyStore, old: Job | None, new: Job | None) -> None:
         self._steps.note(old, new, self._clock())
+        if new and new.diagnosis.phase is FINISHED and not (old and old.diagnosis.phase is FINISHED):
+            self._just_finished.add(new.identity)
+        elif old and self._just_finished and (new is None or new.uid != old.uid):
+            self._one_has_gone |= old.identity in self._just_finished
         if store.up:
             self._meters[store.resource.kind].note(old, new)
 

@@ -44,7 +44,7 @@ CREATE TABLE coverage (complete_since INTEGER NOT NULL, watched_until INTEGER NO
 COMMIT;
 """
 _WAIT_FOR_A_LOCK_SECONDS = 0.5
-# A restart takes less. After a longer gap, jobs may well have come and gone unseen.
+# A process that watches says so more often than this.
 _LONGEST_GAP_SECONDS = 300
 _EXPIRED_AT_ONCE, _PUSHED_OUT_AT_ONCE = 2000, 10
 _DECODER = msgspec.json.Decoder(Record)

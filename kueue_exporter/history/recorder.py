@@ -42,7 +42,8 @@ class History:
         self._writes: deque[tuple[Future[None], int]] = deque()
         self._lock = threading.Lock()
         self._last_write, self._progress = -math.inf, time.monotonic()
-        self._lost = self._lost_until = 0
+        self._lost = self._lost_until = self._unlogged_since = 0
+        self._watching = False
         self._opening = self._thread.submit(self._open)
 
     def take(self, result: Result) -> None:
@@ -52,13 +53,17 @@ class History:
                 self._writes.popleft()
             pause = _SECONDS_BETWEEN_RETRIES if self._archive.problem else _SECONDS_BETWEEN_WRITES
             self._lose(result.endings.missed, result.now)
+            was_watching, self._watching = self._watching, _is_watched(result)
+            # However short the restart or the outage was, a job may have come and gone in it.
+            if resumed := self._watching and not was_watching:
+                self._lost_until = max(self._lost_until, int(result.now))
             count = len(result.endings.due)
-            if not count and (self._writes or abs(result.now - self._last_write) < pause):
+            if not (count or resumed) and (self._writes or abs(result.now - self._last_write) < pause):
                 return
             if sum(jobs for _, jobs in self._writes) > _MOST_JOBS_HELD:
                 self._lose(count, result.now)
                 return
-            if _is_watched(result):
+            if self._watching:
                 self._last_write = result.now
             if not self._writes:
                 self._progress = time.monotonic()
@@ -68,8 +73,9 @@ class History:
     def find(self, query: Query) -> Found:
         """It may wait for the disk, so it is not for the event loop."""
         self.flush(_CATCH_UP_SECONDS)
-        found = self._archive.find(query, int(time.time()))
-        since = max(found.complete_since, self._lost_until)
+        now = int(time.time())
+        found = self._archive.find(query, now)
+        since = max(found.complete_since, self._lost_until) if self._watching else now
         return Found(found.records, since, self.problem or found.problem)
 
     def flush(self, timeout: float | None = None) -> None:
@@ -90,7 +96,10 @@ class History:
 
     def _open(self) -> None:
         """At once, so that a fault shows even while the cluster cannot be read."""
-        self._archive.write([], int(time.time()), False)
+        now = int(time.time())
+        self._archive.write([], now, False)
+        # Older ones were logged by the process that saw them end, if any did.
+        self._unlogged_since = self._archive.find(Query((), limit=0), now).complete_since
 
     def _record(self, result: Result) -> None:
         now, ended = int(result.now), result.ended
@@ -98,12 +107,10 @@ class History:
             self._archive.write([], now, _is_watched(result))
             if self._lost_until:
                 self._archive.note_loss(self._lost_until)
-            # Older ones were logged by the process that saw them end, if any did.
-            unlogged_since = self._archive.find(Query((), limit=0), now).complete_since
             for start in range(0, len(ended), RECORDS_AT_ONCE):
                 records = [self._record_of(result, each) for each in ended[start : start + RECORDS_AT_ONCE]]
                 for record in self._archive.write(list(filter(None, records)), now, False):
-                    if record.seen or record.ended >= unlogged_since:
+                    if record.seen or record.ended >= self._unlogged_since:
                         _log(record)
                 self._progress = time.monotonic()
         except Exception:

@@ -8,7 +8,6 @@ from kueue_exporter.base.times import parse_time
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.history.record import Record
 from kueue_exporter.history.recording import record_of
-from kueue_exporter.kube.files import read_files
 from kueue_exporter.kube.informer.memory import JsonObject, MemoryCluster, kind_of
 from kueue_exporter.model.settings import Settings
 
@@ -20,12 +19,10 @@ _SECONDS_TO_SETTLE = 5
 
 
 class Replay:
-    def __init__(self, paths: Sequence[str], settings: Settings) -> None:
+    def __init__(self, events: Sequence[tuple[str, JsonObject]], settings: Settings) -> None:
         self._now = 0
         self._exporter = Exporter(settings, clock=lambda: self._now)
-        kinds = {(resource.group, resource.kind) for resource in self._exporter.stores.resources}
-        saved = read_files(paths, kinds, with_events=True)
-        self._events, self.notes = saved.events, saved.notes
+        self._events = events
         # When the objects with which it starts had last changed.
         self.complete_since = 0
 

@@ -108,9 +108,24 @@ def as_recorded(history: History, row: Row) -> Row:
     if row.phase != Phase.FINISHED:
         return row
     records = find_ended(history, Target(None, row.name, row.kind), frozenset({row.namespace})).records
-    if not records or records[0].uid != (row.uid or ""):
+    return _with_record(row, records[0] if records else None)
+
+
+def as_replayed(records: list[Record], rows: list[Row], target: Target, namespace: str | None) -> list[Row]:
+    """The finished rows, with what their records add. Without rows, the last to finish in each namespace."""
+    meant = [each for each in records if namespace in (None, each.namespace) and _means(target, each)]
+    meant.sort(key=lambda record: record.ended)
+    if rows:
+        by_name = {(each.kind, each.namespace, each.name): each for each in meant}
+        return [_with_record(row, by_name.get((row.kind, row.namespace, row.name))) for row in rows]
+    latest = {each.namespace: each for each in meant}
+    return [ended_row(latest[each]) for each in sorted(latest) if latest[each].outcome != DELETED]
+
+
+def _with_record(row: Row, record: Record | None) -> Row:
+    if record is None or record.uid != (row.uid or ""):
         return row
-    ended = ended_row(records[0])
+    ended = ended_row(record)
     if ended.failure and not (row.failure and row.failure.pod):
         row = replace(row, failure=ended.failure, summary=ended.summary, advice=ended.advice)
     return replace(row, timeline=ended.timeline)

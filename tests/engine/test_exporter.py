@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from kueue_exporter.engine import exporter as loop
-from tests.support.kueue import SHORT, cluster_queue, local_queue, pending, workload
+from tests.support.kueue import SHORT, cluster_queue, condition, local_queue, pending, workload
 from tests.support.replay import last_scrape_of
 from tests.support.timed import timed
 
@@ -42,6 +42,18 @@ async def test_a_change_shows_after_a_rest_that_grows_with_the_cost(rig, cost, r
     rig.apply(workload("new"))
     assert await run(rig, rest, cost) == [rest]
     assert rig.exporter.result.kueue.get("new", "ml")
+
+
+@pytest.mark.parametrize(("event", "rest"), [("MODIFIED", 15), ("DELETED", 4)])
+async def test_a_finished_job_that_goes_before_it_is_recorded_shortens_one_rest(rig, event, rest):
+    await run(rig, 1, 1)
+    done = workload("w", condition("Finished", True, "Succeeded"))
+    rig.apply(done)
+    rig.apply(done, event=event)
+    assert await run(rig, rest, 1) == [rest]
+    assert [each.job.name for each in rig.exporter.result.ended] == ["w"]
+    rig.apply(workload("new"))
+    assert await run(rig, 15, 1) == [15]
 
 
 @pytest.mark.parametrize(("cost", "began"), [(0.5, [1, 51, 101]), (10, [1, 151])])

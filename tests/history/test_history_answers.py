@@ -1,5 +1,6 @@
 import asyncio
 import csv
+import gzip
 import io
 import json
 import logging
@@ -9,15 +10,27 @@ import pytest
 from click.testing import CliRunner
 
 from kueue_exporter.cli.main import main
-from kueue_exporter.history.database import Limits
+from kueue_exporter.history.database import Limits, Query
 from kueue_exporter.history.record import stored
 from kueue_exporter.history.recorder import History
 from kueue_exporter.model.mentions import quoted
 from kueue_exporter.web.app import make_app
 from tests.history.records import finished, job, preempted, record
-from tests.support.kueue import HOSTILE, SHORT, admitted, cluster_queue, load, local_queue, pending, workload
+from tests.support.kueue import (
+    HOSTILE,
+    SHORT,
+    T0,
+    admitted,
+    cluster_queue,
+    load,
+    local_queue,
+    pending,
+    workload,
+)
+from tests.support.programs import DATA
 from tests.support.scrape import Scrape
 from tests.support.tenants import as_tenant
+from tests.support.timed import timed
 
 URGENT = workload("urgent", pending(SHORT), namespace="rivals")
 LIFE = [
@@ -110,6 +123,21 @@ async def test_each_job_is_logged_once(site, caplog):
     assert "Preempted by rivals/urgent" in await text(client, "/workloads/ml/job-train-1")
 
 
+def test_a_short_restart_ends_what_is_complete_and_logs_what_it_missed(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "kueue_exporter")
+    for start, objects in ((T0, []), (T0 + 20, [job(*finished(0, 9))])):
+        with timed(objects, start=start) as rig:
+            history = History(tmp_path / "history.db")
+            history.flush()
+            assert history.find(Query()).complete_since == start
+            for _ in range(2):
+                history.take(rig.exporter.result)
+                history.flush()
+                rig.wait(5)
+            assert history.find(Query()).complete_since == start
+    assert caplog.text.count("job ended") == 1
+
+
 async def test_pages_have_no_gap_and_no_repeat(site):
     client, _ = await site([job(*finished(0, 9 + i // 3), name=f"job-{i}-1") for i in range(9)], life=())
     link, pages = "/api/v1/history?limit=3&namespace=ml", []
@@ -175,6 +203,15 @@ def test_a_stream_is_replayed_on_its_own_clock():
     ]
     table = invoke("history", "-f", "-", "--outcome=deleted", "-n", "ml", stdin=events).stdout
     assert [line.split()[0] for line in table.splitlines()] == ["NAME", "left"]
+
+
+@pytest.mark.parametrize(("name", "exit_code"), [("job/evaluate", 1), ("embed", 3)], ids=["job", "pod"])
+def test_explain_tells_of_what_a_stream_has_deleted(name, exit_code):
+    events = gzip.decompress((DATA / "recordings/kubelet-v0.19.2/failures.jsonl.gz").read_bytes())
+    answer = invoke("explain", name, "-f", "-", "-o", "json", stdin=events)
+    [row] = json.loads(answer.stdout)["workloads"]
+    assert (row["outcome"], row["failure"]["exit_code"]) == ("failed", exit_code)
+    assert f"exited with code {exit_code}" in invoke("explain", name, "-f", "-", stdin=events).stdout
 
 
 def test_cells_stay_text():

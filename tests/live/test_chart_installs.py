@@ -149,6 +149,20 @@ def test_every_object_is_accepted_and_the_pod_is_restricted(cluster):
     assert release.namespace not in cluster.kubectl("get", "clusterroles,clusterrolebindings").stdout
 
 
+def test_a_history_of_a_given_size_is_accepted_and_can_be_upgraded(cluster):
+    values = {"history": {"size": "2Gi", "storageClass": "fast"}}
+    release = Release(cluster, values)
+    release.helm("upgrade", "kueue-exporter", CHART, values=values | {"extraLabels": {"team": "platform"}})
+    path = f"{cluster.url}/apis/apps/v1/namespaces/{release.namespace}/statefulsets"
+    [made] = cluster.session.get(path).json()["items"]
+    [claim] = made["spec"]["volumeClaimTemplates"]
+    assert claim["spec"]["resources"]["requests"] == {"storage": "2Gi"}
+    volume = {"name": claim["metadata"]["name"], "persistentVolumeClaim": {"claimName": "history-0"}}
+    volumes = [*made["spec"]["template"]["spec"].get("volumes", ()), volume]
+    assert release.create_pod("as-rendered", volumes=volumes).status_code == 201
+    release.helm("uninstall", "kueue-exporter")
+
+
 @pytest.mark.parametrize(
     ("values", "sources"),
     [

@@ -460,3 +460,14 @@ def test_a_pod_that_may_not_be_read_is_not_just_said_to_have_no_workload(cluster
     for command, *flags in (["explain"], ["wait", "--timeout=0"]):
         result = team.run(command, "pod/gang-0", *flags, kubeconfig=kubeconfig)
         assert "Pods and Jobs could not be read" in result.stderr
+
+
+def test_history_with_no_server_lists_the_finished_jobs_that_the_cluster_holds(cluster):
+    team = Team(cluster)
+    team.submit("waits", pending(SHORT))
+    team.submit("done", FINISHED)
+    answer = team.run("history", "--since=9999d", "-o", "json")
+    assert [(row["name"], row["outcome"]) for row in json.loads(answer.stdout)["jobs"]] == [
+        ("done", "failed")
+    ]
+    assert "give --server" in answer.stderr

@@ -49,7 +49,8 @@ def only(objects, kind):
 
 
 def pod_of(objects):
-    return only(objects, "Deployment")["spec"]["template"]
+    (controller,) = (each for each in objects if each["kind"] in ("Deployment", "StatefulSet"))
+    return controller["spec"]["template"]
 
 
 def container_of(objects):
