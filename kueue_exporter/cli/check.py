@@ -80,13 +80,14 @@ def check(
         checked, unjudged, notes = answer.jobs, answer.unjudged, answer.notes
     else:
         credentials = None if filename else Credentials(kubeconfig, context)
+        given = namespace
         namespace = namespace or (credentials.profile.namespace if credentials else "default")
         namespaces = tuple(dict.fromkeys(job.metadata.namespace or namespace for job in jobs))
         settings = Settings(kueue_namespace=kueue_namespace, checking=namespaces)
         if credentials:
             stores, result, notes = from_cluster.at_cluster(credentials, settings, namespaces[0], WORKLOAD)
         else:
-            stores, result, notes = from_files.at_files(filename, settings, at)
+            stores, result, notes = from_files.at_files(filename, settings, at, namespace=given)
 
         assert stores.check
         results = check_jobs(result, stores.check.beside(result.kueue), jobs, namespace, bool(filename))

@@ -83,7 +83,7 @@ def explain(
     events = []
     if filename:
         saved = from_files.read_saved(filename, settings, with_events=target is not None)
-        _, result, notes = from_files.at_files(filename, settings, at, saved)
+        _, result, notes = from_files.at_files(filename, settings, at, saved, namespace)
         events = saved.events
     else:
         from kueue_exporter.cli import from_cluster

@@ -10,6 +10,7 @@ from kueue_exporter.kube.files import SavedObjects, read_files
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.state.stores import Stores
+from kueue_exporter.what_if.unapplied import in_their_namespaces, with_missing_status
 
 
 class Look(NamedTuple):
@@ -23,17 +24,26 @@ def read_saved(paths: Sequence[str], settings: Settings, with_events: bool = Fal
 
 
 def at_files(
-    paths: Sequence[str], settings: Settings, saved_at: float | None = None, saved: SavedObjects | None = None
+    paths: Sequence[str],
+    settings: Settings,
+    saved_at: float | None = None,
+    saved: SavedObjects | None = None,
+    namespace: str | None = None,
 ) -> Look:
-    """`saved` is what the files hold, if they have been read already."""
+    """`saved` is what the files hold, if they have been read already.
+
+    `namespace` is for a LocalQueue that names none, as with `kubectl apply -n`.
+    """
     stores, saved = Stores(settings), saved or read_saved(paths, settings)
+    notes = list(saved.notes)
+    objects = list(in_their_namespaces(saved.objects, [namespace] if namespace else settings.checking, notes))
     # A kind of which the files hold nothing is unknown, even where they hold an empty list of it.
-    MemoryCluster(stores.wanted, [*saved.objects, *saved.others], on_object=stores.cluster.unwatched.take)
+    MemoryCluster(stores.wanted, [*objects, *saved.others], on_object=stores.cluster.unwatched.take)
     for store in stores.wanted():
         # A file does not say when it was saved, so without that nothing in it can be called overdue.
         for health in store.health.values():
             health.last_contact = saved_at
-    result, notes = Evaluator(stores, saved_at).result(), list(saved.notes)
+    result = with_missing_status(Evaluator(stores, saved_at).result(), objects)
     if result.kueue.jobs.unreadable and not result.kueue.jobs.records():
         raise ExporterError(f"no Workload in {', '.join(paths)} can be read. {_unreadable(result)[0]}")
     if not any(scheduler.jobs.listed for scheduler in result.schedulers):

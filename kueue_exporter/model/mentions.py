@@ -9,15 +9,18 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 
+from kueue_exporter.base.text import some_of
+
 # Lone surrogates, which no text from the API server can hold.
 _OPEN, _CLOSE = "\ud800", "\ud801"
-_PLACEHOLDER = re.compile(f"{_OPEN}([JPQMO])((?:[0-9a-f]{{2}})*){_CLOSE}")
+_PLACEHOLDER = re.compile(f"{_OPEN}([JPQMON])((?:[0-9a-f]{{2}})*){_CLOSE}")
 
 
 class Mention(StrEnum):
     JOB = "J"
     POD = "P"
     QUEUE = "Q"
+    NAMESPACES = "N"
     MESSAGE = "M"
     # One from the history, which may name what is gone by now.
     PAST_MESSAGE = "O"
@@ -34,6 +37,10 @@ def pod_name(namespace: str, name: str) -> str:
 def queue_name(name: str) -> str:
     """Of a queue that the job at hand does not use."""
     return _placeholder(Mention.QUEUE, name)
+
+
+def namespace_names(names: Iterable[str]) -> str:
+    return _placeholder(Mention.NAMESPACES, some_of(names))
 
 
 def quoted(message: str) -> str:

@@ -43,6 +43,8 @@ class Tenant:
             return render(self._past_names.hide_others(text), self.words_for)
         if mention is Mention.QUEUE:
             return text if text in self._queues else OTHER_QUEUE
+        if mention is Mention.NAMESPACES:
+            return text if self._namespaces.issuperset(text.split(", ")) else "another namespace"
         namespace, _, name = text.partition("/")
         if namespace in self._namespaces:
             return text

@@ -13,12 +13,13 @@ _PROVISIONING = "kueue.x-k8s.io/provisioning-request"
 _CANNOT_SUBMIT = "Can't submit new workloads to clusterQueue"
 
 
-def with_queue_status(after: KueueObjects, before: KueueObjects, now: float) -> KueueObjects:
+def with_queue_status(after: KueueObjects, before: KueueObjects, now: float | None) -> KueueObjects:
     """`after`, once Kueue has caught up with the change from `before`.
 
     A status that the change gives no cause to differ stays as Kueue wrote it. An object of a kind that cannot
     be seen is not called missing, and a new AdmissionCheck is taken to become active.
     """
+    since = None if now is None else int(now)
 
     def check_activity(check: AdmissionCheck) -> Activity:
         old = before.checks.get(check.name)
@@ -28,13 +29,13 @@ def with_queue_status(after: KueueObjects, before: KueueObjects, now: float) -> 
         old, due = before.cluster_queues.get(queue.name), _of_cluster_queue(queue, after)
         if old and (old.terminating or _of_cluster_queue(old, before) == due):
             return old.activity
-        return due._replace(since=int(now))
+        return due._replace(since=since)
 
     def local_activity(queue: LocalQueue) -> Activity:
         old, due = before.local_queues.get(queue.name, queue.namespace), _of_local_queue(queue, after)
         if old and _of_local_queue(old, before) == due:
             return old.activity
-        return due._replace(since=int(now))
+        return due._replace(since=since)
 
     # Each kind depends on the one above it.
     after = replace(after, checks=_with_activity(after.checks, check_activity))

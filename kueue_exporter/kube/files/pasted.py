@@ -6,7 +6,9 @@ from typing import Any
 from kueue_exporter.kube.files.limits import HOW_TO_SAVE, FileProblem
 
 # Inside a YAML text a fence would be indented.
-_CODE_FENCE = re.compile(r"^```\w*(?=\s*$)", re.MULTILINE)
+_CODE_FENCE = re.compile(r"^```(?:\w*(?=\s*$)|(?:ya?ml|json)\b *)?", re.MULTILINE)
+# Some chats put the fences on the first and last lines of the text itself.
+_FENCE_ENDING_A_LINE = re.compile(r"(?<=\S)```(?=[ \r]*$)", re.MULTILINE)
 _PROMPT = r"""^(?![\s{"'-]|\w+:\s)[^\n]{0,120}?[$%#>\u276f\u279c]"""
 _COMMAND_LINE = re.compile(
     rf"(?:{_PROMPT} ?|^\u279c[^\n]{{0,120}}? |^)(?:sudo )?(?:kubectl|oc|k) [^\n]*\bget [^\n]*", re.MULTILINE
@@ -27,7 +29,8 @@ def without_surroundings(text: str) -> str:
     if "==== START" in text and _DUMPED.search(text):
         raise FileProblem(f"is from `kubectl cluster-info dump`, which leaves out Workloads; {HOW_TO_SAVE}")
     if "```" in text:
-        text = _CODE_FENCE.sub("", text)
+        text, fences = _CODE_FENCE.subn("", text)
+        text = _FENCE_ENDING_A_LINE.sub("", text) if fences else text
     if " get " in text:
         text, commands = _COMMAND_LINE.subn(lambda line: line[0] if line[0].startswith("#") else "---", text)
         text = _LAST_PROMPT.sub("", text) if commands else text

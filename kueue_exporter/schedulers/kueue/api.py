@@ -28,6 +28,7 @@ WORKLOAD_PRIORITY_CLASSES = Resource(GROUP, "workloadpriorityclasses", "Workload
 TOPOLOGIES = Resource(GROUP, "topologies", "Topology", _VERSIONS)
 LEASES = Resource("coordination.k8s.io", "leases", "Lease", ("v1",))
 LEADER_LEASE = "c1f6bfd2.kueue.x-k8s.io"
+_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class Labels(Wire, frozen=True):
@@ -184,6 +185,17 @@ class LabelSelector(Wire, frozen=True):
     def matches(self, labels: dict[str, str]) -> bool:
         exact = self.match_labels.items() <= labels.items()
         return exact and all(each.holds(labels) for each in self.match_expressions)
+
+    def matches_namespace(self, name: str, labels: dict[str, str] | None) -> bool | None:
+        """Every Namespace has its name as a label. Without its other labels, the answer may be None."""
+        own = {_NAME_LABEL: name}
+        if labels is not None:
+            return self.matches(labels | own)
+        by_name = LabelSelector(
+            {key: value for key, value in self.match_labels.items() if key == _NAME_LABEL},
+            tuple(each for each in self.match_expressions if each.key == _NAME_LABEL),
+        )
+        return by_name.matches(own) and (by_name == self or None)
 
 
 class CheckRule(Wire, frozen=True):

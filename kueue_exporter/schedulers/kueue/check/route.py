@@ -2,7 +2,7 @@
 
 from kueue_exporter.model.checks import Outcome
 from kueue_exporter.model.job_kinds import JOB_KINDS, Queueing
-from kueue_exporter.model.mentions import quoted
+from kueue_exporter.model.mentions import namespace_names, quoted
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge, never, suggestion
 from kueue_exporter.schedulers.kueue.check.manifests import PREFIX, QUEUE_LABEL, Manifest
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
@@ -10,7 +10,6 @@ from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue, LocalQu
 
 DEFAULT_PRIORITY_CLASS = "default"
 _DEFAULT_QUEUE = "default"
-_NAME_LABEL = "kubernetes.io/metadata.name"
 # From v0.15 these bring the pod integration with them.
 _IMPLY_PODS = {kind.framework for kind in JOB_KINDS.values() if kind.queueing is Queueing.PODS}
 
@@ -29,9 +28,10 @@ def local_queue_of(kueue: CheckingKueue, job: Manifest, namespace: str) -> Local
         f"Namespace {namespace} has no LocalQueue: use another namespace, or ask an administrator for one."
     )
     if name:
-        raise never(
-            f"LocalQueue {name} does not exist in namespace {namespace}.", suggestion(name, names, none_here)
-        )
+        advice = suggestion(name, names, none_here)
+        if elsewhere := [each.namespace for each in store.records() if each.name == name]:
+            advice = f"A LocalQueue named {name} exists in {namespace_names(elsewhere)}. {advice}"
+        raise never(f"LocalQueue {name} does not exist in namespace {namespace}.", advice)
     misplaced = next(
         filter(None, (each.template.metadata.labels.get(QUEUE_LABEL) for each in job.pod_sets)), ""
     )
@@ -63,12 +63,12 @@ def check_managed(kueue: CheckingKueue, job: Manifest, namespace: str) -> None:
         managed = namespace not in ("kube-system", config.namespace)
     else:
         found = kueue.namespaces.get(namespace)
-        keys = {*selector.match_labels, *(each.key for each in selector.match_expressions)}
-        if found is None and keys - {_NAME_LABEL}:
+        matches = selector.matches_namespace(namespace, found.metadata.labels if found else None)
+        if matches is None:
             raise CannotJudge(
                 f"Kueue has a managedJobsNamespaceSelector, and Namespace {namespace} cannot be seen"
             )
-        managed = selector.matches((found.metadata.labels if found else {}) | {_NAME_LABEL: namespace})
+        managed = matches
     # Before v0.15, which brought v1beta2, a job with a queue name was managed anywhere unless it was a Pod.
     respected = dict(config.feature_gates).get("ManagedJobsNamespaceSelectorAlwaysRespected")
     if managed or (respected is False and job.kind != "Pod"):
@@ -105,18 +105,18 @@ def check_namespace_selector(
     kueue: CheckingKueue, queue: ClusterQueue, namespace: str, has_run: bool
 ) -> None:
     """`has_run` says that the ClusterQueue holds a Workload of this namespace, which settles a doubt."""
-    selector, found = queue.namespace_selector, kueue.queues.namespace_labels.get(namespace)
-    if selector is None:
+    selected = kueue.queues.selects(queue.namespace_selector, namespace)
+    if queue.namespace_selector is None:
         if not has_run:
             raise never(
                 f"ClusterQueue {queue.name} has no namespaceSelector, so it admits from no namespace.",
                 "An administrator can set namespaceSelector to {} for all namespaces.",
             )
-    elif found is None and (selector.match_labels or selector.match_expressions) and not has_run:
+    elif selected is None and not has_run:
         raise CannotJudge(
             f"ClusterQueue {queue.name} has a namespaceSelector, and Namespace {namespace} cannot be seen"
         )
-    elif found is not None and not selector.matches(found | {_NAME_LABEL: namespace}):
+    elif selected is False:
         raise never(
             f"Namespace {namespace} does not match the namespaceSelector of ClusterQueue {queue.name}.",
             "Use another queue, or ask an administrator to label the namespace.",

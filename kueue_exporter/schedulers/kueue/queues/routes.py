@@ -52,6 +52,11 @@ class Queues:
         """Kueue admits nothing under a cycle of Cohorts, and before v0.20 leaves the ClusterQueue Active."""
         return self._trees.cycle_above(queue.cohort) if queue.cohort and self.cohorts.knows() else ()
 
+    def selects(self, selector: api.LabelSelector | None, namespace: str) -> bool | None:
+        """None where that depends on a Namespace that cannot be seen."""
+        labels = self.namespace_labels.get(namespace) if self.namespace_labels.knows() else None
+        return selector is not None and selector.matches_namespace(namespace, labels)
+
     def edited(self, name: str) -> int:
         queue = self.cluster.get(name)
         return queue.edited if queue else 0
@@ -82,13 +87,7 @@ class Queues:
             most=most,
             cycle=cycle or cluster.activity.reason == "CohortCycleDetected",
             terminating=cluster.terminating,
-            namespace_matches=self._is_selected(local.namespace, cluster.namespace_selector),
-        )
-
-    def _is_selected(self, namespace: str, selector: api.LabelSelector | None) -> bool:
-        labels = self.namespace_labels.get(namespace) if self.namespace_labels.knows() else None
-        return selector == EVERY_NAMESPACE or bool(
-            selector and labels is not None and selector.matches(labels)
+            namespace_matches=bool(self.selects(cluster.namespace_selector, local.namespace)),
         )
 
     def _idle_node(self, name: str) -> QuotaNode | None:
