@@ -79,7 +79,6 @@ def _bad_day(folder: Path, day: str, sizes: tuple[str, ...]) -> None:
 @click.command()
 @click.option("--workloads", default=100_000, show_default=True)
 @click.option("--minutes", default=60.0, show_default=True, help="Of the soak.")
-@click.option("--seconds", default=60, show_default=True, help="Of each turn of steady.")
 @click.option(
     "--day",
     "days",
@@ -132,7 +131,6 @@ def main(
     *,
     workloads: int,
     minutes: float,
-    seconds: int,
     days: tuple[str, ...],
     sizes: tuple[str, ...],
     kube_state_metrics: Path | None,
@@ -152,13 +150,9 @@ def main(
                     f"{workloads:,} Workloads, ever new names", scenarios.churn(folder, workloads, 1_000_000)
                 )
             elif part == "steady":
-                ours, theirs = scenarios.steady(folder, workloads, seconds)
-                _show(
-                    f"{workloads:,} Workloads, steady",
-                    ours,
-                    theirs,
-                    {IDLE: 2, EVALUATION: round(ours[READY] / 2, 2)},
-                )
+                figures = scenarios.steady(folder, workloads)
+                ceilings = {IDLE: 2, EVALUATION: round(figures[READY] / 2, 2)}
+                _show(f"{workloads:,} Workloads, steady", figures, ceilings=ceilings)
             elif part == "delay":
                 for count, most in map(_DELAYS.get, sizes):
                     _show(

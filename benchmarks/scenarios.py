@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks.population import NAMESPACES, Population
 from benchmarks.subjects import PATIENCE, Exporter, Feed, Informer
+from kueue_exporter.engine.exporter import LONGEST_IDLE_SECONDS
 from tests.support.cluster import Cluster
 from tests.support.daemon import COMMAND
 from tests.support.kueue import admitted, workload
@@ -36,53 +37,46 @@ PAGES = {
     "a search that finds every job, s": "/search?q=experiment",
     "a search that finds none, s": "/search?q=no-such-name",
 }
-# A slow order lasts as long as the pause between two reviews, or chance would decide whether one counts.
-_ORDERS = {STORM: {"events": 20_000}, TRICKLE: {"events": 6000, "rate": 200}}
-# The machine's speed drifts, so the programs under test take turns.
-_TURNS = {STORM: 10, TRICKLE: 2}
+# The exporter's order is about a second's worth, and is repeated. The informer gets its own twice.
+_ORDERS = {
+    STORM: ({"events": 20_000, "ahead": 2000}, {"events": 30_000}),
+    TRICKLE: ({"events": 200, "rate": 200}, {"events": 2400, "rate": 200}),
+}
 
 
 def side_by_side(folder: Path, count: int, with_informer: bool) -> tuple[Figures, Figures]:
-    """The exporter's and the informer's figures. Each has a server of its own, and gets the same events."""
+    """The exporter's and the informer's figures. Each has a server of its own, with the same events."""
     with ExitStack() as running:
         feed = running.enter_context(Feed(folder, count))
         subject = running.enter_context(Exporter(folder, feed.kubeconfig))
         ours = {READY: subject.cpu_seconds(), "memory when ready, MiB": subject.mebibytes()}
         ours |= _reading(subject, count)
         theirs: Figures = {}
-        entrants = [(subject, feed, ours)]
         if with_informer:
             its_feed = running.enter_context(Feed(folder, count))
             informer = running.enter_context(Informer(folder, its_feed.kubeconfig, count))
             theirs[READY] = informer.cpu_seconds()
-            entrants.append((informer, its_feed, theirs))
-        for name, order in _ORDERS.items():
-            for entrant, source, figures in entrants * _TURNS[name]:
-                figures[name] = figures.get(name, 0) + _cost_of_each(entrant, source, **order) / _TURNS[name]
+        # A storm leaves work for the next evaluation, so it comes last.
+        for name in (TRICKLE, STORM):
+            order, its_order = _ORDERS[name]
+            # The machine's speed drifts, so the informer has a turn before the exporter's and one after.
+            before = informer.cpu_for_each(its_feed, **its_order) if with_informer else 0
+            ours[name] = subject.cpu_for_each(feed, **order) * 1e6
+            if with_informer:
+                theirs[name] = (before + informer.cpu_for_each(its_feed, **its_order)) / 2 * 1e6
         if with_informer:
             theirs[PEAK] = informer.mebibytes("VmHWM")
         return ours | _under_load(subject, feed, count), theirs
 
 
-def steady(folder: Path, count: int, seconds: int) -> tuple[Figures, Figures]:
-    """The exporter's and the informer's figures, with nothing changing and at 200 events a second."""
-    order = {"events": 200 * seconds, "rate": 200}
-    with (
-        Feed(folder, count) as feed,
-        Feed(folder, count) as its_feed,
-        Exporter(folder, feed.kubeconfig) as subject,
-    ):
-        ours = {READY: subject.cpu_seconds()}
-        with Informer(folder, its_feed.kubeconfig, count) as informer:
-            theirs = {READY: informer.cpu_seconds()}
-            # The exporter idles during the informer's turn.
-            before, started = subject.cpu_at_rest(lambda: True), time.monotonic()
-            theirs[TRICKLE] = _cost_of_each(informer, its_feed, **order)
-            ours[IDLE] = (subject.cpu_seconds() - before) / (time.monotonic() - started) * 100
-            theirs[PEAK] = informer.mebibytes("VmHWM")
-        ours[TRICKLE] = _cost_of_each(subject, feed, **order)
-        _check_count(subject, count)
-        return ours | evaluation_cost(subject) | {PEAK: subject.mebibytes("VmHWM")}, theirs
+def steady(folder: Path, count: int) -> Figures:
+    """With nothing changing, for long enough to include an evaluation."""
+    with Feed(folder, count) as feed, Exporter(folder, feed.kubeconfig) as subject:
+        figures = {READY: subject.cpu_seconds()}
+        before, started = subject.cpu_at_rest(lambda: True), time.monotonic()
+        time.sleep(LONGEST_IDLE_SECONDS)
+        figures[IDLE] = (subject.cpu_at_rest(lambda: True) - before) / (time.monotonic() - started) * 100
+        return figures | evaluation_cost(subject)
 
 
 def delay(folder: Path, count: int) -> Figures:
@@ -102,11 +96,6 @@ def evaluation_cost(subject: Exporter) -> Figures:
         r"^kueue_exporter_evaluation_cpu_seconds (\S+)", subject.get("/metrics").text, re.MULTILINE
     )
     return {EVALUATION: float(found[1])} if found else {}
-
-
-def _cost_of_each(subject: Exporter | Informer, feed: Feed, events: int, **order: object) -> float:
-    before = subject.cpu_seconds()
-    return (subject.cpu_after(feed, events=events, **order) - before) / events * 1e6
 
 
 def _under_load(subject: Exporter, feed: Feed, count: int) -> Figures:

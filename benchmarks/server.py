@@ -4,6 +4,7 @@ python -m benchmarks.server PORT WORKLOADS
 """
 
 import asyncio
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -54,7 +55,7 @@ class Server:
         self._count = count
         self._population = Population()
         self._others = self._population.others()
-        self._events = 0
+        self._events = self._sent = 0
         # From this event on, Workloads are deleted and made under new names, rather than changed.
         self._churn_from: int | None = None
         self._compactions = 0
@@ -70,7 +71,10 @@ class Server:
         return app
 
     async def _control(self, request: web.Request) -> web.Response:
-        """Send `events` more, `rate` a second or at once. Answers with the last one's Workload."""
+        """Send `events` more, `rate` a second or at once. Answers with the last one's Workload.
+
+        With `ahead`, it answers only once no more than that many are left to send.
+        """
         order = await request.json()
         if order.get("churn") and self._churn_from is None:
             self._churn_from = self._events
@@ -81,6 +85,8 @@ class Server:
             async with self._changed:
                 self._changed.notify_all()
             await asyncio.sleep(1 / rate if rate else 0)
+        while self._events - self._sent > order.get("ahead", math.inf):  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
         return web.Response(body=self._event(max(self._events - 1, 0)))
 
     async def _group(self, request: web.Request) -> web.Response:
@@ -132,7 +138,7 @@ class Server:
             if sent < self._events:
                 batch = range(sent, min(sent + _BATCH, self._events))
                 await response.write(b"".join(map(self._event, batch)))
-                sent = batch.stop
+                sent = self._sent = batch.stop
                 await asyncio.sleep(0)
             else:
                 async with self._changed:

@@ -64,9 +64,10 @@ class Informer(Measured):
         feed.order(events=events, **order)
         self.wait_for_changes(events)
 
-    def cpu_after(self, feed: Feed, events: int, **order: object) -> float:
+    def cpu_for_each(self, feed: Feed, events: int, **order: object) -> float:
+        before = self.cpu_seconds()
         self.take(feed, events, **order)
-        return self.cpu_seconds()
+        return (self.cpu_seconds() - before) / events
 
     def wait_for_changes(self, more: int) -> None:
         self._changes += more
@@ -99,10 +100,21 @@ class Exporter(Measured, Daemon):
         last = feed.order(**order)
         eventually(lambda: self.shows(last), PATIENCE, 0.25)
 
-    def cpu_after(self, feed: Feed, **order: object) -> float:
-        """With the work that the events leave for later, and without that of showing that they have come."""
-        last = feed.order(**order)
-        return self.cpu_at_rest(lambda: self.shows(last))
+    def cpu_for_each(self, feed: Feed, events: int, **order: object) -> float:
+        """From the end of one evaluation to the end of the next, while that order is repeated."""
+
+        def until_an_evaluation_ends() -> int:
+            first, sent = feed.order(events=events, **order), events
+            while not self.shows(first):
+                feed.order(events=events, **order)
+                sent += events
+            return sent
+
+        until_an_evaluation_ends()
+        before = self.cpu_seconds()
+        sent = until_an_evaluation_ends()
+        # With the work that is left for later, such as the history's.
+        return (self.cpu_at_rest(lambda: True) - before) / sent
 
     def cpu_at_rest(self, has_finished: Callable[[], bool]) -> float:
         """`has_finished` is asked only at rest."""
@@ -120,9 +132,10 @@ class Exporter(Measured, Daemon):
         return float(eventually(at_rest, PATIENCE))
 
     def shows(self, workload: Any) -> bool:
+        """Or a later version of it."""
         metadata = workload["metadata"]
         row = self.get(f"/api/v1/workloads/{metadata['namespace']}/{metadata['name']}").json()
-        return bool(row.get("since") == metadata["creationTimestamp"])
+        return bool((row.get("since") or "") >= metadata["creationTimestamp"])
 
     def sums(self, metric: str, label: str) -> dict[str, float]:
         """Parsing the whole scrape would take seconds."""
