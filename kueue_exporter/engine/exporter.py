@@ -26,10 +26,10 @@ from kueue_exporter.state.stores import Stores
 
 log = get_logger(__name__)
 
-# After an evaluation it rests this many times as long as that took, and at least a second.
-REST_FACTOR, _SHORTEST_REST_SECONDS = 15, 1
-# It rests less while a job that has finished is neither in the cluster nor in the history.
-_HURRIED_REST_FACTOR = 4
+# After an evaluation it rests at least this many times as long as that took, and at least a second.
+_LEAST_REST_FACTOR, _SHORTEST_REST_SECONDS = 4, 1
+# It usually rests longer, and more so among many jobs, of which some always change.
+_USUAL_REST_FACTOR, _JOBS_FOR_A_SECOND_OF_REST, _LONGEST_USUAL_REST_SECONDS = 8, 4000, 25
 # With nothing changed it still evaluates now and then, since deadlines pass by themselves.
 _IDLE_FACTOR, LONGEST_IDLE_SECONDS = 100, 120
 # A reader waits for an evaluation that takes less than this, and so gets an answer of this very moment.
@@ -108,15 +108,22 @@ class Exporter:
         rested = time.monotonic() - self._ended
         if self.stores.ready and not (self.ready or self._is_failing):
             return True
-        held = self.result.endings.reported.held
-        if self._one_has_gone or any(each.job.kind == WORKLOAD for each in held):
-            return rested >= max(_SHORTEST_REST_SECONDS, _HURRIED_REST_FACTOR * self.cost)
-        if rested < max(_SHORTEST_REST_SECONDS, REST_FACTOR * self.cost):
+        if rested < max(_SHORTEST_REST_SECONDS, _LEAST_REST_FACTOR * self.cost):
+            return False
+        # A job that has finished is neither in the cluster nor in the history.
+        if self._one_has_gone or any(each.job.kind == WORKLOAD for each in self.result.endings.reported.held):
+            return True
+        if rested < self._usual_rest():
             return False
         return (
             rested >= min(_IDLE_FACTOR * self.cost, LONGEST_IDLE_SECONDS)
             or self._version != self.stores.version()
         )
+
+    def _usual_rest(self) -> float:
+        jobs = sum(len(each.jobs.records()) for each in self.result.schedulers)
+        seconds = max(_USUAL_REST_FACTOR * self.cost, jobs / _JOBS_FOR_A_SECOND_OF_REST)
+        return min(seconds, _LONGEST_USUAL_REST_SECONDS)
 
     def _start(self) -> asyncio.Task[None]:
         """In a thread, so that watches and probes go on."""

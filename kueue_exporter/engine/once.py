@@ -4,10 +4,12 @@ import time
 
 from kueue_exporter.base.garbage import collector_paused
 from kueue_exporter.engine.evaluate import evaluate
-from kueue_exporter.engine.exporter import REST_FACTOR
 from kueue_exporter.engine.result import Result
 from kueue_exporter.state.memory import Memory
 from kueue_exporter.state.stores import Stores
+
+# After an evaluation it rests this many times as long as that took.
+REST_FACTOR = 15
 
 
 class Evaluator:

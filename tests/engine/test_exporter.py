@@ -36,7 +36,7 @@ def silent_for(rig):
     return rig.now - last_scrape_of(rig.exporter).value(ALIVE)
 
 
-@pytest.mark.parametrize(("cost", "rest"), [(0.02, 1), (1, 15)])
+@pytest.mark.parametrize(("cost", "rest"), [(0.02, 1), (1, 8), (5, 25), (10, 40)])
 async def test_a_change_shows_after_a_rest_that_grows_with_the_cost(rig, cost, rest):
     await run(rig, 1, cost)
     rig.apply(workload("new"))
@@ -44,7 +44,7 @@ async def test_a_change_shows_after_a_rest_that_grows_with_the_cost(rig, cost, r
     assert rig.exporter.result.kueue.get("new", "ml")
 
 
-@pytest.mark.parametrize(("event", "rest"), [("MODIFIED", 15), ("DELETED", 4)])
+@pytest.mark.parametrize(("event", "rest"), [("MODIFIED", 8), ("DELETED", 4)])
 async def test_a_finished_job_that_goes_before_it_is_recorded_shortens_one_rest(rig, event, rest):
     await run(rig, 1, 1)
     done = workload("w", condition("Finished", True, "Succeeded"))
@@ -53,10 +53,18 @@ async def test_a_finished_job_that_goes_before_it_is_recorded_shortens_one_rest(
     assert await run(rig, rest, 1) == [rest]
     assert [each.job.name for each in rig.exporter.result.ended] == ["w"]
     rig.apply(workload("new"))
-    assert await run(rig, 15, 1) == [15]
+    assert await run(rig, 8, 1) == [8]
 
 
-@pytest.mark.parametrize(("cost", "began"), [(0.5, [1, 51, 101]), (10, [1, 151])])
+@pytest.mark.parametrize(("jobs_for_a_second", "rest"), [(0.25, 4), (0.001, 25)])
+async def test_the_rest_grows_with_the_jobs_up_to_a_limit(rig, monkeypatch, jobs_for_a_second, rest):
+    monkeypatch.setattr(loop, "_JOBS_FOR_A_SECOND_OF_REST", jobs_for_a_second)
+    await run(rig, 1, 0.1)
+    rig.apply(workload("new"))
+    assert await run(rig, rest, 0.1) == [rest]
+
+
+@pytest.mark.parametrize(("cost", "began"), [(0.5, [1, 51, 101]), (10, [1, 121]), (40, [1, 161])])
 async def test_with_no_change_it_evaluates_seldom_and_still_shows_that_it_lives(rig, cost, began):
     found = []
     for start in range(0, began[-1], 10):
