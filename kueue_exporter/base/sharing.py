@@ -21,3 +21,6 @@ shared = _itself if TYPE_CHECKING else lru_cache(maxsize=4096)(_itself)
 def cached_if_short(read: Callable[[AnyStr], T]) -> Callable[[AnyStr], T]:
     cached = lru_cache(maxsize=1024)(read)
     return lambda raw: cached(raw) if len(raw) <= _LONGEST_CACHED else read(raw)
+
+
+shared_message: Callable[[str], str] = cached_if_short(_itself)

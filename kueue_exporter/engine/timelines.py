@@ -89,12 +89,13 @@ def advance_timelines(
 
     gone = {job.uid: job for job in ending.values()}
     for identity, noted in new.noted.items():
-        known = timelines.get(identity, noted.before)
-        known = before.with_reasons(known, noted.kind, noted.namespace, noted.local_queue)
-        steps = [_with_preemptor(step, by_kind[noted.kind], gone) for step in noted.steps]
+        job = noted.before
+        known = timelines.get(identity) or from_status(job)
+        known = before.with_reasons(known, job.kind, job.namespace, job.local_queue)
+        steps = [_with_preemptor(step, by_kind[job.kind], gone) for step in noted.steps]
         timelines[identity] = extended(known, *steps)
         if any(step.name is StepName.ADMITTED for step in steps):
-            starting.add((noted.kind, noted.namespace, noted.name))
+            starting.add((job.kind, job.namespace, job.name))
     # The reasons of a line go with its last job.
     for identity in (new.deleted & ending.keys()) - new.noted.keys():
         timelines[identity] = before.of(ending[identity])

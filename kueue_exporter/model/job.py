@@ -1,5 +1,6 @@
 """All that is kept of a Workload or a PodGroup. Times are seconds since the epoch."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -159,6 +160,14 @@ class Diagnosis(msgspec.Struct, gc=False):
     from_pods: FromPods | None = None
 
 
+_diagnosis_with = lru_cache(maxsize=256)(Diagnosis)
+
+
+def shared_diagnosis(diagnosis: Diagnosis) -> Diagnosis:
+    """Jobs that are submitted or evaluated in the same second often say the same of themselves."""
+    return _diagnosis_with(*msgspec.structs.astuple(diagnosis))
+
+
 class EarlierRuns(msgspec.Struct, frozen=True, gc=False):
     """What a job's status keeps of the runs from which it was evicted."""
 
@@ -211,6 +220,13 @@ class Job(msgspec.Struct, frozen=True, eq=False, gc=False):
     def identity(self) -> int:
         """The same for every version of the object. A number takes less room than the names would."""
         return hash((self.namespace, self.name, self.uid))
+
+
+def with_shared_names(old: Job, new: Job) -> Job:
+    """A Result holds the old record for a while, and the store's key holds its name for good."""
+    if (new.name, new.uid, new.owner_name) != (old.name, old.uid, old.owner_name):
+        return new
+    return msgspec.structs.replace(new, name=old.name, uid=old.uid, owner_name=old.owner_name)
 
 
 class Holding(NamedTuple):

@@ -4,6 +4,7 @@ from enum import StrEnum, auto
 
 import msgspec
 
+from kueue_exporter.base.sharing import shared
 from kueue_exporter.model.accelerators import whole_devices
 from kueue_exporter.model.codes import ADMITTED, FINISHED, Cause, Code, Detail
 from kueue_exporter.model.failure import SUCCEEDED
@@ -42,10 +43,13 @@ class Totals(msgspec.Struct, frozen=True, gc=False):
     evictions: tuple[tuple[str, int], ...] = ()
 
 
+_NOTHING = Totals()
+
+
 class Timeline(msgspec.Struct, frozen=True, gc=False):
     steps: tuple[Step, ...]
     # Of those for which the one OMITTED step stands.
-    omitted: Totals = Totals()
+    omitted: Totals = _NOTHING
 
 
 MOST_STEPS, _FIRST_STEPS_KEPT = 50, 10
@@ -64,12 +68,14 @@ PREEMPTED = "Preempted"
 UNSEEN = "unseen"
 # Each begins or ends a run.
 _TURNS = (StepName.ADMITTED, StepName.EVICTED, StepName.OMITTED)
+_LASTING = (StepName.WAITING, StepName.RUNNING)
 
 
 def from_status(job: Job) -> Timeline:
     """All that can be told of a job that has not been watched."""
     own, earlier, created = job.diagnosis, job.earlier, job.created or job.diagnosis.since or 0
-    steps, omitted = [Step(created, StepName.QUEUED, subject=job.local_queue or job.cluster_queue)], Totals()
+    queued = shared(Step(created, StepName.QUEUED, subject=job.local_queue or job.cluster_queue))
+    steps, omitted = [queued], _NOTHING
     admission = admission_of(job)
     eviction = None if admission and not own.evicting else eviction_of(job)
     has_run = own.was_admitted or own.outcome == SUCCEEDED or job.kind == POD_GROUP
@@ -125,18 +131,21 @@ def extended(timeline: Timeline, *more: Step) -> Timeline:
     for step in more:
         if step.name in _TURNS:
             steps = _up_to(steps, step.at)
+        if _repeats(step, steps[-1]):
+            continue
         at = max(step.at, steps[-1].at)
-        if not _repeats(step, steps[-1]) and _was_brief(steps, at):
+        if _was_brief(steps, at):
             steps.pop()
-        if not _repeats(step, steps[-1]):
-            steps.append(step if step.at == at else msgspec.structs.replace(step, at=at))
+            if _repeats(step, steps[-1]):
+                continue
+        steps.append(step if step.at == at else shared(msgspec.structs.replace(step, at=at)))
     longer = Timeline(tuple(steps), timeline.omitted)
     return longer if len(steps) <= MOST_STEPS else _shortened(longer)
 
 
 def _repeats(step: Step, last: Step) -> bool:
-    lasts = step.name in (StepName.WAITING, StepName.RUNNING)
-    return lasts and (step.name, step.reason, step.subject) == (last.name, last.reason, last.subject)
+    same = step.reason == last.reason and step.name is last.name and step.subject == last.subject
+    return same and step.name in _LASTING
 
 
 def _was_brief(steps: list[Step], until: int) -> bool:
@@ -155,7 +164,7 @@ def cut_at(timeline: Timeline, moment: int) -> Timeline:
 def _up_to(steps: list[Step], moment: int) -> list[Step]:
     """Waits and runs are timed when they are seen, which can be after the cluster's time for a later step."""
     ran = False
-    while steps[-1].at > moment and steps[-1].name in (StepName.WAITING, StepName.RUNNING):
+    while steps[-1].at > moment and steps[-1].name in _LASTING:
         ran |= steps.pop().name is StepName.RUNNING
     return [*steps, Step(max(moment, steps[-1].at), StepName.RUNNING)] if ran else steps
 

@@ -4,16 +4,15 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from kueue_exporter.base.sharing import shared
 from kueue_exporter.model.codes import ADMITTED, FINISHED, PENDING, Code
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.timeline import (
     MOST_STEPS,
     Step,
     StepName,
-    Timeline,
     admission_of,
     eviction_of,
-    from_status,
     wait_of,
 )
 
@@ -23,13 +22,9 @@ _MOST_STEPS_NOTED = 10 * MOST_STEPS
 
 
 class Noted(msgspec.Struct, gc=False):
-    kind: str
-    namespace: str
-    name: str
-    local_queue: str
-    # As its status told it before the first of these steps.
-    before: Timeline
-    steps: list[Step]
+    # As it was before the first of these steps. The last Result holds that record anyway.
+    before: Job
+    steps: tuple[Step, ...] = ()
 
 
 @dataclass
@@ -53,10 +48,9 @@ class StepLog:
             self._new.deleted.add(old.identity)
         elif old and new and _standing(old) != _standing(new) and not _is_first_decision(old, new, now):
             if (noted := self._new.noted.get(identity := new.identity)) is None:
-                noted = Noted(new.kind, new.namespace, new.name, old.local_queue, from_status(old), [])
-                self._new.noted[identity] = noted
+                noted = self._new.noted[identity] = Noted(old)
             if len(noted.steps) < _MOST_STEPS_NOTED:
-                noted.steps += _steps_between(old, new, int(now))
+                noted.steps += tuple(map(shared, _steps_between(old, new, int(now))))
 
 
 def _standing(job: Job) -> tuple[object, ...]:

@@ -67,6 +67,7 @@ class Store(SourceHealth, Generic[W, R]):
 
     `on_change(old, new, first_list)` follows each change, which the store already shows. None is absent.
     With `heartbeat` its objects are rewritten all the time, so only their coming and going is news.
+    `share(old, new)` gives a record like `new` that holds `old`'s copy of what they have in common.
     """
 
     def __init__(
@@ -78,6 +79,7 @@ class Store(SourceHealth, Generic[W, R]):
         on_change: Callable[[R | None, R | None, bool], None] | None = None,
         need: Need = Need.ESSENTIAL,
         heartbeat: bool = False,
+        share: Callable[[R, R], R] | None = None,
     ) -> None:
         super().__init__(resource, scope, need)
         self.decoder = Decoder(wire_type)
@@ -89,6 +91,7 @@ class Store(SourceHealth, Generic[W, R]):
         self._read = read
         self._on_change = on_change
         self._heartbeat = heartbeat
+        self._share = share
         self._entries: dict[Key, _Entry[R]] = {}
         # Shared by all the Objects made since the last change.
         self._copy: dict[Key, R] | None = None
@@ -210,7 +213,7 @@ class Store(SourceHealth, Generic[W, R]):
                 self.unreadable[key] = record.problem
                 self.version += 1
             else:
-                new = record
+                new = self._share(old, record) if self._share and old and record else record
                 if self.unreadable and key in self.unreadable:
                     del self.unreadable[key]
                     self.version += 1

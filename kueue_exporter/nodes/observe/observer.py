@@ -40,7 +40,7 @@ class Observer:
         self,
         target: Target,
         fit: Fit | None = None,
-        known: Iterable[Observation] = (),
+        known: Collection[Observation] = (),
         most_pods: int = _MOST_PODS,
     ) -> list[Observation]:
         """The likeliest cause first. `fit` is that of its Pods that have no node."""
@@ -80,6 +80,8 @@ class Observer:
         if len(failing) < len(pods):
             running = [pod for pod in pods if pod.stage is Stage.RUNNING and not self._fails(pod, 0)]
             found += observe_peers(failing, running)
+        if not (found or known):
+            return []
         seen = {(each.object, each.reason) for each in found}
         return _ranked([*(each for each in known if (each.object, each.reason) not in seen), *found])
 

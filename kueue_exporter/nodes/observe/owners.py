@@ -77,6 +77,8 @@ def observe_owners(
 ) -> Iterator[Observation]:
     """Those nearest to the Pods first. `last_made` is when the newest Pod was."""
     namespace, own = target.namespace, (target.subject.kind, target.subject.name)
+    if not (pods or cluster.events_under(target.links) or _is_known(cluster, namespace, own, target.owner)):
+        return
     if target.started:
         yield from observe_own_owner(cluster, target)
     for child in cluster.children_of(namespace, *own)[:_MOST_OWNERS]:
@@ -106,6 +108,19 @@ def observe_owners(
         if (kind, name) != own and (has_many_jobs(kind) or (kind, name) not in mine):
             found = [replace(each, due=NEVER) for each in found]
         yield from found
+
+
+def _is_known(cluster: Cluster, namespace: str, *objects: _Named) -> bool:
+    """Else a walk from these objects would find nothing."""
+    for kind, name in objects:
+        if (
+            cluster.related(namespace, kind, name)
+            or cluster.children_of(namespace, kind, name)
+            or cluster.events_about(namespace, kind, name)
+            or cluster.why_unread(namespace, kind)
+        ):
+            return True
+    return False
 
 
 def has_many_jobs(kind: str) -> bool:

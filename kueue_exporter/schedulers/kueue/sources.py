@@ -9,7 +9,7 @@ from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.kube.meta import Object
 from kueue_exporter.kube.namespaces import NAMESPACES, NamespaceObject
 from kueue_exporter.kube.resource import Scope
-from kueue_exporter.model.job import Job
+from kueue_exporter.model.job import Job, with_shared_names
 from kueue_exporter.model.scheduler_result import OnJob
 from kueue_exporter.model.settings import KUEUE_NAMESPACE, Settings
 from kueue_exporter.nodes import sources as of_nodes
@@ -72,6 +72,7 @@ class KueueStores:
             partial(read_workload, settings.timeouts),
             Scope(namespaces, label_selector=settings.selector),
             self._workload_changed,
+            share=with_shared_names,
         )
         self.local_queues = Store(
             api.LOCAL_QUEUES, api.LocalQueue, records.read_local_queue, Scope(namespaces)

@@ -2,7 +2,7 @@
 
 from operator import attrgetter
 
-from kueue_exporter.base.sharing import shared
+from kueue_exporter.base.sharing import shared, shared_message
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.meta import Condition
 from kueue_exporter.model.codes import Code
@@ -42,7 +42,7 @@ class Conditions:
             "condition",
             shared(condition.type),
             shared(condition.reason) or None,
-            condition.message or None,
+            shared_message(condition.message) or None,
             parse_time(condition.last_transition_time),
             0 < condition.observed_generation < self._generation,
         )
@@ -55,5 +55,5 @@ class Conditions:
         # A check has no generation of its own. It is as old as the reservation that it was asked about.
         reservation = self.all.get("QuotaReserved")
         stale = reservation is not None and 0 < reservation.observed_generation < self._generation
-        since = parse_time(check.last_transition_time)
-        return Fact(code, "admission_check", check.name, state, check.message or None, since, stale)
+        since, message = parse_time(check.last_transition_time), shared_message(check.message) or None
+        return Fact(code, "admission_check", shared(check.name), state, message, since, stale)

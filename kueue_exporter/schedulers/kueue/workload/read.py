@@ -7,7 +7,7 @@ from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.meta import main_owner
 from kueue_exporter.model.codes import ADMITTED, FINISHED, PENDING, Code
-from kueue_exporter.model.job import WORKLOAD, Job
+from kueue_exporter.model.job import WORKLOAD, Job, shared_diagnosis
 from kueue_exporter.model.settings import PodsReadyTimeouts
 from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload import admission, requeues, resources
@@ -21,7 +21,7 @@ _UNPLACED = Code.TOPOLOGY_PLACEMENT_FAILED
 
 def read_workload(timeouts: PodsReadyTimeouts, workload: Workload) -> Job:
     metadata, conditions = workload.metadata, Conditions(workload)
-    diagnosis = classify(workload, conditions, timeouts)
+    diagnosis = shared_diagnosis(classify(workload, conditions, timeouts))
     owners, owner = metadata.owner_references, main_owner(metadata.owner_references)
     limit = workload.spec.maximum_execution_time_seconds
     created, evicted = parse_time(metadata.creation_timestamp), not conditions.all.keys().isdisjoint(_EVICTED)
