@@ -96,7 +96,7 @@ async def read_cluster(
     evaluator = evaluator if sound else (await read(settings, None))[0]
     if question:
         await fetch_once(client, evaluator, partial(wants_about, question.target, namespace))
-    elif not settings.checking:
+    elif not (settings.checking or settings.planning):
         await fetch_once(client, evaluator, partial(wants_of, namespace=namespace))
     return evaluator
 

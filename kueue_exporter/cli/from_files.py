@@ -51,6 +51,13 @@ def at_files(
     return Look(stores, result, notes + caveats(result, from_files=True))
 
 
+def at_nothing(settings: Settings) -> Look:
+    """For `plan` with no cluster."""
+    stores = Stores(settings)
+    MemoryCluster(stores.wanted)
+    return Look(stores, Evaluator(stores).result(), [])
+
+
 def caveats(result: Result, from_files: bool) -> list[str]:
     return [*result.kueue.caveats(from_files), *_unreadable(result)]
 

@@ -14,6 +14,7 @@ from kueue_exporter.cli.completion import completion
 from kueue_exporter.cli.demo import demo
 from kueue_exporter.cli.explain import explain
 from kueue_exporter.cli.history import history
+from kueue_exporter.cli.plan import plan
 from kueue_exporter.cli.report import report
 from kueue_exporter.cli.serve import serve
 from kueue_exporter.cli.wait import wait
@@ -66,7 +67,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, demo, explain, wait, check, history, report, completion],
+    commands=[serve, demo, explain, wait, check, plan, history, report, completion],
     context_settings=CONTEXT_SETTINGS,
 )
 @click.version_option(__version__, message="kueue-exporter %(version)s")

@@ -33,7 +33,7 @@ FEWEST_INCIDENTS = 5
 _NARROWEST_SUMMARY = 60
 
 
-def _console() -> Console:
+def new_console() -> Console:
     # Off a terminal, lines are never wrapped, so that grep finds them whole.
     on_terminal = sys.stdout.isatty()
     return Console(
@@ -77,7 +77,7 @@ def print_table(rows: Iterable[Row], namespace: str | None, now: float, title: s
     def columns(cells: tuple[str, ...]) -> str:
         return _GAP.join(map(str.ljust, cells, widths)) + _GAP
 
-    console, heading = _console(), columns(header)
+    console, heading = new_console(), columns(header)
     if not console.is_terminal:
         sys.stdout.writelines(f"{columns(cells)}{cells[-1]}\n" for cells in (header, *table))
         return True
@@ -95,7 +95,7 @@ def print_table(rows: Iterable[Row], namespace: str | None, now: float, title: s
 
 
 def print_details(rows: Sequence[Row], now: float) -> None:
-    console = _console()
+    console = new_console()
     for index, row in enumerate(rows):
         title = _text(f"{row.namespace}/{row.name}  ", "bold")
         console.print(Text("\n" if index else "") + title + Text(row.attention, _STYLES[row.attention]))
@@ -144,7 +144,7 @@ def print_details(rows: Sequence[Row], now: float) -> None:
 
 
 def print_checks(jobs: Sequence[CheckedJob]) -> None:
-    console = _console()
+    console = new_console()
     for index, job in enumerate(jobs):
         title = _text(f"{job.kind} {job.namespace}/{job.name}  ", "bold")
         console.print(Text("\n" if index else "") + title + Text(job.outcome, _STYLES[job.outcome]))
@@ -174,7 +174,7 @@ def _holder(holder: Holder, now: float) -> str:
 
 def print_unqueued(rows: Sequence[UnqueuedRow], now: float) -> None:
     if rows:
-        console = _console()
+        console = new_console()
         console.print(Text("\nJobs without a Workload", "bold"))
         lines = [
             (row, f"{row.kind} {row.namespace}/{row.name} (for {_age(row.since, now)}): {row.summary}")
@@ -186,7 +186,7 @@ def print_unqueued(rows: Sequence[UnqueuedRow], now: float) -> None:
 
 
 def print_unqueued_details(rows: Sequence[UnqueuedRow], now: float) -> None:
-    console = _console()
+    console = new_console()
     for row in rows:
         title = _text(f"{row.kind} {row.namespace}/{row.name}  ", "bold")
         console.print(title + Text(row.attention, _STYLES[row.attention]))
@@ -200,7 +200,7 @@ def print_incidents(incidents: WorstIncidents, now: float) -> None:
     """Those that harm only their own job are in the table already, so only the worst few are spelled out."""
     if not incidents.total:
         return
-    console, shown = _console(), incidents.worst[: max(incidents.total - incidents.own, FEWEST_INCIDENTS)]
+    console, shown = new_console(), incidents.worst[: max(incidents.total - incidents.own, FEWEST_INCIDENTS)]
     console.print(Text("WorstIncidents, worst first", "bold"))
     pairs = []
     for incident in shown:

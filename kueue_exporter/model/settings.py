@@ -31,6 +31,8 @@ class Settings:
     job_kinds: tuple[Resource, ...] = ()
     # The namespaces of the manifests that `check` was given.
     checking: tuple[str, ...] = ()
+    # Read all that a changed queue could come to need, for `plan`.
+    planning: bool = False
     max_groups: int = 10000
     max_named_workloads: int = 1000
     # In each metric family, unless the two limits above call for more.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kueue_exporter.base.times import Clock, wall_clock
 from kueue_exporter.kube.informer.objects import Need
-from kueue_exporter.kube.informer.store import AnyStore
+from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.kube.namespaces import namespace_store
 from kueue_exporter.kube.resource import Resource
 from kueue_exporter.model.job import Job
@@ -46,6 +46,9 @@ class Stores:
         self.kaiwo = KaiwoStores(self.namespaces) if kaiwo else None
         self.kai = KaiStores(settings, self.cluster, self._job_changed) if kai else None
         self.check = CheckStores(settings.checking, self.kueue, self.cluster) if settings.checking else None
+        self.limit_ranges = Store(
+            check_sources.LIMIT_RANGES, check_sources.LimitRange, lambda each: each, need=Need.IF_PERMITTED
+        )
         self._was_ready = False
         self._essentials_settled = 0.0
 
@@ -55,6 +58,10 @@ class Stores:
         stores += self.kaiwo.wanted() if self.kaiwo else ()
         stores += self.kai.wanted() if self.kai else ()
         stores = self.check.wanted(stores) if self.check else stores
+        if self.settings.planning:
+            kueue = self.kueue
+            stores += kueue.flavors, kueue.topologies, kueue.namespace_labels, self.namespaces
+            stores += *kueue.config_maps.wanted(), self.cluster.nodes, self.limit_ranges
         if self.cluster.jobs in stores and (
             self.kueue.workloads.installed or self.kueue.local_queues.installed
         ):
@@ -65,6 +72,7 @@ class Stores:
     def resources(self) -> set[Resource]:
         """Every one that `wanted` can come to name."""
         of_others = (*kaiwo_sources.RESOURCES, *kai_sources.RESOURCES)
+        of_others += (check_sources.LIMIT_RANGES,) * self.settings.planning
         return {*kueue_sources.RESOURCES, *of_others, *(check_sources.RESOURCES if self.check else ())}
 
     def snapshot(self) -> Snapshot:

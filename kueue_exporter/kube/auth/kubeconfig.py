@@ -59,6 +59,10 @@ def read_bytes(path: Path, what: str) -> bytes:
         raise ExporterError(f"cannot read {what} {path}: {error.strerror}") from None
 
 
+class NoKubeconfig(ExporterError):
+    """No cluster is named anywhere."""
+
+
 def load_profile(kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None) -> Profile:
     if kubeconfig:
         return _from_files([_parse(_expand(kubeconfig))], context)
@@ -71,7 +75,7 @@ def load_profile(kubeconfig: str | os.PathLike[str] | None = None, context: str 
     if files:
         return _from_files(files, context)
     nor = f"so no context named {context!r}" if context else "and this is not a pod"
-    raise ExporterError(f"no kubeconfig at {named}, {nor}; name one with --kubeconfig")
+    raise NoKubeconfig(f"no kubeconfig at {named}, {nor}; name one with --kubeconfig")
 
 
 def _expand(name: str | os.PathLike[str]) -> Path:

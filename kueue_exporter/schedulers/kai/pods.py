@@ -92,7 +92,7 @@ class PodGroupPods:
         if not (job.admission and self.cluster.pods.is_current(job.namespace)):
             return own
         links = _links(job)
-        live = self._live_pods(job)
+        live = self.live_pods(job)
         # A PodGroup's status counts requests, so it does not show Pods that make none.
         if not job.requests and any(pod.node for pod in live):
             own = Diagnosis(ADMITTED, Code.ADMITTED, Attention.NONE, Fact(Code.ADMITTED), None)
@@ -121,7 +121,7 @@ class PodGroupPods:
         fault = self.faults.get((job.namespace, job.name))
         if fault is None or job.diagnosis.from_pods is None:
             return plain
-        own, live = (self._own.get(job.name, job.namespace) or job).diagnosis, self._live_pods(job)
+        own, live = (self._own.get(job.name, job.namespace) or job).diagnosis, self.live_pods(job)
         if job.admission and (obstacle := self._obstacle(own, job.admission, live, fault)):
             words = obstacle.words
             return Explanation(words.sentence(""), words.advice, words.commands + plain.commands)
@@ -130,7 +130,7 @@ class PodGroupPods:
         advice = plain.advice if fault.detail in _BUSY else words.advice
         return Explanation(words.sentence(opening, quoting), advice, words.commands)
 
-    def _live_pods(self, job: Job) -> list[Pod]:
+    def live_pods(self, job: Job) -> list[Pod]:
         pods = self.cluster.pods_of(_links(job))
         return [pod for pod in pods if not (pod.ended or pod.deleted)]
 

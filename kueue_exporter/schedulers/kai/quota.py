@@ -33,7 +33,7 @@ class Usage(Wire, frozen=True):
 
 def quota_statuses(shares: Shares, usage: Usage) -> Iterator[QuotaStatus]:
     used = {resource: parse_quantity(amount) for resource, amount in usage.allocated.items()}
-    gpus = sum(amount for name, amount in used.items() if _counted_as(name) == "gpu")
+    gpus = sum(amount for name, amount in used.items() if counted_as(name) == "gpu")
     # The spec counts in GPUs, millicores and megabytes.
     for resource, share, unit, amount in (
         ("gpu", shares.gpu, MILLI, gpus),
@@ -49,9 +49,9 @@ def offered_by(nodes: Iterable[Node]) -> dict[str, dict[str, int]]:
     offered: defaultdict[str, dict[str, int]] = defaultdict(lambda: {state.value: 0 for state in NodeState})
     for node in nodes:
         for resource, amount in node.allocatable.items():
-            offered[_counted_as(resource)][node.state] += amount
+            offered[counted_as(resource)][node.state] += amount
     return offered
 
 
-def _counted_as(resource: str) -> str:
+def counted_as(resource: str) -> str:
     return "gpu" if is_accelerator(resource) and resource.endswith("gpu") else resource

@@ -74,6 +74,10 @@ class KaiResult(SchedulerResult):
     def pods(self, job: Job) -> Pods | None:
         return self._pods.count(job)
 
+    def live_pods(self, job: Job) -> int:
+        """0 where they cannot be seen."""
+        return len(self._pods.live_pods(job))
+
     def root_of_job(self, job: Job, trouble: Trouble) -> Root | None:
         fault = self._pods.faults.get((job.namespace, job.name))
         root = root_of(self._pods.cluster, fault, trouble) if fault else None

@@ -59,7 +59,9 @@ class AdmissionStep:
         self._queues, self._order, self._now = queues, order, now
         self._verdict_of, self._ask_of, self._unsubmitted = verdict_of, ask_of, set(unsubmitted)
         self._schedulers: dict[str, Scheduler[Job]] = {}
-        self._admitted: dict[Job, Decision] = {}
+        # Of the trees scheduled so far, in order: those admitted, and each victim with its preemptor.
+        self.admitted: dict[Job, Decision] = {}
+        self.preempted: dict[Job, Job] = {}
         # By ClusterQueue: how many are queued at each priority, and the first that can never fit.
         self._queued: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._blockers: dict[str, Job] = {}
@@ -70,7 +72,15 @@ class AdmissionStep:
         if (scheduler := self._scheduler(name)) is None:
             return None
         node, demand = scheduler.queues[name].node, self.usage.demands(name)(self._ask_of(job))
-        return self._admitted.get(job) or Decision(shortage=find_shortage(node, demand))
+        return self.admitted.get(job) or Decision(shortage=find_shortage(node, demand))
+
+    def schedule_all(self) -> None:
+        for queue in self._queues.cluster.records():
+            self._scheduler(queue.name)
+
+    @property
+    def exhausted(self) -> bool:
+        return any(scheduler.exhausted for scheduler in self._schedulers.values())
 
     def decide(self, job: Job, name: str, demand: Demand) -> Decision:
         """For a Workload that would be submitted to that ClusterQueue next. It changes nothing."""
@@ -98,9 +108,10 @@ class AdmissionStep:
             scheduler = Scheduler[Job]((Queue(queue, node) for queue, node in nodes if node), _MOST_STEPS)
             preempts = any({queue.preempts_within, queue.reclaims} != {"Never"} for queue in tree)
             for queue in tree:
-                if preempts:
-                    self._add_holders(scheduler, queue)
+                # An inactive queue still lends and borrows, but Kueue preempts none of its Workloads.
                 if not (queue.stopped or queue.fault):
+                    if preempts:
+                        self._add_holders(scheduler, queue)
                     self._add_pending(scheduler, queue.name)
             self._schedule(scheduler)
             self._schedulers |= dict.fromkeys(scheduler.queues, scheduler)
@@ -154,9 +165,10 @@ class AdmissionStep:
 
     def _schedule(self, scheduler: Scheduler[Job]) -> None:
         for nomination, holder in scheduler.schedule(self._now):
-            self._admitted[holder.workload.subject] = _admitted(nomination)
+            self.admitted[holder.workload.subject] = _admitted(nomination)
             for victim in nomination.victims:
-                self._admitted.pop(victim.workload.subject, None)
+                self.admitted.pop(victim.workload.subject, None)
+                self.preempted.setdefault(victim.workload.subject, holder.workload.subject)
 
 
 def _workload(job: Job, name: str, demand: Demand, admissible: bool = True) -> Workload[Job]:

@@ -46,6 +46,8 @@ class LocalQueue:
     stopped: bool
     deleting: bool
     activity: Activity
+    # Its stop evicts the admitted Workloads too.
+    drains: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +138,7 @@ def read_local_queue(queue: api.LocalQueue) -> LocalQueue:
         name=queue.metadata.name,
         cluster_queue=queue.spec.cluster_queue[:MAX_NAME_LENGTH],
         stopped=queue.spec.stop_policy not in ("", _NOT_STOPPED),
+        drains=queue.spec.stop_policy == "HoldAndDrain",
         deleting=bool(queue.metadata.deletion_timestamp),
         activity=_activity(queue.status),
     )

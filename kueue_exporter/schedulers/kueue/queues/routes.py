@@ -43,6 +43,9 @@ class Queues:
         queue = self.cluster.get(name) if self.cluster.knows() else None
         return list(filter(None, map(self.cluster.get, self._trees.members(queue)))) if queue else []
 
+    def cohorts_in_tree(self, queue: records.ClusterQueue) -> list[records.Cohort]:
+        return self._trees.cohorts(queue)
+
     def quota_nodes(self, name: str) -> dict[str, QuotaNode]:
         """New ones for the ClusterQueues of its `tree`, with nothing in use."""
         tree = self.tree(name)
