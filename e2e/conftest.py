@@ -14,7 +14,8 @@ os.environ |= {"ETCD_UNSAFE_NO_FSYNC": "true", "GOGC": "400"}
 
 
 @pytest.fixture(scope="session")
-def plane(tmp_path_factory):
+def kueue_build():
+    """The controller, and its config/components."""
     binary = Path(os.environ.get("KUEUE", "")).absolute()
     if not (binary.is_file() and os.access(binary, os.X_OK)):
         pytest.exit("KUEUE must be the path of Kueue's controller: make e2e KUEUE=../kueue/bin/manager", 2)
@@ -23,7 +24,12 @@ def plane(tmp_path_factory):
         pytest.exit(
             f"{components} has no crd/bases. Set KUEUE_COMPONENTS to that Kueue's config/components", 2
         )
-    with ControlPlane(tmp_path_factory.mktemp("plane"), binary, components).running() as running:
+    return binary, components
+
+
+@pytest.fixture(scope="session")
+def plane(tmp_path_factory, kueue_build):
+    with ControlPlane(tmp_path_factory.mktemp("plane"), *kueue_build).running() as running:
         urgent = {"kind": "WorkloadPriorityClass", "metadata": {"name": "urgent"}, "value": 1000}
         running.cluster.create(urgent | {"apiVersion": running.api_version("WorkloadPriorityClass")})
         yield running

@@ -23,10 +23,12 @@ MAPPED_DEVICE_CLASS, MAPPED_DEVICES = "mapped.example.com", "example.com/device"
 _METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
 _CONTROLLERS = "job,deployment,replicaset,garbagecollector,resourcequota,podgc,persistentvolume-binder"
 _CONTROLLERS += ",ttl-after-finished"
-_HOOKED = {"workload", "clusterqueue", "resourceflavor", "cohort", "job", "pod", "deployment"}
 
 
 class ControlPlane:
+    hooked = frozenset({"workload", "clusterqueue", "resourceflavor", "cohort", "job", "pod", "deployment"})
+    gates = "VisibilityOnDemand=false,TopologyAwareScheduling=true"
+
     def __init__(self, folder, binary, components):
         self.folder, self._binary, self._components = Path(folder), binary, Path(components)
         paths = sorted((self._components / "crd/bases").glob("*.yaml"))
@@ -107,7 +109,7 @@ class ControlPlane:
             for path in (certificate, key):
                 shutil.copy(path, _METRICS_CERTIFICATES)
         self.cluster.create(self._write_configuration({}))
-        gates = "--feature-gates=VisibilityOnDemand=false,TopologyAwareScheduling=true"
+        gates = f"--feature-gates={self.gates}"
         return Process(
             [self._binary, f"--config={self.folder / 'kueue.yaml'}", gates],
             self.folder / "kueue.log",
@@ -152,7 +154,9 @@ class ControlPlane:
         authority = base64.b64encode(self.cluster.authority.path.read_bytes()).decode()
         for document in yaml.safe_load_all((self._components / "webhook/manifests.yaml").read_text()):
             # Their names are like mjob.kb.io and vjob.kb.io.
-            document["webhooks"] = [w for w in document["webhooks"] if w["name"][1:].split(".")[0] in _HOOKED]
+            document["webhooks"] = [
+                w for w in document["webhooks"] if w["name"][1:].split(".")[0] in self.hooked
+            ]
             for webhook in document["webhooks"]:
                 url = f"https://127.0.0.1:{self._webhook_port}{webhook['clientConfig']['service']['path']}"
                 webhook["clientConfig"] = {"url": url, "caBundle": authority}

@@ -12,11 +12,19 @@ from kueue_exporter.cli.options import (
     flag,
     output_flag,
 )
+from kueue_exporter.model.job_kinds import JOB_KINDS
 
 _EXIT_WOULD_NOT_START = 4
+_HELP = f"""Say whether jobs would start, before they are submitted.
+
+MANIFEST is a file of jobs, or - for standard input. The kinds are {", ".join(sorted(JOB_KINDS))} and
+Workload. Of another kind, such as an Argo Workflow, the Pods that can be seen are judged.
+
+Exit status: 0 all would start, now or later, 1 could not tell, 4 one would not.
+"""
 
 
-@click.command()
+@click.command(help=_HELP)
 @click.argument("manifest", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False))
 @flag(
     "--namespace", "-n", type=NAMESPACE, help="For a manifest that names none. Default: that of the context."
@@ -47,11 +55,6 @@ def check(
     context: str | None,
     kueue_namespace: str,
 ) -> None:
-    """Say whether jobs would start, before they are submitted.
-
-    MANIFEST is a file of Jobs, Pods, JobSets, RayJobs, RayClusters, PyTorchJobs, MPIJobs or Workloads, or -
-    for standard input. Exit status: 0 all would start, now or later, 1 could not tell, 4 one would not.
-    """
     import asyncio
 
     from kueue_exporter.base.logs import configure_logs
@@ -65,6 +68,7 @@ def check(
     from kueue_exporter.present.viewer import shown_check
     from kueue_exporter.schedulers.kueue.check.files import read_manifests
     from kueue_exporter.what_if.check import check_jobs
+    from kueue_exporter.what_if.check_kai import is_for_kai
 
     configure_logs("error", "text")
     if at and not filename:
@@ -85,7 +89,9 @@ def check(
         namespaces = tuple(dict.fromkeys(job.metadata.namespace or namespace for job in jobs))
         settings = Settings(kueue_namespace=kueue_namespace, checking=namespaces)
         if credentials:
-            stores, result, notes = from_cluster.at_cluster(credentials, settings, namespaces[0], WORKLOAD)
+            # A TrainJob's scheduler is in its runtime.
+            kind = None if any(job.training or is_for_kai(job) for job in jobs) else WORKLOAD
+            stores, result, notes = from_cluster.at_cluster(credentials, settings, namespaces[0], kind)
         else:
             stores, result, notes = from_files.at_files(filename, settings, at, namespace=given)
 

@@ -11,6 +11,7 @@ from kueue_exporter.kube.informer.store import WantedStores
 from kueue_exporter.model.checks import CheckedJob, UnjudgedJob
 from kueue_exporter.present.viewer import shown_check
 from kueue_exporter.schedulers.kueue.check.manifests import Manifest
+from kueue_exporter.schedulers.kueue.check.plain_pods import MOST_PLAIN_PODS
 from kueue_exporter.schedulers.kueue.check.sources import CheckStores
 from kueue_exporter.what_if.check import check_jobs
 
@@ -55,6 +56,8 @@ class Checks:
             raise ValueError(f"the jobs cannot be read: {error}") from None
         if len(asked.jobs) > MOST_JOBS:
             raise ValueError(f"there are {len(asked.jobs):,} jobs, and it checks at most {MOST_JOBS} at once")
+        if any(len(job.plain_pods) > MOST_PLAIN_PODS for job in asked.jobs):
+            raise ValueError(f"a job has over {MOST_PLAIN_PODS} kinds of Pod")
         if any((job.metadata.namespace or asked.default_namespace) not in namespaces for job in asked.jobs):
             raise ValueError("a job lies in a namespace that the request does not name")
         async with self._turn:

@@ -4,16 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kueue_exporter.engine.result import Result
-from kueue_exporter.model.checks import WOULD_NOT_START, CheckedJob, UnjudgedJob
-from kueue_exporter.schedulers.kueue.check.answers import CannotJudge
+from kueue_exporter.model.checks import WOULD_NOT_START, CheckedJob, Outcome, UnjudgedJob
+from kueue_exporter.schedulers.kueue.check import kaiwo_jobs, plain_pods, train_jobs
+from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge
 from kueue_exporter.schedulers.kueue.check.judge import Judge
 from kueue_exporter.schedulers.kueue.check.manifests import Manifest
-from kueue_exporter.schedulers.kueue.check.route import DEFAULT_PRIORITY_CLASS
+from kueue_exporter.schedulers.kueue.check.route import DEFAULT_PRIORITY_CLASS, check_namespace
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.check.submissions import Submission, Submissions
 from kueue_exporter.what_if.changes import evaluate_with
+from kueue_exporter.what_if.check_kai import KaiJudge, is_for_kai, skips_kueue
 
 _Result = CheckedJob | UnjudgedJob
+_BEST_FIRST = (Outcome.FITS_NOW, Outcome.WAITS, None, *WOULD_NOT_START)
+# How many replicas are judged, of one job and of all.
+_MOST_REPLICAS, _MOST_IN_ALL = 1000, 5000
 
 
 def check_jobs(
@@ -38,17 +43,45 @@ def _check(
     result: Result, kueue: CheckingKueue, jobs: Sequence[Manifest], default_namespace: str, since_0_20: bool
 ) -> Iterator[_Result]:
     """One evaluation serves all the jobs."""
-    submissions = Submissions(kueue, since_0_20)
     namespaces = [job.metadata.namespace or default_namespace for job in jobs]
     notes: list[list[str]] = [[] for _ in jobs]
-    made = [submissions.of(job, namespaces[index], index, notes[index]) for index, job in enumerate(jobs)]
-    workloads = [each.workload for each in made if isinstance(each, Submission)]
+    parts = [
+        (index, completed(kueue, part, namespaces[index], notes[index]))
+        for index, job in enumerate(jobs)
+        for part in job.plain_pods or (job,)
+    ]
+    ready = [(namespaces[index], part) for index, part in parts if isinstance(part, Manifest)]
+    if made_by_kaiwo := kaiwo_jobs.local_queues_to_make(kueue, ready):
+        result = evaluate_with(result, local_queues=kueue.queues.local.with_records(made_by_kaiwo))
+        kueue = replace(kueue, result=result.kueue, queues=result.kueue.queues)
+    replicated = sum(part.replicas > 1 for _, part in ready)
+    submissions = Submissions(kueue, since_0_20, min(_MOST_REPLICAS, _MOST_IN_ALL // (replicated or 1) + 1))
+    made = [
+        submissions.of(part, namespaces[index], number, notes[index])
+        if isinstance(part, Manifest) and not skips_kueue(kueue, part, namespaces[index])
+        else part
+        for number, (index, part) in enumerate(parts)
+    ]
+    workloads = [job for each in made if isinstance(each, Submission) for job in each.workloads]
     if workloads:
         added = result.snapshot.kueue.workloads.with_records({(w.namespace, w.name): w for w in workloads})
         result = evaluate_with(result, workloads=added, flavors=kueue.flavors)
-    judge = Judge(kueue, result.kueue, workloads)
-    for job, namespace, each, noted in zip(jobs, namespaces, made, notes, strict=True):
-        answer = judge.submit(each, noted) if isinstance(each, Submission) else each
+    judge, kai = Judge(kueue, result.kueue, workloads), KaiJudge(kueue, result.kai)
+    answers: list[list[Answer | CannotJudge]] = [[] for _ in jobs]
+    for (index, part), each in zip(parts, made, strict=True):
+        # Which plain Pods would run at the same time is not known.
+        stays, namespace, noted = not jobs[index].plain_pods, namespaces[index], notes[index]
+        if isinstance(each, Manifest):
+            answer = kai.submit(each, namespace, noted, stays)
+        else:
+            answer = judge.submit(each, noted, stays) if isinstance(each, Submission) else each
+            if isinstance(part, Manifest) and is_for_kai(part) and not _badness(answer):
+                answer = max(answer, kai.submit(part, namespace, noted, stays), key=_badness)
+        answers[index].append(answer)
+    for job, namespace, of_parts, noted in zip(jobs, namespaces, answers, notes, strict=True):
+        answer = max(of_parts, key=_badness)
+        if job.plain_pods:
+            noted.append(plain_pods.caveat(job, of_parts.index(answer)))
         if isinstance(answer, CannotJudge):
             yield UnjudgedJob(namespace, job.kind, job.name, str(answer))
         else:
@@ -56,6 +89,25 @@ def _check(
             yield CheckedJob(
                 namespace, job.kind, job.name, answer.outcome, words, answer.advice, answer.start
             )
+
+
+def completed(
+    kueue: CheckingKueue, job: Manifest, namespace: str, notes: list[str]
+) -> Manifest | Answer | CannotJudge:
+    """With what its operator takes from the cluster."""
+    try:
+        check_namespace(kueue, namespace)
+        if job.unknown:
+            raise CannotJudge(job.unknown)
+        if job.training:
+            return train_jobs.with_runtime(kueue, job, job.training, namespace)
+        return kaiwo_jobs.filled_in(kueue, job, job.kaiwo, namespace, notes) if job.kaiwo else job
+    except (Answer, CannotJudge) as obstacle:
+        return obstacle.with_traceback(None)
+
+
+def _badness(answer: Answer | CannotJudge) -> int:
+    return _BEST_FIRST.index(answer.outcome if isinstance(answer, Answer) else None)
 
 
 def _either(newer: _Result, older: _Result) -> _Result:

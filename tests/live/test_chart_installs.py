@@ -35,6 +35,13 @@ FETCHED_WITH_KAIWO = {"kaiwojobs.kaiwo.silogen.ai", "kaiwoservices.kaiwo.silogen
 # For checking callers' tokens, and for answering their `check`.
 FOR_CALLERS = {("create", "tokenreviews.authentication.k8s.io")}
 FOR_CALLERS |= {("create", "subjectaccessreviews.authorization.k8s.io"), ("list", "limitranges")}
+FOR_CALLERS |= {("list", "namespaces"), ("list", "resourcequotas")}
+FOR_CALLERS |= {("list", f"{each}trainingruntimes.trainer.kubeflow.org") for each in ["", "cluster"]}
+FOR_CALLERS |= {("list", f"{each}.resource.k8s.io") for each in ["deviceclasses", "resourceclaimtemplates"]}
+FOR_CALLERS |= {
+    ("list", "kaiwoconfigs.config.kaiwo.silogen.ai"),
+    ("list", "kaiwoqueueconfigs.kaiwo.silogen.ai"),
+}
 FOR_CALLERS |= {("list", "runtimeclasses.node.k8s.io"), ("list", "priorityclasses.scheduling.k8s.io")}
 FOR_CALLERS |= {("list", f"{each}.kueue.x-k8s.io") for each in ["resourceflavors", "workloadpriorityclasses"]}
 AS_ADMIN = {"Authorization": f"Bearer {ADMIN_TOKEN}"}

@@ -59,7 +59,7 @@
   resources: [subjectaccessreviews]
   verbs: [create]
 {{- /* What `check --server` lists for tenants, who seldom may. */}}
-{{- range $group, $resources := dict "" (list "limitranges") "node.k8s.io" (list "runtimeclasses") "scheduling.k8s.io" (list "priorityclasses") "kueue.x-k8s.io" (list "resourceflavors" "workloadpriorityclasses") }}
+{{- range $group, $resources := dict "" (list "limitranges" "namespaces" "resourcequotas") "trainer.kubeflow.org" (list "clustertrainingruntimes" "trainingruntimes") "resource.k8s.io" (list "deviceclasses" "resourceclaimtemplates") "config.kaiwo.silogen.ai" (list "kaiwoconfigs") "kaiwo.silogen.ai" (list "kaiwoqueueconfigs") "node.k8s.io" (list "runtimeclasses") "scheduling.k8s.io" (list "priorityclasses") "kueue.x-k8s.io" (list "resourceflavors" "workloadpriorityclasses") }}
 - apiGroups: [{{ quote $group }}]
   resources: {{ toJson $resources }}
   verbs: [list]

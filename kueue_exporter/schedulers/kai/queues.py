@@ -10,7 +10,7 @@ from kueue_exporter.kube.informer.objects import Objects
 from kueue_exporter.kube.meta import Meta, Object, Wire
 from kueue_exporter.kube.resource import Resource
 from kueue_exporter.model.queue_status import QuotaStatus
-from kueue_exporter.schedulers.kai.quota import Shares, Usage, quota_statuses
+from kueue_exporter.schedulers.kai.quota import Shares, Usage, not_preemptible, quota_statuses
 
 QUEUES = Resource("scheduling.run.ai", "queues", "Queue", ("v2",))
 
@@ -36,11 +36,19 @@ class KaiQueue:
     parent: str
     labels: dict[str, str]
     quotas: tuple[QuotaStatus, ...]
+    # What jobs hold that cannot be preempted, by resource.
+    not_preemptible: dict[str, int]
 
 
 def read_queue(queue: Queue) -> KaiQueue:
     quotas = tuple(quota_statuses(queue.spec.resources, queue.status))
-    return KaiQueue(queue.metadata.name, queue.spec.parent_queue, queue.metadata.labels, quotas)
+    return KaiQueue(
+        queue.metadata.name,
+        queue.spec.parent_queue,
+        queue.metadata.labels,
+        quotas,
+        not_preemptible(queue.status),
+    )
 
 
 class QueueProblem(StrEnum):
@@ -78,10 +86,12 @@ class QueueTree:
         queue = self.queues.get(name)
         return queue is not None and not queue.parent and self.pool_of(name) in self._flat_pools
 
+    def parent_of(self, queue: KaiQueue) -> str:
+        """As the schedulers see it."""
+        return "" if self.pool_of(queue.name) in self._flat_pools else queue.parent
+
     def _parents(self) -> dict[str, str]:
-        """As the schedulers see them."""
-        flat = self._flat_pools
-        return {q.name: "" if self.pool_of(q.name) in flat else q.parent for q in self.queues.records()}
+        return {queue.name: self.parent_of(queue) for queue in self.queues.records()}
 
     def _find_breaks(self) -> dict[str, Break]:
         parents = self._parents()

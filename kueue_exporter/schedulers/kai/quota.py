@@ -29,6 +29,14 @@ class Usage(Wire, frozen=True):
     """It includes the Queues below."""
 
     allocated: dict[str, Quantity] = msgspec.field(default_factory=dict)
+    allocated_non_preemptible: dict[str, Quantity] = msgspec.field(default_factory=dict)
+
+
+def not_preemptible(usage: Usage) -> dict[str, int]:
+    held: defaultdict[str, int] = defaultdict(int)
+    for resource, amount in usage.allocated_non_preemptible.items():
+        held[counted_as(resource)] += parse_quantity(amount)
+    return dict(held)
 
 
 def quota_statuses(shares: Shares, usage: Usage) -> Iterator[QuotaStatus]:

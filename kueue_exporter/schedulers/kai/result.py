@@ -89,6 +89,9 @@ class KaiResult(SchedulerResult):
     def has_queue(self, name: str) -> bool:
         return self.tree.queues.get(name) is not None
 
+    def outage_of(self, queue: str) -> Finding | None:
+        return self._outages.get(self.tree.pool_of(queue))
+
     def root(self, verdict: Verdict) -> Finding | None:
         if verdict.detail is Detail.CONTROLLER_DOWN:
             return self._outages[self.tree.pool_of(verdict.cluster_queue)]

@@ -11,6 +11,7 @@ from kueue_exporter.base.times import parse_duration
 from kueue_exporter.kube.decoding import without_nulls
 from kueue_exporter.kube.informer.objects import Objects
 from kueue_exporter.kube.meta import Object, Wire
+from kueue_exporter.kube.quantity import Quantity
 from kueue_exporter.model.codes import Code
 from kueue_exporter.model.job import Diagnosis, Job
 from kueue_exporter.model.settings import PodsReadyTimeouts
@@ -50,13 +51,18 @@ class _Integrations(Wire, frozen=True):
     frameworks: tuple[str, ...] = ()
 
 
-class _Transformation(Wire, frozen=True):
+class Transformation(Wire, frozen=True):
     input: str = ""
-    outputs: dict[str, object] = msgspec.field(default_factory=dict)
+    strategy: str = "Retain"
+    multiply_by: str = ""
+    outputs: dict[str, Quantity] = msgspec.field(default_factory=dict)
 
 
-class _DeviceClassMapping(Wire, frozen=True):
+class DeviceClassMapping(Wire, frozen=True):
     name: str = ""
+    device_class_names: tuple[str, ...] = ()
+    # With any, quota is charged by what the devices offer, and not by their number.
+    sources: tuple[object, ...] = ()
 
 
 class _FairSharing(Wire, frozen=True):
@@ -65,8 +71,8 @@ class _FairSharing(Wire, frozen=True):
 
 class _Resources(Wire, frozen=True):
     exclude_resource_prefixes: tuple[str, ...] = ()
-    transformations: tuple[_Transformation, ...] = ()
-    device_class_mappings: tuple[_DeviceClassMapping, ...] = ()
+    transformations: tuple[Transformation, ...] = ()
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
     quota_check_strategy: str = ""
 
 
@@ -93,7 +99,8 @@ class Config:
     lease_namespace: str = ""
     frameworks: frozenset[str] = frozenset()
     excluded_resource_prefixes: tuple[str, ...] = ()
-    transformed_resources: frozenset[str] = frozenset()
+    transformations: tuple[Transformation, ...] = ()
+    device_classes: tuple[DeviceClassMapping, ...] = ()
     ignores_undeclared_resources: bool = False
     # Quota that Kueue works out from other resources, or from device classes.
     derived_resources: frozenset[str] = frozenset()
@@ -164,7 +171,8 @@ def read_config(config_map: ConfigMap) -> Config:
         election.resource_namespace if NAMESPACE_NAME.fullmatch(election.resource_namespace) else "",
         frameworks=frozenset(read.integrations.frameworks),
         excluded_resource_prefixes=read.resources.exclude_resource_prefixes,
-        transformed_resources=frozenset(each.input for each in read.resources.transformations),
+        transformations=read.resources.transformations,
+        device_classes=read.resources.device_class_mappings,
         ignores_undeclared_resources=read.resources.quota_check_strategy == "IgnoreUndeclared",
         derived_resources=frozenset(
             [name for each in read.resources.transformations for name in each.outputs]

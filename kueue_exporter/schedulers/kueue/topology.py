@@ -75,7 +75,7 @@ class Topologies:
         self, cluster: Cluster, levels: Objects[tuple[str, ...]], flavors: Objects[Flavor], queues: Queues
     ) -> None:
         self._cluster, self._levels, self._flavors, self._queues = cluster, levels, flavors, queues
-        self._pooled: dict[tuple[NodeSet, Levels], Capacity] = {}
+        self._pooled: dict[tuple[NodeSet, Levels, bool], Capacity] = {}
 
     def place(self, job: Job, cluster_queue: str) -> TopologyFit | None:
         """None where the Nodes cannot be seen, or do not settle it."""
@@ -100,6 +100,20 @@ class Topologies:
         # It may yet start in a flavor whose quota is in use.
         elsewhere = "insufficient unused quota" in message
         return None if worst and elsewhere and worst.detail is not Detail.TOPOLOGY_BUSY else worst
+
+    def room_in_a_domain(
+        self, flavor: Flavor, pod: Amounts, placement: Placement, request: api.TopologyRequest, now: bool
+    ) -> int:
+        """How many such Pods the largest domain takes: beside those that run `now`, or else when empty."""
+        gang, levels = _Gang(1, pod, frozenset(), placement, request), self._levels.get(flavor.topology) or ()
+        nodes = self._nodes_for(gang, flavor, levels) & self._cluster.room.labels.with_keys(levels)
+        if not now:
+            return self._largest_domain(gang, nodes, levels)
+        nodes = nodes.of_kinds(lambda node: node.state is NodeState.USABLE)
+        free = (
+            self._cluster.room.free if levels[-1] == HOSTNAME else self._by_lowest_level(nodes, levels, now)
+        )
+        return self._largest_of(free, gang, nodes, levels)
 
     def _flavors_for(self, gang: _Gang, cluster_queue: str) -> Iterator[tuple[Flavor, tuple[str, ...]]]:
         queue, asked = self._queues.cluster.get(cluster_queue), gang.quota_resources
@@ -164,14 +178,16 @@ class Topologies:
                     return FitWords(why, advice, ())
         return None
 
-    def _measure(self, gang: _Gang, flavor: Flavor, levels: Levels) -> _Room:
+    def _nodes_for(self, gang: _Gang, flavor: Flavor, levels: Levels) -> NodeSet:
         labels = self._cluster.room.labels
         # Kueue looks at a node's own labels and taints only where the node is the lowest level.
         if levels[-1] == HOSTNAME:
             placement = _in_flavor(gang, flavor)
-            nodes = tolerated(labels.matching(placement), placement)
-        else:
-            nodes = labels.matching(flavor.placement)
+            return tolerated(labels.matching(placement), placement)
+        return labels.matching(flavor.placement)
+
+    def _measure(self, gang: _Gang, flavor: Flavor, levels: Levels) -> _Room:
+        labels, nodes = self._cluster.room.labels, self._nodes_for(gang, flavor, levels)
         labelled = nodes & labels.with_keys(levels)
         unlabelled = nodes - labelled
         usable = labelled.of_kinds(lambda node: node.state is NodeState.USABLE)
@@ -197,16 +213,17 @@ class Topologies:
             return self._cluster.room.largest_domain(per_node, required[: len(slices)], slices, size)
         return self._cluster.room.largest_domain(per_node, required)
 
-    def _by_lowest_level(self, nodes: NodeSet, levels: Levels) -> Capacity:
+    def _by_lowest_level(self, nodes: NodeSet, levels: Levels, now: bool = False) -> Capacity:
         """Kueue adds up the nodes of a lowest domain. Here the first of them stands for all."""
-        if (nodes, levels) not in self._pooled:
+        if (nodes, levels, now) not in self._pooled:
             room = self._cluster.room
             sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
             for domain in room.labels.domains(nodes, levels):
                 for node in domain:
-                    sums[domain.first.name].update(room.left_on(node, node.allocatable, is_daemon))
-            self._pooled[nodes, levels] = Capacity(room.nodes, lambda node: sums.get(node.name, {}))
-        return self._pooled[nodes, levels]
+                    left = room.left_on(node, node.allocatable, lambda pod: now or is_daemon(pod))
+                    sums[domain.first.name].update(left)
+            self._pooled[nodes, levels, now] = Capacity(room.nodes, lambda node: sums.get(node.name, {}))
+        return self._pooled[nodes, levels, now]
 
 
 def _rank(fit: TopologyFit) -> int:

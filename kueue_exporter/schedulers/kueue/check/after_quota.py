@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kueue_exporter.base.text import some_of
 from kueue_exporter.model.checks import Outcome
 from kueue_exporter.model.job import Usage
-from kueue_exporter.schedulers.kueue.check import capacity, nodes
+from kueue_exporter.schedulers.kueue.check import capacity, domains, nodes
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge
 from kueue_exporter.schedulers.kueue.check.requests import Pods
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
@@ -23,6 +23,8 @@ class AdmittedPods(NamedTuple):
     admitted: int
     # One for each resource group.
     usages: Sequence[Usage]
+    # How many earlier replicas of the job have the same flavors.
+    earlier: int = 0
 
 
 def check_start(
@@ -43,11 +45,14 @@ def check_start(
     if why := nodes.why_room_is_unknown(kueue.cluster):
         raise CannotJudge(f"its quota is free, but {why}, so it is not known whether a node has room")
     if _sees_nodes(kueue, queue):
-        obstacles = [
-            obstacle
-            for pods, count, usages in pod_sets
-            if (obstacle := nodes.obstacle_on_nodes(kueue, pods, count, _flavors(kueue, usages), now=True))
-        ]
+        every, obstacles = [each.pods for each in pod_sets], []
+        for pods, count, usages, earlier in pod_sets:
+            given = _flavors(kueue, usages)
+            obstacle = domains.obstacle(kueue, pods, every, count, given, now=True, earlier=earlier)
+            if obstacle := obstacle or nodes.obstacle_on_nodes(
+                kueue, pods, count * (earlier + 1), given, now=True
+            ):
+                obstacles.append(obstacle)
         if obstacles:
             raise min(obstacles, key=_worst_first)
     elif topologies:
@@ -57,11 +62,6 @@ def check_start(
     unseen = {name for name in topologies if kueue.topologies.get(name) is None}
     if unseen and any(each.pods.levels for each in pod_sets):
         raise CannotJudge(f"its quota is free, but the levels of Topology {some_of(unseen)} cannot be seen")
-    # Where a domain is only preferred, any nodes with room will do.
-    if asked := next((pods.topology for pods, _, _ in pod_sets if "required" in pods.topology.lower()), ""):
-        raise CannotJudge(
-            f"{asked}: its quota is free, but whether one topology domain has room is not judged"
-        )
 
 
 def check_empty_nodes(
@@ -71,6 +71,7 @@ def check_empty_nodes(
         choices = [_flavors(kueue, usages) for usages in islice(product(*demand), capacity.MOST_ASSIGNMENTS)]
         if not any(_may_provision(kueue, queue, flavors) for flavors in choices):
             nodes.check_empty_nodes(kueue, pods, choices)
+            domains.check_when_empty(kueue, pods, pod_sets, choices)
 
 
 def _sees_nodes(kueue: CheckingKueue, queue: ClusterQueue) -> bool:

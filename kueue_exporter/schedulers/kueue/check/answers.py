@@ -21,6 +21,16 @@ def never(summary: str, advice: str) -> Answer:
     return Answer(Outcome.NEVER, summary, advice)
 
 
+def after_replicas(answer: Answer | CannotJudge, started: int, replicas: int) -> Answer | CannotJudge:
+    """`answer` is about the first replica that would not start."""
+    if not started:
+        return answer
+    some = f"{started:,} of its {replicas:,} replicas would start now"
+    if isinstance(answer, CannotJudge):
+        return CannotJudge(f"{some}. For the next, {answer}")
+    return Answer(answer.outcome, f"Only {some}. The next: {answer.summary}", answer.advice, answer.start)
+
+
 def suggestion(name: str, names: Iterable[str], otherwise: str) -> str:
     names = sorted(names)
     if nearest := get_close_matches(name.lower(), names, 1, 0.5):

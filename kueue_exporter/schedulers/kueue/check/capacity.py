@@ -22,10 +22,6 @@ MOST_ASSIGNMENTS = 10_000
 def check_coverage(kueue: CheckingKueue, node: QuotaNode, pod_sets: Sequence[Pods]) -> None:
     covered, config = {where.resource for where in node.quotas}, kueue.config
     asked = {resource for pods in pod_sets for resource, _ in pods.each}
-    if transformed := asked & config.transformed_resources:
-        raise CannotJudge(
-            f"Kueue's resources.transformations turn {some_of(transformed)} into other resources"
-        )
     if (uncovered := asked - covered) and not config.ignores_undeclared_resources:
         words = f"{some_of(uncovered)}, which ClusterQueue {node.name} does not cover"
         if not config.namespace and uncovered.isdisjoint(_needing_quota(kueue)):

@@ -12,13 +12,18 @@ from kueue_exporter.nodes.fit_advice import amount_of
 from kueue_exporter.schedulers.kueue.admission.step import NEVER_FITS, Decision
 from kueue_exporter.schedulers.kueue.check import capacity
 from kueue_exporter.schedulers.kueue.check.after_quota import AdmittedPods, check_start
-from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge
+from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge, after_replicas
+from kueue_exporter.schedulers.kueue.check.resource_quotas import ResourceQuotas
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.check.submissions import Submission, name_of
 from kueue_exporter.schedulers.kueue.queues.assignment import Demand, pods_to_drop
 from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.result import KueueResult
 from kueue_exporter.schedulers.kueue.words import quota as quota_words
+
+# The index of a pod set, and its flavors.
+_Placed = tuple[int | str, ...]
 
 
 class Judge:
@@ -28,9 +33,27 @@ class Judge:
         self._kueue, self._result = kueue, result
         self._step = result.admission_step(unsubmitted=workloads)
         self._started: Counter[QuotaNode] = Counter()
+        self._resource_quotas = ResourceQuotas(kueue)
 
-    def submit(self, submission: Submission, notes: list[str]) -> Answer | CannotJudge:
-        job, queue, pod_sets, refusal = submission
+    def submit(self, submission: Submission, notes: list[str], stays: bool) -> Answer | CannotJudge:
+        """Unless it `stays`, later jobs are judged without it."""
+        replicas, earlier = submission.manifest.replicas, Counter[_Placed]()
+        for started, job in enumerate(submission.workloads):
+            answer = self._submit(submission, job, earlier, notes, stays)
+            if not (isinstance(answer, Answer) and answer.outcome is Outcome.FITS_NOW):
+                return after_replicas(answer, started, replicas)
+        if replicas > len(submission.workloads):
+            return CannotJudge(
+                f"its first {len(submission.workloads):,} replicas fit, and no more are judged"
+            )
+        if replicas > 1:
+            notes.insert(0, f"That is for each of its {replicas:,} replicas, which are admitted one by one.")
+        return answer
+
+    def _submit(
+        self, submission: Submission, job: Job, earlier: Counter[_Placed], notes: list[str], stays: bool
+    ) -> Answer | CannotJudge:
+        _, queue, pod_sets, manifest, refusal = submission
         if refusal:
             self._step.submit(job, queue.name, NEVER_FITS)
             return refusal
@@ -50,11 +73,11 @@ class Judge:
         dropped = pods_to_drop(node, demand, max((pods.size - pods.fewest for pods in pod_sets), default=0))
         decision = self._step.decide(job, queue.name, demand(dropped))
         # In words of the quota as it is before the job takes any.
-        waits = (
-            self._wait(submission, node, decision) if decision.victims or not decision.assignment else None
-        )
-        self._step.submit(job, queue.name, demand(dropped))
-        self._started[node.root] += bool(decision.assignment)
+        must_wait = decision.victims or not decision.assignment
+        waits = self._wait(job, queue, node, decision, job is submission.workloads[0]) if must_wait else None
+        if stays:
+            self._step.submit(job, queue.name, demand(dropped))
+            self._started[node.root] += bool(decision.assignment) and job is submission.workloads[0]
         if waits:
             notes += (each.explanation.summary for each in self._result.outages.certain.values())
             return waits
@@ -64,7 +87,13 @@ class Judge:
             AdmittedPods(pods, count, list(islice(choices, len(groups))))
             for pods, count, groups in zip(pod_sets, counts(dropped), demands(dropped), strict=True)
         ]
+        for index, each in enumerate(admitted):
+            placed = index, *(usage[0][0].flavor for usage in each.usages if usage)
+            admitted[index] = each._replace(earlier=earlier[placed])
+            earlier[placed] += 1
         try:
+            sizes = [(each.pods, each.admitted) for each in admitted]
+            self._resource_quotas.take(manifest, job.namespace, sizes, stays)
             check_start(self._kueue, queue, admitted, notes)
         except (Answer, CannotJudge) as obstacle:
             return obstacle.with_traceback(None)
@@ -72,8 +101,10 @@ class Judge:
         borrows = " It would borrow quota, which the lender may take back." * decision.borrows
         return Answer(Outcome.FITS_NOW, words + borrows)
 
-    def _wait(self, submission: Submission, node: QuotaNode, decision: Decision) -> Answer:
-        result, queue, name = self._result, submission.queue, submission.queue.name
+    def _wait(
+        self, job: Job, queue: ClusterQueue, node: QuotaNode, decision: Decision, is_first: bool
+    ) -> Answer:
+        result, name = self._result, queue.name
         position = decision.ahead + 1 if result.order.is_known(name) else None
         place = quota_words.place(name, position)
         if decision.blocker:
@@ -100,12 +131,10 @@ class Judge:
         if decision.victims:
             whom = "that borrow" if decision.reclaims else "of a lower priority"
             words += f" Kueue may make room at once, by preempting Workloads {whom}."
-        if started := self._started[node.root]:
+        if is_first and (started := self._started[node.root]):
             words += f" That counts {counted(started, 'earlier job')} of this file."
         why_not = result.why_no_estimate(name)
-        outlook = (
-            Outlook(why_not=why_not) if why_not else result.start_times.outlook(submission.workload, name)
-        )
+        outlook = Outlook(why_not=why_not) if why_not else result.start_times.outlook(job, name)
         return Answer(Outcome.WAITS, f"{words} {outlook.sentence}", advice, outlook.start(result.now))
 
 

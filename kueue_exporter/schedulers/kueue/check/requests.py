@@ -12,7 +12,9 @@ from kueue_exporter.nodes import api
 from kueue_exporter.nodes.fit_advice import amount_of
 from kueue_exporter.nodes.placement import Placement, Toleration, placement_of
 from kueue_exporter.nodes.requests import parse_amounts, pod_request
-from kueue_exporter.schedulers.kueue.check.answers import CannotJudge, never, suggestion
+from kueue_exporter.schedulers.kueue.api import TopologyRequest
+from kueue_exporter.schedulers.kueue.check import charges
+from kueue_exporter.schedulers.kueue.check.answers import never, suggestion
 from kueue_exporter.schedulers.kueue.check.manifests import (
     PREFIX,
     Container,
@@ -20,6 +22,7 @@ from kueue_exporter.schedulers.kueue.check.manifests import (
     PodSet,
     PodSpec,
     Requirements,
+    positive_number,
 )
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue, Limit, RuntimeClass
 
@@ -34,6 +37,19 @@ _TOPOLOGY_REQUESTS = {
     **_TOPOLOGY_LEVELS,
     "unconstrained": f"{PREFIX}podset-unconstrained-topology",
 }
+
+
+class Domain(NamedTuple):
+    """What must lie within one domain of a topology."""
+
+    request: TopologyRequest
+    # Pod sets with the same one share a domain.
+    group: str
+    has_layers: bool
+
+    @property
+    def is_required(self) -> bool:
+        return bool(self.request.required or self.request.pod_set_slice_required_topology or self.has_layers)
 
 
 class Pods(NamedTuple):
@@ -53,6 +69,8 @@ class Pods(NamedTuple):
     # Its Pods' priority. None if they preempt nobody.
     preempts_below: int | None
     unseen_runtime_class: bool
+    pod: PodSpec
+    domain: Domain
 
     def total(self, count: int) -> Amounts:
         return (*((resource, amount * count) for resource, amount in self.each), ("pods", count * MILLI))
@@ -80,16 +98,12 @@ def pods_of(
     found = []
     for pod_set in job.pod_sets:
         spec = pod_set.template.spec
-        if spec.resource_claims:
-            raise CannotJudge(
-                "resourceClaims: what a claim counts as depends on its DeviceClass and its driver"
-            )
         runtime = _runtime_class(kueue, spec.runtime_class_name, notes)
         if runtime and not spec.overhead:
             spec = replace(spec, overhead=runtime.overhead.pod_fixed)
         pod = _with_defaults(spec, limits, limits_first=True)
         # Kueue sees a Pod as the API server left it, and fills in a template itself.
-        queued = pod if job.kind == "Pod" else _with_pod_request(_with_defaults(spec, limits, since_0_20))
+        queued = pod if job.is_queued_as_pods else _with_pod_request(_with_defaults(spec, limits, since_0_20))
         _validate(queued, _request(queued), limits, notes)
         scheduled = placement = placement_of(_as_read(spec))
         if runtime:
@@ -98,17 +112,22 @@ def pods_of(
         if adds_tolerations:
             scheduled = scheduled.narrowed((), extended_resource_tolerations(_request(pod)))
         if pod_set.count:
+            excluded = kueue.config.excluded_resource_prefixes
+            by_driver = charges.backed_by_devices(kueue)
+            claimed = charges.of_claims(kueue, job, namespace, spec, notes)
             pods = Pods(
                 pod_set.name,
                 pod_set.count,
                 min(pod_set.min_count or pod_set.count, pod_set.count),
-                _request(queued, kueue.config.excluded_resource_prefixes),
-                scheduled if job.kind == "Pod" else placement,
+                charges.for_quota(kueue.config, _request(queued, excluded), by_driver, claimed),
+                scheduled if job.is_queued_as_pods else placement,
                 *_topology(pod_set),
-                on_node=_request(pod, kueue.config.excluded_resource_prefixes),
+                on_node=tuple(item for item in _request(pod, excluded) if item[0] not in by_driver),
                 scheduled=scheduled,
                 preempts_below=_preempts_below(kueue, spec.priority_class_name),
                 unseen_runtime_class=bool(spec.runtime_class_name) and runtime is None,
+                pod=pod,
+                domain=_domain(pod_set),
             )
             found.append(pods)
     return found
@@ -129,6 +148,31 @@ def _topology(pod_set: PodSet) -> tuple[str, frozenset[str]]:
     ways += [name for name in _TOPOLOGY_REQUESTS.values() if name in annotations]
     levels = (fields.get(field) or annotations.get(name) for field, name in _TOPOLOGY_LEVELS.items())
     return next(iter(ways), ""), frozenset(str(level) for level in levels if level)
+
+
+def _domain(pod_set: PodSet) -> Domain:
+    def asked(field: str, annotation: str) -> str:
+        written = (pod_set.topology_request or {}).get(field)
+        return str(written or pod_set.template.metadata.annotations.get(f"{PREFIX}podset-{annotation}", ""))
+
+    request = TopologyRequest(
+        required=asked("required", "required-topology"),
+        pod_set_slice_required_topology=asked("podSetSliceRequiredTopology", "slice-required-topology"),
+        pod_set_slice_size=positive_number(asked("podSetSliceSize", "slice-size")) or 0,
+    )
+    layers = asked("podsetSliceRequiredTopologyConstraints", "slice-required-topology-constraints")
+    return Domain(request, asked("podSetGroupName", "group-name"), bool(layers))
+
+
+def requests_and_limits(spec: PodSpec) -> tuple[Amounts, Amounts]:
+    def by_limits(each: Container) -> Container:
+        return replace(each, resources=Requirements(each.resources.limits))
+
+    containers, before = tuple(map(by_limits, spec.containers)), tuple(map(by_limits, spec.init_containers))
+    own = spec.resources and Requirements(spec.resources.limits)
+    return _request(spec), _request(
+        replace(spec, containers=containers, init_containers=before, resources=own)
+    )
 
 
 def _with_defaults(spec: PodSpec, limits: Sequence[tuple[str, Limit]], limits_first: bool) -> PodSpec:

@@ -9,7 +9,7 @@ from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue, LocalQueue
 
 DEFAULT_PRIORITY_CLASS = "default"
-_DEFAULT_QUEUE = "default"
+DEFAULT_QUEUE = "default"
 # From v0.15 these bring the pod integration with them.
 _IMPLY_PODS = {kind.framework for kind in JOB_KINDS.values() if kind.queueing is Queueing.PODS}
 
@@ -20,8 +20,8 @@ def local_queue_of(kueue: CheckingKueue, job: Manifest, namespace: str) -> Local
         raise CannotJudge(f"the LocalQueues of namespace {namespace} cannot be seen")
     if f"{PREFIX}prebuilt-workload-name" in job.metadata.labels | job.metadata.annotations:
         raise CannotJudge(f"{PREFIX}prebuilt-workload-name: check that Workload instead")
-    _check_integration(kueue, job.kind)
-    if queue := store.get(name or ("" if job.kind == "Workload" else _DEFAULT_QUEUE), namespace):
+    _check_integration(kueue, job.queued_kind)
+    if queue := store.get(name or ("" if job.kind == "Workload" else DEFAULT_QUEUE), namespace):
         return queue
     names = [each.name for each in store.records() if each.namespace == namespace]
     none_here = (
@@ -35,9 +35,9 @@ def local_queue_of(kueue: CheckingKueue, job: Manifest, namespace: str) -> Local
     misplaced = next(
         filter(None, (each.template.metadata.labels.get(QUEUE_LABEL) for each in job.pod_sets)), ""
     )
-    where = (
-        "spec.queueName" if job.kind == "Workload" else f"the label {QUEUE_LABEL} on the {job.kind} itself"
-    )
+    on = "spec.jobTemplate" if job.kind == "CronJob" else f"the {job.kind} itself"
+    on = "its Pods" if job.makes == "Pod" else on
+    where = "spec.queueName" if job.kind == "Workload" else f"the label {QUEUE_LABEL} on {on}"
     hint = " The label on its pod template does not count." if misplaced else ""
     raise never(
         f"Names no LocalQueue, so Kueue would never admit it.{hint}",
@@ -51,6 +51,15 @@ def _check_integration(kueue: CheckingKueue, kind: str) -> None:
         raise never(
             f"Kueue would ignore it: {needed} is not among its integrations.frameworks.",
             f"Ask an administrator to enable {needed} in Kueue's configuration.",
+        )
+
+
+def check_namespace(kueue: CheckingKueue, namespace: str) -> None:
+    found = kueue.namespaces.get(namespace)
+    if found and found.metadata.deletion_timestamp:
+        raise never(
+            f"Namespace {namespace} is being deleted, so Kubernetes would refuse it.",
+            "Use another namespace.",
         )
 
 
@@ -71,10 +80,10 @@ def check_managed(kueue: CheckingKueue, job: Manifest, namespace: str) -> None:
         managed = matches
     # Before v0.15, which brought v1beta2, a job with a queue name was managed anywhere unless it was a Pod.
     respected = dict(config.feature_gates).get("ManagedJobsNamespaceSelectorAlwaysRespected")
-    if managed or (respected is False and job.kind != "Pod"):
+    if managed or (respected is False and not job.is_queued_as_pods):
         return
     mismatch = f"Namespace {namespace} does not match Kueue's managedJobsNamespaceSelector"
-    if not (respected or job.kind == "Pod" or "v1beta2" in kueue.queues.local.served):
+    if not (respected or job.is_queued_as_pods or "v1beta2" in kueue.queues.local.served):
         raise CannotJudge(f"{mismatch}, so Kueue ignores it from v0.15 on, and this one may be older")
     raise never(
         f"{mismatch}, so Kueue would make no Workload for it.",

@@ -9,7 +9,14 @@ from kueue_exporter.model.checks import Outcome
 from kueue_exporter.model.codes import PENDING, Attention, Cause, Code
 from kueue_exporter.model.job import WORKLOAD, Ask, Diagnosis, Fact, Job
 from kueue_exporter.model.mentions import job_name
-from kueue_exporter.schedulers.kueue.check import after_quota, capacity, nodes, route, webhook
+from kueue_exporter.schedulers.kueue.check import (
+    after_quota,
+    capacity,
+    nodes,
+    resource_quotas,
+    route,
+    webhook,
+)
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge, never
 from kueue_exporter.schedulers.kueue.check.manifests import PREFIX, Manifest
 from kueue_exporter.schedulers.kueue.check.requests import Pods, pods_of
@@ -38,15 +45,18 @@ def name_of(job: Job) -> str:
 
 
 class Submission(NamedTuple):
-    workload: Job
+    # One for each replica.
+    workloads: list[Job]
     queue: ClusterQueue
     pod_sets: list[Pods]
+    manifest: Manifest
     # Why it can never fit. It takes a place in its queue all the same.
     refusal: Answer | None = None
 
 
 class Submissions:
-    def __init__(self, kueue: CheckingKueue, since_0_20: bool) -> None:
+    def __init__(self, kueue: CheckingKueue, since_0_20: bool, most_replicas: int) -> None:
+        self._most_replicas = most_replicas
         self._kueue, self._since_0_20 = kueue, since_0_20
         self._adds_tolerations = nodes.is_managed(kueue.cluster)
         self._namespaces_in: dict[str, set[str]] = {}
@@ -62,8 +72,6 @@ class Submissions:
     def _submit(self, manifest: Manifest, namespace: str, index: int, notes: list[str]) -> Submission:
         """In the order in which Kueue would meet each obstacle."""
         kueue = self._kueue
-        if manifest.unknown:
-            raise CannotJudge(manifest.unknown)
         local = route.local_queue_of(kueue, manifest, namespace)
         route.check_managed(kueue, manifest, namespace)
         webhook.validate(kueue.config, manifest, notes)
@@ -80,6 +88,9 @@ class Submissions:
             raise never(said.summary, said.advice)
         route.check_namespace_selector(kueue, queue, namespace, self._has_run(namespace, queue))
         pod_sets = pods_of(kueue, manifest, namespace, self._since_0_20, self._adds_tolerations, notes)
+        if not manifest.replicas:
+            raise Answer(Outcome.FITS_NOW, "Has no replicas, so it asks for nothing.")
+        resource_quotas.check_limits(kueue, manifest, namespace, [(pods, pods.fewest) for pods in pod_sets])
         node = kueue.result.usage.node(queue.name)
         if node is None:
             raise CannotJudge(f"not all of cohort {queue.cohort} can be seen")
@@ -91,7 +102,7 @@ class Submissions:
             capacity.check_size(node, tuple(chain.from_iterable(demands)))
         except Answer as refusal:
             job = replace(job, diagnosis=_NEVER_FITS)
-            return Submission(job, queue, pod_sets, refusal.with_traceback(None))
+            return Submission([job], queue, pod_sets, manifest, refusal.with_traceback(None))
         if kueue.flavors.installed is not False and not kueue.flavors.listed:
             raise CannotJudge("the ResourceFlavors, which decide what quota it can use, cannot be seen")
         after_quota.check_empty_nodes(kueue, queue, pod_sets, demands)
@@ -102,7 +113,9 @@ class Submissions:
         if gate := manifest.metadata.annotations.get(f"{PREFIX}admission-gated-by"):
             words = f"Would wait for the admission gate {gate}."
             raise Answer(Outcome.WAITS, words, "Its controller lifts it.")
-        return Submission(job, queue, pod_sets)
+        more = range(1, min(manifest.replicas, self._most_replicas))
+        others = (replace(job, name=f"{name}{_NUMBERED}{n}", uid=f"{job.uid}{n:09}") for n in more)
+        return Submission([job, *others], queue, pod_sets, manifest)
 
     def _has_run(self, namespace: str, queue: ClusterQueue) -> bool:
         if queue.name not in self._namespaces_in:

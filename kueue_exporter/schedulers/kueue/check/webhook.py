@@ -26,12 +26,16 @@ def validate(config: Config, job: Manifest, notes: list[str]) -> None:
         return
     elastic = job.metadata.annotations.get(_ELASTIC) == "true"
     elastic = elastic and dict(config.feature_gates).get("ElasticJobsViaWorkloadSlices", True)
-    if elastic and job.kind not in _ELASTIC_KINDS:
+    if elastic and job.queued_kind not in _ELASTIC_KINDS:
         raise _refused(f"a {job.kind} cannot be elastic", f"Remove the annotation {_ELASTIC}.")
     if job.keeps_ray_cluster:
         raise _refused(
             "its RayCluster would hold quota after the job ends", "Set spec.shutdownAfterJobFinishes to true."
         )
+    if job.spark_mode != "cluster":
+        raise _refused("its driver would run outside the queue", "Set spec.mode to cluster.")
+    if job.autoscales and job.kind == "SparkApplication":
+        raise _refused("it has dynamic allocation", "Set spec.dynamicAllocation.enabled to false.")
     if job.autoscales and not elastic:
         raise _refused(
             "only an elastic job may set enableInTreeAutoscaling",
@@ -41,7 +45,7 @@ def validate(config: Config, job: Manifest, notes: list[str]) -> None:
     label = f"{PREFIX}max-exec-time-seconds"
     if positive_number(job.metadata.labels.get(label, "1")) is None:
         raise _refused(f"its label {label} is not a number above 0", "Give it in seconds, as in 3600.")
-    if job.kind == "Job" and MIN_PARALLELISM in job.metadata.annotations:
+    if job.queued_kind == "Job" and MIN_PARALLELISM in job.metadata.annotations:
         _validate_min_parallelism(job.pod_sets[0], elastic)
     for pod_set in job.pod_sets:
         _validate_topology(pod_set)

@@ -249,7 +249,7 @@ def test_partial_admission_says_how_many_pods_would_start(tmp_path):
     ("state", "unjudged", "named"),
     [
         (team("a", 8), job(resourceClaims=[{"name": "gpu"}]), "resourceClaims"),
-        (team("a", 8), job() | {"apiVersion": "apps/v1", "kind": "Deployment"}, "kind Deployment of apps/v1"),
+        (team("a", 8), job() | {"apiVersion": "apps/v1", "kind": "DaemonSet"}, "kind DaemonSet of apps/v1"),
         (SELECTIVE, job(), "Namespace a cannot be seen"),
         (team("a", 8)[1:], job(), "ClusterQueue a cannot be seen"),
     ],
