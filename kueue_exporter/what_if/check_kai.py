@@ -152,7 +152,7 @@ def _line(tree: QueueTree, name: str) -> Iterator[KaiQueue]:
         )
     if cause := tree.breaks.get(name):
         said = advice.describe_break(cause, [name], tree.queues).explanation
-        raise never(said.summary, said.advice)
+        raise never(f"Queue {name} is cut off at Queue {cause.at}. {said.summary}", said.advice)
     if children := tree.children(name):
         raise never(
             f"Queue {name} has Queues below it, so KAI schedules nothing in it.", f"Use {some_of(children)}."

@@ -23,7 +23,7 @@ from kueue_exporter.schedulers.kueue.result import KueueResult
 from kueue_exporter.schedulers.kueue.words import quota as quota_words
 
 # The index of a pod set, and its flavors.
-_Placed = tuple[int | str, ...]
+_Placed = tuple[int, tuple[str, ...]]
 
 
 class Judge:
@@ -88,7 +88,7 @@ class Judge:
             for pods, count, groups in zip(pod_sets, counts(dropped), demands(dropped), strict=True)
         ]
         for index, each in enumerate(admitted):
-            placed = index, *(usage[0][0].flavor for usage in each.usages if usage)
+            placed = index, tuple(usage[0][0].flavor for usage in each.usages if usage)
             admitted[index] = each._replace(earlier=earlier[placed])
             earlier[placed] += 1
         try:

@@ -114,7 +114,7 @@ def _of_workflow(job: Manifest, item: JsonObject, beside: Beside) -> _Found:
 def _of_tekton_run(job: Manifest, item: JsonObject, beside: Beside) -> _Found:
     """Tekton gives a run's labels to its Pods."""
     spec = _object(item, "spec")
-    tasks = [spec | {"name": job.name}]
+    tasks: list[JsonObject] = [spec | {"name": job.name}]
     if job.kind == "PipelineRun":
         pipeline = _object(spec, "pipelineSpec") or _referred(job, spec, "pipelineRef", "Pipeline", beside)
         tasks = _objects(pipeline, "tasks") + _objects(pipeline, "finally")
@@ -123,7 +123,7 @@ def _of_tekton_run(job: Manifest, item: JsonObject, beside: Beside) -> _Found:
         own = _object(task, "taskSpec") or _referred(job, task, "taskRef", "Task", beside)
         usual = _object(own, "stepTemplate.computeResources")
         steps = [_object(each, "computeResources") or usual for each in _objects(own, "steps")]
-        steps = [task["computeResources"]] if "computeResources" in task else steps
+        steps = [_object(task, "computeResources")] if "computeResources" in task else steps
         sidecars = [_object(each, "computeResources") for each in _objects(own, "sidecars")]
         pod = {key: shared[key] for key in _PLACING if key in shared}
         pod["containers"] = [{"name": "step", "resources": each} for each in steps + sidecars]
