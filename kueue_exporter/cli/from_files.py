@@ -38,7 +38,12 @@ def at_files(
     notes = list(saved.notes)
     objects = list(in_their_namespaces(saved.objects, [namespace] if namespace else settings.checking, notes))
     # A kind of which the files hold nothing is unknown, even where they hold an empty list of it.
-    MemoryCluster(stores.wanted, [*objects, *saved.others], on_object=stores.cluster.unwatched.take)
+    MemoryCluster(
+        # The status of a queue that was never applied rests on the last two.
+        lambda: [*stores.wanted(), stores.kueue.flavors, stores.kueue.topologies],
+        [*objects, *saved.others],
+        on_object=stores.cluster.unwatched.take,
+    )
     for store in stores.wanted():
         # A file does not say when it was saved, so without that nothing in it can be called overdue.
         for health in store.health.values():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -26,6 +26,7 @@ W = TypeVar("W", bound=Object)
 R = TypeVar("R")
 # More would bury the first.
 _MOST_ERRORS = 5
+_QUANTITIES = ("nominalQuota", "borrowingLimit", "lendingLimit", "weight")
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def valid_queue_object(item: JsonObject, namespace: str = "default") -> JsonObje
     schema = SCHEMAS[kind].get(item["apiVersion"].rpartition("/")[2])
     if schema is None:
         raise Invalid(f"apiVersion: the version must be one of {', '.join(SCHEMAS[kind])}")
-    applied = as_applied(item, schema)
+    applied = as_applied(_after_the_webhook(item) if item["kind"] == "ClusterQueue" else item, schema)
     # Kustomize and Helm charts put a namespace on cluster-scoped objects too, and the API server drops it.
     named = applied["metadata"].pop("namespace", "")
     if item["kind"] == "LocalQueue":
@@ -128,6 +129,17 @@ def valid_queue_object(item: JsonObject, namespace: str = "default") -> JsonObje
         except ValueError as error:
             raise Invalid(f"metadata.namespace: {shorten(str(error), 200)}") from None
     return applied
+
+
+def _after_the_webhook(value: Any, key: str = "") -> Any:
+    """Kueue rewrites a ClusterQueue's quantities before the CRD's rules see them."""
+    if isinstance(value, list):
+        return [_after_the_webhook(each, key) for each in value]
+    if isinstance(value, dict):
+        if key == "resources" and value.get("nominalQuota") is None:
+            value = value | {"nominalQuota": 0}
+        return {name: _after_the_webhook(each, name) for name, each in value.items()}
+    return str(value) if isinstance(value, float) and key in _QUANTITIES else value
 
 
 def _refuse_near_miss(kind: Kind) -> None:

@@ -52,7 +52,11 @@ MISTAKES = [
         queue(group(nominalquota=1)),
         queue(),
     ),
-    (f"{_QUOTA}.nominalQuota: is required", queue(group(nominalQuota=None)), queue(group(nominalQuota=0))),
+    (
+        f"{_QUOTA}.nominalQuota: is required",
+        queue(group(nominalQuota=None), kind="Cohort"),
+        queue(group(nominalQuota=None)),
+    ),
     (
         f"{_QUOTA}.nominalQuota: 64GB is not a quantity",
         queue(group(nominalQuota="64GB")),
@@ -60,9 +64,16 @@ MISTAKES = [
     ),
     (
         f"{_QUOTA}.nominalQuota: a quantity with a fraction needs quotes",
+        queue(group(nominalQuota=0.5), kind="Cohort"),
         queue(group(nominalQuota=0.5)),
-        queue(group(nominalQuota="0.5")),
     ),
+    (
+        "spec.fairSharing.weight: a quantity with a fraction needs quotes",
+        written("LocalQueue", fairSharing={"weight": 0.5}),
+        queue(fairSharing={"weight": 0.5}),
+    ),
+    ("spec.cohortName: must be a name", queue(cohortName=""), queue(cohortName=None)),
+    ("spec.queueingStrategy: must be one of", queue(queueingStrategy=""), queue(queueingStrategy=None)),
     (f"{_QUOTA}.nominalQuota: must not be negative", queue(group(nominalQuota=-1)), queue()),
     (
         f"{_QUOTA}.borrowingLimit: needs spec.cohortName",

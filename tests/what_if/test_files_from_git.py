@@ -107,6 +107,10 @@ def test_queues_get_the_status_that_kueue_would_give(look, objects, reason):
     assert queues.local.get("main", "a").activity.active is (reason == "Ready")
 
 
+def test_cluster_queues_get_a_status_without_any_local_queue(look):
+    assert look(state("h100")[:2]).kueue.queues.cluster.get("main").activity.reason == "FlavorNotFound"
+
+
 def test_explain_finds_the_fault_in_manifests(tmp_path):
     assert "h100" in invoke(tmp_path, state("h100"), "explain").stdout
     assert "ClusterQueue" not in invoke(tmp_path, state(), "explain").stdout
