@@ -10,7 +10,7 @@ from kueue_exporter.kube.files import SavedObjects, read_files
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.state.stores import Stores
-from kueue_exporter.what_if.unapplied import in_their_namespaces, with_missing_status
+from kueue_exporter.what_if.unapplied import in_their_namespaces, refusals, with_missing_status
 
 
 class Look(NamedTuple):
@@ -35,7 +35,7 @@ def at_files(
     `namespace` is for a LocalQueue that names none, as with `kubectl apply -n`.
     """
     stores, saved = Stores(settings), saved or read_saved(paths, settings)
-    notes = list(saved.notes)
+    notes = [*saved.notes, *refusals(saved.objects)]
     objects = list(in_their_namespaces(saved.objects, [namespace] if namespace else settings.checking, notes))
     # A kind of which the files hold nothing is unknown, even where they hold an empty list of it.
     MemoryCluster(

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from kueue_exporter.base.text import printable, some_of
+from kueue_exporter.base.text import MAX_NAME_LENGTH, printable, shorten, some_of
 from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.informer.memory import JsonObject, key_of, kind_of
 from kueue_exporter.kube.informer.objects import Key
+from kueue_exporter.kube.strict import Invalid
 from kueue_exporter.what_if.changes import evaluate_with
+from kueue_exporter.what_if.queue_manifests import valid_queue_object
 from kueue_exporter.what_if.queue_schemas import SCHEMAS
 from kueue_exporter.what_if.queue_status import with_queue_status
 
@@ -62,6 +64,18 @@ def with_missing_status(result: Result, objects: Sequence[JsonObject]) -> Result
     return evaluate_with(
         result, cluster_queues=after.cluster_queues, local_queues=after.local_queues, checks=after.checks
     )
+
+
+def refusals(objects: Sequence[JsonObject]) -> list[str]:
+    """Saved state is read leniently, so a misspelt field would change the answer unseen."""
+    notes = []
+    for item in filter(_is_unapplied, (item for item in objects if kind_of(item) in SCHEMAS)):
+        try:
+            valid_queue_object(item)
+        except Invalid as problem:
+            what = f"{item['kind']} {shorten(key_of(item)[1], MAX_NAME_LENGTH)}"
+            notes.append(printable(f"{what} could not be applied as it is written: {problem}"))
+    return notes
 
 
 def _is_unapplied(item: JsonObject) -> bool:

@@ -111,6 +111,11 @@ def test_cluster_queues_get_a_status_without_any_local_queue(look):
     assert look(state("h100")[:2]).kueue.queues.cluster.get("main").activity.reason == "FlavorNotFound"
 
 
+def test_a_misspelt_field_in_the_state_is_noted(tmp_path):
+    assert "did you mean cohortName?" in check(tmp_path, state(cohort="x"), job())[2]
+    assert "could not be applied" not in check(tmp_path, state(cohortName="x"), job())[2]
+
+
 def test_explain_finds_the_fault_in_manifests(tmp_path):
     assert "h100" in invoke(tmp_path, state("h100"), "explain").stdout
     assert "ClusterQueue" not in invoke(tmp_path, state(), "explain").stdout
