@@ -90,6 +90,7 @@ def plan(
     if (manifest + filename).count("-") > 1:
         raise click.UsageError("Standard input can be read only once.")
     credentials = None if filename or no_cluster else _credentials(kubeconfig, context)
+    given = namespace
     namespace = namespace or (credentials.profile.namespace if credentials else "default")
     try:
         deleted = [subject_to_delete(each, namespace) for each in delete]
@@ -102,7 +103,11 @@ def plan(
         look = from_cluster.at_cluster(credentials, settings, None, None)
         _require_the_queues(look)
     else:
-        look = from_files.at_files(filename, settings, at) if filename else from_files.at_nothing(settings)
+        look = (
+            from_files.at_files(filename, settings, at, namespace=given)
+            if filename
+            else from_files.at_nothing(settings)
+        )
     change = change_of(manifests, deleted, look.result.snapshot, namespace)
     ranges = ((each.metadata.namespace, each) for each in look.stores.limit_ranges.records())
     with collector_paused():

@@ -35,7 +35,7 @@ def look(tmp_path):
     return look
 
 
-@pytest.mark.parametrize("case", json.loads((CASES / "index.json").read_text())[:4], ids=lambda c: c["name"])
+@pytest.mark.parametrize("case", json.loads((CASES / "index.json").read_text()), ids=lambda c: c["name"])
 def test_files_as_people_keep_them(case):
     arguments = ["check", str(CASES / case["job"]), "-f", str(CASES / case["cluster"]), *case["args"]]
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
@@ -114,6 +114,14 @@ def test_cluster_queues_get_a_status_without_any_local_queue(look):
 def test_a_misspelt_field_in_the_state_is_noted(tmp_path):
     assert "did you mean cohortName?" in check(tmp_path, state(cohort="x"), job())[2]
     assert "could not be applied" not in check(tmp_path, state(cohortName="x"), job())[2]
+
+
+def test_plan_takes_the_same_manifests_as_no_change(tmp_path):
+    def planned(manifests):
+        return invoke(tmp_path, state(), "plan", "-", "-n", "a", stdin=json.dumps(manifests))
+
+    assert "0 to create, 0 to update" in planned(state()).stdout
+    assert planned(state("h100")).exit_code == 4
 
 
 def test_explain_finds_the_fault_in_manifests(tmp_path):
