@@ -51,6 +51,8 @@ class Wording:
         if fit := self.identical.topology_fit(job, verdict):
             return fit.explanation._replace(commands=(*plain.commands, *fit.explanation.commands))
         if job.diagnosis.from_pods and verdict.detail is job.diagnosis.from_pods.detail:
+            if verdict.code is Code.DEACTIVATED_BY_KUEUE:
+                plain = pending.refine(self.queues, job, verdict, plain, quoting)
             return self._with_pods(job, verdict, plain, quoting)
         if verdict.code is Code.NO_DECISION and has_no_reason(verdict) and self.states.waits_for_ready_pods:
             blocked = replace(verdict, code=Code.WAITING_FOR_PODS_READY)
