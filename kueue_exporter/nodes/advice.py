@@ -315,6 +315,8 @@ def _starting(fault: Fault, pod: Pod) -> Words:
         advice = "If this lasts, look at the Pod's readiness probe and its logs."
     else:
         doing = "running init containers" if pod.report.reason == "PodInitializing" else "starting"
+        if pod.report.reason == "PodInitializing":
+            advice += " An init container's log shows what it waits for."
         state = f"{doing} on {pod.node}"
     others = (
         f", and {fault.pods - 1:,} more are starting"

@@ -65,6 +65,7 @@ _TRIES_AT_A_MOUNT = 5
 _MAY_SCALE_LATER = re.compile(r"max .* reached|backoff|limit|quota|fail|capacity", re.I)
 # By default Cluster Autoscaler and Karpenter both give up on a new node after this long.
 _SECONDS_FOR_A_NODE_TO_COME = 900
+_PROMISES_OF_A_LOOP = 3
 _NOMINATED_NODE = re.compile(r"\bnode/([\w.-]+)")
 # A controller that is still refused writes its Event again within this time.
 _SECONDS_BETWEEN_REFUSALS = 1200
@@ -276,6 +277,8 @@ def _unscheduled(cluster: Cluster, pods: list[Pod], unbound: Unbound) -> Fault:
     event = max(said, key=lambda event: (event.last_seen, event.topic is Topic.NODE_COMING), default=None)
     promised = event.topic is Topic.NODE_COMING if event else unbound.provisioned
     due = _node_due(event, pod, fit, cluster.now) if promised else None
+    if due and _promises_fail(cluster, pod):
+        due = None
     attention = ATTENTION_OF_POD_DETAIL[detail]
     if due:
         attention = _WAITING
@@ -296,6 +299,15 @@ def _beside_its_volume(cluster: Cluster, fit: Fit | None, refusal: str) -> tuple
     if fit and fit.unavailable:
         return Detail.NODES_UNAVAILABLE, replace(fit, detail=Detail.NODES_UNAVAILABLE, nodes=fit.unavailable)
     return Detail.VOLUME_UNAVAILABLE, None
+
+
+def _promises_fail(cluster: Cluster, pod: Pod) -> bool:
+    """An autoscaler whose nodes never come promises another each time."""
+    promises = [
+        e for e in cluster.events_about(pod.namespace, "Pod", pod.name) if e.topic is Topic.NODE_COMING
+    ]
+    overdue = any(cluster.now - each.first_seen > _SECONDS_FOR_A_NODE_TO_COME for each in promises)
+    return overdue and sum(each.count for each in promises) >= _PROMISES_OF_A_LOOP and len(promises) > 1
 
 
 def _node_due(promise: Event | None, pod: Pod, fit: Fit | None, now: float) -> int | None:

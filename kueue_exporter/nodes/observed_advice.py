@@ -88,6 +88,11 @@ _ADVICE = [
             "and free or add addresses.",
         ),
         (
+            r"^FailedCreatePodSandBox .*(?i:network-attachment-definition|VF pci addr|deviceID)",
+            "The job asks for an additional network. Check that its NetworkAttachmentDefinition exists, "
+            "and that the Pod requests the resource which that names.",
+        ),
+        (
             r"^(FailedCreatePodSandBox|FailedPrepareDynamicResources|NetworkNotReady)",
             "The node keeps trying. Unless the message names something in the job, it is "
             "for an administrator.",

@@ -41,6 +41,8 @@ class _Status(Wire, frozen=True):
     application_state: Any = None
     job_deployment_status: Any = None
     terminal_state: Any = None
+    job_id: Any = None
+    job_status: Any = None
 
 
 class AnyObject(Object, frozen=True):
@@ -119,7 +121,7 @@ def read_related(kind: str, item: AnyObject) -> Related:
         parse_time(metadata.deletion_timestamp),
         spec.suspend is True or _map(spec.run_policy or spec.ray_cluster_config).get("suspend") is True,
         tuple(_condition(kind, each) for each in conditions[-_MOST_CONDITIONS:]),
-        _word(status.phase),
+        _word(status.phase) or "Pending" * _ray_has_not_begun(status),
         next(filter(None, map(_word, (*states, status.status))), ""),
         _reason(kind, status.reason),
         _message(kind, status.message or spark.get("errorMessage")),
@@ -140,6 +142,12 @@ def read_related(kind: str, item: AnyObject) -> Related:
 
 def read_if_queued(kind: str, item: AnyObject) -> Related | None:
     return read_related(kind, item) if item.metadata.labels.queue else None
+
+
+def _ray_has_not_begun(status: _Status) -> bool:
+    """A RayJob is Running once its cluster is, whether or not Ray has got the job."""
+    deployed = status.job_deployment_status == "Running" and bool(status.job_id)
+    return deployed and status.job_status in (None, "", "PENDING")
 
 
 def _condition(kind: str, condition: dict[str, Any]) -> RelatedCondition:

@@ -18,9 +18,14 @@ def outlived_container(pod: Pod, now: float) -> Container | None:
 
 
 def restarting_container(pod: Pod, now: float) -> Container | None:
-    """A main container that is up between two crashes."""
+    """A main or init container that is up between two crashes."""
     for each in pod.symptoms.containers if pod.symptoms else ():
-        if each.role is Role.MAIN and each.running and each.run and each.restarts >= _RESTARTS_OF_A_LOOP:
+        if (
+            each.role is not Role.SIDECAR
+            and each.running
+            and each.run
+            and each.restarts >= _RESTARTS_OF_A_LOOP
+        ):
             often = each.run.finished - pod.created < each.restarts * _LONGEST_TRY
             if often and _is_unproved(each.run.finished - each.run.started, now - each.run.finished):
                 return each

@@ -79,6 +79,8 @@ class Symptoms(msgspec.Struct, frozen=True, gc=False):
     # Kind and name of each PersistentVolumeClaim and ResourceClaim, until its containers have started.
     claims: tuple[tuple[str, str], ...]
     finalizers: tuple[str, ...]
+    # On the host's network a Pod gets the node's DNS, unless its dnsPolicy says otherwise.
+    lacks_cluster_dns: bool = False
 
     @property
     def outlived(self) -> Container | None:
@@ -101,7 +103,8 @@ def read_symptoms(pod: api.Pod, ready: bool) -> Symptoms | None:
             return None
     claims = _claims(pod) if status.phase == "Pending" else ()
     finalizers = pod.metadata.finalizers[:_MOST_KEPT] if pod.metadata.deletion_timestamp else ()
-    return shared(Symptoms(_containers(pod), _conditions(pod), claims, finalizers))
+    no_dns = pod.spec.host_network and pod.spec.dns_policy in ("", "ClusterFirst")
+    return shared(Symptoms(_containers(pod), _conditions(pod), claims, finalizers, no_dns))
 
 
 def _containers(pod: api.Pod) -> tuple[Container, ...]:

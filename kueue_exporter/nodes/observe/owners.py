@@ -137,6 +137,8 @@ def observe_own_owner(cluster: Cluster, target: Target) -> Iterator[Observation]
         reason, message, since, advice = state
         due = since + GRACE_SECONDS
         yield Observation(subject, reason, message, since, Depth.OWNER, due, ours=True, advice=advice)
+    elif owner:
+        yield from _of_suspended_children(cluster, owner, target.since)
     events = cluster.events_about(target.namespace, kind, name, owner.uid if owner else "")
     restarts = [e for e in events if e.warning and "Restart" in e.reason and not reading.is_noise(e)]
     if (count := sum(each.count for each in restarts)) >= _RESTARTS_OF_A_LOOP:
@@ -145,6 +147,23 @@ def observe_own_owner(cluster: Cluster, target: Target) -> Iterator[Observation]
             advice = "It restarts again and again. Read the logs of the Pod that fails first."
             yield Observation(
                 subject, last.reason, last.message, first, Depth.OWNER, first, count, advice=advice
+            )
+
+
+def _of_suspended_children(cluster: Cluster, owner: Related, admitted: int) -> Iterator[Observation]:
+    for child in cluster.children_of(owner.namespace, owner.kind, owner.name)[:_MOST_OWNERS]:
+        if child.suspended and not (child.ended or child.deleted):
+            since = max(admitted, child.created, *(each.since or 0 for each in child.conditions))
+            yield Observation(
+                reading.subject_of(child),
+                "Suspended",
+                f"is suspended, although its {owner.kind} was admitted",
+                since,
+                Depth.OWNER,
+                since + PATIENCE_SECONDS,
+                ours=True,
+                advice="Resume it. If it is suspended again, an administrator must keep Kueue from managing "
+                "it as a job of its own, as manageJobsWithoutQueueName can.",
             )
 
 
@@ -217,10 +236,11 @@ def _of_request(cluster: Cluster, request: Related, since: int) -> Iterator[Obse
             advice="An administrator must check that an autoscaler runs, handles ProvisioningRequests, "
             "and serves that provisioningClassName.",
         )
-    for each in reading.of_status(request, Depth.SUPPLY):
-        failed = any(c.status == "True" and reading.tells_of_failure(c.type) for c in request.conditions)
-        if each.since >= since or not failed:
-            yield each if failed else replace(each, due=NEVER)
+    failures = tuple(c for c in request.conditions if c.status == "True" and reading.tells_of_failure(c.type))
+    # Once it has failed, what it has not achieved says nothing more.
+    for each in reading.of_status(replace(request, conditions=failures or request.conditions), Depth.SUPPLY):
+        if each.since >= since or not failures:
+            yield each if failures else replace(each, due=NEVER)
     events = cluster.events_about(request.namespace, request.kind, request.name, request.uid)
     yield from _of_events(cluster, reading.subject_of(request), events, since)
 

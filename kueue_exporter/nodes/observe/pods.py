@@ -9,7 +9,7 @@ from kueue_exporter.base.text import counted
 from kueue_exporter.base.times import format_time
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
-from kueue_exporter.model.signatures import OF_A_SURVIVOR
+from kueue_exporter.model.signatures import OF_A_SURVIVOR, Signature
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Event, Topic
 from kueue_exporter.nodes.observe import reading
@@ -43,7 +43,19 @@ def observe_pod(cluster: Cluster, pod: Pod) -> Iterator[Observation]:
         for container in symptoms.containers if pod.report.container or not pod.ended else ():
             if found := of_container(subject, pod, container):
                 yield found
+        if symptoms.lacks_cluster_dns and any(map(_cannot_find_a_peer, symptoms.containers)):
+            message = "has hostNetwork with dnsPolicy ClusterFirst, so it cannot resolve the cluster's names"
+            advice = "Set dnsPolicy: ClusterFirstWithHostNet, and submit the job again."
+            yield Observation(
+                subject, "NoClusterDNS", message, pod.created, Depth.POD, ours=True, advice=advice
+            )
     yield from _of_events(cluster, subject, pod, symptoms)
+
+
+def _cannot_find_a_peer(container: Container) -> bool:
+    run = container.run
+    gave_up = run and container.role is Role.INIT and _WAITS_FOR_ANOTHER.search(container.name)
+    return bool(gave_up or (run and run.signature is Signature.CONNECTION_FAILED))
 
 
 def fails_on_the_node(pod: Pod) -> bool:

@@ -5,9 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 
+from msgspec.structs import replace
+
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.observe.pods import observe_pod
 from kueue_exporter.nodes.observe.reading import kubectl
 from kueue_exporter.nodes.pods import Pod, Stage
 
@@ -62,7 +65,8 @@ class Services:
     def on_node(self, node: str, failure: str) -> Iterator[Observation]:
         """`failure` is what is said of the job's Pods there, or what the node lacks."""
         for pod in self._by_node.get(node, ())[:_MOST_LOOKED_AT]:
-            yield _broken(pod, Depth.SERVICE if _serves(pod.owner_name, failure) else Depth.ASIDE)
+            serves = _serves(pod.owner_name, failure)
+            yield from self._with_its_cause(pod) if serves else [_broken(pod, Depth.ASIDE)]
 
     def named_in(self, message: str, own_namespace: str) -> Iterator[Observation]:
         for named in (*_SERVICE.finditer(message), *_PATH.finditer(message)) if self._broken else ():
@@ -70,13 +74,21 @@ class Services:
                 pods = self._by_namespace.get(named["namespace"], ())[:_MOST_LOOKED_AT]
                 alike = [pod for pod in pods if pod.name.startswith(named["name"])]
                 for pod in [each for each in alike if each.node and each.node in message] or alike:
-                    yield _broken(pod, Depth.SERVICE)
+                    yield from self._with_its_cause(pod)
 
     def operator_of(self, kind: str) -> Iterator[Observation]:
         stem = _KIND_SUFFIX.sub("", kind.lower())
         if kind not in ("", "Job", "Pod"):
             name = _OPERATORS.get(stem, stem)
-            yield from (_broken(pod, Depth.SERVICE) for pod in self._operators if name in pod.name)
+            yield from (
+                each for pod in self._operators if name in pod.name for each in self._with_its_cause(pod)
+            )
+
+    def _with_its_cause(self, pod: Pod) -> Iterator[Observation]:
+        yield (broken := _broken(pod, Depth.SERVICE))
+        said = (each for each in observe_pod(self._cluster, pod) if each.depth is Depth.POD and not each.ours)
+        if cause := next(said, None):
+            yield replace(cause, since=broken.since, depth=Depth.SERVICE, due=NEVER, private=False, node="")
 
     @cached_property
     def _broken(self) -> list[Pod]:

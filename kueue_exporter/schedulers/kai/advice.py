@@ -121,6 +121,16 @@ def explain_detail(job: Job, verdict: Verdict, children: list[str]) -> Explanati
     return Explanation(summary, advice, _describe(job))
 
 
+def explain_unserved(job: Job, pool: str) -> Explanation:
+    where = f"is in the node pool {shorten(pool, MAX_NAME_LENGTH)}" if pool else "is in no node pool"
+    return Explanation(
+        f"Its Queue {job.cluster_queue} {where}, which no SchedulingShard serves, so no scheduler sees it.",
+        "Submit it to a node pool that has a shard, or have an administrator create a SchedulingShard "
+        "with that partitionLabelValue.",
+        (*_describe(job), "kubectl get schedulingshards -o yaml"),
+    )
+
+
 def _describe(job: Job) -> tuple[str, ...]:
     describe = "kubectl -n {namespace} describe podgroups.scheduling.run.ai {name}"
     return shell_command(describe, namespace=job.namespace, name=job.name)

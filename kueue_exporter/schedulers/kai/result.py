@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from kueue_exporter.model.codes import PENDING, Attention, Detail, Trouble
+from kueue_exporter.model.codes import PENDING, Attention, Code, Detail, Trouble
 from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
 from kueue_exporter.model.job import POD_GROUP, Job
@@ -18,6 +18,7 @@ from kueue_exporter.schedulers.kai import advice
 from kueue_exporter.schedulers.kai.pods import PodGroupPods
 from kueue_exporter.schedulers.kai.queues import QUEUES, QueueTree
 from kueue_exporter.schedulers.kai.quota import offered_by
+from kueue_exporter.schedulers.kai.shards import Shards
 from kueue_exporter.schedulers.kai.sources import KaiObjects
 
 
@@ -29,6 +30,7 @@ class KaiResult(SchedulerResult):
         verdicts: Verdicts,
         objects: KaiObjects,
         tree: QueueTree,
+        shards: Shards,
         pods: PodGroupPods,
         outages: dict[str, Finding],
         now: float,
@@ -36,7 +38,7 @@ class KaiResult(SchedulerResult):
         """`outages` are those of the schedulers, by node pool."""
         super().__init__(verdicts, now)
         self.objects, self.tree = objects, tree
-        self._outages = outages
+        self._shards, self._outages = shards, outages
         self._pods, self.postmortems = pods, pods.postmortems
 
     @cached_property
@@ -59,6 +61,13 @@ class KaiResult(SchedulerResult):
             return self.postmortems.explain(job, quoting)
         if verdict.detail in advice.DETAILS:
             return advice.explain_detail(job, verdict, self.tree.children(verdict.cluster_queue))
+        pool = self.tree.pool_of(verdict.cluster_queue)
+        if (
+            verdict.code is Code.NO_DECISION
+            and verdict.attention is Attention.UNKNOWN
+            and not self._shards.serves(pool)
+        ):
+            return advice.explain_unserved(job, pool)
         return self._pods.explain(job, advice.explain(job, verdict, quoting), quoting)
 
     def failure(self, job: Job) -> Failure | None:

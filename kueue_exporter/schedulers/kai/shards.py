@@ -73,6 +73,11 @@ class Shards:
     def name_for(self, pool: str) -> str:
         return next((shard.name for shard in self._shards.records() if shard.pool == pool), DEFAULT.name)
 
+    def serves(self, pool: str) -> bool:
+        """True also where the shards cannot be seen."""
+        pools = {shard.pool for shard in self._shards.records()}
+        return pool in pools or not (pools and self._shards.up)
+
     def outages(self, undecided: Iterable[bool]) -> Iterator[Outage]:
         """Having no shard counts only while a PodGroup is `undecided`: KAI may be being installed."""
         for name, deployment in self._deployments.items():

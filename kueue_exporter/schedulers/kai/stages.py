@@ -10,6 +10,7 @@ from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import ADMITTED, PENDING, Attention, Cause, Code, Detail
 from kueue_exporter.model.findings import Finding
 from kueue_exporter.model.job import Job
+from kueue_exporter.model.observations import PATIENCE_SECONDS
 from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.schedulers.kai import advice
@@ -32,7 +33,8 @@ def judge_pod_groups(
     verdicts = Verdicts.of(pods.pod_groups, _first_verdict, bugs)
     outages = dict(_outages(objects, shards, tree, verdicts.groups))
     verdicts = verdicts.revised(_waits, partial(_among_its_queues, tree, outages))
-    return KaiResult(verdicts, objects, tree, pods, outages, now)
+    verdicts = verdicts.revised(_is_undecided, partial(_if_overlooked, now))
+    return KaiResult(verdicts, objects, tree, shards, pods, outages, now)
 
 
 def _first_verdict(job: Job) -> Verdict:
@@ -63,6 +65,17 @@ def _outages(
 
 def _waits(verdict: Verdict) -> bool:
     return verdict.phase is PENDING and verdict.attention is not Attention.NONE
+
+
+def _is_undecided(verdict: Verdict) -> bool:
+    waits = verdict.code is Code.NO_DECISION and verdict.attention is Attention.WAITING
+    return waits and not (verdict.detail or verdict.has_workload)
+
+
+def _if_overlooked(now: float, job: Job, verdict: Verdict) -> Verdict:
+    """A scheduler gives each PodGroup that it sees a reason within seconds."""
+    overdue = now - (job.diagnosis.since or now) >= PATIENCE_SECONDS
+    return replace(verdict, attention=Attention.UNKNOWN) if overdue else verdict
 
 
 def _among_its_queues(tree: QueueTree, outages: Container[str], _: Job, verdict: Verdict) -> Verdict:

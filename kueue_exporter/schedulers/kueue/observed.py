@@ -8,7 +8,7 @@ from kueue_exporter.model.codes import ADMITTED, FINISHED, QUOTA_RESERVED, Atten
 from kueue_exporter.model.findings import Explanation, Subject, Unqueued
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.mentions import render
-from kueue_exporter.model.observations import PATIENCE_SECONDS, Depth, Observation
+from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
 from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.nodes.examination import first_due
 from kueue_exporter.nodes.links import Link, link, links_of_owner, owner_link
@@ -43,17 +43,29 @@ def mark_unexplained(verdicts: Verdicts, observer: Observer) -> Verdicts:
             return False
         if observe_namespace(cluster, verdict.namespace):
             return True
+        if verdict.code is Code.REQUEUE_BACKOFF and not (verdict.detail or verdict.cause):
+            return True
         undecided = verdict.code is Code.NO_DECISION and verdict.namespace in namespaces
         return not (verdict.detail or verdict.cause) and (undecided or verdict.phase is QUOTA_RESERVED)
 
     def judge(job: Job, verdict: Verdict) -> Verdict:
         named = (job.namespace, job.name) in warned or (job.namespace, job.owner_name) in warned
         suspect = named or job.reservation or observe_namespace(cluster, job.namespace)
-        if suspect and first_due(observer.observe(_target(job)), cluster.now):
+        if _is_refused_again(observer, job) or (
+            suspect and first_due(observer.observe(_target(job)), cluster.now)
+        ):
             return replace(verdict, attention=Attention.UNKNOWN, detail=Detail.UNEXPLAINED)
         return verdict
 
     return verdicts.revised(applies, judge) if any(map(applies, verdicts.groups)) else verdicts
+
+
+def _is_refused_again(observer: Observer, job: Job) -> bool:
+    """What its admission check made has failed, and not for the first time."""
+    if job.diagnosis.requeue_count < 2 or not observer.cluster.children_of(job.namespace, job.kind, job.name):
+        return False
+    found = observer.observe(_target(job))
+    return any(each.depth is Depth.SUPPLY and each.due != NEVER for each in found)
 
 
 def observe_unadmitted(observer: Observer, job: Job, verdict: Verdict) -> list[Observation]:
