@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 
 from kueue_exporter.engine.result import Result
-from kueue_exporter.model.codes import HOLDING_QUOTA, Attention, Phase
+from kueue_exporter.model.codes import HOLDING_QUOTA, Attention, Code, Phase
 from kueue_exporter.model.job import POD_GROUP, Job
 from kueue_exporter.model.job_kinds import JOB_KINDS
 from kueue_exporter.model.verdicts import Verdict
@@ -53,6 +53,8 @@ def may_have_related_trouble(kind: str, verdict: Verdict) -> bool:
     past_the_queue = (
         verdict.phase is not Phase.FINISHED if kind == POD_GROUP else verdict.phase in HOLDING_QUOTA
     )
+    # An admission check may have sent it back.
+    past_the_queue |= verdict.code is Code.REQUEUE_BACKOFF
     return past_the_queue and verdict.attention in _WORST_FIRST
 
 
@@ -66,7 +68,12 @@ def _in_trouble(result: Result, namespace: str | None) -> Iterator[Job]:
             and namespace in (None, verdict.namespace)
             and may_have_related_trouble(scheduler.kind, verdict)
             # A PodGroup that waits for its turn is healthy, however long that takes.
-            and (attention is not Attention.WAITING or verdict.phase in HOLDING_QUOTA or verdict.detail)
+            and (
+                attention is not Attention.WAITING
+                or verdict.phase in HOLDING_QUOTA
+                or verdict.detail
+                or verdict.code is Code.REQUEUE_BACKOFF
+            )
         ]
         # By turns, so that one team's many jobs leave room for another's.
         for job in filter(None, chain.from_iterable(zip_longest(*groups))):

@@ -23,6 +23,7 @@ class Signature(StrEnum):
     HOST_OUT_OF_MEMORY = auto()
     CUDA_ERROR = auto()
     LOSS_NOT_FINITE = auto()
+    INSTALL_FAILED = auto()
     MODULE_NOT_FOUND = auto()
     WRONG_ARCHITECTURE = auto()
     COMMAND_NOT_FOUND = auto()
@@ -106,6 +107,12 @@ _KNOWN = {
         r"loss (is|became) (nan|inf)\b|\bnan loss|non-finite loss",
         "a loss that is not finite (NaN)",
         "Check the learning rate, the precision and the data.",
+    ),
+    Signature.INSTALL_FAILED: _Known(
+        r"no matching distribution found|resolutionimpossible|unable to locate package|packagesnotfounderror"
+        r"|runtime_?env ?setup ?(failed|error)",
+        "that its packages or its runtime environment could not be installed",
+        "Correct the names and versions that it installs as it starts (pip, conda, Ray's runtime_env).",
     ),
     Signature.MODULE_NOT_FOUND: _Known(
         r"modulenotfounderror|importerror|no module named|cannot open shared object|classnotfoundexception",

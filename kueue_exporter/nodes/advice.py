@@ -29,6 +29,7 @@ _ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
 _OPENING = re.compile(r'^(\(combined from similar events\): )?Error creating: (pods "[^"]*" is forbidden: )?')
 # The autoscaler tests a node group's size only once its labels have matched.
 _TOO_SMALL = re.compile(r"Insufficient ([\w./-]*\w)")
+_NO_POOL_MATCHES = re.compile(r"incompatible requirements|known values|no nodepools", re.IGNORECASE)
 _NAMED_BY = {
     Detail.CONTAINER_CONFIG_ERROR: ((_MISSING_CONFIG, ""), (_MISSING_KEY, "")),
     Detail.PODS_REFUSED: ((_QUOTA, "ResourceQuota"), (_ACCOUNT, "ServiceAccount")),
@@ -358,13 +359,15 @@ def has_an_empty_pool(fault: Fault) -> bool:
     event = fault.event
     if event.topic is Topic.NODE_COMING or event.reason == "FailedScaleUp":
         return True
-    return event.reason == "NotTriggerScaleUp" and bool(_TOO_SMALL.search(event.message))
+    if event.reason == "NotTriggerScaleUp":
+        return bool(_TOO_SMALL.search(event.message))
+    return not _NO_POOL_MATCHES.search(event.message)
 
 
 def _to_fill_the_pool(fault: Fault) -> str:
     lacking = _TOO_SMALL.findall(fault.event.message) if fault.event else []
     if not lacking:
-        return "An administrator must find out why its node group does not grow."
+        return "Fix what keeps the autoscaler from adding such a node, or have one added by hand."
     return (
         f"A node group has its labels, but the autoscaler expects too little {listed(lacking)} of its nodes. "
         "Ask for less, or have an administrator declare what they have in the group's node template."

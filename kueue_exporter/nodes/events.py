@@ -116,6 +116,7 @@ def read_event(event: api.Event) -> Event | None:
     replaced = reason == "Preempted" and about.kind == "Workload" and about.name.startswith("pod-")
     # Some controllers report a failure as Normal.
     notable = reason in _PROGRESS or "Fail" in reason or (about.kind == "Pod" and reason in _REMOVALS)
+    notable |= reason == "Unschedulable" and event.source.component == "volcano"
     if reason in _COMMONEST or not (topic or warning or replaced or notable):
         return None
     if any(words in event.message for words in _ROUTINE):

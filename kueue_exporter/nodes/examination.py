@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
+from kueue_exporter.base.times import format_time
 from kueue_exporter.model.codes import Attention, Detail
 from kueue_exporter.model.failure import FailureReason
 from kueue_exporter.model.findings import Subject
@@ -101,7 +102,8 @@ def _without_a_fault(observer: Observer, job: Job, expected: Expected) -> Fault 
     short = present < expected.pods
     owner = cluster.related(job.namespace, job.owner_kind, job.owner_name)
     devices = observer.of_devices(pods) if observer.faulty_nodes else []
-    if not (short or owner or devices):
+    done = _all_done(job, expected, pods) if not short else []
+    if not (short or owner or devices or done):
         return None
     changed = max([expected.since, *(pod.created for pod in pods)])
     target = Target.of(job, expected.links, expected.since, started=True)
@@ -111,6 +113,7 @@ def _without_a_fault(observer: Observer, job: Job, expected: Expected) -> Fault 
         )
     else:
         found = [*devices, *owners.observe_own_owner(cluster, target)]
+        found += done
         if owner and not owners.has_many_jobs(owner.kind):
             found += (
                 each for each in reading.of_status(owner, Depth.OWNER, changed) if each.since >= changed
@@ -119,6 +122,25 @@ def _without_a_fault(observer: Observer, job: Job, expected: Expected) -> Fault 
     if (lead := first_due(found, cluster.now)) is None:
         return None
     return Fault(Detail.UNEXPLAINED, Attention.UNKNOWN, max(lead.since, expected.since), lead=lead)
+
+
+def _all_done(job: Job, expected: Expected, pods: Collection[Pod]) -> list[Observation]:
+    if not (expected.pods and job.owner_kind and all(pod.ended for pod in pods)):
+        return []
+    since = max(expected.since, *(pod.since for pod in pods))
+    return [
+        Observation(
+            Subject(job.owner_kind, job.namespace, job.owner_name),
+            "Ended",
+            f"has not finished, although its last Pod ended at {format_time(since)}",
+            since,
+            Depth.EFFECT,
+            since + PATIENCE_SECONDS,
+            ours=True,
+            advice="Its controller has not acted on that. An administrator must check that it runs, "
+            "and that no webhook refuses its updates, such as the removal of the Pods' finalizers.",
+        )
+    ]
 
 
 def _too_few(target: Target, expected: Expected, pods: Collection[Pod], present: int) -> list[Observation]:

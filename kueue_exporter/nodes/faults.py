@@ -302,12 +302,12 @@ def _beside_its_volume(cluster: Cluster, fit: Fit | None, refusal: str) -> tuple
 
 
 def _promises_fail(cluster: Cluster, pod: Pod) -> bool:
-    """An autoscaler whose nodes never come promises another each time."""
+    """An autoscaler whose nodes never come, or never take the Pod, goes on promising."""
     promises = [
         e for e in cluster.events_about(pod.namespace, "Pod", pod.name) if e.topic is Topic.NODE_COMING
     ]
     overdue = any(cluster.now - each.first_seen > _SECONDS_FOR_A_NODE_TO_COME for each in promises)
-    return overdue and sum(each.count for each in promises) >= _PROMISES_OF_A_LOOP and len(promises) > 1
+    return overdue and sum(each.count for each in promises) >= _PROMISES_OF_A_LOOP
 
 
 def _node_due(promise: Event | None, pod: Pod, fit: Fit | None, now: float) -> int | None:

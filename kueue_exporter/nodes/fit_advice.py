@@ -1,5 +1,6 @@
 """Why a Pod fits on no node, in words that name the nodes, taints and occupants."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Iterable
 from difflib import get_close_matches
@@ -24,6 +25,7 @@ REPAIR_DEVICES = (
     "A device is unhealthy: an administrator must check the node's driver and device plugin, "
     "and repair or replace the node."
 )
+_UNTIL_IT_IS_SET_UP = re.compile(r"not-?ready|uninitialized|unregistered|start-?up", re.IGNORECASE)
 _NAMED = 3
 # One more is named in place of "1 more".
 _MOST_NAMED = _NAMED + 1
@@ -197,6 +199,11 @@ def _tainted(fit: Fit) -> tuple[str, str]:
         advice = "Have the taint removed, or submit the job again for another node."
         return f"it is pinned to {_nodes(fit.nodes)}, and that node has {what}", advice
     why = f"{_nodes(fit.nodes)} {'has' if len(fit.nodes) == 1 else 'have'} {what}"
+    if any(map(_UNTIL_IT_IS_SET_UP.search, taints)):
+        return why, (
+            "That taint should go once the node is set up, so do not tolerate it. If it stays, an "
+            "administrator must check the DaemonSet that removes it."
+        )
     for flavor in fit.flavors or ():
         if tolerated(fit.nodes, fit.placement.narrowed((), flavor.placement.tolerations)):
             why += f". ResourceFlavor {flavor.name} has come to tolerate that since the job was admitted"

@@ -55,6 +55,11 @@ _ADVICE = [
             "The node lacks the runtime of the Pod's RuntimeClass. An administrator must set it up there.",
         ),
         (
+            r"^Unhealthy .*matches (command_not_found|file_not_found)",
+            "The probe needs a command or a file that the container lacks. The Pod's Events name it. "
+            f"Add it to the image, or replace the probe, {_RESUBMIT}",
+        ),
+        (
             r"^Unhealthy (Liveness|Startup)",
             "The kubelet kills the container when that probe keeps failing. Correct the probe, or give it "
             f"more time if the program is only slow or busy, {_RESUBMIT}",

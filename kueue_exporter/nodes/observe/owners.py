@@ -86,6 +86,8 @@ def observe_owners(
     below = [*islice(_down(cluster, namespace, target.owner), _MOST_OWNERS)][::-1]
     of_pods = [*dict.fromkeys((pod.owner_kind, pod.owner_name) for pod in pods if pod.owner_kind)]
     named = [(event.kind, event.name) for event in cluster.events_under(target.links) if event.kind != "Pod"]
+    # Operators name a gang scheduler's PodGroup after the job, and make no Pod until that is let in.
+    named += [("PodGroup", target.owner[1])] * (target.started and not last_made)
     mine = dict.fromkeys([*of_pods, *below, *named, target.owner, own])
     above = [each for first in (target.owner, *of_pods[:1]) for each in _up(cluster, namespace, first)]
     for kind, name in islice(dict.fromkeys([*mine, *above]), 2 * _MOST_OWNERS):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from kueue_exporter.base.text import shorten, some_of
+from kueue_exporter.base.times import format_time
 from kueue_exporter.kube.quantity import MILLI, format_quantity
 from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.codes import PENDING, Cause, Code
@@ -59,6 +60,16 @@ def explain(wait: Wait, plain: Explanation) -> Explanation:
             advice = quota_advice(wait.usage, queue, wait.shortage, wait.position)
         elif verdict.cause is Cause.BEHIND_WAITING_HEAD and wait.usage.shortage(name, wait.ask) is None:
             advice += _ONLY_THE_ORDER
+    if verdict.code is Code.WAITING_FOR_PREEMPTION and wait.shortage:
+        holders = (each.job for each in wait.usage.holders(name, wait.shortage.where))
+        evicted = [each for each in holders if each.diagnosis.evicting and each.diagnosis.since]
+        if first := min(evicted, key=lambda each: each.diagnosis.since or 0, default=None):
+            victim, when = job_name(first.namespace, first.name), format_time(first.diagnosis.since or 0)
+            summary += f" The first of them, {victim}, was told to stop at {when}."
+            advice = (
+                "That takes no longer than its Pods' grace period. After that, an administrator must see "
+                "why its Pods remain and whether its operator runs, or delete it."
+            )
     local = wait.queues.local.get(verdict.local_queue, verdict.namespace)
     if (
         queue is None
