@@ -27,6 +27,7 @@ class Signature(StrEnum):
     MODULE_NOT_FOUND = auto()
     WRONG_ARCHITECTURE = auto()
     COMMAND_NOT_FOUND = auto()
+    API_FORBIDDEN = auto()
     PERMISSION_DENIED = auto()
     FILE_NOT_FOUND = auto()
     BAD_ARGUMENTS = auto()
@@ -34,6 +35,7 @@ class Signature(StrEnum):
     NCCL_TIMEOUT = auto()
     NCCL_ERROR = auto()
     PEER_LOST = auto()
+    NAME_NOT_RESOLVED = auto()
     CONNECTION_FAILED = auto()
     PYTHON_EXCEPTION = auto()
 
@@ -129,6 +131,11 @@ _KNOWN = {
         "a command that was not found",
         "Correct the command or the image.",
     ),
+    Signature.API_FORBIDDEN: _Known(
+        r"is forbidden: user \S{0,3}system:serviceaccount",
+        "that the Kubernetes API refused its service account",
+        "Give its service account a Role and RoleBinding for what it asks of the API.",
+    ),
     Signature.PERMISSION_DENIED: _Known(
         r"permission ?(denied|error)|access ?denied|403 forbidden|401 (unauthorized|client)|gatedrepoerror"
         r"|read-only file system",
@@ -163,10 +170,14 @@ _KNOWN = {
         "that it lost its connection to a peer",
         _ANOTHER_RANK,
     ),
+    Signature.NAME_NOT_RESOLVED: _Known(
+        r"could not resolve|name resolution|name or service not known|no such host|unknownhostexception",
+        "that it cannot resolve a host name",
+        "Check the name, the Service behind it, and the cluster's DNS.",
+    ),
     Signature.CONNECTION_FAILED: _Known(
         r"connection ?(refused|error|timed out)|(cannot|can't|could not|unable to|failed to) (reach|connect)"
-        r"|could not resolve|name resolution|name or service not known|no such host|network is unreachable"
-        r"|no route to host|i/o timeout",
+        r"|network is unreachable|no route to host|i/o timeout",
         "that it cannot reach a server",
         "Check the address, and that the server is up and can be reached from the Pod.",
     ),

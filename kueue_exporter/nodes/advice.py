@@ -30,6 +30,7 @@ _OPENING = re.compile(r'^(\(combined from similar events\): )?Error creating: (p
 # The autoscaler tests a node group's size only once its labels have matched.
 _TOO_SMALL = re.compile(r"Insufficient ([\w./-]*\w)")
 _NO_POOL_MATCHES = re.compile(r"incompatible requirements|known values|no nodepools", re.IGNORECASE)
+_MAKE_ONLY_PODS = ("Job", "ReplicaSet", "StatefulSet")
 _NAMED_BY = {
     Detail.CONTAINER_CONFIG_ERROR: ((_MISSING_CONFIG, ""), (_MISSING_KEY, "")),
     Detail.PODS_REFUSED: ((_QUOTA, "ResourceQuota"), (_ACCOUNT, "ServiceAccount")),
@@ -152,6 +153,8 @@ def _bad_config(fault: Fault, pod: Pod) -> Words:
         kind, name = "Secret" if missing[1].lower() == "secret" else "ConfigMap", missing[2]
         advice = f"Create the {kind} in namespace {pod.namespace}, and the Pod starts by itself. "
         advice += "If the name is wrong, correct it and submit the job again."
+        if pod.owner_name and name.startswith(pod.owner_name) and pod.owner_kind not in _MAKE_ONLY_PODS:
+            advice += f" If its {pod.owner_kind} should have made it, submitting it again does that."
         command = _about(pod, "get {kind} {name}", kind=kind.lower(), name=name)
         return Words(
             f"{cannot}: {kind} {name} does not exist", advice, command + describe_pod(pod), said, private=True
@@ -361,7 +364,8 @@ def has_an_empty_pool(fault: Fault) -> bool:
         return True
     if event.reason == "NotTriggerScaleUp":
         return bool(_TOO_SMALL.search(event.message))
-    return not _NO_POOL_MATCHES.search(event.message)
+    # Karpenter gives each NodePool's reason in turn.
+    return not all(map(_NO_POOL_MATCHES.search, event.message.split("; ")))
 
 
 def _to_fill_the_pool(fault: Fault) -> str:
@@ -388,7 +392,8 @@ def _unscheduled(cluster: Cluster, fault: Fault, pod: Pod) -> Words:
         if fault.pods > 1 and why.startswith("it "):
             why = "each" + why.removeprefix("it")
         if has_an_empty_pool(fault):
-            why, advice = "no node with its labels is there now", _to_fill_the_pool(fault)
+            labels = fault.fit.placement.label_selector or "its node affinity"
+            why, advice = f"no node matches {labels} now", _to_fill_the_pool(fault)
         clause, commands = f"{cannot}: {why}", more + commands
         if fault.tied_by_volume:
             clause += ". Its volume keeps it off the other nodes"
@@ -436,6 +441,8 @@ def _refused(namespace: str, fault: Fault) -> Words:
             "Kueue does not look at ResourceQuotas. Ask for less, "
             "or have the ResourceQuota raised or removed."
         )
+        if "must specify" in said:
+            advice = "Set what it demands on those containers, or have a LimitRange give them defaults."
     elif found := _POD_SECURITY.search(said):
         by, advice = (
             f"PodSecurity {found[1]}",

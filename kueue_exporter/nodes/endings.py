@@ -51,12 +51,15 @@ _OF_THE_JOB = frozenset(
         Signature.WRONG_ARCHITECTURE,
         Signature.COMMAND_NOT_FOUND,
         Signature.PERMISSION_DENIED,
+        Signature.API_FORBIDDEN,
         Signature.FILE_NOT_FOUND,
         Signature.BAD_ARGUMENTS,
     }
 )
 # A program or its shell chooses these. 1 is also what a fault of a GPU or of the network ends in.
 _DELIBERATE_CODES = range(2, 128)
+# Containers that a webhook adds, for which the job's owner cannot answer.
+INJECTED = re.compile(r"istio-|linkerd-|vault-agent|daprd|consul-|kuma-|gke-gcsfuse|datadog-|opentelemetry-")
 # From the exit of a container until its Pod shows that, at most.
 _SECONDS_TO_REPORT = 60
 _RESOURCES = msgspec.json.Decoder(api.Resources)
@@ -161,7 +164,7 @@ def _exit(pod: api.Pod, container: api.ContainerStatus, stopped: api.Terminated)
         reason, program = FailureReason.START_ERROR, _PROGRAM.search(stopped.message)
         blame = Blame.INFRASTRUCTURE if hint is Signature.GPU_NOT_FOUND else blame
     elif hint in (None, Signature.PYTHON_EXCEPTION) and stopped.exit_code in _DELIBERATE_CODES:
-        blame = Blame.JOB
+        blame = Blame.UNKNOWN if INJECTED.match(container.name) else Blame.JOB
     if hint is Signature.GPU_FAULT and reason is not FailureReason.OUT_OF_MEMORY:
         reason = FailureReason.DEVICE_UNHEALTHY
     return Ending(

@@ -10,7 +10,7 @@ from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.signatures import Signature
-from kueue_exporter.nodes.endings import Ending
+from kueue_exporter.nodes.endings import INJECTED, Ending
 from kueue_exporter.nodes.first_failure import Casualty, Postmortem
 
 _LONGEST_QUOTATION = 300
@@ -189,6 +189,11 @@ def _fix(first: Casualty, hint: Signature | None) -> str:
         return f"Write less there, raise its sizeLimit or ephemeral-storage, or use a volume. {_AGAIN}"
     if ending.program:
         return f"Correct the command or the image. {_AGAIN}"
+    if INJECTED.match(ending.container) and not hint:
+        return (
+            "That container is injected, and is not the job's own. Submit it again. If it recurs, show "
+            f"its log to an administrator, who should check what it needs on {_node(first)}."
+        )
     if hint:
         return f"{hint.advice} {_AGAIN}"
     if ending.reason is FailureReason.START_ERROR:

@@ -65,7 +65,7 @@ _TRIES_AT_A_MOUNT = 5
 _MAY_SCALE_LATER = re.compile(r"max .* reached|backoff|limit|quota|fail|capacity", re.I)
 # By default Cluster Autoscaler and Karpenter both give up on a new node after this long.
 _SECONDS_FOR_A_NODE_TO_COME = 900
-_PROMISES_OF_A_LOOP = 3
+_PROMISES_OF_A_LOOP, _MOST_LEAVING = 3, 16
 _NOMINATED_NODE = re.compile(r"\bnode/([\w.-]+)")
 # A controller that is still refused writes its Event again within this time.
 _SECONDS_BETWEEN_REFUSALS = 1200
@@ -280,7 +280,7 @@ def _unscheduled(cluster: Cluster, pods: list[Pod], unbound: Unbound) -> Fault:
     if due and _promises_fail(cluster, pod):
         due = None
     attention = ATTENTION_OF_POD_DETAIL[detail]
-    if due:
+    if due or (fit and _room_is_being_made(cluster, fit)):
         attention = _WAITING
     elif promised or (_MAY_SCALE_LATER.search(event.message) if event else cluster.may_scale_up):
         attention = _UNKNOWN
@@ -299,6 +299,21 @@ def _beside_its_volume(cluster: Cluster, fit: Fit | None, refusal: str) -> tuple
     if fit and fit.unavailable:
         return Detail.NODES_UNAVAILABLE, replace(fit, detail=Detail.NODES_UNAVAILABLE, nodes=fit.unavailable)
     return Detail.VOLUME_UNAVAILABLE, None
+
+
+def _room_is_being_made(cluster: Cluster, fit: Fit) -> bool:
+    """By Pods that are within their grace period, as after a preemption."""
+    if fit.detail not in (Detail.NODES_FULL, Detail.NODES_FRAGMENTED) or fit.degraded:
+        return False
+    leaving = cluster.room.stopping_in_the_way(fit.nodes, fit.short, _MOST_LEAVING).first
+    if not leaving or leaving[0].grace_ends <= cluster.now:
+        return False
+    free, asked = cluster.room.free, dict(fit.requests)
+    return all(
+        free.of(name).most(fit.nodes) + sum(dict(pod.requests).get(name, 0) for pod in leaving)
+        >= asked.get(name, 0)
+        for name in fit.short
+    )
 
 
 def _promises_fail(cluster: Cluster, pod: Pod) -> bool:

@@ -137,6 +137,8 @@ def _too_large(room: Room, fit: Fit) -> FitWords:
 
 
 def _where_else(room: Room, resource: str) -> str:
+    if resource.startswith("hugepages-"):
+        return "Drop that request, or have an administrator preallocate huge pages on those nodes."
     if elsewhere := room.allocatable.of(resource).at_least(1):
         return (
             f"Only nodes that it does not match have it ({_nodes(elsewhere)}). "

@@ -216,15 +216,17 @@ def in_words(namespace: str, observed: Sequence[Observation]) -> Words:
     lead, *others = observed
     # An effect is worth telling only while no cause is known.
     others = [each for each in others if each.depth < Depth.EFFECT or lead.depth >= Depth.PEERS]
-    others = [
-        each for each in others if (each.object, each.reason) != (lead.object, lead.reason) or each.ours
-    ]
+    others = [each for each in others if each.ours or _opening(each) != _opening(lead)]
     told = [lead, *others[: _MOST_TOLD - 1]]
     advice = next(filter(None, map(advice_on, told)), "") or _what_settles(lead)
     commands = tuple(dict.fromkeys(line for each in told for line in _commands(each)))
     said = "" if lead.ours or lead.message == lead.reason else lead.message
     more = sentences(namespace, told[1:])
     return Words(_clause(namespace, lead), advice, commands, said, lead.private, more, reported=True)
+
+
+def _opening(each: Observation) -> tuple[Subject, str, str]:
+    return each.object, each.reason, each.message[:20]
 
 
 def root_in(lead: Observation, trouble: Trouble) -> Root | None:

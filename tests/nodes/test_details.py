@@ -236,7 +236,7 @@ FAULTS = {
         [pod("a", running(), "n1")],
         None,
     ),
-    "no Pod": ([], "pods_missing unknown no Pod", [pod("p", ended(), "n1")], None),
+    "no Pod": ([], "pods_missing unknown no Pod", [RUNS], None),
     "no Pod, as its Job has long ended": (
         [],
         "pods_missing unknown",

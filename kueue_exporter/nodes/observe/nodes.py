@@ -62,6 +62,15 @@ def observe_node(cluster: Cluster, node: Node, pod: Pod | None) -> Iterator[Obse
             yield replace(reading.of_event(subject, event, depth, lasts=False), due=NEVER)
 
 
+def observe_labels(node: Node) -> Iterator[Observation]:
+    """Of one that lacks a device. The operators that set devices up report in labels."""
+    for key, value in node.labels.items():
+        if value.lower().endswith(("failed", "error")):
+            advice = f"An administrator must check the operator that sets that label on node {node.name}."
+            subject, message = Subject("Node", None, node.name), f"has the label {key}={value}"
+            yield Observation(subject, "SetupFailed", message, 0, Depth.NODE, ours=True, advice=advice)
+
+
 def observe_devices(node: Node, pod: Pod) -> Iterator[Observation]:
     """A Pod that has all of a node's accelerators has the faulty one too, though it may go on running."""
     if not any(item in pod.requests for item in node.capacity if item[1]):

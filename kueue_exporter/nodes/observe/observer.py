@@ -15,7 +15,14 @@ from kueue_exporter.nodes.fit import Fit
 from kueue_exporter.nodes.nodes import Node
 from kueue_exporter.nodes.observe.claims import observe_claim
 from kueue_exporter.nodes.observe.gone import GonePods
-from kueue_exporter.nodes.observe.nodes import OddNodes, Supply, observe_devices, observe_node, observe_peers
+from kueue_exporter.nodes.observe.nodes import (
+    OddNodes,
+    Supply,
+    observe_devices,
+    observe_labels,
+    observe_node,
+    observe_peers,
+)
 from kueue_exporter.nodes.observe.owners import Target, observe_namespace, observe_owners
 from kueue_exporter.nodes.observe.pods import fails_on_the_node, observe_pod
 from kueue_exporter.nodes.observe.services import Services
@@ -174,6 +181,7 @@ class Observer:
                 and any(k == "ResourceClaim" for k, _ in pod.symptoms.claims)
             ):
                 lacks.append(pod.report.message)
+            yield from observe_labels(node) if lacks else ()
             if lacks or (keeps_off and fit.detail in _OUT_OF_SERVICE):
                 unwell = fit.detail is Detail.NODES_UNAVAILABLE or (keeps_off and node.gpu_fault_marks)
                 yield from observe_node(self.cluster, node, None) if unwell else ()

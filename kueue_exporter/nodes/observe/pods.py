@@ -55,7 +55,7 @@ def observe_pod(cluster: Cluster, pod: Pod) -> Iterator[Observation]:
 def _cannot_find_a_peer(container: Container) -> bool:
     run = container.run
     gave_up = run and container.role is Role.INIT and _WAITS_FOR_ANOTHER.search(container.name)
-    return bool(gave_up or (run and run.signature is Signature.CONNECTION_FAILED))
+    return bool(gave_up or (run and run.signature is Signature.NAME_NOT_RESOLVED))
 
 
 def fails_on_the_node(pod: Pod) -> bool:

@@ -9,6 +9,7 @@ from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import ADMITTED, FINISHED, Attention, Code, Detail
 from kueue_exporter.model.findings import Explanation, Pods
 from kueue_exporter.model.job import POD_GROUP, Admission, Diagnosis, Fact, FromPods, Job
+from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.observations import Observation
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.examination import examine
@@ -18,7 +19,7 @@ from kueue_exporter.nodes.observe.observer import Observer
 from kueue_exporter.nodes.observe.owners import Target
 from kueue_exporter.nodes.observed_advice import describe_with
 from kueue_exporter.nodes.pod_counts import count_pods, running_since
-from kueue_exporter.nodes.pods import Pod
+from kueue_exporter.nodes.pods import Pod, Stage
 from kueue_exporter.nodes.postmortems import Postmortems
 from kueue_exporter.schedulers.kai import gangs
 
@@ -119,6 +120,8 @@ class PodGroupPods:
 
     def explain(self, job: Job, plain: Explanation, quoting: bool) -> Explanation:
         fault = self.faults.get((job.namespace, job.name))
+        if fault is None and quoting and job.diagnosis.phase is ADMITTED:
+            return self._with_those_left_out(job, plain)
         if fault is None or job.diagnosis.from_pods is None:
             return plain
         own, live = (self._own.get(job.name, job.namespace) or job).diagnosis, self.live_pods(job)
@@ -129,6 +132,17 @@ class PodGroupPods:
         opening = "Has been given nodes, and " if job.diagnosis.phase is ADMITTED else ""
         advice = plain.advice if fault.detail in _BUSY else words.advice
         return Explanation(words.sentence(opening, quoting), advice, words.commands)
+
+    def _with_those_left_out(self, job: Job, plain: Explanation) -> Explanation:
+        """It has its minMember, which may or may not be all that it needs."""
+        left = [pod for pod in self.live_pods(job) if pod.stage is Stage.UNSCHEDULABLE]
+        if not left:
+            return plain
+        said = quoted(min(left, key=lambda pod: pod.name).report.message.rstrip("."))
+        return plain._replace(
+            summary=f"{plain.summary} It is without {len(left):,} of its Pods, beyond its minMember: {said}.",
+            advice="If it needs them all, make room for them or ask for fewer, and raise minMember.",
+        )
 
     def live_pods(self, job: Job) -> list[Pod]:
         pods = self.cluster.pods_of(_links(job))

@@ -33,7 +33,7 @@ def judge_pod_groups(
     verdicts = Verdicts.of(pods.pod_groups, _first_verdict, bugs)
     outages = dict(_outages(objects, shards, tree, verdicts.groups))
     verdicts = verdicts.revised(_waits, partial(_among_its_queues, tree, outages))
-    verdicts = verdicts.revised(_is_undecided, partial(_if_overlooked, now))
+    verdicts = verdicts.revised(_is_undecided, partial(_if_unserved, tree, shards, now))
     return KaiResult(verdicts, objects, tree, shards, pods, outages, now)
 
 
@@ -72,10 +72,10 @@ def _is_undecided(verdict: Verdict) -> bool:
     return waits and not (verdict.detail or verdict.has_workload)
 
 
-def _if_overlooked(now: float, job: Job, verdict: Verdict) -> Verdict:
-    """A scheduler gives each PodGroup that it sees a reason within seconds."""
+def _if_unserved(tree: QueueTree, shards: Shards, now: float, job: Job, verdict: Verdict) -> Verdict:
     overdue = now - (job.diagnosis.since or now) >= PATIENCE_SECONDS
-    return replace(verdict, attention=Attention.UNKNOWN) if overdue else verdict
+    unserved = overdue and not shards.serves(tree.pool_of(verdict.cluster_queue))
+    return replace(verdict, attention=Attention.UNKNOWN) if unserved else verdict
 
 
 def _among_its_queues(tree: QueueTree, outages: Container[str], _: Job, verdict: Verdict) -> Verdict:

@@ -101,8 +101,24 @@ def test_a_small_rack_is_put_down_to_daemon_sets_or_a_lost_device_where_they_are
     assert f"DaemonSets leave at most 3 {GPU} on 1 node" in scene.rows()["first"]["summary"]
     [degraded] = in_racks("a", gpus=3)
     degraded["status"]["capacity"] = {GPU: "4"}
-    row = racked(monkeypatch, [degraded, in_racks("a", "a")[1]]).rows()["first"]
+    scene = racked(monkeypatch, [degraded, in_racks("a", "a")[1]])
+    scene.go_to(4000)
+    [incident], row = scene.exporter.result.incidents.found, scene.rows()["first"]
+    assert (incident.subject.name, incident.victims.total()) == ("n0", 2)
     assert ("node n0 offers 3 of its 4" in row["summary"], row["attention"]) == (True, "unknown")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "kind"),
+    [
+        ([node("n0", labels={RACK: "a", "pool": "gpus"})], "ResourceFlavor"),
+        (in_racks("a", "b"), "Workload"),
+    ],
+)
+def test_a_flavor_that_matches_no_node_is_the_incident_of_those_who_wait_for_it(monkeypatch, nodes, kind):
+    scene = racked(monkeypatch, nodes)
+    scene.go_to(4000)
+    assert {each.subject.kind for each in scene.exporter.result.incidents.found} == {kind}
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,9 @@ def quota_advice(usage: QuotaUsage, queue: ClusterQueue, shortage: Shortage, pos
     divisible = shortage.asked > MILLI or not is_accelerator(shortage.resource)
     ways = ["ask for less"] * divisible + ["raise its priority"] * bool(by_priority)
     advice = _IN_USE + f" To start sooner, {' or '.join(ways)}." * bool(ways)
-    if position == 1 and not preempts:
+    if shortage.asked > node.nominal(where) and node.parent is not None:
+        advice += " It must borrow, and no priority takes quota from a queue that stays within its own."
+    elif position == 1 and not preempts:
         advice += " It is first in a queue that preempts none of its own, so priority will not help."
     return advice
 
