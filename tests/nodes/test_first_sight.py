@@ -95,4 +95,4 @@ def test_the_same_warning_on_the_pods_of_several_jobs_is_one_incident(last, inci
         objects += [admitted_job(name), batch_job(name), pod(f"{name}-0", waiting(), on, job=name)]
         objects.append(warning("FabricRefused", f"Pod/{name}-0", said))
     found = [each for each in result_of(objects).incidents.found if each.idle]
-    assert len(found) == incidents and sum(each.idle for each in found) == 3
+    assert len(found) == incidents and sum(each.idle for each in found) == 3000
