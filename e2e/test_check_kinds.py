@@ -111,6 +111,9 @@ def charged(workload):
 def compare(cluster, namespace, item):
     queue = {"metadata": {"name": "main", "namespace": namespace}, "spec": {"clusterQueue": "all"}}
     queue = cluster.create({"apiVersion": f"{GROUP}/v1beta2", "kind": "LocalQueue", **queue})
+    cluster.request(
+        "POST", f"/api/v1/namespaces/{namespace}/serviceaccounts", {"metadata": {"name": "default"}}
+    )
     for each in (MPI, claim_template("two", MAPPED_DEVICE_CLASS, count=2)):
         cluster.create(within(namespace, each))
     eventually(
@@ -146,8 +149,8 @@ def test_check_derives_the_pod_sets_that_kueue_does(cluster, name):
 def test_so_it_does_for_the_examples_in_kueues_documentation(cluster, kueue_build, folder):
     paths = sorted((kueue_build[1].parents[1] / "site/static/examples" / folder).glob("*.yaml"))
     items = [each for path in paths for each in yaml.safe_load_all(path.read_text()) if each]
-    # A RayJob leans on the defaults of its real CRD, and a CronJob names its queue further in.
-    items = [each for each in items if each["kind"] in JOB_KINDS.keys() - {"RayJob", "CronJob"}]
+    # The first two lean on the defaults of their real CRDs, and a CronJob names its queue further in.
+    items = [each for each in items if each["kind"] in JOB_KINDS.keys() - {"JobSet", "RayJob", "CronJob"}]
     assert items
     for number, item in enumerate(items):
         item["metadata"] |= {"name": "example", "namespace": f"{folder}-{number}", "labels": QUEUE}
