@@ -1,11 +1,11 @@
-"""What `check` learns only from a real API server: the release of Kueue, and the labels of Namespaces."""
+"""What `check` learns only from a real API server: the release of Kueue, and the state of Namespaces."""
 
 import json
 
 from click.testing import CliRunner
 
 from kueue_exporter.cli.main import main
-from tests.schedulers.kueue.check.test_outcomes import config
+from tests.schedulers.kueue.check.test_outcomes import config, plain
 from tests.schedulers.kueue.check.test_releases import LONE_LIMIT, WITH_DEFAULTS
 
 
@@ -27,3 +27,8 @@ def test_a_job_fits_by_the_rules_of_0_19_once_its_namespace_is_managed(cluster):
     cluster.request("PUT", "/api/v1/namespaces/a", namespace)
     outcome, summary = verdict()
     assert (outcome, "3 cpu" in summary) == ("fits_now", True)
+    cluster.create(plain("ResourceQuota", "cap", metadata={"namespace": "a"}, spec={"hard": {"cpu": 2}}))
+    outcome, summary = verdict()
+    assert (outcome, "ResourceQuota cap allows 2" in summary) == ("never", True)
+    cluster.request("DELETE", "/api/v1/namespaces/a")
+    assert "Namespace a is being deleted" in verdict()[1]
