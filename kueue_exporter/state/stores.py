@@ -71,7 +71,7 @@ class Stores:
     @property
     def resources(self) -> set[Resource]:
         """Every one that `wanted` can come to name."""
-        of_others = (*kaiwo_sources.RESOURCES, *kai_sources.RESOURCES)
+        of_others: tuple[Resource, ...] = (*kaiwo_sources.RESOURCES, *kai_sources.RESOURCES)
         of_others += (check_sources.LIMIT_RANGES,) * self.settings.planning
         return {*kueue_sources.RESOURCES, *of_others, *(check_sources.RESOURCES if self.check else ())}
 

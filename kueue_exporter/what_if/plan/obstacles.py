@@ -175,7 +175,8 @@ class Obstacles:
         ignored = config.ignores_undeclared_resources or resource.startswith(
             config.excluded_resource_prefixes
         )
-        return not ignored and resource != "pods" and resource not in config.transformed_resources
+        transformed = any(each.input == resource for each in config.transformations)
+        return not ignored and resource != "pods" and not transformed
 
     def _uncovered(self, queue: ClusterQueue, job: Job) -> Obstacle | None:
         asked = {resource for amounts in job.ask.minimums for resource, amount in amounts if amount}
