@@ -1,6 +1,6 @@
 """What `explain` and `wait` cost, each in a process with a cap on its memory.
 
-usage: python -m benchmarks.commands [--workloads N] [one] [all] [files]
+usage: python -m benchmarks.commands [--workloads N] [one] [all] [plan] [files]
 """
 
 import json
@@ -28,6 +28,7 @@ from kueue_exporter.kube.files.limits import (
     MIB,
 )
 
+_PLANNED_WORKLOADS, _MOST_TIMES_EXPLAIN = 20_000, 2
 _OUT_OF_MEMORY = re.compile(r"Error: ran out of memory[^\n]*\n")
 
 
@@ -97,6 +98,27 @@ def all_jobs(feed: Feed) -> Iterator[bool]:
     yield show("explain -A -o json", result, not result.status, f"{result.printed / MIB:,.0f} MiB printed")
 
 
+def plans(folder: Path, workloads: int) -> Iterator[bool]:
+    """Every ClusterQueue is changed at once."""
+    queues = [
+        {key: each[key] for key in ("apiVersion", "kind", "metadata", "spec")}
+        for each in Population().others()
+        if each["kind"] == "ClusterQueue" and each["metadata"]["name"].startswith("queue-")
+    ]
+    with Feed(folder, workloads, "benchmarks.selecting_server") as feed:
+        for output in ("table", "json"):
+            flags = "-o", output, "--kubeconfig", feed.kubeconfig
+            explain = run(1024, "explain", "-A", *flags)
+            yield show(f"explain -A -o {output}, {workloads:,} Workloads", explain, not explain.status)
+            for title, quota in (("raising all quota", "1Pi"), ("taking all quota", "1m")):
+                path = folder / "queues.json"
+                path.write_text(re.sub(r'(?<="nominalQuota": )"[^"]*"', f'"{quota}"', json.dumps(queues)))
+                result = run(1024, "plan", path, *flags)
+                ratio = result.cpu_seconds / explain.cpu_seconds
+                good = result.status in (0, 4) and ratio <= _MOST_TIMES_EXPLAIN
+                yield show(f"  plan, {title}", result, good, f"{ratio:.2f} times, {result.printed:,} bytes")
+
+
 def _fill(path: Path, opening: str, items: Iterable[str], closing: str, size: int, values: int) -> Path:
     """Up to the limit of size or that of values, whichever comes first."""
     marks = ",[{" if path.suffix == ".json" else (",", "[", "{", "- ", ":")
@@ -163,13 +185,16 @@ def files(folder: Path, share: float) -> Iterator[bool]:
 
 @click.command()
 @click.option("--workloads", default=100_000, show_default=True, help="The files' size is in proportion.")
-@click.argument("parts", nargs=-1, type=click.Choice(["one", "all", "files"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["one", "all", "plan", "files"]))
 def main(workloads: int, parts: tuple[str, ...]) -> None:
     results: list[bool] = []
-    for part in parts or ("one", "all", "files"):
+    for part in parts or ("one", "all", "plan", "files"):
         with tempfile.TemporaryDirectory() as name:
             if part == "files":
                 results += files(Path(name), min(workloads / 100_000, 1))
+                continue
+            if part == "plan":
+                results += plans(Path(name), min(workloads, _PLANNED_WORKLOADS))
                 continue
             with Feed(Path(name), workloads, "benchmarks.selecting_server") as feed:
                 results += (one_job if part == "one" else all_jobs)(feed)

@@ -105,6 +105,7 @@ _TABLES: dict[str, Callable[[], str]] = {
     "alerts": _alerts,
     "serve flags": lambda: _flags("serve"),
     "explain flags": lambda: _flags("explain"),
+    "plan flags": lambda: _flags("plan"),
     "report flags": lambda: _flags("report"),
 }
 

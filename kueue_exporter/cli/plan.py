@@ -102,12 +102,10 @@ def plan(
     if credentials:
         look = from_cluster.at_cluster(credentials, settings, None, None)
         _require_the_queues(look)
+    elif filename:
+        look = from_files.at_files(filename, settings, at, namespace=given)
     else:
-        look = (
-            from_files.at_files(filename, settings, at, namespace=given)
-            if filename
-            else from_files.at_nothing(settings)
-        )
+        look = from_files.at_nothing(settings)
     change = change_of(manifests, deleted, look.result.snapshot, namespace)
     ranges = ((each.metadata.namespace, each) for each in look.stores.limit_ranges.records())
     with collector_paused():

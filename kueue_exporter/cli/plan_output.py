@@ -27,7 +27,6 @@ _WOULD = {
 }
 _MOST_IN_A_TERMINAL, _MOST_IN_A_COMMENT = 40, 10
 _MOST_NAMESPACES = 5
-# With `_MOST_IN_A_COMMENT`, a comment stays below GitHub's 65,536 characters.
 _LONGEST_LINE, _LONGEST_CELL = 400, 80
 
 
@@ -70,7 +69,7 @@ def as_markdown(plan: Plan) -> str:
         lines.append("```diff")
         for sign, title, more in section.items:
             lines.append(f"{sign or ' '} {_short(title)}")
-            lines += (f"      {_short(line)}" for line in more[:_MOST_NAMESPACES])
+            lines += (f"      {_short(line)}" for line in more)
         table = [[_short(cell, _LONGEST_CELL) for cell in row] for row in section.table]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines += ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
@@ -127,7 +126,7 @@ def _sections(plan: Plan, limit: int) -> Iterator[_Section]:
 
 def _cells(quota: ChangedQuota) -> tuple[str, ...]:
     def moves(before: str | None, after: str | None) -> str:
-        return (before or "-") if before == after else f"{before or '-'} -> {after or '-'}"
+        return (before or "-") if before == after else f"{before or 'none'} -> {after or 'none'}"
 
     before, after = quota.before, quota.after
     return (

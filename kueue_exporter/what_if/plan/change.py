@@ -91,6 +91,8 @@ class ChangedSnapshot:
         # What is deleted, and stays for as long as these others use it.
         self.kept: dict[Subject, list[Subject]] = {}
         self._terminating: dict[Key, ClusterQueue] = {}
+        # What is referred to today.
+        self.in_use = set(self._users())
         for subject, record in change.applied.items():
             self._records[subject.kind][key_of(subject)] = self._as_stored(subject, record)
         # A flavor that stays keeps its Topology.

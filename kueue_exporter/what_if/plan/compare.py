@@ -61,7 +61,7 @@ def plan_change(today: Result, change: Change, defaulted: dict[str, set[str]]) -
         resolved=list(every_incident([*ended, *faults_of_jobs(today, helped)])),
         jobs=jobs,
         warnings=[*mistakes, *_side_effects(today.snapshot, changed, change, objects)],
-        unchecked=list(_unchecked(today, after, changed, objects)),
+        unchecked=list(_unchecked(today, after, changed, change, objects)),
     )
 
 
@@ -90,6 +90,14 @@ def _side_effects(
             f"It would not go: Kueue keeps it, as Terminating, for {some_of(map(str, users))}.",
             "Take it out of those first. Once it is deleted, edits to it no longer take effect.",
         )
+    for subject in sorted(changed.assumed - changed.in_use, key=str):
+        if before.kueue.cluster_queues.listed:
+            yield Mistake(
+                subject,
+                f"It is not among the manifests, and no {subject.kind} can be seen. "
+                "If it does not exist, the queues that would need it admit nothing.",
+                "Make sure that it exists.",
+            )
     served = {local.namespace for local in changed.snapshot.kueue.local_queues.records()}
     for namespace in sorted({local.namespace for local in before.kueue.local_queues.records()} - served):
         yield no_local_queue(namespace, "It would lose its last LocalQueue")
@@ -107,7 +115,7 @@ def _side_effects(
 
 
 def _unchecked(
-    today: Result, after: Outcome, changed: ChangedSnapshot, objects: list[ChangedObject]
+    today: Result, after: Outcome, changed: ChangedSnapshot, change: Change, objects: list[ChangedObject]
 ) -> Iterator[str]:
     kueue, touched = after.result.kueue, {each.subject.kind for each in objects}
     for kind in KINDS:
@@ -128,12 +136,13 @@ def _unchecked(
         yield "Quota against the hardware: no Nodes can be seen."
     if kinds.KAI_QUEUE in touched and today.kai and today.kai.jobs.listed:
         yield "Which PodGroups KAI would start or reclaim: only limits and the tree of Queues are judged."
-    queues = [
-        queue
-        for each in objects
-        if each.subject.kind == kinds.CLUSTER_QUEUE and (queue := kueue.queues.cluster.get(each.subject.name))
-    ]
-    selectors = {queue.name: queue.namespace_selector for queue in queues}
+    queues = [queue for subject, queue in change.applied.items() if subject.kind == kinds.CLUSTER_QUEUE]
+    selectors = {
+        queue.name: queue.namespace_selector
+        for queue in queues
+        if not (old := today.kueue.queues.cluster.get(queue.name))
+        or old.namespace_selector != queue.namespace_selector
+    }
     if unlabelled := {
         local.namespace
         for local in kueue.queues.local.records()

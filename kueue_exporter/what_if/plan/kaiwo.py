@@ -39,7 +39,8 @@ def reconcile(change: Change, spec: JsonObject, today: Snapshot) -> None:
     assert today.kaiwo
     config: Config = change.applied[CONFIG]
     served = today.kaiwo.of_kind[Kind.TOPOLOGY].served
-    valid, failed = [], False
+    valid: list[JsonObject] = []
+    failed = False
     for item in _objects(spec, with_topologies=not served or "v1alpha1" in served):
         try:
             valid += filter(None, [valid_queue_object(item)])
@@ -50,6 +51,10 @@ def reconcile(change: Change, spec: JsonObject, today: Snapshot) -> None:
     for subject, record in records_in(QueueManifests(valid)).items():
         failed |= not _make(change, subject, record, today)
     _prune(change, config, today)
+    classes = today.kaiwo.of_kind[Kind.WORKLOAD_PRIORITY_CLASS]
+    for _, name in sorted(set(classes.names()) - config.expected[Kind.WORKLOAD_PRIORITY_CLASS]):
+        summary = f"Kaiwo would delete it, since {CONFIG} does not list it. New jobs that name it would wait."
+        change.mistakes.append(Mistake(named(classes.resource.kind, name), summary, "List it there."))
     change.whole.update(_PRUNED)
     change.applied[CONFIG] = replace(config, status=Status.FAILED if failed else Status.READY)
 
