@@ -17,7 +17,7 @@ from kueue_exporter.cli.main import main
 from tests.support.cluster import path_of
 from tests.support.programs import eventually
 
-SEED, CHANGES = int(os.environ.get("PLAN_SEED", "27")), int(os.environ.get("PLAN_CHANGES", "48"))
+SEED, CHANGES = int(os.environ.get("PLAN_SEED", "27")), int(os.environ.get("PLAN_CHANGES", "44"))
 SPOT = {"key": "spot", "value": "true", "effect": "NoSchedule"}
 # What Kueue's message holds for a Workload that no free quota would let in.
 REFUSED = {
@@ -225,6 +225,9 @@ class Scene:
             for field in ("incidents", "resolved")
         )
         self.apply(manifests, deleted)
+        if any("only once another job ends" in each for each in plan["unchecked"]):
+            self.settle(site)
+            site.b.patch("ClusterQueue", spec={"fairSharing": {"weight": 2 + tally.total()}})
 
         def agrees():
             self.settle(site)

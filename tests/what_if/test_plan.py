@@ -150,6 +150,12 @@ def test_preemption_evicts_but_not_from_a_stopped_queue(tmp_path):
     assert evictions(stopPolicy="Hold") == {}
 
 
+def test_quota_that_is_held_of_a_flavor_no_longer_listed_still_counts(tmp_path):
+    unused = {"flavorsReservation": [{"name": "a10", "resources": [{"name": GPU, "total": "0"}]}]}
+    state = [flavor(), queue(groups=[resource_group(a10={GPU: 1})]) | {"status": unused}, *BUSY[2:]]
+    assert effects(plan(tmp_path, state, [queue()])) == dict.fromkeys(BOTH, "can_fit")
+
+
 def test_a_stop_takes_back_quota_that_is_only_reserved(tmp_path):
     reserved = running("reserved", conditions=[condition("QuotaReserved", True)])
     assert effects(plan(tmp_path, [*QUEUES, reserved], [queue(stopPolicy="Hold")])) == {"reserved": "stopped"}

@@ -18,7 +18,7 @@ from kueue_exporter.what_if.plan.faults import closes_a_queue, faults_of_jobs, f
 from kueue_exporter.what_if.plan.kai import affected_pod_groups, kai_mistakes
 from kueue_exporter.what_if.plan.mistakes import Mistakes, no_local_queue
 from kueue_exporter.what_if.plan.model import Action, ChangedObject, Effect, Mistake, Plan
-from kueue_exporter.what_if.plan.obstacles import Obstacles, selects
+from kueue_exporter.what_if.plan.obstacles import DRAIN, Obstacles, selects
 from kueue_exporter.what_if.plan.workloads import Outcome, affected_workloads
 
 _EFFECT_RANK = {effect: rank for rank, effect in enumerate(Effect)}
@@ -114,6 +114,11 @@ def _side_effects(
     yield from change.mistakes
 
 
+def _frees_quota_unnoticed(changed: ChangedObject) -> bool:
+    drained = changed.subject.kind == kinds.LOCAL_QUEUE and any(f.after == DRAIN for f in changed.fields)
+    return drained or any(field.name == "cohortName" and field.before for field in changed.fields)
+
+
 def _unchecked(
     today: Result, after: Outcome, changed: ChangedSnapshot, change: Change, objects: list[ChangedObject]
 ) -> Iterator[str]:
@@ -162,5 +167,10 @@ def _unchecked(
     flavors = (kueue.objects.flavors.get(quota.flavor) for queue in queues for quota in queue.quotas)
     if any(flavor and flavor.topology for flavor in flavors):
         yield "The topology requests of pending jobs, and the room in each topology domain."
+    if after.admitted and any(_frees_quota_unnoticed(each) for each in objects):
+        yield (
+            "When the jobs would start. Where a ClusterQueue leaves a cohort or a LocalQueue is drained, "
+            "Kueue may try the jobs that wait only once another job ends or one of their queues is edited."
+        )
     if after.step.exhausted:
         yield "All the preemptions: there are too many to follow."

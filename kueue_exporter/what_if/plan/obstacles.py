@@ -3,8 +3,7 @@
 Kueue's message on a Workload is about the queues as they were, so it counts only for what we cannot see.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
@@ -24,7 +23,7 @@ from kueue_exporter.schedulers.kueue.check.capacity import check_size
 from kueue_exporter.schedulers.kueue.queues.causes import BLAMES_A_QUEUE
 from kueue_exporter.schedulers.kueue.queues.flavors import why_not_eligible
 from kueue_exporter.schedulers.kueue.queues.outdated import what_changed
-from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
+from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue, Reservation
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.queues.usage import FOR_QUOTA, QuotaUsage, usage_of
 from kueue_exporter.schedulers.kueue.sources import KueueObjects
@@ -111,36 +110,35 @@ class Obstacles:
     def once_kueue_has_looked(self) -> KueueObjects:
         """With what Kueue would say of each pending Workload, and without those that lose their quota."""
         changed: dict[Key, Job] = {}
-        released: dict[Key, Job] = {}
+        released: list[Key] = []
+        held: defaultdict[str, Counter[FlavorResource]] = defaultdict(Counter)
+        freed: defaultdict[str, Counter[FlavorResource]] = defaultdict(Counter)
         for key, job in self.objects.workloads.items():
             diagnosis = job.diagnosis
-            if diagnosis.phase in HOLDING_QUOTA and not diagnosis.released and self.takes_quota_from(job):
-                released[key] = job
+            if diagnosis.phase in HOLDING_QUOTA and not diagnosis.released:
+                if loses := self.takes_quota_from(job):
+                    released.append(key)
+                if (queue := self.queues.cluster.get(job.cluster_queue)) and not diagnosis.variant:
+                    for where, amount in usage_of(job, queue):
+                        (freed if loses else held)[queue.name][where] += amount
             elif diagnosis.phase is PENDING and diagnosis.in_queue and (found := self.of(job)) is not None:
                 code = found[0].code if found else Code.NO_DECISION
                 outdated = diagnosis.code in _REFUSALS or (found and diagnosis.code in _IN_LINE)
                 if outdated and code is not diagnosis.code:
                     changed[key] = _with_code(job, code, found[0].resource if found else None)
-        if not (changed or released):
+        queues = {
+            key: replace(queue, reservations=left)
+            for key, queue in self.queues.cluster.items()
+            if queue.reservations
+            and (left := _reservations(queue, held[queue.name], freed[queue.name])) != queue.reservations
+        }
+        if not (changed or released or queues):
             return self.objects
         return replace(
             self.objects,
             workloads=self.objects.workloads.with_records(changed, released),
-            cluster_queues=self.objects.cluster_queues.with_records(dict(self._without(released))),
+            cluster_queues=self.objects.cluster_queues.with_records(queues),
         )
-
-    def _without(self, released: dict[Key, Job]) -> Iterator[tuple[Key, ClusterQueue]]:
-        freed: dict[str, Counter[FlavorResource]] = {}
-        for job in released.values():
-            if (queue := self.queues.cluster.get(job.cluster_queue)) and not job.diagnosis.variant:
-                freed.setdefault(queue.name, Counter()).update(dict(usage_of(job, queue)))
-        for key, queue in self.queues.cluster.items():
-            if amounts := freed.get(queue.name):
-                left = tuple(
-                    held._replace(total=max(held.total - amounts[FlavorResource(*held[:2])], 0))
-                    for held in queue.reservations
-                )
-                yield key, replace(queue, reservations=left)
 
     def _on_route(self, namespace: str, name: str, said: Code) -> tuple[Obstacle, ...] | None:
         route = self.queues.route(namespace, name)
@@ -228,6 +226,17 @@ class Obstacles:
             return None
         words = f"Kueue has found that it does not fit ClusterQueue {queue.name}."
         return Obstacle(Effect.NEVER_FITS, diagnosis.code, words) if stands else None
+
+
+def _reservations(
+    queue: ClusterQueue, held: Counter[FlavorResource], freed: Counter[FlavorResource]
+) -> tuple[Reservation, ...]:
+    """Its status omits what is held of a flavor that it no longer lists, though Kueue counts that."""
+    told = {FlavorResource(each.flavor, each.resource): each for each in queue.reservations}
+    return (
+        *(each._replace(total=max(each.total - freed[where], 0)) for where, each in told.items()),
+        *(Reservation(*where, total, 0) for where, total in held.items() if where not in told),
+    )
 
 
 def _drained(queue: str) -> Obstacle:
