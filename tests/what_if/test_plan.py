@@ -1,5 +1,6 @@
 """What `plan` says of jobs, queues and faults, and how it says it."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -298,6 +299,16 @@ def test_a_comment_on_many_jobs_stays_short(tmp_path):
     assert "Jobs that would never fit: 500" in comment
     assert "In ml (500)." in comment
     assert len(comment) < 2000
+
+
+@pytest.mark.parametrize("recording", ["kueue-v0.12.3", "traps-v0.19.2"])
+def test_applying_what_a_troubled_cluster_has_does_nothing(tmp_path, recording):
+    items = json.loads(
+        (Path(__file__).parents[1] / f"data/recordings/{recording}/snapshot.json").read_text()
+    )["items"]
+    kinds = "ClusterQueue", "LocalQueue", "Cohort", "ResourceFlavor", "Topology", "AdmissionCheck"
+    answer = plan(tmp_path, items, [each for each in items if each["kind"] in kinds])
+    assert [field for field, value in answer.items() if value and field != "unchecked"] == []
 
 
 def test_the_example():
