@@ -6,8 +6,10 @@ from pathlib import Path
 
 from benchmarks.overload import running
 from benchmarks.pod_server import sizes
-from benchmarks.scenarios import PEAK, Figures
+from benchmarks.scenarios import PEAK, Figures, evaluation_cost
 from benchmarks.shaped_server import QUEUE_RESOURCES, Shape
+from benchmarks.subjects import PATIENCE, Exporter
+from tests.support.programs import eventually
 
 AT_REST = "memory when all is listed, MiB"
 # The cap also counts the threads' stacks, which are hardly touched.
@@ -23,6 +25,11 @@ def request_mebibytes(workloads: int, shape: Shape) -> float:
 def limit_mebibytes(workloads: int, shape: Shape) -> float:
     """With room for a relist, and for the readers' connections and answers."""
     return 1.25 * request_mebibytes(workloads, shape) + 64
+
+
+def _wait_for_an_evaluation(subject: Exporter) -> None:
+    last = evaluation_cost(subject)
+    eventually(lambda: subject.is_alive() and evaluation_cost(subject) != last, PATIENCE, interval=5)
 
 
 def check(folder: Path, most: int) -> Iterator[tuple[str, Figures, Figures]]:
@@ -45,11 +52,14 @@ def check(folder: Path, most: int) -> Iterator[tuple[str, Figures, Figures]]:
         }
         with running(folder, workloads, shape, ceilings[PEAK] + _CAP_ABOVE_THE_LIMIT) as (feed, subject):
             figures = {AT_REST: subject.mebibytes()}
+            # A list has the last event's resourceVersion, and one that is known is not read again.
+            feed.order(events=1)
             with ThreadPoolExecutor(1) as pool:
                 relisting = pool.submit(subject.relist, feed)
                 for path in _PATHS:
                     subject.get(path)
                 relisting.result()
+            _wait_for_an_evaluation(subject)
             for path in _PATHS:
                 subject.seconds_to_get(path)
             yield f"{workloads:,} Workloads {title}", figures | {PEAK: subject.mebibytes("VmHWM")}, ceilings

@@ -39,8 +39,8 @@ PAGES = {
 }
 # The exporter's order is about a second's worth, and is repeated. The informer gets its own twice.
 _ORDERS = {
-    STORM: ({"events": 20_000, "ahead": 2000}, {"events": 30_000}),
-    TRICKLE: ({"events": 200, "rate": 200}, {"events": 2400, "rate": 200}),
+    STORM: ({"events": 20_000, "ahead": 2000}, {"events": 50_000}),
+    TRICKLE: ({"events": 200, "rate": 200}, {"events": 6000, "rate": 200}),
 }
 
 
