@@ -26,6 +26,8 @@ LABEL org.opencontainers.image.title="kueue-exporter" \
       org.opencontainers.image.description="Prometheus exporter that says why a Kueue Workload is not running" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=environment /opt/kueue-exporter /opt/kueue-exporter
+# Or glibc keeps what evaluations and scrapes have freed, a tenth of the memory.
+ENV MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=262144
 # On this address `serve` starts only with authentication, or with --web.auth=none.
 ENV PATH=/opt/kueue-exporter/bin:$PATH \
     PYTHONDONTWRITEBYTECODE=1 \
