@@ -116,7 +116,7 @@ resources:
     cpu: 50m
     memory: 128Mi
   limits:
-    memory: 512Mi
+    memory: 768Mi
 
 # The start-up probe allows ten minutes for the first list.
 startupProbe:
