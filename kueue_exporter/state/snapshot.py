@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from kueue_exporter.gpu_use.readings import Readings
 from kueue_exporter.kube.informer.objects import AnyObjects, Objects, SourceHealth
 from kueue_exporter.kube.informer.store import AnyStore
 from kueue_exporter.kube.namespaces import Namespace
@@ -26,6 +27,8 @@ class Snapshot:
     # The health of each resource that is being read.
     sources: tuple[AnyObjects, ...]
     endings: tuple[Noted, ...] = ()
+    # None where no Prometheus is given.
+    gpu_use: Readings | None = None
 
     def namespace_names(self) -> set[str]:
         return namespaces_in(self.sources)

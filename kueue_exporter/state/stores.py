@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from kueue_exporter.base.times import Clock, wall_clock
+from kueue_exporter.gpu_use.readings import Readings
 from kueue_exporter.kube.informer.objects import Need
 from kueue_exporter.kube.informer.store import AnyStore, Store
 from kueue_exporter.kube.namespaces import namespace_store
@@ -49,6 +50,8 @@ class Stores:
         self.limit_ranges = Store(
             check_sources.LIMIT_RANGES, check_sources.LimitRange, lambda each: each, need=Need.IF_PERMITTED
         )
+        # Whoever reads Prometheus replaces it whole.
+        self.gpu_use: Readings | None = None
         self._was_ready = False
         self._essentials_settled = 0.0
 
@@ -86,6 +89,7 @@ class Stores:
             self.namespaces.objects(),
             tuple(store.objects() for store in self.wanted()),
             endings=self._endings.snapshot(),
+            gpu_use=self.gpu_use,
         )
 
     def _job_changed(self, store: AnyStore, old: Job | None, new: Job | None) -> None:
@@ -95,7 +99,8 @@ class Stores:
 
     def version(self) -> object:
         """Equal for as long as a new Snapshot would tell nothing new."""
-        return [(store.id, store.version) for store in self.wanted()], self.cluster.unwatched.version
+        stores = [(store.id, store.version) for store in self.wanted()]
+        return stores, self.cluster.unwatched.version, self.gpu_use
 
     def namespace_names(self) -> set[str]:
         return namespaces_in(list(self.wanted()))

@@ -1,0 +1,1 @@
+"""How much each Pod uses its GPUs, from the series of the vendors' exporters in Prometheus."""
