@@ -16,6 +16,7 @@ from kueue_exporter.schedulers.kai.stages import judge_pod_groups
 from kueue_exporter.schedulers.kaiwo.stages import inspect_configs
 from kueue_exporter.schedulers.kueue.config import apply_config
 from kueue_exporter.schedulers.kueue.controller import Controller
+from kueue_exporter.schedulers.kueue.endless.overdue import mark_overdue
 from kueue_exporter.schedulers.kueue.endless.overtaking import Overtaking
 from kueue_exporter.schedulers.kueue.endless.own_quota import OwnQuota
 from kueue_exporter.schedulers.kueue.endless.owner_loops import OwnerLoops
@@ -80,6 +81,7 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     overtaking = Overtaking(verdicts, usage, objects.transitions.runs, now)
     verdicts = overtaking.revise(verdicts)
     verdicts = mark_unexplained(verdicts, pods.observer)
+    verdicts = mark_overdue(verdicts, pods)
     endless = EndlessWaits(own_quota, overtaking, owner_loops)
 
     # Jobs that never got a Workload, and the other schedulers.

@@ -16,6 +16,7 @@ from kueue_exporter.model.job import Job
 
 # A job with no timestamp at all sorts last, and gives no age.
 NO_TIME = 2**62
+OVERDUE = "That has taken too long to pass by itself."
 
 
 class Verdict(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
@@ -34,6 +35,11 @@ class Verdict(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     variant: bool = False
     # It is a PodGroup whose Pods also belong to a Workload, which is the one that is counted.
     has_workload: bool = False
+    # It waits for a step that should have ended long ago. Its alerts are those of that wait.
+    overdue: bool = False
+
+    def as_overdue(self) -> "Verdict":
+        return msgspec.structs.replace(self, attention=Attention.UNKNOWN, overdue=True)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,11 @@ from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.signatures import signature_of
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.endings import INJECTED, MEANING_OF_CODE
 from kueue_exporter.nodes.events import Topic
 from kueue_exporter.nodes.faults import VOLUME_ELSEWHERE, Fault
 from kueue_exporter.nodes.fit_advice import describe_fit, listed
+from kueue_exporter.nodes.meanings import meaning_of
 from kueue_exporter.nodes.pods import ADMISSION_GATE, Pod, Stage
 from kueue_exporter.nodes.retries import seconds_run
 from kueue_exporter.nodes.webhooks import failed_call
@@ -36,6 +38,7 @@ _NAMED_BY = {
     Detail.PODS_REFUSED: ((_QUOTA, "ResourceQuota"), (_ACCOUNT, "ServiceAccount")),
     Detail.VOLUME_UNAVAILABLE: ((_MISSING_CLAIM, "PersistentVolumeClaim"),),
 }
+_READ_IT = "Fix what that message names: in the job if it is the job's, and else through an administrator."
 LOST_NODE = (
     "An administrator must bring the node back. If it is gone for good, deleting the Node removes its Pods, "
     "so that they can be made again elsewhere."
@@ -154,7 +157,10 @@ def _bad_config(fault: Fault, pod: Pod) -> Words:
         advice = f"Create the {kind} in namespace {pod.namespace}, and the Pod starts by itself. "
         advice += "If the name is wrong, correct it and submit the job again."
         if pod.owner_name and name.startswith(pod.owner_name) and pod.owner_kind not in _MAKE_ONLY_PODS:
-            advice += f" If its {pod.owner_kind} should have made it, submitting it again does that."
+            advice = (
+                f"It is named after its {pod.owner_kind}, whose controller should have made it: submit the "
+                f"job again, and read that controller's log if it recurs. If the {kind} is yours, create it."
+            )
         command = _about(pod, "get {kind} {name}", kind=kind.lower(), name=name)
         return Words(
             f"{cannot}: {kind} {name} does not exist", advice, command + describe_pod(pod), said, private=True
@@ -173,8 +179,10 @@ def _bad_config(fault: Fault, pod: Pod) -> Words:
             said,
             private=True,
         )
-    advice = "Correct what the message names, and submit the job again."
-    return Words(f"{cannot}: a container's configuration is wrong", advice, describe_pod(pod), said)
+    advice = meaning_of(fault.event.reason if fault.event else pod.report.reason, said)
+    which = f"container {pod.report.container}" if pod.report.container else "its containers"
+    clause = f"{cannot}: the kubelet on {pod.node} cannot configure {which}"
+    return Words(clause, advice or _READ_IT, describe_pod(pod), said)
 
 
 def _bad_image(fault: Fault, pod: Pod) -> Words:
@@ -224,12 +232,19 @@ def _crashing(fault: Fault, pod: Pod) -> Words:
         )
     elif signature:
         advice = signature.advice
+    elif known := meaning_of(report.reason, report.message):
+        advice = known
+    elif INJECTED.match(report.container):
+        advice = (
+            "That container is injected, and is not the job's own. Show its log to an administrator, "
+            "or turn off its injection."
+        )
     elif report.ending.endswith("exit code 0"):
         advice = (
             "Its command ends, and its Pod restarts whatever ends. Keep it running, or submit it as a Job."
         )
-    elif report.ending.endswith(("exit code 126", "exit code 127")):
-        advice = "That is a shell's code for a command that is missing or cannot be run. Its log says which."
+    elif container and container.run and container.run.exit_code in MEANING_OF_CODE:
+        advice = f"{MEANING_OF_CODE[container.run.exit_code]} Its log says more."
     elif logs:
         advice = "Read the container's logs. Delete the job if it cannot recover, so that its quota is freed."
     else:
@@ -370,6 +385,8 @@ def has_an_empty_pool(fault: Fault) -> bool:
 
 def _to_fill_the_pool(fault: Fault) -> str:
     lacking = _TOO_SMALL.findall(fault.event.message) if fault.event else []
+    if fault.event and not lacking and (known := meaning_of(fault.event.reason, fault.event.message)):
+        return known
     if not lacking:
         return "Fix what keeps the autoscaler from adding such a node, or have one added by hand."
     return (
@@ -420,6 +437,9 @@ def _unscheduled(cluster: Cluster, fault: Fault, pod: Pod) -> Words:
         return Words(clause, advice, commands, said)
     elif fault.event:
         clause += ". The autoscaler is adding no node for it"
+        if not (fault.fit and fault.fit.detail):
+            # Nothing else says why the nodes that there are will not do.
+            return Words(clause, advice, commands, said)
     elif cluster.may_scale_up and fault.fit and fault.fit.detail:
         advice = (
             "An autoscaler may still add a node that suits it. If none comes: "
@@ -441,8 +461,8 @@ def _refused(namespace: str, fault: Fault) -> Words:
             "Kueue does not look at ResourceQuotas. Ask for less, "
             "or have the ResourceQuota raised or removed."
         )
-        if "must specify" in said:
-            advice = "Set what it demands on those containers, or have a LimitRange give them defaults."
+        if "must specify" in said or "match these scopes" in said:
+            advice = meaning_of("", said)
     elif found := _POD_SECURITY.search(said):
         by, advice = (
             f"PodSecurity {found[1]}",
@@ -454,10 +474,11 @@ def _refused(namespace: str, fault: Fault) -> Words:
         command = _within(namespace, "describe limitranges")
     elif call := failed_call(said):
         by = f"the API server, which cannot call the webhook {call.webhook}"
-        advice = "The job is not at fault. An administrator must repair that webhook, and the Pods then come."
+        advice = f"{meaning_of('', said) or 'An administrator must repair that webhook.'} The Pods then come."
         command = ("kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations",)
     elif found := _WEBHOOK.search(said):
-        by, advice, command = f"the admission rule {found[1]}", f"{again}, or ask whoever runs that rule.", ()
+        by, command = f"the admission rule {found[1]}", ()
+        advice = "Give the job what that rule demands and submit it again, or ask whoever runs the rule."
     elif found := _ACCOUNT.search(said):
         by, advice = (
             f"the API server: ServiceAccount {found[1]} does not exist",
@@ -465,7 +486,7 @@ def _refused(namespace: str, fault: Fault) -> Words:
         )
         command = _within(namespace, "get serviceaccounts")
     else:
-        by, advice, command = "the API server", f"{again}, or fix what the message names.", ()
+        by, advice, command = "the API server", meaning_of("", said) or _READ_IT, ()
     events = _within(
         namespace, "get events --field-selector involvedObject.name={name}", name=fault.event.name
     )

@@ -54,12 +54,26 @@ _OF_THE_JOB = frozenset(
         Signature.API_FORBIDDEN,
         Signature.FILE_NOT_FOUND,
         Signature.BAD_ARGUMENTS,
+        Signature.MODEL_TOO_LARGE,
+        Signature.WRONG_RANKS,
+        Signature.SHAPE_MISMATCH,
+        Signature.READ_ONLY,
+        Signature.UNKNOWN_USER,
+        Signature.DOWNLOAD_DENIED,
     }
 )
 # A program or its shell chooses these. 1 is also what a fault of a GPU or of the network ends in.
 _DELIBERATE_CODES = range(2, 128)
 # Containers that a webhook adds, for which the job's owner cannot answer.
 INJECTED = re.compile(r"istio-|linkerd-|vault-agent|daprd|consul-|kuma-|gke-gcsfuse|datadog-|opentelemetry-")
+MEANING_OF_CODE = {
+    126: "Its command cannot be executed: check the file's permissions.",
+    127: "Its command was not found: correct the command or the image.",
+    132: "An illegal instruction means that it was built for CPU features, such as AVX, that the node lacks.",
+    135: "A bus error often means that /dev/shm is full: mount an emptyDir with medium Memory there.",
+    137: "Kubernetes does not say what killed it: look for a failed liveness probe in the Pod's Events.",
+    139: "That is a segmentation fault, in its native code or libraries.",
+}
 # From the exit of a container until its Pod shows that, at most.
 _SECONDS_TO_REPORT = 60
 _RESOURCES = msgspec.json.Decoder(api.Resources)
@@ -121,7 +135,7 @@ def cause_of(reason: str, message: str) -> Cause | None:
 
 
 def blame_for(hint: Signature | None) -> Blame:
-    if hint is Signature.GPU_FAULT:
+    if hint in (Signature.GPU_FAULT, Signature.NODE_DRIVER_BROKEN):
         return Blame.INFRASTRUCTURE
     return Blame.JOB if hint in _OF_THE_JOB else Blame.UNKNOWN
 

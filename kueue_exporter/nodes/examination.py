@@ -15,7 +15,7 @@ from kueue_exporter.nodes.faults import Expected, Fault
 from kueue_exporter.nodes.observe import owners, reading
 from kueue_exporter.nodes.observe.observer import Observer
 from kueue_exporter.nodes.observe.owners import Target
-from kueue_exporter.nodes.observe.pods import SECONDS_OF_A_SLOW_START, observe_pod
+from kueue_exporter.nodes.observe.pods import SECONDS_OF_A_SLOW_START, observe_dead_containers, observe_pod
 from kueue_exporter.nodes.pods import Pod, Stage
 
 # These say that a job does not run, and not why.
@@ -103,7 +103,8 @@ def _without_a_fault(observer: Observer, job: Job, expected: Expected) -> Fault 
     owner = cluster.related(job.namespace, job.owner_kind, job.owner_name)
     devices = observer.of_devices(pods) if observer.faulty_nodes else []
     done = _all_done(job, expected, pods) if not short else []
-    if not (short or owner or devices or done):
+    dead = [each for pod in pods if pod.symptoms for each in observe_dead_containers(pod)]
+    if not (short or owner or devices or done or dead):
         return None
     changed = max([expected.since, *(pod.created for pod in pods)])
     target = Target.of(job, expected.links, expected.since, started=True)
@@ -113,11 +114,12 @@ def _without_a_fault(observer: Observer, job: Job, expected: Expected) -> Fault 
         )
     else:
         found = [*devices, *owners.observe_own_owner(cluster, target)]
-        found += done
+        found += done + dead
         if owner and not owners.has_many_jobs(owner.kind):
             found += (
                 each for each in reading.of_status(owner, Depth.OWNER, changed) if each.since >= changed
             )
+            found += owners.observe_failing_controller(cluster, owner, changed)
             found += owners.observe_late_owner(owner, max([changed, *(pod.since for pod in pods)]))
     if (lead := first_due(found, cluster.now)) is None:
         return None

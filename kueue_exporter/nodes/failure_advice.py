@@ -10,8 +10,9 @@ from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.signatures import Signature
-from kueue_exporter.nodes.endings import INJECTED, Ending
+from kueue_exporter.nodes.endings import INJECTED, MEANING_OF_CODE, Ending
 from kueue_exporter.nodes.first_failure import Casualty, Postmortem
+from kueue_exporter.nodes.meanings import meaning_of
 
 _LONGEST_QUOTATION = 300
 _WHOSE = {
@@ -49,18 +50,7 @@ _FIXES = {
     FailureReason.POD_DELETED: "Submit it again. The API server's audit log tells who deleted the Pod.",
 }
 # The node is sound, and would reject the same Pod again.
-FOR_A_KUBELETS_POLICY = {
-    "TopologyAffinityError": "The kubelet's Topology Manager found no NUMA alignment for the Pod's CPUs and "
-    "devices, which the scheduler does not check. Ask for what one NUMA node has free, or have an "
-    "administrator relax topologyManagerPolicy.",
-    "SMTAlignmentError": "The kubelet gives out only whole cores. Ask for a multiple of a core's threads.",
-}
-_MEANING_OF_CODE = {
-    126: "Its command cannot be executed: check the file's permissions.",
-    127: "Its command was not found: correct the command or the image.",
-    135: "A bus error often means that /dev/shm is full: mount an emptyDir with medium Memory there.",
-    137: "Kubernetes does not say what killed it: look for a failed liveness probe in the Pod's Events.",
-}
+_OF_A_KUBELETS_POLICY = ("TopologyAffinityError", "SMTAlignmentError", "SysctlForbidden", "AppArmor")
 # By Kubernetes' message. The first that matches counts.
 _TO_START = (
     ("Insufficient|Too many pods", "Ask for less, or submit it again when its nodes have room."),
@@ -166,7 +156,9 @@ def _among_the_others(found: Postmortem, first: Casualty) -> list[str]:
     if unlike := [each for each in found.earlier if not _alike(each, first)]:
         sentences.append(f"In an earlier attempt, {_what_happened(unlike[0])}.")
     elif found.earlier:
-        sentences.append(f"{counted(len(found.earlier), 'Pod')} had failed in the same way before.")
+        nodes = {each.node for each in (first, *found.earlier)} - {""}
+        where = ", all on that node" if len(nodes) == 1 else f", on {len(nodes)} nodes in all" * bool(nodes)
+        sentences.append(f"{counted(len(found.earlier), 'Pod')} had failed in the same way before{where}.")
     return sentences
 
 
@@ -175,8 +167,8 @@ def _fix(first: Casualty, hint: Signature | None) -> str:
     if ending.reason is FailureReason.OUT_OF_MEMORY:
         more = "Raise its memory request and limit" if ending.memory_limit else "Request the memory it needs"
         return f"{more}, or make it use less. {_AGAIN}"
-    if ending.called in FOR_A_KUBELETS_POLICY:
-        return f"{FOR_A_KUBELETS_POLICY[ending.called]} {_AGAIN}"
+    if ending.called in _OF_A_KUBELETS_POLICY or ending.called.startswith(("OutOf", "NodeAffinity")):
+        return f"{meaning_of(ending.called, ending.message)} {_AGAIN}"
     if ending.reason is FailureReason.DRAINED and ending.called in ("Evicted", "ScaleDown"):
         return f"Submit it again. {_KEEP_ITS_NODE} {_SURVIVE}"
     if ending.reason in _FIXES:
@@ -194,12 +186,15 @@ def _fix(first: Casualty, hint: Signature | None) -> str:
             "That container is injected, and is not the job's own. Submit it again. If it recurs, show "
             f"its log to an administrator, who should check what it needs on {_node(first)}."
         )
+    if hint is Signature.GPU_NOT_FOUND and ending.blame is Blame.INFRASTRUCTURE:
+        return f"Ask an administrator to cordon {_node(first)} and check its GPUs and driver. {_AGAIN}"
     if hint:
         return f"{hint.advice} {_AGAIN}"
     if ending.reason is FailureReason.START_ERROR:
         return f"The container's termination message has the runtime's reason. Correct that. {_AGAIN}"
     if ending.reason is not FailureReason.EXIT_CODE:
-        return f"Read the Pod's status and Events. {_AGAIN}"
+        known = meaning_of(ending.called, ending.message) or "Read the Pod's status and Events."
+        return f"{known} {_AGAIN}"
     if ending.message:
         return f"The kubelet killed it for that. Correct the probe or hook, or give it more time. {_AGAIN}"
     logs = "The container's logs tell why."
@@ -209,7 +204,7 @@ def _fix(first: Casualty, hint: Signature | None) -> str:
     unproved = (
         "The exit code alone does not tell whose fault it was." if ending.blame is Blame.UNKNOWN else ""
     )
-    meaning = _MEANING_OF_CODE.get(ending.exit_code or 0, unproved)
+    meaning = MEANING_OF_CODE.get(ending.exit_code or 0, unproved)
     return f"{meaning} {logs} Fix the cause, and submit it again.".strip()
 
 
@@ -218,7 +213,8 @@ def _never_started(found: Postmortem, first: Casualty, quoting: bool) -> tuple[l
     never = "never scheduled" if ending.reason is FailureReason.UNSCHEDULABLE else "never started"
     place = f" on node {first.node}" if first.node else ""
     what = f"Pod {first.pod} was {never}{place}" if first.pod else "its Pods could not be created"
-    fix = next(advice for pattern, advice in _TO_START if re.search(pattern, ending.message))
+    fix = meaning_of(ending.called, ending.message)
+    fix = fix or next(advice for pattern, advice in _TO_START if re.search(pattern, ending.message))
     said = _says(ending.message, quoting)
     if found.past_deadline:
         sentence = f"It ran out its deadline, because {what} ({ending.called})."
@@ -245,6 +241,9 @@ def _without_a_pod(job: Job, found: Postmortem, quoting: bool) -> tuple[list[str
     if any(each.reason == "BackOff" and "restarting" in each.message for each in found.said):
         gone = "Its container kept restarting, and its Pod has been deleted with its logs."
         return [*sentences, gone], "Submit it again with restartPolicy Never, under which failed Pods stay."
+    said = [("", run.message), *((each.reason, each.message) for each in news.values())]
+    if known := next(filter(None, (meaning_of(*each) for each in said)), ""):
+        return sentences, known
     owner = f"its {job.owner_kind}" if job.owner_kind else "it"
     advice = f"No failed Pod of it can be seen. Read the status and Events of {owner}. {_AGAIN}"
     return sentences, advice

@@ -47,6 +47,7 @@ _DETAIL_OF_STAGE = {
     Stage.CRASHING: Detail.CONTAINER_CRASHING,
     Stage.GATED: Detail.PODS_GATED,
 }
+_BROKEN = (Stage.BAD_CONFIG, Stage.BAD_IMAGE, Stage.CRASHING)
 _ABOUT_VOLUMES = re.compile(
     r"persistent ?volume|volume (zone|count|controller|node)|free storage|available disk", re.I
 )
@@ -112,6 +113,9 @@ def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
     # Any further Pods are not yet its due, as where an elastic job waits to grow.
     short = running < expected.pods
     faults = [*_of_live_pods(cluster, live), *_of_absent_pods(cluster, expected, pods, live)] if short else []
+    if not short:
+        # However many it can do without, one that cannot start is a fault.
+        faults += _of_live_pods(cluster, [pod for pod in live if pod.stage in _BROKEN])
     faults += _of_running_pods(cluster, expected, pods, live)
     if faults:
         worst = min(faults, key=_precedence)

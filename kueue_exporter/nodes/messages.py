@@ -10,6 +10,8 @@ _QUOTED = re.compile(r'\\*"[^"]*"')
 _INVALID_VALUE = re.compile(r'(\.(?:env|command|args)\b[^:]{0,100}: Invalid value: )("(?:[^"\\]|\\.)*"|.*)')
 # What preemption could not do repeats the whole message, and adds nothing to it.
 _PREEMPTION = re.compile(r"( no new claims to deallocate,)? preemption: .*", re.DOTALL)
+# That of a sandbox or a mount crowds out the cause. An image's digest is kept.
+_ID = re.compile(r"(?<![:\w])([0-9a-f]{12})[0-9a-f]{52}\b")
 
 
 def kept(message: str) -> str:
@@ -18,7 +20,7 @@ def kept(message: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _kept(message: str) -> str:
-    message = _PREEMPTION.sub("", message)
+    message = _ID.sub(r"\1…", _PREEMPTION.sub("", message))
     return both_ends(" ".join(_INVALID_VALUE.sub(r"\1…", message).split()), _LONGEST)
 
 

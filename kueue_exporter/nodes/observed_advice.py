@@ -8,183 +8,23 @@ from kueue_exporter.base.text import shell_command
 from kueue_exporter.model.codes import Attention, Detail, Trouble
 from kueue_exporter.model.findings import Explanation, Root, Subject
 from kueue_exporter.model.job import WORKLOAD
-from kueue_exporter.model.mentions import job_name, pod_name, quoted
+from kueue_exporter.model.mentions import job_name, pod_name, quoted, render
 from kueue_exporter.model.observations import Depth, Observation
 from kueue_exporter.nodes.advice import Words, describe, has_an_empty_pool
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.examination import VAGUE
-from kueue_exporter.nodes.failure_advice import FOR_A_KUBELETS_POLICY
 from kueue_exporter.nodes.faults import Fault
+from kueue_exporter.nodes.meanings import meaning_of
 from kueue_exporter.nodes.messages import both_ends
 from kueue_exporter.nodes.observe.observer import gist
 from kueue_exporter.nodes.observe.reading import kubectl
 
 _MOST_TOLD, _LONGEST_QUOTATION = 3, 400
 _VOLUME = re.compile(r'for volume "[^"]*"')
-_RESUBMIT = "and submit the job again."
-# By what Kubernetes itself writes, whichever driver or operator is behind it. The first that matches counts.
-_ADVICE = [
-    (re.compile(pattern), advice)
-    for pattern, advice in (
-        (
-            r"hostPath type check failed",
-            "That path is missing on the node, or is of another type. Correct the hostPath, or keep the job "
-            "to the nodes that have it.",
-        ),
-        (
-            r"driver \S+ is not registered|not found in the list of registered|does not contain driver",
-            "An administrator must get that driver's kubelet plugin running on the node.",
-        ),
-        (
-            r"^NotTriggerScaleUp .*max (node group|cluster|total).* reached",
-            "It starts when other Pods end, or once an administrator raises the limit "
-            "that the autoscaler has reached.",
-        ),
-        (
-            r"^(FailedScaleUp|InsufficientCapacity)|^NotTriggerScaleUp .*after failed scale-up",
-            "The cloud gives the autoscaler no such node. An administrator must check its quota and its "
-            "capacity in that zone, or allow other zones or machine types.",
-        ),
-        (
-            r"Multi-Attach",
-            "That volume can be attached to only one node at a time. Stop the Pod that has it, "
-            "or use a ReadWriteMany claim for Pods on several nodes.",
-        ),
-        (
-            r"no runtime for .* is configured|RuntimeHandler .* not supported",
-            "The node lacks the runtime of the Pod's RuntimeClass. An administrator must set it up there.",
-        ),
-        (
-            r"^Unhealthy .*matches (command_not_found|file_not_found)",
-            "The probe needs a command or a file that the container lacks. The Pod's Events name it. "
-            f"Add it to the image, or replace the probe, {_RESUBMIT}",
-        ),
-        (
-            r"^Unhealthy (Liveness|Startup)",
-            "The kubelet kills the container when that probe keeps failing. Correct the probe, or give it "
-            f"more time if the program is only slow or busy, {_RESUBMIT}",
-        ),
-        (r"^Unhealthy Readiness.*statuscode: 40", f"Correct the readiness probe's path or port, {_RESUBMIT}"),
-        (r"^Unhealthy", "Compare the probe with what the container serves, and read the container's log."),
-        (
-            r"^FailedPostStartHook",
-            f"The kubelet kills the container when its postStart hook fails. Correct the hook, {_RESUBMIT}",
-        ),
-        (
-            r"^Evicted .*exceed(s|ed) (the|its) [a-z ]*limit",
-            f"Raise that storage limit, or write to a volume, {_RESUBMIT}",
-        ),
-        (
-            r"^Evicted .*low on resource",
-            "Request as much of that resource as the Pod uses. If it does, an "
-            "administrator must check the node.",
-        ),
-        *((f"^{reason}", advice) for reason, advice in FOR_A_KUBELETS_POLICY.items()),
-        (r"must be no more than 63 (characters|bytes)", f"Shorten the job's name, {_RESUBMIT}"),
-        (
-            r"^(UnexpectedAdmissionError|OutOf)",
-            "The node's kubelet rejects Pods that the scheduler gave it. An "
-            "administrator must check that node, "
-            "and cordon it until it is repaired.",
-        ),
-        (
-            r"^FailedCreatePodSandBox .*(assign an IP|no IP addresses|allocate (for range|IP)|range is full)",
-            "The network plugin has no address to give. An administrator must check it on that node, "
-            "and free or add addresses.",
-        ),
-        (
-            r"^FailedCreatePodSandBox .*(?i:network-attachment-definition|VF pci addr|deviceID)",
-            "The job asks for an additional network. Check that its NetworkAttachmentDefinition exists, "
-            "and that the Pod requests the resource which that names.",
-        ),
-        (
-            r"^(FailedCreatePodSandBox|FailedPrepareDynamicResources|NetworkNotReady)",
-            "The node keeps trying. Unless the message names something in the job, it is "
-            "for an administrator.",
-        ),
-    )
-]
-# A node is refused by the first of the scheduler's plugins that objects, so the last that is named decides.
-_SCHEDULING_ADVICE = [
-    (re.compile(pattern), advice)
-    for pattern, advice in (
-        (
-            r"device class \S+ does not exist",
-            "Correct the claim's deviceClassName, or have that DRA driver installed.",
-        ),
-        (
-            r"(?i)resourceclaim\S* \S+ not found|could not find ResourceClaim",
-            f"Create that ResourceClaim or its template, or correct its name {_RESUBMIT}",
-        ),
-        (
-            r"cannot allocate all claims",
-            "No node has free devices that match its ResourceClaims. Compare their selectors with the "
-            "ResourceSlices, and see which other claims hold the devices.",
-        ),
-        (
-            r"anti-affinity",
-            "Pod anti-affinity keeps it off the nodes that have room. Make that rule "
-            f"preferred, or run fewer Pods, {_RESUBMIT}",
-        ),
-        (
-            r"pod affinity rules",
-            f"Its Pod affinity needs room beside other Pods, and there is none. Relax that rule, {_RESUBMIT}",
-        ),
-        (
-            r"topology spread",
-            f"Its topology spread constraints rule out the nodes that have room. Relax them, {_RESUBMIT}",
-        ),
-        (
-            r"free ports",
-            "Its host port is taken on the nodes that have room. Wait for the Pods that have it, or drop "
-            f"hostPort and hostNetwork, {_RESUBMIT}",
-        ),
-    )
-]
 _FOR_WANT_OF_ROOM = (Detail.NODES_FULL, Detail.NODES_FRAGMENTED)
 _FOR_AN_ADMINISTRATOR = (Depth.SERVICE, Depth.SUPPLY, Depth.NODE, Depth.PEERS)
 # The words for these details tell of the containers, or of the scheduler's message, already.
 _OF_CONTAINERS = (Detail.CONTAINER_CONFIG_ERROR, Detail.IMAGE_PULL_FAILED, Detail.MAIN_CONTAINER_EXITED)
-_PULL_ADVICE = [
-    (re.compile(pattern, re.IGNORECASE), advice)
-    for pattern, advice in (
-        (
-            r"InvalidImageName|invalid reference format",
-            f"The image's name is not valid. Correct it, {_RESUBMIT}",
-        ),
-        (
-            r"NeverPull|pull policy of Never",
-            f"The image is not on the node. Change imagePullPolicy, {_RESUBMIT}",
-        ),
-        (
-            r"no space left",
-            "The node's disk is too full for the image. An administrator must free or enlarge it.",
-        ),
-        (
-            r"toomanyrequests|Too Many Requests|rate limit|QPS exceeded",
-            "Pulls are being rate limited. The node keeps trying; credentials or a mirror avoid the limit.",
-        ),
-        (
-            r"no match for platform|no matching manifest",
-            "The image is not built for the node's CPU architecture. Build it for that, or use other nodes.",
-        ),
-        (
-            r"x509|HTTP response to HTTPS",
-            "The node does not trust the registry's TLS. That is for an administrator.",
-        ),
-        (r"may require (authorization|')|repository does not exist", ""),
-        (
-            r"unauthorized|forbidden|authentication required|no basic auth|some image pull secrets",
-            "The registry refuses the Pod's credentials. Check its imagePullSecrets, and "
-            "their right to this image.",
-        ),
-        (
-            r"i/o timeout|no such host|connection refused|deadline exceeded|context canceled|unreachable",
-            "The node cannot reach the registry, or not fast enough. If its name is "
-            "right, that is for an administrator.",
-        ),
-    )
-]
 
 
 def describe_with(cluster: Cluster, namespace: str, fault: Fault, observed: Sequence[Observation]) -> Words:
@@ -225,6 +65,17 @@ def in_words(namespace: str, observed: Sequence[Observation]) -> Words:
     return Words(_clause(namespace, lead), advice, commands, said, lead.private, more, reported=True)
 
 
+def with_surroundings(namespace: str, observed: Sequence[Observation], plain: Explanation) -> Explanation:
+    """What is amiss around a failed job, which its Pods' own endings cannot tell."""
+    said = render(plain.summary, lambda _, text: text)
+    around = [
+        each
+        for each in observed
+        if each.depth <= Depth.NODE and each.reason != "NotReady" and each.message.rstrip(".") not in said
+    ]
+    return plain._replace(summary=plain.summary + sentences(namespace, around[: _MOST_TOLD - 1]))
+
+
 def _opening(each: Observation) -> tuple[Subject, str, str]:
     return each.object, each.reason, each.message[:20]
 
@@ -255,7 +106,7 @@ def root_in_warning(fault: Fault, trouble: Trouble) -> Root | None:
 
     def explain() -> Explanation:
         said = quoted(both_ends(message.rstrip(". "), _LONGEST_QUOTATION))
-        advice = _first_match(_ADVICE, f"{reason} {message}") or "Fix what that message names."
+        advice = meaning_of(reason, message) or "Fix what that message names."
         command = shell_command("kubectl get events -A --field-selector reason={reason}", reason=reason)
         return Explanation(f"The Pods of several jobs have this Warning: {said}.", advice, command)
 
@@ -264,7 +115,7 @@ def root_in_warning(fault: Fault, trouble: Trouble) -> Root | None:
 
 
 def advice_on(each: Observation) -> str:
-    return each.advice or _first_match(_ADVICE, f"{each.reason} {each.message}")
+    return each.advice or ("" if each.ours else meaning_of(each.reason, each.message))
 
 
 def _what_settles(lead: Observation) -> str:
@@ -283,6 +134,8 @@ def _bears_on(fault: Fault, each: Observation) -> bool:
             return each.depth < Depth.EFFECT
         return each.depth in (Depth.SUPPLY, Depth.CLAIM, Depth.POD) and not fault.node_due
     if fault.detail in _OF_CONTAINERS and each.depth not in (Depth.POD, Depth.CONTAINER):
+        if fault.detail is Detail.IMAGE_PULL_FAILED:
+            return each.depth in (Depth.SERVICE, Depth.PEERS)
         return each.depth is Depth.NODE and fault.detail is Detail.MAIN_CONTAINER_EXITED
     if each.depth is Depth.PEERS:
         return fault.detail not in (Detail.NODE_TAINT, Detail.POD_TOO_LARGE)
@@ -314,10 +167,12 @@ def _advice_for(
     """What takes the place of the detail's own, with its commands."""
     detail, pod = fault.detail, fault.pod
     if detail is Detail.IMAGE_PULL_FAILED and pod:
-        said = " ".join([pod.report.reason, pod.report.message, *(each.message for each in causes)])
-        return (advice, ()) if (advice := _first_match(_PULL_ADVICE, said)) else None
+        said = " ".join([pod.report.message, *(each.message for each in causes if not each.ours)])
+        return (advice, ()) if (advice := meaning_of(pod.report.reason, said)) else None
     if detail is Detail.NODE_LOST or detail in _OF_CONTAINERS or (pod and "OOMKilled" in pod.report.ending):
         return None
+    if detail is Detail.PODS_REFUSED:
+        causes = [each for each in causes if each.depth is Depth.SERVICE]
     deep = [each for each in causes if each.depth <= Depth.POD] or causes[:1]
     for each in deep:
         if each.depth <= Depth.CONTAINER and (advice := advice_on(each)):
@@ -328,12 +183,9 @@ def _advice_for(
                 each
             )
     unscheduled = detail is Detail.UNSCHEDULABLE and not fault.node_due
-    if (
-        unscheduled
-        and pod
-        and pod.unbound
-        and (advice := _first_match(_SCHEDULING_ADVICE, pod.unbound.refusal))
-    ):
+    left_to_the_scheduler = unscheduled or (detail is Detail.VOLUME_UNAVAILABLE and not fault.node_due)
+    refusal = pod.unbound.refusal if left_to_the_scheduler and pod and pod.unbound else ""
+    if advice := meaning_of("Unschedulable", refusal):
         return advice, ()
     if not deep:
         return None
@@ -346,10 +198,6 @@ def _advice_for(
         patience = "It may still clear by itself. " * (fault.attention is Attention.WAITING)
         return patience + _what_settles(first), _commands(first)
     return None
-
-
-def _first_match(table: Sequence[tuple[re.Pattern[str], str]], said: str) -> str:
-    return next((advice for pattern, advice in table if pattern.search(said)), "")
 
 
 def _commands(each: Observation) -> tuple[str, ...]:

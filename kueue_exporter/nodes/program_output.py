@@ -12,6 +12,10 @@ _PROBE_RESULT = re.compile(
     r"HTTP probe failed with statuscode: \d{3}|connection refused|connection reset by peer|no route to host"
     r"|context deadline exceeded|i/o timeout|timed out|NOT_SERVING"
 )
+_MISSING_TOOL = re.compile(
+    r"\b(wget|curl|bash|sh|grep|cat|nc|python3?|ray|grpc_health_probe)"
+    r'\\?"?: (command |executable file )?not found'
+)
 # Where operators begin to quote a container's logs or its termination message.
 _OUTPUT = re.compile(
     r"last available logs|\blogs?\s*:|\bstd(?:out|err)\b|Traceback \(|terminat(?:ed|ion) message"
@@ -30,6 +34,8 @@ def event_message(kind: str, reason: str, message: str) -> str:
     if reason in ("Unhealthy", "ProbeWarning"):
         probe, result = _PROBE.search(message), _PROBE_RESULT.search(message)
         opening = probe[0] if probe else "A probe failed"
+        if tool := _MISSING_TOOL.search(message):
+            opening += f" for want of {tool[1]}"
         return kept(f"{opening}: {result[0]}") if result else _signed(opening, message)
     if reason.endswith("Hook"):
         return _signed(f"{reason.removeprefix('Failed')} failed", message)

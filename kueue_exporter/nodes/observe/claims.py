@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.events import Event
+from kueue_exporter.nodes.meanings import meaning_of
 from kueue_exporter.nodes.observe import reading
 from kueue_exporter.nodes.related import Related
 
@@ -24,7 +26,7 @@ def observe_claim(cluster: Cluster, subject: Subject) -> Iterator[Observation]:
     failures = [each for each in events if reading.is_abnormal(each)]
     for event in failures[::-1] or [each for each in events if each.reason == "ExternalProvisioning"]:
         found = reading.of_event(subject, event, Depth.CLAIM, lasts=pending)
-        yield replace(found, advice=_advice(claim, event.message))
+        yield replace(found, advice=_advice(claim, event))
     if claim is None:
         yield from reading.unread(cluster, subject)
         return
@@ -47,13 +49,6 @@ def _request(claim: Related) -> str:
     return f"{' and '.join(claim.access_modes) or 'a volume'} of {of_class}"
 
 
-def _advice(claim: Related | None, message: str) -> str:
-    said = message.lower()
-    if any(words in said for words in ("multi_node", "access mode", "accessmode", "volume capabilit")):
-        asked = f"It asks for {_request(claim)}. " if claim else ""
-        return f"{asked}Create the claim again with a StorageClass that supports its access mode."
-    if "storageclass" in said and "not found" in said:
-        return "Create the claim again with a StorageClass that exists, or have that class created."
-    if "waiting for a volume to be created" in said:
-        return "Its provisioner has not answered. An administrator must check that it is installed and runs."
-    return ""
+def _advice(claim: Related | None, event: Event) -> str:
+    advice = meaning_of(event.reason, event.message)
+    return f"It asks for {_request(claim)}. {advice}" if claim and "access mode" in advice else advice

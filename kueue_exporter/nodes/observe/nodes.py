@@ -57,6 +57,8 @@ def observe_node(cluster: Cluster, node: Node, pod: Pod | None) -> Iterator[Obse
     for event in cluster.events_about("", "Node", node.name)[-5:]:
         if event.warning and event.last_seen >= since:
             depth = of_devices if _OF_DEVICES.search(f"{event.reason} {event.message}") else Depth.ASIDE
+            if depth is Depth.ASIDE and at_fault and reading.recurs(event, cluster.now):
+                depth = Depth.ASIDE if reading.is_noise(event) else Depth.PEERS
             if pod and "OOM" in event.reason and "137" in pod.report.ending and crashed:
                 depth = Depth.NODE
             yield replace(reading.of_event(subject, event, depth, lasts=False), due=NEVER)

@@ -10,7 +10,10 @@ from msgspec.structs import replace
 from kueue_exporter.model.codes import Detail
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.observations import MOST_OBSERVATIONS, NEVER, Depth, Observation
+from kueue_exporter.model.signatures import Signature
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.endings import INJECTED
+from kueue_exporter.nodes.events import Topic
 from kueue_exporter.nodes.fit import Fit
 from kueue_exporter.nodes.nodes import Node
 from kueue_exporter.nodes.observe.claims import observe_claim
@@ -31,6 +34,9 @@ from kueue_exporter.nodes.pods import Pod, Stage
 _MOST_PODS, _MOST_NODES = 500, 5
 # What differs between Pods that say the same: numbers, hashes and the random ends of names.
 _PARTICULARS = re.compile(r"[a-z]*\d[a-z0-9]*")
+_NAMED = re.compile(r"""(?:provisioner|webhook|driver|attacher)(?: name)? ["']?([\w-]+[./][\w./-]+)""")
+_FOR_WANT_OF_A_PLUGIN = (Signature.GPU_NOT_FOUND, Signature.NAME_NOT_RESOLVED, Signature.RDMA_FAULT)
+_SCALING = (Topic.NODE_COMING, Topic.NO_NODE_COMING)
 _OUT_OF_SERVICE = (Detail.NODES_UNAVAILABLE, Detail.NODE_TAINT, Detail.POD_TOO_LARGE)
 
 
@@ -78,6 +84,8 @@ class Observer:
         found += observe_owners(cluster, target, some, max((pod.created for pod in pods), default=0))
         for message in {each.message: 0 for each in found if not each.ours and each.depth < Depth.EFFECT}:
             found += self._services.named_in(message, target.namespace)
+        if some or found:
+            found += self._services.behind(self._depends_on(some[:_MOST_NODES], found))
         for pod, said in islice(on_nodes.values(), _MOST_NODES):
             found += self._of_its_node(pod, said)
         if unscheduled := next((pod for pod in some if pod.stage is Stage.UNSCHEDULABLE), None):
@@ -91,6 +99,20 @@ class Observer:
             return []
         seen = {(each.object, each.reason) for each in found}
         return _ranked([*(each for each in known if (each.object, each.reason) not in seen), *found])
+
+    def _depends_on(self, pods: Sequence[Pod], found: Sequence[Observation]) -> str:
+        """The names of what its Pods wait for."""
+        names = [n for each in found if each.depth < Depth.EFFECT for n in _NAMED.findall(each.message)]
+        if any(Signature.NAME_NOT_RESOLVED.words in each.message for each in found):
+            names.append("coredns dns")
+        for pod in pods:
+            if pod.unbound and pod.stage is Stage.GATED:
+                names += (gate.partition("/")[0] for gate in pod.unbound.gates)
+            elif pod.unbound and pod.stage is Stage.UNTRIED:
+                names.append(pod.unbound.scheduler)
+            elif pod.stage is Stage.UNSCHEDULABLE and not self.cluster.latest_event_of(pod, _SCALING):
+                names.append("autoscaler karpenter")
+        return " ".join(names)
 
     def of_claim(self, claim: Subject) -> list[Observation]:
         if (found := self._claims.get(claim)) is None:
@@ -161,7 +183,13 @@ class Observer:
         if node := self.cluster.node(pod.node):
             yield from observe_node(self.cluster, node, pod)
         failure = " ".join(each.message for each in said if not each.ours and each.depth < Depth.EFFECT)
-        yield from self._services.on_node(pod.node, failure if fails_on_the_node(pod) else "")
+        if fails_on_the_node(pod):
+            failure = failure or pod.report.reason
+        else:
+            hint = pod.ending.hint if pod.ending else None
+            failure = hint.words if hint in _FOR_WANT_OF_A_PLUGIN and hint else ""
+            failure += pod.report.container * bool(INJECTED.match(pod.report.container))
+        yield from self._services.on_node(pod.node, failure)
 
     def _of_nodes_for(self, pod: Pod, fit: Fit | None) -> Iterator[Observation]:
         nodes = _could_use(fit)

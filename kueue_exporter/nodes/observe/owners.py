@@ -169,6 +169,18 @@ def _of_suspended_children(cluster: Cluster, owner: Related, admitted: int) -> I
             )
 
 
+def observe_failing_controller(cluster: Cluster, owner: Related, since: int) -> Iterator[Observation]:
+    """Its Pods all run, and yet a controller goes on failing at it, or what it made has failed."""
+    children = cluster.children_of(owner.namespace, owner.kind, owner.name)[:_MOST_OWNERS]
+    for each in (*children, owner):
+        if each is not owner and not each.deleted:
+            yield from (found for found in reading.of_status(each, Depth.OWNER) if found.since >= since)
+        for event in cluster.events_about(each.namespace, each.kind, each.name, each.uid):
+            goes_on = reading.recurs(event, cluster.now) and event.last_seen >= since + PATIENCE_SECONDS
+            if goes_on and _CANNOT_MAKE.search(event.reason) and not reading.is_noise(event):
+                yield reading.of_event(reading.subject_of(each), event, Depth.OWNER, lasts=False)
+
+
 def observe_late_owner(owner: Related, since: int) -> Iterator[Observation]:
     """Of one whose Pods have all run since then, and that does not say that it has begun."""
     states = [each for each in (owner.state, owner.phase) if each.lower() in _NOT_BEGUN]

@@ -21,6 +21,7 @@ from kueue_exporter.nodes.symptoms import Container, Role, Symptoms
 SECONDS_OF_A_SLOW_START = 2700
 _SETTING_UP = (Topic.ATTACH_FAILED, Topic.MOUNT_FAILED, Topic.SANDBOX_FAILED)
 _WAITS_FOR_ANOTHER = re.compile(r"wait|init-pytorch|ready|barrier")
+_CARRIES_ITS_DATA = re.compile(r"fuse|proxy|tcpx")
 _ECHO = re.compile(r"Error: (ErrImage\w+|ImagePullBackOff|InvalidImageName)$")
 _ONLY_TIMED_OUT = re.compile(r"Unable to attach or mount volumes.*(timed out|deadline exceeded)")
 # A server that is still loading refuses the connection, or answers 503.
@@ -50,6 +51,15 @@ def observe_pod(cluster: Cluster, pod: Pod) -> Iterator[Observation]:
                 subject, "NoClusterDNS", message, pod.created, Depth.POD, ours=True, advice=advice
             )
     yield from _of_events(cluster, subject, pod, symptoms)
+
+
+def observe_dead_containers(pod: Pod) -> Iterator[Observation]:
+    """Its phase stays Running while any container runs, though one that the work needs has failed."""
+    for each in pod.symptoms.containers if pod.symptoms and pod.occupies and not pod.deleted else ():
+        needed = each.role is Role.MAIN or _CARRIES_ITS_DATA.search(each.name)
+        subject = Subject("Pod", pod.namespace, pod.name)
+        if needed and each.exited and (found := of_container(subject, pod, each)):
+            yield replace(found, due=found.since + PATIENCE_SECONDS)
 
 
 def _cannot_find_a_peer(container: Container) -> bool:

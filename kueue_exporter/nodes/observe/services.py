@@ -23,25 +23,22 @@ _PLUGINS = [
         (r"gpu|nvidia|device plugin|mig-", r"device-plugin|nvidia-(driver|container)|amdgpu|mig-manager"),
         (r"dynamic resources|\bDRA\b|allocate all claims", r"(^|-)dra-|kubelet-?plugin"),
         (r"\bcsi\b", r"csi"),
+        (r"rdma|infiniband|\befa\b|mellanox", r"rdma|mofed|efa|sriov"),
+        (r"resolve a host name", r"dns|kube-proxy|calico|cilium"),
         (r"network|\bcni\b", r"cni|calico|cilium|aws-node|multus|flannel|sriov|ovn|whereabouts|ipam"),
     )
 ]
 _ONLY_WATCHES = re.compile(r"exporter|monitor|fluent|promtail|logg|dcgm|validator")
 _COMMON_WORDS = frozenset(
-    [
-        "node",
-        "plugin",
-        "daemonset",
-        "driver",
-        "agent",
-        "kube",
-        "system",
-        "device",
-        "pod",
-        "container",
-        "the",
-        "for",
-    ]
+    {"node", "plugin", "daemonset", "driver", "agent", "kube", "system", "device", "pod", "container"}
+    | {"the", "for"}
+)
+_OF_THE_CLUSTER = re.compile(
+    r"operator|controller|webhook|scheduler|provisioner|csi|dns|autoscaler|karpenter|admission|injector|binder"
+)
+_ROLES = frozenset(
+    {"operator", "controller", "manager", "webhook", "scheduler", "provisioner", "csi", "admission", "server"}
+    | {"aws", "gke", "azure", "com", "default", "cluster", "gpu", "nvidia", "storage", "service"}
 )
 _WORD = re.compile(r"[a-z]{3,}")
 # A Service's address, or NAMESPACE/NAME.
@@ -65,8 +62,19 @@ class Services:
     def on_node(self, node: str, failure: str) -> Iterator[Observation]:
         """`failure` is what is said of the job's Pods there, or what the node lacks."""
         for pod in self._by_node.get(node, ())[:_MOST_LOOKED_AT]:
-            serves = _serves(pod.owner_name, failure)
-            yield from self._with_its_cause(pod) if serves else [_broken(pod, Depth.ASIDE)]
+            if _serves(pod.owner_name, failure):
+                yield from self._with_its_cause(pod)
+            else:
+                # Nothing ties it to the failure but the node, so it is told and gives no advice.
+                beside = failure and not _ONLY_WATCHES.search(pod.owner_name)
+                yield replace(_broken(pod, Depth.PEERS if beside else Depth.ASIDE), advice="")
+
+    def behind(self, words: str) -> Iterator[Observation]:
+        """The cluster's own services that are named like a driver, gate, webhook or scheduler in `words`."""
+        if self._by_word:
+            named = dict.fromkeys(_WORD.findall(words.lower()))
+            pods = dict.fromkeys(pod for word in named for pod in self._by_word.get(word, ())[:2])
+            yield from (each for pod in pods for each in self._with_its_cause(pod))
 
     def named_in(self, message: str, own_namespace: str) -> Iterator[Observation]:
         for named in (*_SERVICE.finditer(message), *_PATH.finditer(message)) if self._broken else ():
@@ -103,6 +111,15 @@ class Services:
     @cached_property
     def _operators(self) -> list[Pod]:
         return [pod for pod in self._broken if _OPERATOR.search(pod.name)][:_MOST_LOOKED_AT]
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[Pod]]:
+        return _grouped(
+            (word, pod)
+            for pod in self._broken
+            if pod.owner_kind in ("ReplicaSet", "StatefulSet", "Node") and _OF_THE_CLUSTER.search(pod.name)
+            for word in sorted(set(_WORD.findall(pod.owner_name)) - _COMMON_WORDS - _ROLES)
+        )
 
     @cached_property
     def _by_node(self) -> dict[str, list[Pod]]:

@@ -11,7 +11,7 @@ from kueue_exporter.model.findings import Explanation, Finding, Series, Subject
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.mentions import queue_name, quoted
 from kueue_exporter.model.troubles import TROUBLES
-from kueue_exporter.model.verdicts import Verdict
+from kueue_exporter.model.verdicts import OVERDUE, Verdict
 from kueue_exporter.schedulers.kai.config import CONTROLLER_NAME, RECONCILED_NAME, Config
 from kueue_exporter.schedulers.kai.deployments import KaiDeployment
 from kueue_exporter.schedulers.kai.queues import Break, QueueProblem, QueueTree
@@ -107,6 +107,7 @@ def explain(job: Job, verdict: Verdict, quoting: bool) -> Explanation:
         summary = "Waits for room on the nodes of its topology."
         advice = f"If one domain is large enough, it starts when other jobs leave it. {SOONER}"
     summary = summary.format(queue=verdict.cluster_queue or '""')
+    summary += f" {OVERDUE}" * verdict.overdue
     if quoting and (said := evidence.message or evidence.reason):
         summary += f" KAI says: {quoted(' '.join(said.split()))}"
     return Explanation(summary, advice, () if verdict.attention is Attention.NONE else _describe(job))

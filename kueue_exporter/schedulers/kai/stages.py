@@ -75,7 +75,9 @@ def _is_undecided(verdict: Verdict) -> bool:
 def _if_unserved(tree: QueueTree, shards: Shards, now: float, job: Job, verdict: Verdict) -> Verdict:
     overdue = now - (job.diagnosis.since or now) >= PATIENCE_SECONDS
     unserved = overdue and not shards.serves(tree.pool_of(verdict.cluster_queue))
-    return replace(verdict, attention=Attention.UNKNOWN) if unserved else verdict
+    if unserved:
+        return replace(verdict, attention=Attention.UNKNOWN)
+    return verdict.as_overdue() if overdue else verdict
 
 
 def _among_its_queues(tree: QueueTree, outages: Container[str], _: Job, verdict: Verdict) -> Verdict:

@@ -26,10 +26,10 @@ from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.starts import Outlook
 from kueue_exporter.model.troubles import NEED_THE_QUEUES, OF_PODS, QueueState
-from kueue_exporter.model.verdicts import Verdict, Verdicts
+from kueue_exporter.model.verdicts import OVERDUE, Verdict, Verdicts
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.fit_advice import listed
-from kueue_exporter.nodes.observed_advice import root_in
+from kueue_exporter.nodes.observed_advice import root_in, with_surroundings
 from kueue_exporter.nodes.postmortems import Postmortems
 from kueue_exporter.schedulers.kueue import observed, relatives
 from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
@@ -125,8 +125,13 @@ class KueueResult(SchedulerResult):
 
     def explain(self, job: Job, verdict: Verdict, quoting: bool = True) -> Explanation:
         if job.diagnosis.outcome == FAILED:
-            return self.postmortems.explain(job, quoting)
+            plain = self.postmortems.explain(job, quoting)
+            return (
+                with_surroundings(job.namespace, self.observations(job, verdict), plain) if quoting else plain
+            )
         explanation = self._wording.explain(job, verdict, quoting)
+        if verdict.overdue:
+            explanation = explanation._replace(summary=f"{explanation.summary} {OVERDUE}")
         unadmitted = (
             verdict.detail is Detail.UNEXPLAINED
             and verdict.phase is not ADMITTED
