@@ -478,7 +478,10 @@ def _refused(namespace: str, fault: Fault) -> Words:
         command = ("kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations",)
     elif found := _WEBHOOK.search(said):
         by, command = f"the admission rule {found[1]}", ()
-        advice = "Give the job what that rule demands and submit it again, or ask whoever runs the rule."
+        advice = meaning_of("", said) or (
+            "If the message asks something of the job, change that and submit it again. "
+            "Otherwise it is for whoever runs that rule."
+        )
     elif found := _ACCOUNT.search(said):
         by, advice = (
             f"the API server: ServiceAccount {found[1]} does not exist",

@@ -98,6 +98,8 @@ class Ending(msgspec.Struct, frozen=True, gc=False):
     # The one that could not be run.
     program: str = ""
     restarts: int = 0
+    # The injected container whose limit on ephemeral storage counts for the whole Pod.
+    limited_by: str = ""
     # The container has been started again since, or waits to be.
     restarted: bool = False
 
@@ -221,9 +223,13 @@ def _from_outside(pod: api.Pod, conditions: dict[str, Condition], deleted: int) 
     at = parse_time(target.last_transition_time) or _last_change(pod)
     # The condition is written again when its reason changes.
     at = min(at, deleted or at)
-    return Ending(
-        *cause or (FailureReason.UNKNOWN, Blame.UNKNOWN), at, reason[:MAX_NAME_LENGTH], kept(message)
+    limiting = (
+        each.name
+        for each in (pod.spec.init_containers + pod.spec.containers if "total limit" in message else ())
+        if INJECTED.match(each.name) and b"ephemeral-storage" in bytes(each.resources)
     )
+    cause = cause or (FailureReason.UNKNOWN, Blame.UNKNOWN)
+    return Ending(*cause, at, reason[:MAX_NAME_LENGTH], kept(message), limited_by=next(limiting, ""))
 
 
 def _by_the_kubelet(message: str) -> Cause:

@@ -178,6 +178,11 @@ def _fix(first: Casualty, hint: Signature | None) -> str:
             return f"Submit it again. If it recurs, ask an administrator what fills {_node(first)}."
         if ending.reason is FailureReason.NODE_PRESSURE:
             return f"It used far more than it requested. Raise its request, or make it use less. {_AGAIN}"
+        if ending.limited_by:
+            return (
+                f"The limit of the injected container {ending.limited_by} binds the whole Pod. Raise it, "
+                f"give the job's own containers an ephemeral-storage limit, or write less. {_AGAIN}"
+            )
         return f"Write less there, raise its sizeLimit or ephemeral-storage, or use a volume. {_AGAIN}"
     if ending.program:
         return f"Correct the command or the image. {_AGAIN}"

@@ -56,6 +56,12 @@ def describe_fit(cluster: Cluster, fit: Fit) -> FitWords:
     if fit.detail is Detail.NODE_TAINT:
         return FitWords(*_tainted(fit), one)
     why, advice = _fragmented(cluster, fit) if fit.detail is Detail.NODES_FRAGMENTED else _full(cluster, fit)
+    if (
+        HOSTNAME in dict(fit.placement.selector)
+        and not cluster.room.stopping_in_the_way(fit.nodes, fit.short, 1).total
+    ):
+        why += ". Its node selector pins it to that node"
+        advice += f" If Topology-Aware Scheduling chose the node, {REQUEUE}, so that it is placed anew."
     if fit.unavailable:
         why += f". {_nodes(fit.unavailable)} would do too, but cannot be used now"
     return FitWords(why, advice, nodes + one)

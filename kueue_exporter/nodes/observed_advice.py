@@ -73,7 +73,11 @@ def with_surroundings(namespace: str, observed: Sequence[Observation], plain: Ex
         for each in observed
         if each.depth <= Depth.NODE and each.reason != "NotReady" and each.message.rstrip(".") not in said
     ]
-    return plain._replace(summary=plain.summary + sentences(namespace, around[: _MOST_TOLD - 1]))
+    told = around[: _MOST_TOLD - 1]
+    advice = next((each.advice for each in told if each.depth is Depth.SERVICE), "")
+    return plain._replace(
+        summary=plain.summary + sentences(namespace, told), advice=f"{advice} {plain.advice}".strip()
+    )
 
 
 def _opening(each: Observation) -> tuple[Subject, str, str]:

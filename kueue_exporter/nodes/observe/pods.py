@@ -151,7 +151,9 @@ def of_container(subject: Subject, pod: Pod, container: Container) -> Observatio
             Depth.EFFECT,
             since + (PATIENCE_SECONDS if waits else SECONDS_OF_A_SLOW_START),
             ours=True,
-            advice=f"The log of {container.name} shows what it waits for.",
+            advice=f"The log of {container.name} shows what it waits for."
+            + " If that runs, it cannot be reached: check its Service, DNS and NetworkPolicies."
+            * bool(waits),
             commands=logs,
         )
     if container.running and not container.ready:

@@ -132,6 +132,14 @@ def explain_unserved(job: Job, pool: str) -> Explanation:
     )
 
 
+def explain_undecided(job: Job, pool: str) -> Explanation:
+    return Explanation(
+        f"No scheduler of the node pool {shorten(pool, MAX_NAME_LENGTH)} has decided on it. {OVERDUE}",
+        "Have an administrator check that a SchedulingShard has that partitionLabelValue, and that it runs.",
+        (*_describe(job), "kubectl get schedulingshards -o yaml"),
+    )
+
+
 def _describe(job: Job) -> tuple[str, ...]:
     describe = "kubectl -n {namespace} describe podgroups.scheduling.run.ai {name}"
     return shell_command(describe, namespace=job.namespace, name=job.name)

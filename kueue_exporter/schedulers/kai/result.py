@@ -62,12 +62,11 @@ class KaiResult(SchedulerResult):
         if verdict.detail in advice.DETAILS:
             return advice.explain_detail(job, verdict, self.tree.children(verdict.cluster_queue))
         pool = self.tree.pool_of(verdict.cluster_queue)
-        if (
-            verdict.code is Code.NO_DECISION
-            and verdict.attention is Attention.UNKNOWN
-            and not self._shards.serves(pool)
-        ):
-            return advice.explain_unserved(job, pool)
+        if verdict.code is Code.NO_DECISION and verdict.attention is Attention.UNKNOWN:
+            if not self._shards.serves(pool):
+                return advice.explain_unserved(job, pool)
+            if verdict.overdue and pool:
+                return advice.explain_undecided(job, pool)
         return self._pods.explain(job, advice.explain(job, verdict, quoting), quoting)
 
     def failure(self, job: Job) -> Failure | None:

@@ -77,7 +77,9 @@ def _if_unserved(tree: QueueTree, shards: Shards, now: float, job: Job, verdict:
     unserved = overdue and not shards.serves(tree.pool_of(verdict.cluster_queue))
     if unserved:
         return replace(verdict, attention=Attention.UNKNOWN)
-    return verdict.as_overdue() if overdue else verdict
+    if overdue and tree.pool_of(verdict.cluster_queue):
+        return verdict.as_overdue()
+    return replace(verdict, overdue=overdue)
 
 
 def _among_its_queues(tree: QueueTree, outages: Container[str], _: Job, verdict: Verdict) -> Verdict:

@@ -1,5 +1,7 @@
 """`waiting` is a promise. For a step that takes minutes, it ends once that has taken far longer."""
 
+from msgspec.structs import replace
+
 from kueue_exporter.model.codes import NOT_RELEASED, Attention, Code, Trouble
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.troubles import TROUBLES
@@ -13,7 +15,11 @@ _STEPS = (Code.QUOTA_RESERVED, Code.CHECKS_PENDING, Code.ADMISSION_GATED, Code.R
 def mark_overdue(verdicts: Verdicts, pods: WorkloadPods) -> Verdicts:
     def judge(job: Job, verdict: Verdict) -> Verdict:
         due = _due(job, verdict, pods)
-        return verdict.as_overdue() if due and due < pods.cluster.now else verdict
+        if not due or due >= pods.cluster.now:
+            return verdict
+        # Users' own alerts select these by their documented attention, so only their words change.
+        documented = verdict.cause or verdict.code is Code.ADMISSION_GATED
+        return replace(verdict, overdue=True) if documented else verdict.as_overdue()
 
     if not any(map(_is_a_step, verdicts.groups)):
         return verdicts

@@ -1,5 +1,6 @@
 """Words for a Workload that its flavors keep from being admitted, or from running."""
 
+import re
 from collections import Counter
 
 from kueue_exporter.base.text import shell_command, some_of
@@ -12,8 +13,10 @@ from kueue_exporter.nodes.placement import Placement
 from kueue_exporter.schedulers.kueue.queues.causes import Route
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, repelling_taints, why_not_eligible
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
+from kueue_exporter.schedulers.kueue.workload.flavor_messages import PREFIX
 
 _MOST_NAMED = 3
+_POD_SET = re.compile(rf"{PREFIX}([a-z0-9-]+):")
 # What in the scheduler's message ties a Pod to the others of its job.
 _TIES = {
     "match pod affinity rules": "its Pod affinity",
@@ -30,8 +33,15 @@ def none_suits(job: Job, queue: ClusterQueue, flavors: Objects[Flavor], plain: E
             offered = [flavors.get(each.flavor) for each in queue.quotas if each.resource == resource]
             refusing = [each for each in offered if each and why_not_eligible(each, placement)]
             if refusing and len(refusing) == len(offered):
-                return _refused(queue, refusing, placement, plain)
+                found = _refused(queue, refusing, placement, plain)
+                return found._replace(summary=found.summary + _only_some(job))
     return plain
+
+
+def _only_some(job: Job) -> str:
+    names = _POD_SET.findall(job.diagnosis.evidence.message or "")
+    some = 0 < len(names) < len(job.ask.minimums)
+    return f" That is so of its pod set {some_of(names)}, whose template must change." * some
 
 
 def _refused(

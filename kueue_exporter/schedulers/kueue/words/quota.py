@@ -164,6 +164,7 @@ def quota_advice(usage: QuotaUsage, queue: ClusterQueue, shortage: Shortage, pos
     advice = _IN_USE + f" To start sooner, {' or '.join(ways)}." * bool(ways)
     if shortage.asked > node.nominal(where) and node.parent is not None:
         advice += " It must borrow, and no priority takes quota from a queue that stays within its own."
+        advice += " An administrator can give its queue nominalQuota." * (not node.nominal(where))
     elif position == 1 and not preempts:
         advice += " It is first in a queue that preempts none of its own, so priority will not help."
     return advice
