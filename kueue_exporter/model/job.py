@@ -59,6 +59,8 @@ class Check(msgspec.Struct, frozen=True, gc=False):
     name: str
     state: str
     since: int
+    # Only while it asks for a retry.
+    message: str = ""
 
 
 class Admission(msgspec.Struct, frozen=True, gc=False):

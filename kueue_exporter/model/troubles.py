@@ -3,8 +3,6 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from kueue_exporter.model.codes import (
     HOLDING_QUOTA,
     NOT_RELEASED,
@@ -159,8 +157,6 @@ def troubles_of(job: Job, verdict: Verdict, queue: QueueState, now: float) -> li
     """The job's troubles, however briefly it has had them."""
     if verdict.variant or (queue.stale and verdict.cause not in _OWN_CAUSES):
         return []
-    if verdict.overdue:
-        verdict = replace(verdict, attention=Attention.WAITING)
     if job.kind == POD_GROUP:
         if verdict.has_workload and verdict.detail and verdict.detail not in _KNOWN_ONLY_OF_POD_GROUPS:
             return []  # Its Workload has the same trouble.

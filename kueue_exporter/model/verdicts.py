@@ -35,11 +35,8 @@ class Verdict(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     variant: bool = False
     # It is a PodGroup whose Pods also belong to a Workload, which is the one that is counted.
     has_workload: bool = False
-    # It waits for a step that should have ended long ago. Its alerts are those of that wait.
+    # It waits for a step that should have ended long ago.
     overdue: bool = False
-
-    def as_overdue(self) -> "Verdict":
-        return msgspec.structs.replace(self, attention=Attention.UNKNOWN, overdue=True)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from kueue_exporter.model.failure import FailureReason
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.observations import PATIENCE_SECONDS, Depth, Observation
+from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.faults import Expected, Fault
+from kueue_exporter.nodes.links import link
 from kueue_exporter.nodes.observe import owners, reading
 from kueue_exporter.nodes.observe.observer import Observer
 from kueue_exporter.nodes.observe.owners import Target
@@ -24,6 +26,8 @@ VAGUE = frozenset(
 )
 # A verdict needs one observation, and a job's Pods mostly say the same.
 _PODS_FOR_A_VERDICT = 8
+# What the name of the leading Pod, or of its Job, adds to its owner's.
+_LEADERS = {"RayJob": "", "MPIJob": "-launcher", "PyTorchJob": "-master-0", "TFJob": "-chief-0"}
 _WILL_NOT_BIND = re.compile(r"InvalidArgument|not supported|not found|[Uu]nsupported")
 
 
@@ -102,7 +106,7 @@ def _without_a_fault(observer: Observer, job: Job, expected: Expected) -> Fault 
     short = present < expected.pods
     owner = cluster.related(job.namespace, job.owner_kind, job.owner_name)
     devices = observer.of_devices(pods) if observer.faulty_nodes else []
-    done = _all_done(job, expected, pods) if not short else []
+    done = (not short and _all_done(job, expected, pods)) or _leader_done(cluster, job, expected, pods)
     dead = [each for pod in pods if pod.symptoms for each in observe_dead_containers(pod)]
     if not (short or owner or devices or done or dead):
         return None
@@ -110,7 +114,7 @@ def _without_a_fault(observer: Observer, job: Job, expected: Expected) -> Fault 
     target = Target.of(job, expected.links, expected.since, started=True)
     if short:
         found = observer.observe(
-            target, known=_too_few(target, expected, pods, present), most_pods=_PODS_FOR_A_VERDICT
+            target, known=done or _too_few(target, expected, pods, present), most_pods=_PODS_FOR_A_VERDICT
         )
     else:
         found = [*devices, *owners.observe_own_owner(cluster, target)]
@@ -141,6 +145,31 @@ def _all_done(job: Job, expected: Expected, pods: Collection[Pod]) -> list[Obser
             ours=True,
             advice="Its controller has not acted on that. An administrator must check that it runs, "
             "and that no webhook refuses its updates, such as the removal of the Pods' finalizers.",
+        )
+    ]
+
+
+def _leader_done(cluster: Cluster, job: Job, expected: Expected, pods: Collection[Pod]) -> list[Observation]:
+    """The others only serve the Pod that leads, and should go with it."""
+    if (suffix := _LEADERS.get(job.owner_kind)) is None:
+        return []
+    name = job.owner_name + suffix
+    leaders = [pod for pod in pods if name in (pod.name, pod.owner_name) and pod.owner_kind != "RayCluster"]
+    leaders = leaders or [*cluster.pods_of([link(job.namespace, "Job", name)])]
+    last = max(leaders, key=lambda pod: pod.since, default=None)
+    if not (last and last.since > expected.since and all(pod.ended for pod in leaders)):
+        return []
+    return [
+        Observation(
+            Subject(job.owner_kind, job.namespace, job.owner_name),
+            "LeaderEnded",
+            f"has not finished, although {last.name}, which leads it, ended at {format_time(last.since)}",
+            last.since,
+            Depth.OWNER,
+            last.since + PATIENCE_SECONDS,
+            ours=True,
+            advice="Its other Pods may be idle. Read that Pod's log, and see if one, such as a Ray head, "
+            "has restarted. Unless work goes on, delete the job, and submit it again if need be.",
         )
     ]
 

@@ -19,6 +19,7 @@ from kueue_exporter.nodes.node_sets import NodeSet
 from kueue_exporter.nodes.nodes import NodeState
 from kueue_exporter.nodes.occupants import SomePods
 from kueue_exporter.nodes.placement import HOSTNAME
+from kueue_exporter.nodes.pods import Pod, Stage
 from kueue_exporter.nodes.room import Room
 
 REPAIR_DEVICES = (
@@ -204,7 +205,7 @@ def _tainted(fit: Fit) -> tuple[str, str]:
     named = listed(sorted(taints, key=lambda taint: (-taints[taint], taint)))
     what = f"the taint{'s' * (len(taints) > 1)} {named}, which it does not tolerate"
     if HOSTNAME in dict(fit.placement.selector):
-        advice = "Have the taint removed, or submit the job again for another node."
+        advice = f"Have the taint removed. Or, for another node, {REQUEUE}."
         return f"it is pinned to {_nodes(fit.nodes)}, and that node has {what}", advice
     why = f"{_nodes(fit.nodes)} {'has' if len(fit.nodes) == 1 else 'have'} {what}"
     if any(map(_UNTIL_IT_IS_SET_UP.search, taints)):
@@ -250,6 +251,11 @@ def _fragmented(cluster: Cluster, fit: Fit) -> tuple[str, str]:
     return why, advice
 
 
+def _lacks_a_node(cluster: Cluster, pod: Pod) -> bool:
+    """Whether another Pod of its job does."""
+    return any(each.stage is Stage.UNSCHEDULABLE for each in cluster.pods_of(pod.links))
+
+
 def _full(cluster: Cluster, fit: Fit) -> tuple[str, str]:
     resource = fit.short[0]
     free = _figure(resource, cluster.room.free.of(resource).total(cluster.room.current(fit.nodes)))
@@ -268,5 +274,10 @@ def _full(cluster: Cluster, fit: Fit) -> tuple[str, str]:
         advice.append("Have the Pods that bypass the queues stopped, or the quota lowered by what they use.")
     if not holders and (occupants := cluster.room.occupants(fit, _MOST_NAMED)).total:
         holders.append(_pods(occupants))
+        if all(_lacks_a_node(cluster, pod) for pod in occupants.first):
+            advice.append(
+                "Those Pods' jobs have started only in part too, so they may never end. Stop or shrink one. "
+                "An administrator can prevent this with waitForPodsReady or Topology-Aware Scheduling."
+            )
     why += f". The rest is held by {', and by '.join(holders)}" * bool(holders)
     return why, " ".join(advice) or "It starts when Pods on those nodes end."

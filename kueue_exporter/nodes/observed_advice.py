@@ -125,6 +125,8 @@ def advice_on(each: Observation) -> str:
 def _what_settles(lead: Observation) -> str:
     if lead.depth in _FOR_AN_ADMINISTRATOR:
         return f"That is for an administrator, who can start with the Events of that {lead.object.kind}."
+    if lead.ours and lead.depth is Depth.CONTAINER:
+        return "That container's log says why. Fix that, and submit the job again."
     if lead.ours:
         return f"The Events of that {lead.object.kind}, or the log of its controller, say why."
     return f"Fix what that message names. The status and Events of that {lead.object.kind} have the rest."

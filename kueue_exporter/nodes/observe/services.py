@@ -61,8 +61,13 @@ class Services:
 
     def on_node(self, node: str, failure: str) -> Iterator[Observation]:
         """`failure` is what is said of the job's Pods there, or what the node lacks."""
-        for pod in self._by_node.get(node, ())[:_MOST_LOOKED_AT]:
-            if _serves(pod.owner_name, failure):
+        pods = self._by_node.get(node, ())[:_MOST_LOOKED_AT]
+        # A node's plugins wait for each other, so one that only waits is an effect of one that fails.
+        failing = any(pod.stage in _BROKEN and _serves(pod.owner_name, failure) for pod in pods)
+        for pod in pods:
+            if failing and pod.stage is Stage.STARTING:
+                yield _broken(pod, Depth.ASIDE)
+            elif _serves(pod.owner_name, failure):
                 yield from self._with_its_cause(pod)
             else:
                 # Nothing ties it to the failure but the node, so it is told and gives no advice.
@@ -105,7 +110,11 @@ class Services:
             pod
             for pod in self._cluster.pods.records()
             if not (pod.marked or pod.deleted)
-            and (pod.stage in _BROKEN or (pod.stage in _SLOW and pod.since < before))
+            and (
+                pod.stage in _BROKEN
+                or (pod.stage in _SLOW and pod.since < before)
+                or (pod.stage is Stage.FAILED and not pod.owner_kind and pod.since > before)
+            )
         ]
 
     @cached_property
@@ -151,11 +160,12 @@ def _broken(pod: Pod, depth: Depth) -> Observation:
     subject, report = Subject("Pod", pod.namespace, pod.name), pod.report
     state = "keeps crashing" if pod.stage is Stage.CRASHING else "does not run"
     where = f" on node {pod.node}" if pod.node else ""
+    within = f", in container {report.container}" if report.ending else ""
     logs = "logs {name} -c {container}" + " --previous" * bool(report.restarts)
     return Observation(
         subject,
         report.reason,
-        f"{state}{where} ({report.ending or report.reason})",
+        f"{state}{where} ({report.ending or report.reason}{within})",
         pod.since,
         depth,
         NEVER,

@@ -74,12 +74,9 @@ def _is_undecided(verdict: Verdict) -> bool:
 
 def _if_unserved(tree: QueueTree, shards: Shards, now: float, job: Job, verdict: Verdict) -> Verdict:
     overdue = now - (job.diagnosis.since or now) >= PATIENCE_SECONDS
-    unserved = overdue and not shards.serves(tree.pool_of(verdict.cluster_queue))
-    if unserved:
-        return replace(verdict, attention=Attention.UNKNOWN)
-    if overdue and tree.pool_of(verdict.cluster_queue):
-        return verdict.as_overdue()
-    return replace(verdict, overdue=overdue)
+    pool = tree.pool_of(verdict.cluster_queue)
+    unserved = overdue and (pool or not shards.serves(pool))
+    return replace(verdict, attention=Attention.UNKNOWN if unserved else verdict.attention, overdue=overdue)
 
 
 def _among_its_queues(tree: QueueTree, outages: Container[str], _: Job, verdict: Verdict) -> Verdict:

@@ -1,4 +1,7 @@
-"""`waiting` is a promise. For a step that takes minutes, it ends once that has taken far longer."""
+"""Steps that take minutes, and have taken far longer. The words say so.
+
+The attention stays, since users' own rules select by it, and each of these waits has an alert already.
+"""
 
 from msgspec.structs import replace
 
@@ -15,11 +18,7 @@ _STEPS = (Code.QUOTA_RESERVED, Code.CHECKS_PENDING, Code.ADMISSION_GATED, Code.R
 def mark_overdue(verdicts: Verdicts, pods: WorkloadPods) -> Verdicts:
     def judge(job: Job, verdict: Verdict) -> Verdict:
         due = _due(job, verdict, pods)
-        if not due or due >= pods.cluster.now:
-            return verdict
-        # Users' own alerts select these by their documented attention, so only their words change.
-        documented = verdict.cause or verdict.code is Code.ADMISSION_GATED
-        return replace(verdict, overdue=True) if documented else verdict.as_overdue()
+        return replace(verdict, overdue=True) if due and due < pods.cluster.now else verdict
 
     if not any(map(_is_a_step, verdicts.groups)):
         return verdicts
@@ -30,7 +29,7 @@ def mark_overdue(verdicts: Verdicts, pods: WorkloadPods) -> Verdicts:
         preempts = verdict.code is Code.WAITING_FOR_PREEMPTION and verdict.attention is Attention.WAITING
         return preempts and verdict.cluster_queue in held_up
 
-    return verdicts.revised(waits_for_one, lambda _, verdict: verdict.as_overdue()) if held_up else verdicts
+    return verdicts.revised(waits_for_one, lambda _, verdict: replace(verdict, overdue=True))
 
 
 def _is_a_step(verdict: Verdict) -> bool:
@@ -46,6 +45,8 @@ def _due(job: Job, verdict: Verdict, pods: WorkloadPods) -> int | None:
         return None if own.released or not own.since else max(own.since, grace_ends) + _BRIEF
     if verdict.code is Code.REQUEUE_BACKOFF:
         return own.deadline and own.deadline + _BRIEF
+    if retries := [each.since for each in own.checks if each.state == "Retry"]:
+        return max(own.deadline or 0, *retries) + _SLOW
     if verdict.code is Code.CHECKS_PENDING and (own.evidence.message or own.workers):
         # Its controller has answered, and a provider may take days.
         return None

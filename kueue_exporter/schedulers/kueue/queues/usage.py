@@ -34,9 +34,7 @@ _IN_ITS_TURN = (None, Cause.BEHIND_WAITING_HEAD, Cause.QUEUE_RECOVERED)
 def waits_for_quota(verdict: Verdict) -> bool:
     """Or for its turn. Nothing else is known to stand in its way."""
     in_turn = (
-        bool(verdict.strategy)
-        and (verdict.attention is Attention.WAITING or verdict.overdue)
-        and verdict.cause in _IN_ITS_TURN
+        bool(verdict.strategy) and verdict.attention is Attention.WAITING and verdict.cause in _IN_ITS_TURN
     )
     return (
         in_turn

@@ -54,6 +54,14 @@ def refine(queues: Queues, job: Job, verdict: Verdict, plain: Explanation, quoti
         named = {job.diagnosis.resource, *(resource for _, resource in route.most)}
         if others := [name for name, _ in job.requests if name not in named]:
             return plain._replace(summary=f"{plain.summary} Nor has it any for {some_of(others)}.")
+    retry = next((each for each in job.diagnosis.checks if each.message), None)
+    if retry and quoting and retry.message not in (job.diagnosis.evidence.message or ""):
+        said = f"Admission check {retry.name} is in state Retry: {quoted(retry.message.rstrip('.'))}."
+        plain = plain._replace(summary=f"{plain.summary} {said}")
+    if retry and verdict.overdue:
+        return plain._replace(
+            advice="Nothing has tried again. Have what the check reports fixed, then submit the job again."
+        )
     if verdict.code is Code.CHECKS_PENDING:
         return _for_a_worker(queues, job, plain, quoting)
     return plain

@@ -1,7 +1,7 @@
 """What a Workload's status says of earlier attempts: evictions, retries and admission checks."""
 
 from kueue_exporter.base.sharing import shared
-from kueue_exporter.base.text import MAX_NAME_LENGTH
+from kueue_exporter.base.text import MAX_NAME_LENGTH, shorten
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.meta import Condition
 from kueue_exporter.model.job import Check, Diagnosis, EarlierRuns
@@ -10,6 +10,8 @@ from kueue_exporter.schedulers.kueue.api import Workload
 from kueue_exporter.schedulers.kueue.workload.conditions import Conditions, changed_at
 
 _TIMEOUT = "PodsReadyTimeout"
+
+_LONGEST_MESSAGE = 300
 
 
 def was_admitted(workload: Workload, conditions: Conditions) -> bool:
@@ -103,5 +105,6 @@ def checks(workload: Workload, conditions: Conditions) -> tuple[Check, ...]:
             since = parse_time(check.last_transition_time) or parse_time(workload.metadata.creation_timestamp)
             not_before = changed_at(reservation) if reservation and check.state == "Pending" else None
             name, state = shared(check.name[:MAX_NAME_LENGTH]), shared(check.state[:MAX_NAME_LENGTH])
-            found.append(Check(name, state, max(since or 0, not_before or 0)))
+            said = shorten(check.message, _LONGEST_MESSAGE) if check.state == "Retry" else ""
+            found.append(Check(name, state, max(since or 0, not_before or 0), said))
     return tuple(found)
