@@ -48,6 +48,25 @@ history:
   # Default: three quarters of the claim, or else 512Mi.
   maxSize: ""
 
+# Where the series of dcgm-exporter or AMD's device-metrics-exporter are, to find idle GPUs. See docs/platform.md.
+prometheus:
+  # Such as http://prometheus-operated.monitoring:9090. Credentials need https.
+  url: ""
+  # For a Prometheus that holds several clusters, such as cluster="west".
+  selector: ""
+  # Such as ["X-Scope-OrgID: platform"]. They show in the pod's arguments.
+  headers: []
+  username: ""
+  # An existing Secret, and its keys that hold the token, password, CA, client certificate and its key.
+  secret: ""
+  keys: {token: "", password: "", ca: "", cert: "", key: ""}
+  # Send the exporter's own ServiceAccount token, as OpenShift's monitoring asks.
+  serviceAccountToken: false
+  # For each query. Default: 30s.
+  timeout: ""
+# How long a GPU must have done nothing to be idle.
+gpusIdleAfter: 30m
+
 kueue:
   # Where Kueue's ConfigMap and leader Lease are.
   namespace: kueue-system

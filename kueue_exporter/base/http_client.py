@@ -79,6 +79,7 @@ class Limits(NamedTuple):
     timeout: float
     retries: int
     longest_wait: float
+    largest: int = _LARGEST_ANSWER
 
 
 class Answer(NamedTuple):
@@ -108,7 +109,7 @@ class HttpClient:
         """HTTP 429 is retried, after a wait that doubles unless Retry-After asks for more."""
         for tries in count():
             async with self.stream(server, path, query, body, limits.timeout, limits.timeout) as response:
-                answer = Answer(response.status, await read(response, _LARGEST_ANSWER), retry_after(response))
+                answer = Answer(response.status, await read(response, limits.largest), retry_after(response))
             wait = max(0.25 * 2**tries, answer.retry_after or 0)
             if answer.status != 429 or tries == limits.retries or wait > limits.longest_wait:
                 break

@@ -2,12 +2,12 @@
 
 import asyncio
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from itertools import repeat
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 from yarl import URL
@@ -29,6 +29,7 @@ from kueue_exporter.base.proxy import proxy_for
 from kueue_exporter.base.text import shorten
 from kueue_exporter.base.times import format_age
 
+T = TypeVar("T")
 _LONGEST_MESSAGE = 300
 _QUERIES_AT_ONCE = 4
 _RETRIES = 6
@@ -55,7 +56,7 @@ class Series(msgspec.Struct, gc=False):
 
 
 class _Data(msgspec.Struct):
-    result: list[Series] | None = None
+    result: list[msgspec.Raw] | None = None
 
 
 class _Answer(msgspec.Struct):
@@ -84,12 +85,14 @@ class Access:
 
 
 class Prometheus:
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, largest_answer: int | None = None) -> None:
         url = parse_url(access.url, "--prometheus must be a URL such as http://localhost:9090")
         self.name = f"Prometheus at {address(url)}"
         headers = list(_headers(access, url).items())
         self._server = Server(self.name, url, _tls(access), proxy_for(url), headers)
         self._limits = Limits(access.timeout, _RETRIES, longest_wait=access.timeout)
+        if largest_answer:
+            self._limits = self._limits._replace(largest=largest_answer)
         self._at_once = asyncio.Semaphore(_QUERIES_AT_ONCE)
 
     async def __aenter__(self) -> Self:
@@ -100,12 +103,26 @@ class Prometheus:
         await self._http.close()
 
     async def query(self, expression: str, at: int) -> list[Series]:
-        return await self._ask("query", query=expression, time=at)
+        return list(await self.query_each(expression, at, Series))
+
+    async def query_each(self, expression: str, at: int, shape: type[T]) -> Iterator[T]:
+        """Decodes one series at a time, since a large answer takes several times its size when decoded."""
+        return self._decode(await self._ask("query", query=expression, time=at), shape)
 
     async def query_range(self, expression: str, at: range) -> list[Series]:
-        return await self._ask("query_range", query=expression, start=at[0], end=at[-1], step=at.step)
+        found = await self._ask("query_range", query=expression, start=at[0], end=at[-1], step=at.step)
+        return list(self._decode(found, Series))
 
-    async def _ask(self, route: str, **parameters: str | int) -> list[Series]:
+    def _decode(self, found: list[msgspec.Raw], shape: type[T]) -> Iterator[T]:
+        try:
+            # Not strict, since the API writes numbers as strings.
+            yield from map(msgspec.json.Decoder(shape, strict=False).decode, found)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise ExporterError(
+                f"{self.name} did not answer as a query API does: a series cannot be read"
+            ) from None
+
+    async def _ask(self, route: str, **parameters: str | int) -> list[msgspec.Raw]:
         try:
             async with self._at_once:
                 answer = await self._http.fetch(self._server, f"/api/v1/{route}", parameters, self._limits)
@@ -118,14 +135,13 @@ class Prometheus:
             raise ExporterError(hinted.get(error.fault, str(error))) from None
         return self._read(answer.status, answer.body)
 
-    def _read(self, status: int, body: bytes) -> list[Series]:
+    def _read(self, status: int, body: bytes) -> list[msgspec.Raw]:
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise ExporterError(
                 f"{self.name} refused the request (HTTP {status}); check --prometheus.token-file, "
                 "--prometheus.username or --prometheus.header"
             )
         try:
-            # Not strict, since the API writes numbers as strings.
             answer = msgspec.json.decode(body, type=_Answer, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError):
             if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS:

@@ -1,5 +1,8 @@
 """kueue-exporter explain"""
 
+import time
+from typing import TYPE_CHECKING
+
 import click
 
 from kueue_exporter.base.text import printable
@@ -15,6 +18,10 @@ from kueue_exporter.cli.options import (
     output_flag,
     reading_flags,
 )
+from kueue_exporter.cli.prometheus_flags import gpu_use_flags
+
+if TYPE_CHECKING:
+    from kueue_exporter.gpu_use.reader import Reader
 
 
 @click.command()
@@ -35,8 +42,10 @@ from kueue_exporter.cli.options import (
 @cluster_flags
 @reading_flags
 @asking_flags
+@gpu_use_flags
 def explain(
     *,
+    gpu_reader: "Reader | None",
     server: ServerFlags | None,
     name: str | None,
     namespace: str | None,
@@ -81,9 +90,10 @@ def explain(
         _print_notes(asyncio.run(from_server.explain(remote, name, namespace, include_healthy, output)))
         return
     events = []
+    gpu_use = asyncio.run(gpu_reader.read(at or time.time())) if gpu_reader else None
     if filename:
         saved = from_files.read_saved(filename, settings, with_events=target is not None)
-        _, result, notes = from_files.at_files(filename, settings, at, saved, namespace)
+        _, result, notes = from_files.at_files(filename, settings, at, saved, namespace, gpu_use)
         events = saved.events
     else:
         from kueue_exporter.cli import from_cluster
@@ -93,8 +103,10 @@ def explain(
         namespace = None if all_namespaces else namespace or credentials.profile.namespace
         kind = target.job_kind if target else None
         question = from_cluster.Question(target, with_incidents=output == "json") if target else None
-        _, result, notes = from_cluster.at_cluster(credentials, settings, namespace, kind, question)
+        _, result, notes = from_cluster.at_cluster(credentials, settings, namespace, kind, question, gpu_use)
 
+    if gpu_use and gpu_use.unknown:
+        notes.append(f"GPU use is unknown: {gpu_use.unknown}.")
     if target:
         answers.about_one(result, target, namespace, output, events)
     else:

@@ -16,6 +16,7 @@ from kueue_exporter.cli.from_files import Look, caveats
 from kueue_exporter.engine.fetch_loop import fetch_once
 from kueue_exporter.engine.once import Evaluator
 from kueue_exporter.engine.wants import wants_of
+from kueue_exporter.gpu_use.readings import Readings
 from kueue_exporter.kube.auth.credentials import Credentials
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason
@@ -45,12 +46,13 @@ def at_cluster(
     namespace: str | None,
     kind: str | None,
     question: Question | None = None,
+    gpu_use: Readings | None = None,
 ) -> Look:
     """`kind` is the only kind of job that is asked about, if there is one."""
 
     async def read() -> Evaluator:
         async with Client(credentials) as client:
-            return await read_cluster(client, settings, namespace, kind, question)
+            return await read_cluster(client, settings, namespace, kind, question, gpu_use)
 
     evaluator = asyncio.run(read())
     stores, result = evaluator.stores, evaluator.result()
@@ -73,10 +75,16 @@ def at_cluster(
 
 
 async def read_cluster(
-    client: Client, settings: Settings, namespace: str | None, kind: str | None, question: Question | None
+    client: Client,
+    settings: Settings,
+    namespace: str | None,
+    kind: str | None,
+    question: Question | None,
+    gpu_use: Readings | None = None,
 ) -> Evaluator:
     async def read(settings: Settings, question: Question | None) -> tuple[Evaluator, bool]:
         evaluator = Evaluator(Stores(settings, kaiwo=kind is None and not question, kai=kind != WORKLOAD))
+        evaluator.stores.gpu_use = gpu_use
         with _progress_bars() as show:
             if question is None:
                 await list_once(client, evaluator.stores.wanted, show)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.engine.once import Evaluator
 from kueue_exporter.engine.result import Result
+from kueue_exporter.gpu_use.readings import Readings
 from kueue_exporter.kube.files import SavedObjects, read_files
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
@@ -29,12 +30,14 @@ def at_files(
     saved_at: float | None = None,
     saved: SavedObjects | None = None,
     namespace: str | None = None,
+    gpu_use: Readings | None = None,
 ) -> Look:
     """`saved` is what the files hold, if they have been read already.
 
     `namespace` is for a LocalQueue that names none, as with `kubectl apply -n`.
     """
     stores, saved = Stores(settings), saved or read_saved(paths, settings)
+    stores.gpu_use = gpu_use
     notes = [*saved.notes, *refusals(saved.objects)]
     objects = list(in_their_namespaces(saved.objects, [namespace] if namespace else settings.checking, notes))
     # A kind of which the files hold nothing is unknown, even where they hold an empty list of it.

@@ -7,7 +7,8 @@ import click
 
 from kueue_exporter.base.text import printable
 from kueue_exporter.base.times import parse_duration, parse_time
-from kueue_exporter.cli.options import DURATION, Parsed, flag
+from kueue_exporter.cli.options import Parsed, flag
+from kueue_exporter.cli.prometheus_flags import access_flags
 from kueue_exporter.report.model import Grouping
 
 _SHORTEST, _LONGEST = 10, 1100 * 86400
@@ -23,12 +24,6 @@ def _moment(text: str) -> int:
     if (seconds := parse_time(text)) is None:
         raise ValueError(f"{text!r} is not a time such as 2026-03-01 or 2026-03-01T09:00:00+01:00")
     return seconds
-
-
-class _Header(click.types.StringParamType):
-    name = "'name: value'"
-    # In the environment, a space would split it.
-    envvar_list_splitter = "\n"
 
 
 @click.command()
@@ -49,21 +44,7 @@ class _Header(click.types.StringParamType):
     default="table",
     help="The output format.",
 )
-@flag("--prometheus.token-file", variable="token_file", metavar="FILE", help="Holds a bearer token.")
-@flag("--prometheus.username", variable="username", metavar="NAME", help="For basic auth.")
-@flag("--prometheus.password-file", variable="password_file", metavar="FILE", help="Holds its password.")
-@flag(
-    "--prometheus.header",
-    variable="headers",
-    type=_Header(),
-    multiple=True,
-    help="Such as X-Scope-OrgID. Repeatable.",
-)
-@flag("--prometheus.ca-file", variable="ca_file", metavar="FILE", help="The authority to trust.")
-@flag("--prometheus.cert-file", variable="cert_file", metavar="FILE", help="A client certificate.")
-@flag("--prometheus.key-file", variable="key_file", metavar="FILE", help="Its key.")
-@flag("--prometheus.insecure-skip-verify", variable="insecure", is_flag=True, help="Trust any certificate.")
-@flag("--prometheus.timeout", variable="timeout", type=DURATION, default="2m", help="For each query.")
+@access_flags(timeout="2m")
 def report(
     *,
     since: float,

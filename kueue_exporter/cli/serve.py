@@ -3,14 +3,19 @@
 import math
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from kueue_exporter.base.text import check_namespace
 from kueue_exporter.base.times import parse_duration
 from kueue_exporter.cli.options import DURATION, Parsed, cluster_flags, flag, reading_flags, server_flags
+from kueue_exporter.cli.prometheus_flags import gpu_use_flags
 from kueue_exporter.cli.signals import exit_on_sigterm
 from kueue_exporter.kube.resource import Resource
+
+if TYPE_CHECKING:
+    from kueue_exporter.gpu_use.reader import Reader
 
 
 def _namespaces(text: str) -> list[str]:
@@ -115,8 +120,10 @@ def _retention(text: str) -> float:
 )
 @flag("--kaiwo/--no-kaiwo", default=True, help="Watch Kaiwo where it is installed.")
 @flag("--kai/--no-kai", default=True, help="Watch KAI Scheduler where it is installed.")
+@gpu_use_flags
 def serve(
     *,
+    gpu_reader: "Reader | None",
     web_listen_address: str,
     web_config_file: str | None,
     web_auth: str | None,
@@ -153,6 +160,7 @@ def serve(
     from kueue_exporter.cli.daemon import run_daemon
     from kueue_exporter.engine.exporter import Exporter
     from kueue_exporter.engine.fetch_loop import FetchLoop
+    from kueue_exporter.gpu_use.readings import Readings
     from kueue_exporter.history.database import Limits
     from kueue_exporter.history.recorder import History
     from kueue_exporter.kube.auth.credentials import Credentials
@@ -180,13 +188,19 @@ def serve(
     )
     exporter = Exporter(settings, kaiwo, kai)
 
+    def publish(readings: Readings) -> None:
+        exporter.stores.gpu_use = readings
+
     async def watch() -> None:
         async with Client(credentials, qps, burst) as client:
-            fetching = asyncio.create_task(FetchLoop(client, exporter, qps).run())
+            tasks = [asyncio.create_task(FetchLoop(client, exporter, qps).run())]
+            if gpu_reader:
+                tasks.append(asyncio.create_task(gpu_reader.keep_current(publish)))
             try:
                 await keep_current(client, exporter.stores.wanted, meanwhile=exporter.keep_up)
             finally:
-                fetching.cancel()
+                for task in tasks:
+                    task.cancel()
 
     run_daemon(
         exporter,

@@ -1,5 +1,7 @@
 {{- $web := .Values.webConfig }}
 {{- $history := default dict .Values.history }}
+{{- $prometheus := default dict .Values.prometheus }}
+{{- $prometheusSecret := and $prometheus.url $prometheus.secret }}
 {{- $tlsSecret := include "kueue-exporter.tlsSecret" . }}
 {{- include "kueue-exporter.checkWebValues" . }}
 apiVersion: apps/v1
@@ -98,6 +100,12 @@ spec:
               "history.max-size" (include "kueue-exporter.historyMaxSize" $history)
               "log.level" .Values.log.level
               "log.format" .Values.log.format }}
+            {{- if $prometheus.url }}
+            {{- $flags = merge $flags (include "kueue-exporter.prometheusFlags" . | fromJson) }}
+            {{- range $prometheus.headers }}
+            - {{ printf "--prometheus.header=%s" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- range $flag, $value := $flags }}
             {{- /* toJson, because Helm would print a million as 1e+06. */}}
             {{- $text := ternary (toString $value) (toJson $value) (kindIs "string" $value) }}
@@ -135,8 +143,18 @@ spec:
               mountPath: /etc/kueue-exporter
               readOnly: true
       {{- end }}
-      {{- if or $web.secret $tlsSecret (not $history.size) }}
+      {{- if $prometheusSecret }}
+            - name: prometheus
+              mountPath: /etc/kueue-exporter-prometheus
+              readOnly: true
+      {{- end }}
+      {{- if or $web.secret $tlsSecret $prometheusSecret (not $history.size) }}
       volumes:
+      {{- end }}
+      {{- with $prometheusSecret }}
+        - name: prometheus
+          secret:
+            secretName: {{ quote . }}
       {{- end }}
       {{- if not $history.size }}
         # With no sizeLimit, past which the kubelet would evict the pod.

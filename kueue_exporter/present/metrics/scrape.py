@@ -12,7 +12,16 @@ from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.engine.result import Result
 from kueue_exporter.history import recorder
 from kueue_exporter.kube.informer import metrics as sources
-from kueue_exporter.present.metrics import family_limit, kai, kaiwo, nodes, queues, troubles, workloads
+from kueue_exporter.present.metrics import (
+    family_limit,
+    gpu_readings,
+    kai,
+    kaiwo,
+    nodes,
+    queues,
+    troubles,
+    workloads,
+)
 
 BUILD_INFO = Metric("build_info", ("version",), "The exporter's version.")
 LAST_REVIEW = Metric(
@@ -30,6 +39,7 @@ NAMESPACE_INFO = Metric(
 ACCOUNTING_METRICS = (*accounting.METRICS, *outcomes.METRICS, NAMESPACE_INFO)
 OWN_METRICS = (
     *sources.METRICS,
+    *gpu_readings.METRICS,
     BUILD_INFO,
     log_queue.DROPPED,
     EVALUATION,
@@ -65,6 +75,7 @@ class Scraper:
             *exporter.outcomes.collect(time.monotonic()),
             *sources.collect_sources(stores, unvouched),
             *(self._history.collect() if self._history else ()),
+            *gpu_readings.collect_readings(result.snapshot.gpu_use, now),
             BUILD_INFO.of([((__version__,), 1)]),
             log_queue.DROPPED.of([((), log_queue.QueuedLog.dropped)]),
         ]
