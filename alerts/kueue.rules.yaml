@@ -238,6 +238,27 @@ groups:
             Have an administrator look for the Workload's name in Kueue's log, and for a preempted Workload that still holds quota.
           # runbook_url: $page/runbooks/KueueWorkloadsStalled.md
 
+      - alert: KueueGpusIdle
+        expr: |
+          max by (cluster, namespace, exported_namespace, cluster_queue, queue, team) (
+            last_over_time(kueue_exporter_trouble_seconds{trouble="gpus_idle"}[3m]) >= 600 # duration
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs in {{ or $labels.exported_namespace $labels.namespace }} hold idle GPUs while others wait.
+          description: >-
+            {{ $page := "" -}}
+            {{ $namespace := or $labels.exported_namespace $labels.namespace -}}
+            {{ $these := printf "{trouble='gpus_idle', cluster=%q, namespace=%q, exported_namespace=%q, cluster_queue=%q, queue=%q}" $labels.cluster $labels.namespace $labels.exported_namespace $labels.cluster_queue $labels.queue -}}
+            GPUs that {{ $namespace }} holds in {{ or $labels.cluster_queue $labels.queue }} have been idle while other jobs waited for them, for {{ $value | humanizeDuration }}.
+            {{- with printf "kueue_exporter_trouble_oldest_info%[1]s or last_over_time(kueue_exporter_trouble_oldest_info%[1]s[3m])" $these | query }}{{ with (first .).Labels }}
+            The oldest is {{ or .exported_namespace .namespace }}/{{ .workload }}{{ if .owner_name }} ({{ .owner_kind }} {{ .owner_name }}){{ end }}, {{ .reason }}: {{ .summary }}
+            {{- if $page }} {{ $page }}/{{ if .queue }}podgroups{{ else }}workloads{{ end }}/{{ or .exported_namespace .namespace }}/{{ .workload }}{{ end }}{{ end }}{{ end }}
+
+            First steps: Find its Pods with `kubectl -n {{ $namespace }} get pods`, and look in their log for a hang.
+            Stop the job if it is no longer needed, or ask for fewer GPUs.
+          # runbook_url: $page/runbooks/KueueGpusIdle.md
+
       - alert: KueueAdmissionCheckSlow
         expr: |
           max by (cluster, namespace, exported_namespace, admission_check, team) (

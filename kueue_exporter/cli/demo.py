@@ -23,7 +23,7 @@ def demo(*, web_listen_address: str, web_config_file: str | None, log_level: str
     exporter = Exporter(SETTINGS)
     run_daemon(
         exporter,
-        partial(DemoCluster(exporter.stores.wanted).run, exporter.keep_up),
+        partial(DemoCluster(exporter.stores).run, exporter.keep_up),
         web_listen_address,
         web_config_file,
         # Its jobs are made up, so there is nothing to protect.

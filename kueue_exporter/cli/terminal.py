@@ -112,6 +112,7 @@ def print_details(rows: Sequence[Row], now: float) -> None:
             "Cause": row.cause,
             "Detail": row.detail,
             "Pods": row.pods and f"{row.pods.running} of {row.pods.expected} running",
+            "GPU use": row.usage,
             "Phase": row.phase,
             "Since": _when(row.since, now),
             "Deadline": _when(row.deadline, now),
@@ -169,7 +170,8 @@ def _holder(holder: Holder, now: float) -> str:
     amount = format_quantity(holder.resource, round(holder.amount * MILLI))
     queue = f"borrowed by {holder.cluster_queue}" if holder.borrowed else f"in {holder.cluster_queue}"
     age = _age(holder.since, now)
-    return f"{amount} {holder.resource}  {holder.namespace}/{holder.name}, {queue}, for {age}"
+    use = f" ({holder.usage})" if holder.usage else ""
+    return f"{amount} {holder.resource}  {holder.namespace}/{holder.name}, {queue}, for {age}{use}"
 
 
 def print_unqueued(rows: Sequence[UnqueuedRow], now: float) -> None:

@@ -5,21 +5,23 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable
 
-from kueue_exporter.demo import kai, kaiwo, pods, queues, workloads
+from kueue_exporter.demo import gpu_use, kai, kaiwo, pods, queues, workloads
 from kueue_exporter.demo.builders import TICK_SECONDS
 from kueue_exporter.kube.informer.memory import JsonObject, Kind, MemoryCluster, key_of, kind_of
 from kueue_exporter.kube.informer.objects import Key
-from kueue_exporter.kube.informer.store import WantedStores
 from kueue_exporter.model.settings import PodsReadyTimeouts, Settings
+from kueue_exporter.state.stores import Stores
 
 SETTINGS = Settings(timeouts=PodsReadyTimeouts(start=1800), team_label="team")
 
 
 class DemoCluster:
-    def __init__(self, wanted: WantedStores) -> None:
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
         self._started = int(time.time())
         self._objects = self._objects_at(0)
-        self._cluster = MemoryCluster(wanted, self._objects.values())
+        self._cluster = MemoryCluster(stores.wanted, self._objects.values())
+        self._read_gpus(0)
 
     async def run(self, meanwhile: Callable[[], Awaitable[None]]) -> None:
         for tick in itertools.count(1):
@@ -35,6 +37,11 @@ class DemoCluster:
         for key in before.keys() - self._objects.keys():
             self._cluster.apply("DELETED", before[key])
         self._cluster.confirm()
+        self._read_gpus(tick)
+
+    def _read_gpus(self, tick: int) -> None:
+        now = self._started + tick * TICK_SECONDS
+        self._stores.gpu_use = gpu_use.readings(self._objects.values(), self._started, now)
 
     def _objects_at(self, tick: int) -> dict[tuple[Kind, Key], JsonObject]:
         jobs = workloads.objects(self._started, tick)

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from kueue_exporter.base.metrics import COUNT, OTHER, SUM, Family, Metric, Sample
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.engine.resource_use import (
+    NOT_USED,
     Run,
     Use,
     advance_runs,
     evicted_after,
+    unused_between,
     use_between,
     uses_of,
 )
@@ -46,7 +48,14 @@ WAITS = Metric(
     "Histogram of the time from queued to admitted, for jobs that ask for an accounted resource.",
     "histogram",
 )
-METRICS = (SECONDS, EVICTED, WAITS)
+UNUSED = Metric(
+    "unused_resource_seconds_total",
+    _OWNER,
+    "The part of the running time in which the GPU is proved idle. It needs --prometheus, and rises by "
+    "all of --gpus-idle-after once that has passed.",
+    "counter",
+)
+METRICS = (SECONDS, EVICTED, UNUSED, WAITS)
 
 BUCKETS = (5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400, 28800, 86400, 259200)
 _BOUNDS = (*(str(float(bound)) for bound in BUCKETS), "+Inf")
@@ -95,7 +104,8 @@ class Counters:
     def collect(self) -> Iterator[Family]:
         now = time.monotonic()
         values = [(labels, total if now >= shown_from else 0) for labels, total, shown_from in self.accounts]
-        yield SECONDS.of(sample for sample in values if sample[0].state != _LOST)
+        yield SECONDS.of(sample for sample in values if sample[0].state not in (_LOST, NOT_USED))
+        yield UNUSED.of((labels[:4], value) for labels, value in values if labels.state == NOT_USED)
         yield EVICTED.of(
             ((*labels[:4], labels.reason), value) for labels, value in values if labels.state == _LOST
         )
@@ -123,6 +133,8 @@ class Accounting:
         self._runs: dict[str, dict[int, Run]] = {}
         self._read_at: dict[str, float] = {}
         self._counting: set[str] = set()
+        # On the wall clock. What was idle earlier may have been counted by the last process.
+        self._counting_since: dict[str, float] = {}
         self._started: set[str] = set()
         self._now = self._shown_from = self._next_sweep = 0.0
 
@@ -152,6 +164,10 @@ class Accounting:
                 used = use_between(before.of_kind(kind), scheduler, reading, seconds)
                 for use, amount in used.items():
                     self._add(scheduler, use, amount)
+            else:
+                self._counting_since[kind] = after.now
+            for use, amount in unused_between(before, after, scheduler, self._counting_since[kind]).items():
+                self._add(scheduler, use, amount)
             self._counting.add(kind)
             # What is there now has its series before it first rises.
             for use in uses_of(scheduler):

@@ -67,6 +67,11 @@ class Endings:
         """The same jobs, unexamined."""
         return [each.job for each in self._due]
 
+    @property
+    def unrecorded(self) -> list[Job]:
+        """Those, and the ones that are held for a later evaluation."""
+        return [*self.due, *(each.job for each in self.reported.held)]
+
     @cached_property
     def jobs(self) -> Sequence[EndedJob]:
         ended = []

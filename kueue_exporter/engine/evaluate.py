@@ -11,9 +11,11 @@ from kueue_exporter.model.failure_rates import advance_hour, rate_findings
 from kueue_exporter.model.verdicts import Verdicts
 from kueue_exporter.nodes.bad_nodes import find_bad_nodes, node_findings
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.job_uses import mark_idle, measure_jobs
 from kueue_exporter.nodes.node_log import advance_log
 from kueue_exporter.schedulers.kai.stages import judge_pod_groups
 from kueue_exporter.schedulers.kaiwo.stages import inspect_configs
+from kueue_exporter.schedulers.kueue.behind_idle import BehindIdle
 from kueue_exporter.schedulers.kueue.config import apply_config
 from kueue_exporter.schedulers.kueue.controller import Controller
 from kueue_exporter.schedulers.kueue.endless.overdue import mark_overdue
@@ -24,7 +26,7 @@ from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
 from kueue_exporter.schedulers.kueue.observed import mark_unexplained
 from kueue_exporter.schedulers.kueue.outages import Outages
-from kueue_exporter.schedulers.kueue.pods import WorkloadPods, admitted_links
+from kueue_exporter.schedulers.kueue.pods import WorkloadPods, admitted_links, pod_links
 from kueue_exporter.schedulers.kueue.preemptions import mark_preemption_loops, recall_preemptions
 from kueue_exporter.schedulers.kueue.queues.first_verdict import first_verdict
 from kueue_exporter.schedulers.kueue.queues.order import QueueOrder
@@ -35,6 +37,7 @@ from kueue_exporter.schedulers.kueue.result import KueueResult
 from kueue_exporter.schedulers.kueue.topology import Topologies
 from kueue_exporter.schedulers.kueue.unqueued import UnqueuedJobs
 from kueue_exporter.schedulers.kueue.words.endless import EndlessWaits
+from kueue_exporter.state.idle_time import advance_idle_times
 from kueue_exporter.state.memory import Clocks, Memory
 from kueue_exporter.state.snapshot import Snapshot
 
@@ -84,21 +87,33 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
     verdicts = mark_overdue(verdicts, pods)
     endless = EndlessWaits(own_quota, overtaking, owner_loops)
 
+    # Which running Workloads leave their GPUs idle, and who waits behind them.
+    readings = snapshot.gpu_use and snapshot.gpu_use.as_of(now)
+    uses = measure_jobs(verdicts, cluster, pod_links, readings)
+    behind_idle = BehindIdle(verdicts, uses, queues, usage, shortages)
+    verdicts = mark_idle(verdicts, uses, behind_idle.waiters)
+
     # Jobs that never got a Workload, and the other schedulers.
     unqueued = UnqueuedJobs(cluster, objects, now)
     stages = controller, outages, hardware, pods, identical, order, usage, shortages, endless, unqueued
-    kueue = KueueResult(verdicts, objects, cluster, queues, *stages, now)
-    kai = judge_pod_groups(snapshot.kai, cluster, objects.workloads, bugs, now) if snapshot.kai else None
+    kueue = KueueResult(verdicts, objects, cluster, queues, *stages, uses, behind_idle, now)
+    kai = (
+        judge_pod_groups(snapshot.kai, cluster, objects.workloads, readings, bugs, now)
+        if snapshot.kai
+        else None
+    )
     kaiwo = inspect_configs(snapshot.kaiwo, memory.kaiwo_faults, bugs, now) if snapshot.kaiwo else None
 
     # The jobs that have finished or gone since the last evaluation.
     endings = Endings(kueue, kai, snapshot.endings, memory.endings)
+    schedulers = [each for each in (kueue, kai) if each]
+    idle_times = advance_idle_times(memory.idle_times, schedulers, endings.unrecorded, readings)
 
     # The nodes that are at fault, and where too many jobs have failed.
     node_log = advance_log(memory.node_log, cluster, endings.jobs, now)
     bad_nodes = find_bad_nodes(cluster, node_log, now)
     last_hour = advance_hour(memory.last_hour, endings.jobs, node_log.is_spot, now)
-    jobs = [each.jobs for each in (kueue, kai) if each]
+    jobs = [each.jobs for each in schedulers]
     failing = [*node_findings(cluster, bad_nodes), *rate_findings(last_hour, bad_nodes, jobs)]
 
     # Troubles, with how long each has lasted.
@@ -114,12 +129,13 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
         endings=endings.reported,
         node_log=node_log,
         last_hour=last_hour,
+        idle_times=idle_times,
         failure_clocks=timed(memory.failure_clocks, [*jobs, cluster.nodes, cluster.pods], failing, None),
     )
 
     # Incidents: each root fault once, with all that it holds up.
     findings = [finding for each in (kueue, kaiwo, kai) if each for finding in each.findings]
-    with_jobs = [(each, remembered.clocks_of(each.kind).of_jobs) for each in (kueue, kai) if each]
+    with_jobs = [(each, remembered.clocks_of(each.kind).of_jobs) for each in schedulers]
     incidents = find_incidents(findings + failing, with_jobs, now)
 
     return Result(now, snapshot, kueue, kai, kaiwo, incidents, remembered, bugs, endings, bad_nodes)

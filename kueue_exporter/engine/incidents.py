@@ -3,8 +3,9 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from typing import NamedTuple
 
 from kueue_exporter.kube.informer.problem_log import ProblemLog
@@ -168,8 +169,12 @@ class _Tracer:
     def trace(self, scheduler: SchedulerResult, clocks: JobClocks) -> None:
         traced: list[tuple[OwnFault, Trouble, float, Root | None]] = []
         others: list[Group] = []
+        unused: list[Group] = []
         for verdict, group in scheduler.groups.items():
             if (verdict.attention is Attention.NONE and not verdict.detail) or verdict.variant:
+                continue
+            if verdict.detail is Detail.GPUS_IDLE:
+                unused += [group] * bool(verdict.awaited_since)
                 continue
             root = None
             with scheduler.bugs.of(scheduler.jobs, group.jobs[0]):
@@ -193,6 +198,7 @@ class _Tracer:
         largest = _largest_holders(holders)
         subjects = (incident.subject for incident in self.shared if incident.subject.kind == scheduler.kind)
         told = {scheduler.get(subject.name, subject.namespace or "") for subject in subjects}
+        told |= self._trace_idle(scheduler, unused, clocks, largest)
         for group in others:
             verdict, jobs = group.verdict, group.jobs
             if _waits_for_quota(verdict) and verdict.cluster_queue in largest:
@@ -207,6 +213,36 @@ class _Tracer:
                 harm, since, _, worst = min((*_harm(verdict, *each), each[0]) for each in alike.items())
                 about = OwnFault(scheduler, worst, verdict)
                 self.own.append(Incident(trouble, verdict.attention, since, about, -harm, alike=alike))
+
+    def _trace_idle(
+        self, scheduler: SchedulerResult, groups: Iterable[Group], clocks: JobClocks, held_up: Container[str]
+    ) -> set[Job]:
+        """Each holds up only as many as its idle GPUs could serve, and they are returned.
+
+        In the ClusterQueues that are `held_up`, a holder that does not run has them already.
+        """
+        idle = [
+            (OwnFault(scheduler, job, group.verdict), since)
+            for group in groups
+            for job, since in self._by_trouble(group.verdict, group.jobs, clocks)
+            .get(Trouble.GPUS_IDLE, {})
+            .items()
+        ]
+        idle.sort(key=lambda each: (-scheduler.uses[each[0].job].total_idle, str(subject_of(each[0].job))))
+        victims: set[Job] = set()
+        for own, since in idle:
+            use = scheduler.uses[own.job]
+            incident = Incident(Trouble.GPUS_IDLE, own.verdict.attention, since, own, whole_devices(use.idle))
+            self.own.append(incident)
+            left = use.total_idle
+            for job in filterfalse(victims.__contains__, scheduler.waiters[own.job].first):
+                if left <= 0:
+                    break
+                if (verdict := scheduler.verdict_of(job)).cluster_queue not in held_up:
+                    victims.add(job)
+                    _add_victims(incident, verdict, [job])
+                    left -= sum(amount for name, amount in job.requests if is_accelerator(name))
+        return victims
 
     def _give_to_roots(
         self, scheduler: SchedulerResult, verdict: Verdict, trouble: Trouble, alike: dict[Job, float]

@@ -4,11 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from kueue_exporter.engine.result import Result
 from kueue_exporter.model.codes import FINISHED, PENDING, Attention, Code, Detail
 from kueue_exporter.model.job import Amounts, Job
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.state.meter import IDLE, INACTIVE, RUNNING, WAITING, Reading, Turn
+
+# In place of a state, for the running time in which a GPU is idle.
+NOT_USED = "unused"
 
 
 class Use(NamedTuple):
@@ -77,6 +81,27 @@ def use_between(
             use = Use(spell.namespace, behind or spell.cluster_queue, resource, spell.state, spell.reason)
             used[use] += amount * lasted
     return used
+
+
+def unused_between(
+    before: Result, after: Result, scheduler: SchedulerResult, earliest: float
+) -> dict[Use, float]:
+    """The idle time that has been proved since. Busy jobs get a 0, so that their series are there."""
+    unused: defaultdict[Use, float] = defaultdict(float)
+    for job, use in scheduler.uses.items():
+        if job.diagnosis.has_workload:
+            continue
+        seconds = 0.0
+        if use.idle_since is not None:
+            last, until = (
+                before.memory.idle_times.get(job.identity),
+                after.memory.idle_times[job.identity].until,
+            )
+            seconds = max(until - max(use.idle_since, last.until if last else 0, earliest), 0)
+        for amounts, lasted in ((use.busy, 0.0), (use.idle, seconds)):
+            for resource, amount in amounts:
+                unused[Use(job.namespace, job.cluster_queue, resource, NOT_USED, "")] += amount * lasted
+    return unused
 
 
 def evicted_after(runs: Mapping[int, Run], reading: Reading, seconds: float) -> Iterator[tuple[Turn, float]]:

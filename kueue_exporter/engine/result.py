@@ -7,6 +7,7 @@ from kueue_exporter.engine.ended import Endings
 from kueue_exporter.engine.incidents import Incidents
 from kueue_exporter.engine.timelines import Timelines
 from kueue_exporter.engine.troubles import counts_after
+from kueue_exporter.gpu_use.readings import Readings
 from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import Trouble
 from kueue_exporter.model.failure import EndedJob
@@ -48,6 +49,17 @@ class Result:
     def schedulers(self) -> list[SchedulerResult]:
         """Those that have jobs."""
         return [self.kueue, self.kai] if self.kai else [self.kueue]
+
+    @property
+    def gpu_use(self) -> Readings | None:
+        """None where no Prometheus is given."""
+        return self.snapshot.gpu_use and self.snapshot.gpu_use.as_of(self.now)
+
+    @property
+    def knows_gpu_use(self) -> bool:
+        """Only Pods join the readings to jobs."""
+        readings = self.gpu_use
+        return bool(readings and readings.read_at and not readings.unknown and self.kueue.cluster.pods.up)
 
     def of_kind(self, kind: str) -> SchedulerResult:
         """Raises KeyError for a kind of job whose scheduler is turned off."""

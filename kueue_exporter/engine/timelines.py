@@ -32,6 +32,7 @@ _NO_REASON = (
     Detail.PREEMPTION_LOOP,
     Detail.PODS_STARTING,
     Detail.READINESS_MISCOUNTED,
+    Detail.GPUS_IDLE,
 )
 
 

@@ -224,7 +224,7 @@ def _clocks(
             stamped = min(began(trouble, job, verdict, queue) or now, now)
             if stamped > gap.start:
                 since = now if gap.start else stamped
-        if job.diagnosis.from_pods and keeps_its_own_time(trouble, verdict):
+        if verdict.awaited_since or (job.diagnosis.from_pods and keeps_its_own_time(trouble, verdict)):
             since = min(since, began(trouble, job, verdict, queue) or since)
         clocks[trouble] = since
     for trouble, other in GOES_ON_THROUGH.items():

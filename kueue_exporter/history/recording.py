@@ -29,6 +29,7 @@ def record_of(result: Result, ended: EndedJob) -> Record:
         StoredStep(each.at, each.step, stored(each.summary), each.reason, each.seconds)
         for each in tell_to_the_end(timeline, scheduler, at, ended.outcome, failure)
     ]
+    idle = result.memory.idle_times.get(job.identity)
     is_timed = timeline.steps[-1].reason != UNSEEN
     failed_pod = [("Pod", failure.pod)] if failure and failure.pod else []
     others = sorted({*job.owners, *scheduler.relatives(job)}, key=lambda each: (each[0] == "Pod", each))
@@ -60,6 +61,7 @@ def record_of(result: Result, ended: EndedJob) -> Record:
         waited_seconds=spent.waited if is_timed else None,
         ran_seconds=spent.ran if is_timed else None,
         gpu_hours=round(spent.device_seconds / MILLI / 3600, 4),
+        idle_gpu_hours=round(min(idle.total, spent.device_seconds) / MILLI / 3600, 4) if idle else None,
         seen=ended.seen,
     )
 

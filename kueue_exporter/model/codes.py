@@ -196,6 +196,8 @@ class Detail(StrEnum):
     PODS_STARTING = auto()
     READINESS_MISCOUNTED = auto()
     PODS_TERMINATING = auto()
+    # Running.
+    GPUS_IDLE = auto()
     # Something is observed, and no other detail names it.
     UNEXPLAINED = auto()
 
@@ -227,6 +229,7 @@ class Trouble(StrEnum):
     PODS_NOT_READY = auto()
     STALLED = auto()
     ADMISSION_CHECK_SLOW = auto()
+    GPUS_IDLE = auto()
     DEACTIVATED = auto()
     WAITING_LONG = auto()
     KAI_POD_GROUPS_STUCK = auto()

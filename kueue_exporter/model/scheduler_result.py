@@ -1,7 +1,7 @@
 """What an evaluation has concluded of one scheduler's jobs. Readers know no more of a scheduler than this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -14,6 +14,7 @@ from kueue_exporter.model.codes import Attention, Trouble
 from kueue_exporter.model.failure import Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root, Subject
 from kueue_exporter.model.job import Holding, Job
+from kueue_exporter.model.job_use import JobUse, Waiters
 from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.model.starts import Outlook
@@ -28,6 +29,9 @@ class SchedulerResult(ABC):
     """It never changes, so any thread may read it. Sentences are made only for those who ask."""
 
     kind: ClassVar[str]
+    # Of the running jobs whose GPUs are measured, and who waits behind those with idle ones.
+    uses: Mapping[Job, JobUse]
+    waiters: Mapping[Job, Waiters]
 
     def __init__(self, verdicts: Verdicts, now: float) -> None:
         self.jobs, self.bugs = verdicts.jobs, verdicts.bugs
@@ -169,6 +173,10 @@ class SchedulerResult(ABC):
     def holders(self, job: Job) -> Sequence[Holding] | None:
         """Of the resource that it waits for, largest first. None if it waits for none."""
         return None
+
+    def if_idle_gpus_were_freed(self, job: Job) -> str:
+        """A sentence, if that is all that it waits for."""
+        return ""
 
     def preemptor(self, job: Job) -> Job | None:
         """The job that last preempted it, if that is still there."""

@@ -56,6 +56,7 @@ TROUBLES = {
     Trouble.PODS_NOT_READY: Policy("KueuePodsNotReady", _WARNING, _TEAM, 900, transient=True),
     Trouble.STALLED: Policy("KueueWorkloadsStalled", _WARNING, _TEAM, 900, transient=True),
     Trouble.ADMISSION_CHECK_SLOW: Policy("KueueAdmissionCheckSlow", _WARNING, _TEAM, 3600, transient=True),
+    Trouble.GPUS_IDLE: Policy("KueueGpusIdle", _WARNING, _TEAM, 600, transient=True),
     Trouble.DEACTIVATED: Policy("KueueWorkloadsDeactivated", _INFO, _TEAM),
     Trouble.WAITING_LONG: Policy("KueueWorkloadsWaitingLong", _INFO, _TEAM, 86400, transient=True),
     Trouble.KAI_POD_GROUPS_STUCK: Policy("KaiPodGroupsStuck", _WARNING, _TEAM, 1800),
@@ -157,6 +158,8 @@ def troubles_of(job: Job, verdict: Verdict, queue: QueueState, now: float) -> li
     """The job's troubles, however briefly it has had them."""
     if verdict.variant or (queue.stale and verdict.cause not in _OWN_CAUSES):
         return []
+    if verdict.detail is Detail.GPUS_IDLE:
+        return [Trouble.GPUS_IDLE] if verdict.awaited_since and not verdict.has_workload else []
     if job.kind == POD_GROUP:
         if verdict.has_workload and verdict.detail and verdict.detail not in _KNOWN_ONLY_OF_POD_GROUPS:
             return []  # Its Workload has the same trouble.
@@ -259,6 +262,8 @@ def began(trouble: Trouble, job: Job, verdict: Verdict, queue: QueueState) -> fl
     diagnosis = job.diagnosis
     if trouble in OUTAGES:
         return None  # Its finding knows.
+    if trouble is Trouble.GPUS_IDLE:
+        return verdict.awaited_since
     if trouble in NEED_THE_QUEUES:
         return max(diagnosis.since, queue.changed) if diagnosis.since else None
     if trouble is Trouble.STALLED and verdict.code is Code.REQUEUE_BACKOFF and not verdict.cause:

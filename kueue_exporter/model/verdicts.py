@@ -37,6 +37,8 @@ class Verdict(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     has_workload: bool = False
     # It waits for a step that should have ended long ago.
     overdue: bool = False
+    # Since then its GPUs have been idle while another job waited for them.
+    awaited_since: int = 0
 
 
 @dataclass(frozen=True)

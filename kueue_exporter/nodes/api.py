@@ -6,6 +6,7 @@ from kueue_exporter.kube.meta import ConditionsStatus, Meta, Object, OwnerRefere
 from kueue_exporter.kube.quantity import Quantity
 from kueue_exporter.kube.resource import Resource
 from kueue_exporter.model.job_kinds import JOB_KINDS, PARENT_KINDS
+from kueue_exporter.model.job_use import MAY_IDLE_LABEL
 
 PODS = JOB_KINDS["Pod"].resource
 NODES = Resource("", "nodes", "Node", ("v1",))
@@ -41,6 +42,7 @@ class Marks(_OwnerLabels, frozen=True):  # type: ignore[valid-type, misc, call-a
     group_size: str | int = msgspec.field(default="", name="kueue.x-k8s.io/pod-group-total-count")
     kai_group: str = msgspec.field(default="", name="pod-group-name")
     gpu_memory: str | int = msgspec.field(default="", name="gpu-memory")
+    may_idle: str | bool = msgspec.field(default="", name=MAY_IDLE_LABEL)
     provisioned: str = msgspec.field(default="", name="autoscaling.x-k8s.io/consume-provisioning-request")
 
 

@@ -119,6 +119,8 @@ class Pod(msgspec.Struct, frozen=True, eq=False, gc=False):
     priority: int = 0
     ending: Ending | None = None
     symptoms: Symptoms | None = None
+    # Its GPUs wait for requests, so they never count as idle.
+    may_idle: bool = False
 
     @property
     def identity(self) -> tuple[str, int]:
@@ -169,6 +171,7 @@ def read_pod(pod: api.Pod) -> Pod:
         spec.priority or 0,
         ending=read_ending(pod, conditions, deleted),
         symptoms=read_symptoms(pod, stage is Stage.RUNNING),
+        may_idle=labels.may_idle in ("true", True),
     )
 
 

@@ -23,6 +23,7 @@ from kueue_exporter.schedulers.kai.sources import KaiStores
 _WITHIN_A_QUEUE = (WORKLOAD, "LocalQueue", "ClusterQueue")
 # Their words say which of the Pods in the way belong to no job.
 _CROWDED = (Detail.NODES_FULL, Detail.NODES_FRAGMENTED)
+_ABOUT_GPU_USE = (Detail.GPUS_IDLE, Detail.QUOTA_IN_USE, Detail.QUOTA_LENT, Detail.OVERTAKEN)
 # Where the Pods are that hold a GPU for those that share it.
 _KAI_RESERVATIONS = "kai-resource-reservation"
 
@@ -73,6 +74,10 @@ def _for_pod_groups(evaluator: Evaluator, kai: KaiStores, found: Callable[[], li
 
 def _reaches_further(result: Result, target: Target, namespace: str | None, with_incidents: bool) -> bool:
     jobs = look_up(result, target, namespace).jobs
+    # Those that hold its quota, or wait for it, can be in any namespace.
+    details = {result.of_kind(job.kind).verdict_of(job).detail for job in jobs}
+    if result.gpu_use and not details.isdisjoint(_ABOUT_GPU_USE):
+        return True
     for incident in incidents_about(result, jobs) if with_incidents else ():
         subject = incident.subject
         if subject.kind not in (*_WITHIN_A_QUEUE, POD_GROUP):

@@ -12,6 +12,7 @@ from kueue_exporter.model.codes import FINISHED, Code
 from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import UNEXPLAINED, Explanation, Pods, Subject, Unqueued
 from kueue_exporter.model.job import WORKLOAD, Fact, Holding, Job
+from kueue_exporter.model.job_use import JobUse
 from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.starts import Start
@@ -62,6 +63,21 @@ class Preemptor:
 
 
 @dataclass(frozen=True)
+class Usage:
+    accelerators: int
+    idle: int
+    idle_since: str | None
+    # From 0 to 1, of those that are measured.
+    utilization: float
+    measured: int
+
+    def __str__(self) -> str:
+        unknown = self.accelerators - self.measured
+        parts = (f"{self.idle} of {self.accelerators} idle", self.idle), (f"{unknown} not measured", unknown)
+        return ", ".join([f"{self.utilization:.0%} utilization", *(text for text, count in parts if count)])
+
+
+@dataclass(frozen=True)
 class Holder:
     namespace: str
     name: str
@@ -71,6 +87,7 @@ class Holder:
     amount: float
     since: str
     borrowed: bool
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)
@@ -161,6 +178,7 @@ class Row:
     timeline: tuple[TimelineStep, ...] | None = None
     # The likeliest cause first.
     observations: tuple[Observed, ...] = ()
+    usage: Usage | None = None
 
     @property
     def evidence(self) -> dict[str, Evidence]:
@@ -186,6 +204,10 @@ def make_row(result: Result, job: Job, with_position: bool = True) -> Row:
     scheduler = result.of_kind(job.kind)
     diagnosis, verdict = job.diagnosis, scheduler.verdict_of(job)
     explanation, head = explanation_of(scheduler, job, verdict), scheduler.head(verdict)
+    summary = explanation.summary
+    if with_position and scheduler.waiters:
+        with scheduler.jobs.problems.describing(job.name, job.namespace):
+            summary = f"{summary} {shown(scheduler.if_idle_gpus_were_freed(job))}".rstrip()
     troubles = tuple(trouble.value for trouble in result.troubles_of(job))
     return Row(
         namespace=job.namespace,
@@ -213,7 +235,7 @@ def make_row(result: Result, job: Job, with_position: bool = True) -> Row:
         inactive=_evidence(diagnosis.inactive),
         blocker=_evidence(diagnosis.blocker),
         disruption=_evidence(diagnosis.disruption),
-        summary=explanation.summary,
+        summary=summary,
         advice=explanation.advice,
         head=_head(scheduler, head) if head else None,
         trouble=troubles[0] if troubles else None,
@@ -227,6 +249,7 @@ def make_row(result: Result, job: Job, with_position: bool = True) -> Row:
         evictions=dict(diagnosis.evictions),
         failure=_failure(scheduler, job),
         observations=_observations_of(scheduler, job, verdict),
+        usage=_usage(scheduler.uses.get(job)),
     )
 
 
@@ -237,7 +260,7 @@ def full_row(result: Result, job: Job, with_holders: bool = False) -> Row:
         if with_holders:
             row = replace(row, timeline=_timeline(result, job))
         if with_holders and (holders := scheduler.holders(job)) is not None:
-            row = replace(row, holders=tuple(map(_holder, holders)))
+            row = replace(row, holders=tuple(_holder(each, scheduler.uses.get(each.job)) for each in holders))
         if outlook := scheduler.outlook(job):
             row = replace(
                 row, start=outlook.start(result.now), summary=f"{row.summary} {shown(outlook.sentence)}"
@@ -310,11 +333,25 @@ def _in_base_units(amount: int) -> float:
     return amount / MILLI if amount % MILLI else amount // MILLI
 
 
-def _holder(held: Holding) -> Holder:
+def _usage(use: JobUse | None) -> Usage | None:
+    if use is None:
+        return None
+    held, idle, measured = (amount // MILLI for amount in (use.held, use.total_idle, use.measured))
+    return Usage(held, idle, _time(use.idle_since), round(use.utilization, 4), measured)
+
+
+def _holder(held: Holding, use: JobUse | None) -> Holder:
     amount = _in_base_units(held.amount)
     since = format_time(held.since)
     return Holder(
-        held.job.namespace, held.job.name, held.cluster_queue, held.resource, amount, since, held.borrowed
+        held.job.namespace,
+        held.job.name,
+        held.cluster_queue,
+        held.resource,
+        amount,
+        since,
+        held.borrowed,
+        _usage(use),
     )
 
 

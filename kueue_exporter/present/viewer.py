@@ -20,7 +20,7 @@ from kueue_exporter.present.quotations import HIDDEN_NAME, HIDDEN_NAMESPACE, OTH
 # The text that a record of another namespace keeps: codes, times and resources.
 _NO_ONES = frozenset(
     {"kind", "phase", "code", "cause", "detail", "attention", "audience", "trouble", "troubles", "tone"}
-    | {"since", "resource", "accelerators"}
+    | {"since", "resource", "accelerators", "usage"}
 )
 # Their subject is a scheduler's own Lease or Deployment, which is no tenant's.
 _OUTAGES = (

@@ -13,6 +13,7 @@ from kueue_exporter.schedulers.kaiwo.drift import ConfigFaults
 from kueue_exporter.schedulers.kueue.pods import PastPods
 from kueue_exporter.schedulers.kueue.preemptions import LastPreemption
 from kueue_exporter.state.endings import ReportedEndings
+from kueue_exporter.state.idle_time import IdleTimes
 
 
 class Gap(NamedTuple):
@@ -67,6 +68,7 @@ class Memory:
     node_log: NodeLog = NodeLog()  # noqa: RUF009
     last_hour: LastHour = field(default_factory=dict)
     failure_clocks: Clocks = Clocks()
+    idle_times: IdleTimes = field(default_factory=dict)
 
     def clocks_of(self, kind: str) -> Clocks:
         return self.kueue_clocks if kind == WORKLOAD else self.kai_clocks

@@ -7,10 +7,12 @@ from aiohttp import hdrs, web
 from kueue_exporter.engine.result import Result
 from kueue_exporter.model.codes import Trouble
 from kueue_exporter.model.job import JSON_KEYS
+from kueue_exporter.model.queue_status import COHORT
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.present.history import as_recorded
 from kueue_exporter.present.incidents import worst_incidents
 from kueue_exporter.present.nodes import node_row, nodes_by_harm
+from kueue_exporter.present.queue_use import accelerators_by_queue
 from kueue_exporter.present.rows import full_row, unqueued_rows
 from kueue_exporter.present.viewer import shown_message
 from kueue_exporter.web.answers import Answer
@@ -23,6 +25,7 @@ from kueue_exporter.web.query import (
     read_job,
     read_limit,
     read_page,
+    read_queues,
     read_scheduler,
     read_values,
 )
@@ -133,3 +136,15 @@ def _json(body: object, up: bool, status: int = 200) -> Answer:
     answer = Answer(body, status=status)
     answer.headers["X-Source-Up"] = str(int(up))
     return answer
+
+
+def queues(result: Result, request: web.Request) -> Answer:
+    rows: list[dict[str, object]] = []
+    for scheduler in result.schedulers:
+        accelerators = accelerators_by_queue(scheduler)
+        rows += (
+            {"kind": kind, "name": name, "accelerators": accelerators.get(name, [])}
+            for kind, name in sorted(read_queues(scheduler, request))
+            if kind != COHORT
+        )
+    return Answer({"queues": rows})

@@ -73,6 +73,7 @@ def make_app(
     readers = {
         "/api/v1/incidents": api.incidents,
         "/api/v1/nodes": api.nodes,
+        "/api/v1/queues": api.queues,
         "/api/v1/unqueued": api.unqueued,
         "/api/v1/history": history_json,
         "/api/v1/explain": questions.explain,

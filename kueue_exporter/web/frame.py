@@ -36,10 +36,29 @@ def frame(result: Result, request: web.Request) -> dict[str, object]:
         "keep": f"?{urlencode(filters, safe=',')}" if filters else "",
         "sources": [_source(source) for source in result.snapshot.sources if _is_of_interest(source)],
         "history_problem": request.app[HISTORY].problem,
+        "gpu_use": _gpu_use(result, is_tenant=viewer.namespaces is not None),
         "declined": declined_note(result.snapshot.sources),
         "stale": time.time() - result.now > 2 * LONGEST_IDLE_SECONDS
         or any(scheduler.jobs.listed and not scheduler.jobs.up for scheduler in result.schedulers),
     }
+
+
+def _gpu_use(result: Result, is_tenant: bool) -> dict[str, object] | None:
+    readings, pods = result.gpu_use, result.kueue.cluster.pods
+    if readings is None:
+        return None
+    if result.knows_gpu_use:
+        return {"known": True}
+    if readings.unknown:
+        # It can quote Prometheus.
+        return {
+            "known": False,
+            "since": readings.unknown_since,
+            "why": None if is_tenant else readings.unknown,
+        }
+    if readings.read_at:
+        return {"known": False, "since": pods.last_contact, "why": "Pods cannot be seen"}
+    return {"known": False, "since": None, "why": "Prometheus has yet to answer"}
 
 
 def _is_of_interest(source: SourceHealth) -> bool:

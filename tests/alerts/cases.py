@@ -398,6 +398,17 @@ CASES = [
         page="/nodes",
     ),
     Case(
+        "KueueGpusIdle",
+        "warning",
+        10,
+        pod_faults.idle_gpus,
+        {"namespace": "ml", "cluster_queue": "team"},
+        "Jobs in ml hold idle GPUs while others wait.",
+        "GPUs that ml holds in team have been idle while other jobs waited for them, for 10m 0s.",
+        "The oldest is ml/job-train (Job train), gpus_idle: {summary}",
+        "/workloads/ml/job-train",
+    ),
+    Case(
         "KueueWorkloadsFailing",
         "warning",
         0,

@@ -1,7 +1,8 @@
 """Stories with Pods and Nodes: the ClusterQueue `team`, whose flavor has nodes of 4 GPUs."""
 
+from kueue_exporter.gpu_use.readings import PodUse, Readings
 from tests.support import failures, pods
-from tests.support.kueue import GPU, cluster_queue, condition, local_queue
+from tests.support.kueue import GPU, T0, cluster_queue, condition, local_queue, pending, workload
 
 
 def queue(reserved):
@@ -83,3 +84,24 @@ def rejecting(story, during):
 def gpu_fault(story, during):
     xid = condition("SysLogsXIDError", True, "Xid79", when=60 * during[0])
     return with_nodes(story).put(failures.node_with("n0", 3, xid), during)
+
+
+def idle_gpus(story, during, failing=()):
+    """The job is idle all along, and another waits in these minutes. Prometheus fails in others."""
+    with_nodes(story, count=4, reserved=4)
+    story.put_all([pods.batch_job(created=-7200), pods.admitted_job(gpus=4, when=-7200)])
+    story.put(pods.pod("train-0", pods.running(-7200), "n0", gpus=4, created=-7200))
+    short = (
+        "couldn't assign flavors to pod set main: "
+        f"insufficient unused quota for {GPU} in flavor a100, 4 more needed"
+    )
+    when = 60 * during[0]
+    story.put(workload("next", pending(short, when=when), gpus=16, created=when), during)
+
+    def gpu_use(minute):
+        now = T0 + 60 * minute
+        readings = Readings(now, {("ml", "train-0"): PodUse(4, 4, T0 - 3600)})
+        return readings.failed("it is down", now) if minute in failing else readings
+
+    story.gpu_use = gpu_use
+    return story

@@ -44,6 +44,8 @@ class Story:
         self._objects = [{} for _ in self.always]
         # For each minute, the resources that the exporter cannot read. "" stands for all.
         self._lost = [() for _ in self.always]
+        # From the minute to what Prometheus says of the GPUs.
+        self.gpu_use = lambda minute: None
         self.put(lambda minute: lease(minute + (start - T0) // 60))
 
     @property
@@ -124,7 +126,7 @@ class Story:
         with patch("time.time", lambda: now):
             for minute in self._minutes(during):
                 now = self.start + 60 * minute
-                process.see(self._objects[minute], self._lost[minute])
+                process.see(self._objects[minute], self._lost[minute], self.gpu_use(minute))
                 scrapes.put("up", 1, [minute], job="kueue-exporter")
                 for name, labels, value in process.scrape():
                     # promtool's clock starts at zero.
@@ -143,7 +145,7 @@ class _Process:
         self._settings, self._installed = settings, installed
         self._cluster, self._objects, self._lost = None, {}, ()
 
-    def see(self, objects, lost):
+    def see(self, objects, lost, gpu_use):
         was_lost, self._lost = self._lost, lost
         if self._cluster is None:
             self._exporter = Exporter(self._settings)
@@ -155,7 +157,7 @@ class _Process:
                     self._cluster.apply("MODIFIED", item)
             for key in self._objects.keys() - objects.keys():
                 self._cluster.apply("DELETED", self._objects[key])
-        self._objects = objects
+        self._objects, self._exporter.stores.gpu_use = objects, gpu_use
         for store in list(self._exporter.stores.wanted()):
             if _among(store, lost):
                 for namespace in store.health:

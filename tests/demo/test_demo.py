@@ -6,6 +6,7 @@ from kueue_exporter.demo.cluster import SETTINGS, DemoCluster
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.history.recorder import History
 from kueue_exporter.present.metrics import family_limit
+from kueue_exporter.present.metrics.gpu_readings import UNKNOWN_SINCE
 from kueue_exporter.present.metrics.queues import COHORT_NOMINAL
 from kueue_exporter.present.metrics.scrape import METRICS, Scraper
 from kueue_exporter.present.rows import make_row
@@ -16,7 +17,7 @@ from tests.support.replay import scrape_of
 
 def test_it_shows_every_metric_and_stays_the_same_size(monkeypatch):
     exporter, history = Exporter(SETTINGS), History()
-    demo = DemoCluster(exporter.stores.wanted)
+    demo = DemoCluster(exporter.stores)
     sizes, shown, began = set(), set(), time.time()
     for tick in range(1, 130):
         # Ages from the first list are withheld for a minute.
@@ -26,8 +27,8 @@ def test_it_shows_every_metric_and_stays_the_same_size(monkeypatch):
         families = Scraper(exporter, history).prepare()()
         shown |= {family.metric for family in families if family.samples}
         sizes.add(len(exporter.result.kueue.jobs.records()))
-    # It is too small to be folded, and its Cohort has no quota of its own.
-    assert shown | {family_limit.FOLDED, COHORT_NOMINAL} == set(METRICS)
+    # It is too small to be folded, its Cohort has no quota of its own, and its GPU use is known.
+    assert shown | {family_limit.FOLDED, COHORT_NOMINAL, UNKNOWN_SINCE} == set(METRICS)
     assert len(sizes) == 1
     assert scrape_of(exporter).total("source_objects_skipped_total") == 0
 
@@ -47,7 +48,7 @@ def test_the_command_serves_a_changing_cluster_with_ages_from_now(tmp_path):
 
 def test_a_job_with_a_variant_holds_its_quota_once_and_no_time_to_come_is_past():
     exporter = Exporter(SETTINGS)
-    DemoCluster(exporter.stores.wanted)
+    DemoCluster(exporter.stores)
     result = exporter.evaluate()
     kueue = result.kueue
     jobs = {job.owner_name: job for job in kueue.jobs.records()}
@@ -59,7 +60,7 @@ def test_a_job_with_a_variant_holds_its_quota_once_and_no_time_to_come_is_past()
 
 def test_it_has_jobs_that_failed_in_different_ways_and_one_bad_node():
     exporter = Exporter(SETTINGS)
-    DemoCluster(exporter.stores.wanted)
+    DemoCluster(exporter.stores)
     result = exporter.evaluate()
     failures = {each.job.owner_name: each.failure for each in result.ended if each.failure}
     assert [failures[name].reason for name in ("augment", "lora", "distill", "rerank", "probe-1")] == [

@@ -33,7 +33,7 @@ def answers(result):
 def demo():
     """It has every scheduler, and most faults."""
     exporter = Exporter(SETTINGS)
-    cluster = DemoCluster(exporter.stores.wanted)
+    cluster = DemoCluster(exporter.stores)
     exporter.evaluate()
     cluster.advance_to(5)
     return exporter, cluster

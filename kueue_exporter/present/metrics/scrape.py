@@ -18,6 +18,7 @@ from kueue_exporter.present.metrics import (
     kai,
     kaiwo,
     nodes,
+    queue_use,
     queues,
     troubles,
     workloads,
@@ -36,7 +37,7 @@ NAMESPACE_INFO = Metric(
     "1 for each Namespace, with --team-label. The team is empty where it lacks the label.",
     combine=None,
 )
-ACCOUNTING_METRICS = (*accounting.METRICS, *outcomes.METRICS, NAMESPACE_INFO)
+ACCOUNTING_METRICS = (*accounting.METRICS, *queue_use.METRICS, *outcomes.METRICS, NAMESPACE_INFO)
 OWN_METRICS = (
     *sources.METRICS,
     *gpu_readings.METRICS,
@@ -104,6 +105,7 @@ def _of_result(result: Result, down: Container[int], now: float, broken: set[str
         "queues": lambda: queues.collect_queues(kueue.queues),
         "flavors": lambda: [nodes.collect_flavors(kueue.hardware)],
         "nodes": lambda: [nodes.collect_faults(result.bad_nodes.values())],
+        "GPU use": lambda: queue_use.collect_queue_use(result),
         "unqueued": lambda: [nodes.collect_unqueued(kueue.unqueued.overdue)],
     }
     if kueue.jobs.listed:

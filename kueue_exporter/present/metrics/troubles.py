@@ -48,6 +48,9 @@ def collect_troubles(result: Result, down: Container[int], now: float) -> Iterat
             source for source, history in clocks.sources.items() if history.current and source not in down
         }
         served = {own: clock for own, clock in clocks.of_series.items() if current.issuperset(clock.sources)}
+        if not result.knows_gpu_use:
+            # A 0 would resolve the alert at each failed query.
+            served = {own: clock for own, clock in served.items() if own.trouble is not Trouble.GPUS_IDLE}
         named = _named(served, result.snapshot.settings.max_named_workloads)
         for own, clock in served.items():
             # Only here, so that a namespace keeps its clocks when its team changes.

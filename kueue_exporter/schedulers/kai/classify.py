@@ -15,7 +15,7 @@ from kueue_exporter.schedulers.kai.api import PodGroup, Reason, SchedulingCondit
 
 _MAX_MESSAGE_LENGTH = 400
 _GPU_MEMORY = "run.ai/gpu.memory"
-_QUOTA_REASONS = ("OverLimit", "NonPreemptibleOverQuota")
+QUOTA_REASONS = ("OverLimit", "NonPreemptibleOverQuota")
 _CODE_OF_REASON = {
     "QueueDoesNotExist": Code.CLUSTER_QUEUE_MISSING,
     "Not enough resources for the workload": Code.TOPOLOGY_PLACEMENT_FAILED,
@@ -133,9 +133,9 @@ def _code_of(explanation: Reason) -> Code:
     if reason == "PodSchedulingErrors":
         text = _POD_NAME.sub("pod", explanation.message)
         # A request for GPU memory is set against the quota node by node, and is refused in these words.
-        if not any(f"Reason: {quota_reason}" in text for quota_reason in _QUOTA_REASONS):
+        if not any(f"Reason: {quota_reason}" in text for quota_reason in QUOTA_REASONS):
             return next((code for pattern, code in _POD_ERRORS if pattern.search(text)), Code.UNRECOGNIZED)
-    elif reason not in _QUOTA_REASONS:
+    elif reason not in QUOTA_REASONS:
         return _CODE_OF_REASON.get(reason, Code.UNRECOGNIZED)
     return Code.EXCEEDS_QUOTA if _too_big_alone(explanation) else Code.INSUFFICIENT_QUOTA
 

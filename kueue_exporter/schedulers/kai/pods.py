@@ -63,20 +63,20 @@ class PodGroupPods:
         self.pod_groups = pod_groups.with_records(changed)
 
     def running_since(self, job: Job) -> int | None:
-        return running_since(self.cluster, _links(job), job.admission.pods) if job.admission else None
+        return running_since(self.cluster, pod_links(job), job.admission.pods) if job.admission else None
 
     def count(self, job: Job) -> Pods | None:
         if not (job.admission and self.cluster.pods.is_current(job.namespace)):
             return None
         fault = self.faults.get((job.namespace, job.name))
-        return count_pods(self.cluster, _links(job), job.admission.pods, fault)
+        return count_pods(self.cluster, pod_links(job), job.admission.pods, fault)
 
     def observe(self, job: Job) -> list[Observation]:
         fault, own = (
             self.faults.get((job.namespace, job.name)),
             (self._own.get(job.name, job.namespace) or job).diagnosis,
         )
-        target = Target.of(job, _links(job), own.since or 0, job.diagnosis.phase is ADMITTED)
+        target = Target.of(job, pod_links(job), own.since or 0, job.diagnosis.phase is ADMITTED)
         return self._observer.observe(
             target, fault.fit if fault else None, [fault.lead] if fault and fault.lead else []
         )
@@ -85,14 +85,14 @@ class PodGroupPods:
         """Kueue's marks mean nothing in a cluster without Kueue."""
         if self._workloads.installed is False:
             return False
-        pods = self.cluster.pods_of(_links(job))
+        pods = self.cluster.pods_of(pod_links(job))
         return job.diagnosis.has_workload or any(pod.has_workload for pod in pods)
 
     def _with_pods(self, job: Job) -> Diagnosis:
         key, own = (job.namespace, job.name), job.diagnosis
         if not (job.admission and self.cluster.pods.is_current(job.namespace)):
             return own
-        links = _links(job)
+        links = pod_links(job)
         live = self.live_pods(job)
         # A PodGroup's status counts requests, so it does not show Pods that make none.
         if not job.requests and any(pod.node for pod in live):
@@ -145,7 +145,7 @@ class PodGroupPods:
         )
 
     def live_pods(self, job: Job) -> list[Pod]:
-        pods = self.cluster.pods_of(_links(job))
+        pods = self.cluster.pods_of(pod_links(job))
         return [pod for pod in pods if not (pod.ended or pod.deleted)]
 
     def _obstacle(
@@ -173,5 +173,5 @@ def _while_pending(own: Diagnosis, fault: Fault) -> FromPods | None:
     return FromPods(fault.detail) if for_nodes and fault.detail in _BUSY else None
 
 
-def _links(job: Job) -> list[Link]:
+def pod_links(job: Job) -> list[Link]:
     return [link(job.namespace, POD_GROUP, job.name)]

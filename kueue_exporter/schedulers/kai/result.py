@@ -1,13 +1,15 @@
 """What an evaluation has concluded of KAI's PodGroups."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from kueue_exporter.model.codes import PENDING, Attention, Code, Detail, Trouble
 from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
+from kueue_exporter.model.idle_words import explain_idle
 from kueue_exporter.model.job import POD_GROUP, Job
+from kueue_exporter.model.job_use import JobUse, Waiters
 from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.model.scheduler_result import SchedulerResult
@@ -33,11 +35,14 @@ class KaiResult(SchedulerResult):
         shards: Shards,
         pods: PodGroupPods,
         outages: dict[str, Finding],
+        uses: Mapping[Job, JobUse],
+        waiters: Mapping[Job, Waiters],
         now: float,
     ) -> None:
         """`outages` are those of the schedulers, by node pool."""
         super().__init__(verdicts, now)
         self.objects, self.tree = objects, tree
+        self.uses, self.waiters = uses, waiters
         self._shards, self._outages = shards, outages
         self._pods, self.postmortems = pods, pods.postmortems
 
@@ -59,6 +64,8 @@ class KaiResult(SchedulerResult):
     def explain(self, job: Job, verdict: Verdict, quoting: bool = True) -> Explanation:
         if job.diagnosis.outcome == FAILED:
             return self.postmortems.explain(job, quoting)
+        if verdict.detail is Detail.GPUS_IDLE:
+            return explain_idle(job, self.uses[job], self.waiters.get(job), self.now, quoting)
         if verdict.detail in advice.DETAILS:
             return advice.explain_detail(job, verdict, self.tree.children(verdict.cluster_queue))
         pool = self.tree.pool_of(verdict.cluster_queue)

@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from kueue_exporter.gpu_use.readings import Readings
 from kueue_exporter.kube.informer.objects import SourceHealth
 from kueue_exporter.model.bugs import Bugs
 from kueue_exporter.model.codes import ADMITTED, PENDING, Attention, Cause, Code, Detail
@@ -13,9 +14,11 @@ from kueue_exporter.model.job import Job
 from kueue_exporter.model.observations import PATIENCE_SECONDS
 from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.job_uses import mark_idle, measure_jobs
 from kueue_exporter.schedulers.kai import advice
+from kueue_exporter.schedulers.kai.behind_idle import find_waiters
 from kueue_exporter.schedulers.kai.config import DEFAULT_POOL_LABEL, RECONCILED_NAME
-from kueue_exporter.schedulers.kai.pods import PodGroupPods
+from kueue_exporter.schedulers.kai.pods import PodGroupPods, pod_links
 from kueue_exporter.schedulers.kai.queues import QueueProblem, QueueTree
 from kueue_exporter.schedulers.kai.result import KaiResult
 from kueue_exporter.schedulers.kai.shards import Shards
@@ -23,7 +26,12 @@ from kueue_exporter.schedulers.kai.sources import KaiObjects
 
 
 def judge_pod_groups(
-    objects: KaiObjects, cluster: Cluster, workloads: SourceHealth, bugs: Bugs, now: float
+    objects: KaiObjects,
+    cluster: Cluster,
+    workloads: SourceHealth,
+    readings: Readings | None,
+    bugs: Bugs,
+    now: float,
 ) -> KaiResult:
     """`workloads` are Kueue's, which may queue a job before KAI schedules it."""
     config = objects.configs.get(RECONCILED_NAME)
@@ -34,7 +42,10 @@ def judge_pod_groups(
     outages = dict(_outages(objects, shards, tree, verdicts.groups))
     verdicts = verdicts.revised(_waits, partial(_among_its_queues, tree, outages))
     verdicts = verdicts.revised(_is_undecided, partial(_if_unserved, tree, shards, now))
-    return KaiResult(verdicts, objects, tree, shards, pods, outages, now)
+    uses = measure_jobs(verdicts, cluster, pod_links, readings)
+    waiters = find_waiters(verdicts, uses, tree, pods.faults)
+    verdicts = mark_idle(verdicts, uses, waiters)
+    return KaiResult(verdicts, objects, tree, shards, pods, outages, uses, waiters, now)
 
 
 def _first_verdict(job: Job) -> Verdict:

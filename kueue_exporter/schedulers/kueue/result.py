@@ -1,11 +1,12 @@
 """What an evaluation has concluded of Kueue's Workloads, with the stages that it came from."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
 from kueue_exporter.kube.informer.objects import SourceHealth
+from kueue_exporter.model import idle_words
 from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.cardinality import Labelled, fold_groups
 from kueue_exporter.model.codes import (
@@ -20,7 +21,8 @@ from kueue_exporter.model.codes import (
 )
 from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root, Subject, Unqueued
-from kueue_exporter.model.job import WORKLOAD, FlavorResource, Holding, Job
+from kueue_exporter.model.job import WORKLOAD, FlavorResource, Holding, Job, Usage
+from kueue_exporter.model.job_use import JobUse
 from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.model.scheduler_result import SchedulerResult
@@ -33,6 +35,7 @@ from kueue_exporter.nodes.observed_advice import root_in, with_surroundings
 from kueue_exporter.nodes.postmortems import Postmortems
 from kueue_exporter.schedulers.kueue import observed, relatives
 from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
+from kueue_exporter.schedulers.kueue.behind_idle import BehindIdle, could_use_idle_gpus
 from kueue_exporter.schedulers.kueue.controller import Controller, waits_for_kueue
 from kueue_exporter.schedulers.kueue.hardware import Hardware
 from kueue_exporter.schedulers.kueue.identical import IdenticalWorkloads
@@ -46,6 +49,7 @@ from kueue_exporter.schedulers.kueue.queues.shortages import Shortages
 from kueue_exporter.schedulers.kueue.queues.states import QueueStates
 from kueue_exporter.schedulers.kueue.queues.usage import QuotaUsage, has_no_reason, waits_for_quota
 from kueue_exporter.schedulers.kueue.sources import KueueObjects
+from kueue_exporter.schedulers.kueue.start.if_freed import IfFreed
 from kueue_exporter.schedulers.kueue.start.start_times import StartTimes
 from kueue_exporter.schedulers.kueue.unqueued import UnqueuedJobs
 from kueue_exporter.schedulers.kueue.words import explanations, findings
@@ -72,10 +76,13 @@ class KueueResult(SchedulerResult):
     shortages: Shortages
     endless: EndlessWaits
     unqueued: UnqueuedJobs
+    uses: Mapping[Job, JobUse]
+    behind_idle: BehindIdle
     now: float
 
     def __post_init__(self) -> None:
         super().__init__(self.verdicts, self.now)
+        self.waiters = self.behind_idle.waiters
         self.states = QueueStates(self.verdicts, self.queues, self.order, self.controller.down_since)
 
     @cached_property
@@ -129,6 +136,8 @@ class KueueResult(SchedulerResult):
             return (
                 with_surroundings(job.namespace, self.observations(job, verdict), plain) if quoting else plain
             )
+        if verdict.detail is Detail.GPUS_IDLE:
+            return idle_words.explain_idle(job, self.uses[job], self.waiters.get(job), self.now, quoting)
         explanation = self._wording.explain(job, verdict, quoting)
         if verdict.overdue:
             explanation = explanation._replace(summary=f"{explanation.summary} {OVERDUE}")
@@ -329,12 +338,32 @@ class KueueResult(SchedulerResult):
         runs = self.objects.transitions.runs
         return StartTimes(self.verdicts, self.queues, self.order, self.usage, runs, self.now)
 
-    def admission_step(self, unsubmitted: Collection[Job] = ()) -> AdmissionStep:
+    def admission_step(
+        self, unsubmitted: Collection[Job] = (), freed: Mapping[Job, Usage] | None = None
+    ) -> AdmissionStep:
         """A new one each time, since it takes quota as it goes."""
         usage = QuotaUsage(self.verdicts, self.queues, self.objects.flavors)
         return AdmissionStep(
-            self.queues, self.order, usage, self.verdict_of, self.shortages.ask_of, self.now, unsubmitted
+            self.queues,
+            self.order,
+            usage,
+            self.verdict_of,
+            self.shortages.ask_of,
+            self.now,
+            unsubmitted,
+            freed or {},
         )
+
+    def if_idle_gpus_were_freed(self, job: Job) -> str:
+        verdict = self.verdict_of(job)
+        if not (self.waiters and could_use_idle_gpus(verdict)):
+            return ""
+        unsure = self.why_no_estimate(verdict.cluster_queue) or self.why_nothing_is_admitted()
+        return "" if unsure else self._if_freed.sentence(job, verdict.cluster_queue, self.admission_step)
+
+    @cached_property
+    def _if_freed(self) -> IfFreed:
+        return IfFreed(self.behind_idle, self.queues, self.hardware, self.objects.flavors)
 
     def why_nothing_is_admitted(self) -> str:
         if self.controller.down_since is not None:

@@ -18,6 +18,7 @@ from kueue_exporter.model.queue_status import COHORT, QueueKey, QueueStatus, Quo
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.present.incidents import in_words
 from kueue_exporter.present.queries import first_jobs, matching_groups
+from kueue_exporter.present.queue_use import accelerators_by_queue
 from kueue_exporter.web.answers import Answer, problem_page
 from kueue_exporter.web.pages.lines import line_of
 from kueue_exporter.web.query import read_incidents, read_queues
@@ -71,6 +72,7 @@ def queue_page(result: Result, request: web.Request) -> Answer:
         "job_kind": kind,
         "incidents": [in_words(incident) for incident in sorted(incidents, key=Incident.rank)][:_JOBS_SHOWN],
         "bars": _bars(scheduler.quotas(name)),
+        "accelerators": accelerators_by_queue(scheduler).get(name, []),
         "holders": [line_of(result, job) for job in heapq.nlargest(_JOBS_SHOWN, holding, key=_size)],
         "holding": len(holding),
         "in_order": [line_of(result, job) for job in in_order],

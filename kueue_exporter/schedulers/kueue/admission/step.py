@@ -1,14 +1,20 @@
 """What Kueue would do next with the Workloads of one evaluation."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from kueue_exporter.model.job import Ask, Job
+from kueue_exporter.model.job import Ask, Job, Usage
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.schedulers.kueue.admission.scheduler import Nomination, Scheduler
 from kueue_exporter.schedulers.kueue.admission.workloads import Queue, Workload
-from kueue_exporter.schedulers.kueue.queues.assignment import Assignment, Demand, Shortage, find_shortage
+from kueue_exporter.schedulers.kueue.queues.assignment import (
+    Assignment,
+    Demand,
+    Shortage,
+    added_up,
+    find_shortage,
+)
 from kueue_exporter.schedulers.kueue.queues.order import QueueOrder, never_fits, place_in_queue
 from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
@@ -43,6 +49,7 @@ class AdmissionStep:
     """Each tree of cohorts is scheduled when it is first asked about. For one thread.
 
     It takes quota from `usage`. The Workloads that are `unsubmitted` are left out until `submit`.
+    Those in `freed` first give up that much of their quota.
     """
 
     def __init__(
@@ -54,8 +61,9 @@ class AdmissionStep:
         ask_of: Callable[[Job], Ask],
         now: float,
         unsubmitted: Collection[Job],
+        freed: Mapping[Job, Usage],
     ) -> None:
-        self.usage = usage
+        self.usage, self._freed = usage, freed
         self._queues, self._order, self._now = queues, order, now
         self._verdict_of, self._ask_of, self._unsubmitted = verdict_of, ask_of, set(unsubmitted)
         self._schedulers: dict[str, Scheduler[Job]] = {}
@@ -108,6 +116,8 @@ class AdmissionStep:
             scheduler = Scheduler[Job]((Queue(queue, node) for queue, node in nodes if node), _MOST_STEPS)
             preempts = any({queue.preempts_within, queue.reclaims} != {"Never"} for queue in tree)
             for queue in tree:
+                for job in self.usage.holding(queue.name) if self._freed else ():
+                    scheduler.queues[queue.name].node.release(self._freed.get(job, ()))
                 # An inactive queue still lends and borrows, but Kueue preempts none of its Workloads.
                 if not (queue.stopped or queue.fault):
                     if preempts:
@@ -137,6 +147,8 @@ class AdmissionStep:
         for job in sorted(self.usage.holding(queue.name), key=lambda job: job.uid):
             assert job.reservation is not None
             usage = usage_of(job, queue)
+            if freed := self._freed.get(job):
+                usage = tuple((Counter(dict(added_up([usage]))) - Counter(dict(freed))).items())
             # The queue's usage has counted it already.
             scheduler.queues[queue.name].node.release(usage)
             scheduler.hold(_workload(job, queue.name, ((usage,),)), usage, job.reservation.since)
