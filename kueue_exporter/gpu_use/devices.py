@@ -1,6 +1,5 @@
 """From the answers about devices to the use of each Pod."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from sys import intern
@@ -40,7 +39,7 @@ class Devices:
     """Takes every answer of `Queries.states`, and then every one of `Queries.work`."""
 
     def __init__(self) -> None:
-        self._devices: dict[str, _Device] = {}
+        self._devices: dict[int, _Device] = {}
         self._clusters: set[tuple[str, ...]] = set()
 
     def take_states(self, samples: Iterable[Sample]) -> None:
@@ -84,13 +83,13 @@ class Devices:
                     "choose this one with --prometheus.selector"
                 )
 
-    def idle_since(self, start: float, earlier: Mapping[str, float]) -> dict[str, float]:
+    def idle_since(self, start: float, earlier: Mapping[int, float]) -> dict[int, float]:
         """For each idle device. `earlier` is the same for a window that reaches into this one."""
         return {
             key: earlier.get(key, start) for key, each in self._held() if each.proved and not each.disproved
         }
 
-    def by_pod(self, idle_since: Mapping[str, float]) -> dict[PodKey, PodUse]:
+    def by_pod(self, idle_since: Mapping[int, float]) -> dict[PodKey, PodUse]:
         pods: dict[PodKey, PodUse] = {}
         for key, device in self._held():
             assert device.pod
@@ -102,18 +101,19 @@ class Devices:
                 (use.utilization * use.devices + device.utilization) / (use.devices + 1),
             )
         # A Pod is on one node, so these are of clusters that no known label tells apart.
-        hosts = Counter(pod for pod, _ in {(each.pod, each.host) for each in self._devices.values()})
-        for pod, count in hosts.items():
-            if pod and count > 1:
-                pods.pop(pod, None)
+        hosts: dict[PodKey, str] = {}
+        for device in self._devices.values():
+            if device.pod and hosts.setdefault(device.pod, device.host) != device.host:
+                pods.pop(device.pod, None)
         return pods
 
-    def _held(self) -> Iterator[tuple[str, _Device]]:
+    def _held(self) -> Iterator[tuple[int, _Device]]:
         return ((key, each) for key, each in self._devices.items() if each.pod and not each.shared)
 
     def _device(self, labels: Labels) -> _Device:
         host = labels.Hostname or labels.exported_hostname or labels.hostname
-        key = f"{host}/{labels.UUID}/{labels.gpu}/{labels.GPU_I_ID}/{labels.gpu_id}/{labels.gpu_partition_id}"
+        # A quarter of the labels' size. Two devices with one hash would read as shared, and so as unknown.
+        key = hash((host, labels.UUID, labels.gpu, labels.GPU_I_ID, labels.gpu_id, labels.gpu_partition_id))
         if (device := self._devices.get(key)) is None:
             device = self._devices[key] = _Device(intern(host))
         return device

@@ -27,7 +27,7 @@ class Reader:
         Prometheus(access)
         self._access, self._selector, self._window = access, selector, math.ceil(idle_after)
         self._rest = min(self._window / _READS_IN_A_WINDOW, LONGEST_REST_SECONDS)
-        self._idle_since: dict[str, float] = {}
+        self._idle_since: dict[int, float] = {}
         self.readings = Readings(idle_after=self._window).failed(
             "Prometheus has not answered yet", time.time()
         )
