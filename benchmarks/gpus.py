@@ -13,7 +13,7 @@ import click
 
 from kueue_exporter.base.prometheus import Access
 from kueue_exporter.gpu_use.queries import State
-from kueue_exporter.gpu_use.reader import LONGEST_REST_SECONDS, Reader
+from kueue_exporter.gpu_use.reader import USUAL_REST_SECONDS, Reader
 from tests.support.gpu_exporters import answering
 
 _GPUS, _READS = 40_000, 5
@@ -49,7 +49,7 @@ async def _read(address: str, idle: int) -> tuple[float, float]:
         readings = await reader.read(time.time())
         assert (len(readings.pods), sum(use.idle for use in readings.pods.values())) == (_GPUS, idle)
     seconds = (time.process_time() - began) / _READS
-    return _mebibytes("VmHWM") - before, 100 * seconds / LONGEST_REST_SECONDS
+    return _mebibytes("VmHWM") - before, 100 * seconds / USUAL_REST_SECONDS
 
 
 def _in_a_new_process(address: str, idle: int) -> tuple[float, float]:

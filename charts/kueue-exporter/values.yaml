@@ -62,7 +62,7 @@ prometheus:
   keys: {token: "", password: "", ca: "", cert: "", key: ""}
   # Send the exporter's own ServiceAccount token, as OpenShift's monitoring asks.
   serviceAccountToken: false
-  # For each query. Default: 30s.
+  # For each query. Default: 2m.
   timeout: ""
 # How long a GPU must have done nothing to be idle.
 gpusIdleAfter: 30m

@@ -79,7 +79,7 @@ class Limits(NamedTuple):
     timeout: float
     retries: int
     longest_wait: float
-    largest: int = _LARGEST_ANSWER
+    largest: int | None = None
 
 
 class Answer(NamedTuple):
@@ -107,9 +107,10 @@ class HttpClient:
         self, server: Server, path: str, query: Query, limits: Limits, body: object = None
     ) -> Answer:
         """HTTP 429 is retried, after a wait that doubles unless Retry-After asks for more."""
+        largest = limits.largest or _LARGEST_ANSWER
         for tries in count():
             async with self.stream(server, path, query, body, limits.timeout, limits.timeout) as response:
-                answer = Answer(response.status, await read(response, limits.largest), retry_after(response))
+                answer = Answer(response.status, await read(response, largest), retry_after(response))
             wait = max(0.25 * 2**tries, answer.retry_after or 0)
             if answer.status != 429 or tries == limits.retries or wait > limits.longest_wait:
                 break

@@ -90,9 +90,7 @@ class Prometheus:
         self.name = f"Prometheus at {address(url)}"
         headers = list(_headers(access, url).items())
         self._server = Server(self.name, url, _tls(access), proxy_for(url), headers)
-        self._limits = Limits(access.timeout, _RETRIES, longest_wait=access.timeout)
-        if largest_answer:
-            self._limits = self._limits._replace(largest=largest_answer)
+        self._limits = Limits(access.timeout, _RETRIES, longest_wait=access.timeout, largest=largest_answer)
         self._at_once = asyncio.Semaphore(_QUERIES_AT_ONCE)
 
     async def __aenter__(self) -> Self:

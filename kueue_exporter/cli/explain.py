@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 @cluster_flags
 @reading_flags
 @asking_flags
-@gpu_use_flags
+@gpu_use_flags(timeout="20s")
 def explain(
     *,
     gpu_reader: "Reader | None",

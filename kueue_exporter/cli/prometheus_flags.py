@@ -1,7 +1,7 @@
 """The flags that say where Prometheus is, and how to read GPU use from it."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -62,9 +62,12 @@ def access_flags(timeout: str, prefix: str = "") -> Callable[[Any], Any]:
     )
 
 
-def gpu_use_flags(command: Callable[..., None]) -> Callable[..., None]:
+def gpu_use_flags(timeout: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """The command gets them as `gpu_reader`, which is None without --prometheus."""
+    return partial(_with_gpu_use_flags, timeout)
 
+
+def _with_gpu_use_flags(timeout: str, command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def with_reader(
         *, prometheus: str | None, prometheus_selector: str, gpus_idle_after: float, **rest: Any
@@ -95,5 +98,5 @@ def gpu_use_flags(command: Callable[..., None]) -> Callable[..., None]:
             default="30m",
             help="How long a GPU must have done nothing to be idle.",
         ),
-        access_flags(timeout="30s", prefix="prometheus_"),
+        access_flags(timeout, prefix="prometheus_"),
     )(with_reader)

@@ -120,7 +120,7 @@ def _retention(text: str) -> float:
 )
 @flag("--kaiwo/--no-kaiwo", default=True, help="Watch Kaiwo where it is installed.")
 @flag("--kai/--no-kai", default=True, help="Watch KAI Scheduler where it is installed.")
-@gpu_use_flags
+@gpu_use_flags(timeout="2m")
 def serve(
     *,
     gpu_reader: "Reader | None",

@@ -15,7 +15,9 @@ from kueue_exporter.gpu_use.readings import Readings
 
 log = get_logger(__name__)
 
-LONGEST_REST_SECONDS = 60
+USUAL_REST_SECONDS = 60
+# A large cluster's queries are work for Prometheus, so the rest grows with the time that they took.
+_REST_FACTOR, _LONGEST_REST_SECONDS = 4, 300
 _READS_IN_A_WINDOW, _GOOD_FOR_RESTS, _GOOD_FOR_AT_LEAST_SECONDS = 4, 3, 10
 # Enough for about 200,000 GPUs.
 _LARGEST_ANSWER = 64 * 2**20
@@ -26,7 +28,6 @@ class Reader:
         # A mistake in the flags ends the program now. Any later failure only makes use unknown.
         Prometheus(access)
         self._access, self._selector, self._window = access, selector, math.ceil(idle_after)
-        self._rest = min(self._window / _READS_IN_A_WINDOW, LONGEST_REST_SECONDS)
         self._idle_since: dict[int, float] = {}
         self.readings = Readings(idle_after=self._window).failed(
             "Prometheus has not answered yet", time.time()
@@ -44,13 +45,14 @@ class Reader:
         return self.readings
 
     async def keep_current(self, publish: Callable[[Readings], None]) -> None:
-        good_for = max(_GOOD_FOR_RESTS * self._rest, _GOOD_FOR_AT_LEAST_SECONDS)
         loop, was_unknown = asyncio.get_running_loop(), False
         publish(self.readings)
         expiry: asyncio.TimerHandle | None = None
         while True:
             now, before = time.time(), self.readings
             readings = await self.read(now)
+            rest = self._rest(0 if readings.unknown else time.time() - now)
+            good_for = max(_GOOD_FOR_RESTS * rest, _GOOD_FOR_AT_LEAST_SECONDS)
             if not readings.unknown and time.time() > now + good_for:
                 readings = self.readings = before.failed("Prometheus answers too slowly", now)
             if expiry:
@@ -65,7 +67,11 @@ class Reader:
             elif was_unknown and not readings.unknown:
                 log.info("GPU use is known again")
             was_unknown = bool(readings.unknown)
-            await asyncio.sleep(self._rest)
+            await asyncio.sleep(rest)
+
+    def _rest(self, took: float) -> float:
+        wanted = max(USUAL_REST_SECONDS, _REST_FACTOR * took)
+        return min(wanted, _LONGEST_REST_SECONDS, self._window / _READS_IN_A_WINDOW)
 
     async def _ask(self, at: int) -> Readings:
         queries, devices = Queries(at, self._window, self._selector), Devices()

@@ -10,6 +10,7 @@ from kueue_exporter.gpu_use.reader import Reader
 from kueue_exporter.gpu_use.readings import PodUse
 from kueue_exporter.gpu_use.selector import parse_selector
 from tests.support import week
+from tests.support.daemon import Daemon
 from tests.support.gpu_exporters import ENGINE, amd, answering, nvidia
 from tests.support.programs import eventually
 from tests.support.prometheus import Prometheus
@@ -124,6 +125,23 @@ def test_a_failed_scrape_is_a_gap_unless_another_scrape_covers_it(scraping):
     eventually(lambda: time.time() > at)
     assert use_in(read(scraping, "job=flaky", 6, at))["idle"] == (1, 0, 0)
     assert use_in(read(scraping, "", 6, at))["idle"] == (1, 1, 0)
+
+
+def test_the_daemon_goes_on_when_prometheus_stops(scraping, cluster, tmp_path):
+    cluster.install("kueue-v0.19.2", small=True)
+    flags = f"--kubeconfig={cluster.kubeconfig}", f"--prometheus={scraping.url}", "--gpus-idle-after=4s"
+    with Daemon(tmp_path, "serve", *flags) as daemon:
+        eventually(lambda: daemon.scrape().total("gpu_use_known") == 1, interval=0.3)
+        stopped = time.time()
+        scraping.kill()
+        since = eventually(
+            lambda: daemon.scrape().total("gpu_use_unknown_since_timestamp_seconds"), interval=0.3
+        )
+        assert stopped - 10 < since <= time.time()
+        assert daemon.scrape().total("gpu_use_known") == 0
+        assert daemon.get("/readyz").ok
+        eventually(lambda: daemon.log.count("GPU use is unknown") == 1)
+    scraping.start()
 
 
 AT = 1_700_000_040
