@@ -1,17 +1,22 @@
 """What a real Prometheus proves idle: from live scrapes, and from an hour of loaded samples."""
 
 import asyncio
+import json
 import time
 
 import pytest
+from click.testing import CliRunner
 
 from kueue_exporter.base.prometheus import Access
+from kueue_exporter.base.times import format_time
+from kueue_exporter.cli.explain import explain
 from kueue_exporter.gpu_use.reader import Reader
 from kueue_exporter.gpu_use.readings import PodUse
 from kueue_exporter.gpu_use.selector import parse_selector
-from tests.support import week
+from tests.support import pods, week
 from tests.support.daemon import Daemon
 from tests.support.gpu_exporters import ENGINE, amd, answering, nvidia
+from tests.support.kueue import T0
 from tests.support.programs import eventually
 from tests.support.prometheus import Prometheus
 
@@ -144,7 +149,8 @@ def test_the_daemon_goes_on_when_prometheus_stops(scraping, cluster, tmp_path):
     scraping.start()
 
 
-AT = 1_700_000_040
+# On a whole minute, and so on a step of the search for gaps.
+AT = T0 + 7240
 
 
 def zeros(*, start=-3600, end=0, every=30, gap=(0, 0)):
@@ -217,3 +223,20 @@ def test_a_pod_is_not_idle_for_what_an_earlier_one_of_its_name_did(loaded):
     readings = read(loaded, "cluster=west", 1800, AT)
     assert readings.of("ml", "steady", AT - 1801) == PodUse(1, 1, AT - 1800)
     assert readings.of("ml", "steady", AT - 60) == PodUse(1)
+
+
+def test_explain_shows_the_use_as_of_when_the_files_were_saved(loaded, tmp_path):
+    names = "steady", "burst", "unmeasured"
+    items = [
+        each
+        for name in names
+        for each in (pods.admitted_job(name), pods.pod(name, pods.running(), "node", name))
+    ]
+    (saved := tmp_path / "saved.json").write_text(json.dumps({"kind": "List", "items": items}))
+    flags = [f"--at={format_time(AT)}", f"--prometheus={loaded.url}", "--prometheus.selector=cluster=west"]
+    answer = CliRunner().invoke(explain, ["-f", str(saved), "--all", "-o", "json", *flags])
+    rows = {row["name"]: row for row in json.loads(answer.stdout)["workloads"]}
+    steady, burst, unmeasured = (rows[f"job-{name}"] for name in names)
+    assert (steady["detail"], steady["usage"]["idle"]) == ("gpus_idle", 1)
+    assert (burst["usage"]["idle"], burst["usage"]["utilization"]) == (0, pytest.approx(0.01))
+    assert unmeasured["usage"] is None
