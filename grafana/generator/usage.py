@@ -10,7 +10,7 @@ from grafana.generator.panels import graph, tile
 from grafana.generator.promql import CLUSTER, by, in_namespaces, with_own_namespace
 from grafana.generator.styles import NEUTRAL, words
 from grafana.generator.tables import Value, table
-from kueue_exporter.report.advice import ADVICE, FAILURE_ADVICE, UNUSED_QUOTA
+from kueue_exporter.report.advice import ADVICE, FAILURE_ADVICE, GPUS_IDLE, UNUSED_QUOTA
 from kueue_exporter.report.promql import WINDOW_SECONDS, Counter, Queries
 
 _STEP = f"{WINDOW_SECONDS // 60}m"
@@ -34,6 +34,7 @@ _RUNNING, _IDLE, _WAITING = map(_seconds, _STATES.values())
 _LENT = _seconds("waiting", 'reason="quota_lent"')
 _EVICTED = _rise(_QUERIES.evicted_seconds)
 _FAILED = _rise(_QUERIES.failed_seconds)
+_GPUS_IDLE = _rise(_QUERIES.unused_seconds)
 _UNUSED = f"{WINDOW_SECONDS} * {_QUERIES.unused_quota()}"
 # The resource-seconds of a step, and what they mean.
 _ACCOUNTS = {
@@ -41,7 +42,11 @@ _ACCOUNTS = {
     "Held and idle": (_IDLE, "Amount times hours in which jobs held quota and did not run."),
     "Waiting": (_WAITING, "Amount times hours in which jobs were queued. Never add it to the others."),
     "Lost to evictions": (_EVICTED, "What had run when it was evicted: an upper bound on lost work."),
-    "Unused quota": (_UNUSED, "Nominal quota that nobody held while jobs waited, in the whole cluster."),
+    "Unused quota": (
+        _UNUSED,
+        "Quota that nobody held, up to what jobs waited for, in the whole cluster. An upper bound: "
+        "report also looks at flavors and the size of jobs.",
+    ),
 }
 _SEPARATE = (
     "Running, idle and waiting are separate accounts. Lent is the waiting for quota that was lent out."
@@ -57,6 +62,7 @@ def usage() -> Dashboard:
             (3, [*(_hours_tile(title, before=True) for title in _ACCOUNTS), _coverage_tile(before=True)]),
             (7, [_over_time(title) for title in _STATES]),
             (8, [_wastes()]),
+            (9, [_unused_table()]),
             (9, [_hours_table("team", "team"), _waits_table("team", "team")]),
             (9, [_hours_table("queue", "cluster_queue"), _waits_table("queue", "cluster_queue")]),
             (9, [_hours_table("namespace", "namespace")]),
@@ -115,6 +121,7 @@ def _wastes() -> Panel:
         "idle": _hours(_IDLE, "reason"),
         "evicted": _hours(_EVICTED, "reason"),
         "failed": _hours(_FAILED, "reason"),
+        "unused": named(_hours(_GPUS_IDLE), "reason", GPUS_IDLE),
         UNUSED_QUOTA: named(_hours(_UNUSED), "reason", UNUSED_QUOTA),
     }
     every = " or ".join(named(hours, "account", account) for account, hours in accounts.items())
@@ -125,7 +132,7 @@ def _wastes() -> Panel:
     with_advice = f'label_replace({keyed}, "advice", "${{1}}", "key", "(failed .*)")'
     panel = table(
         "Largest wastes",
-        "The five largest of the idle, evicted and failed hours and the unused quota, by reason.",
+        "The five largest of the idle, unused, evicted and failed hours and the unused quota, by reason.",
         "resource account reason advice",
         Value("Hours", with_advice, _HOURS),
     )
@@ -140,6 +147,16 @@ def _hours_table(noun: str, label: str) -> Panel:
     columns = {"Running": _RUNNING, "Idle": _IDLE, "Waiting": _WAITING, "Lent": _LENT, "Evicted": _EVICTED}
     values = (Value(heading, _hours(seconds, label), _HOURS) for heading, seconds in columns.items())
     return table(f"Hours by {noun}", _SEPARATE, (label, "resource"), *values)
+
+
+def _unused_table() -> Panel:
+    return table(
+        "Running and unused, by team",
+        "Unused is the part of the running in which the GPUs were proved idle. Empty means not measured.",
+        "team resource",
+        Value("Unused", _hours(_GPUS_IDLE, "team"), _HOURS),
+        Value("Running", _hours(_RUNNING, "team"), _HOURS),
+    )
 
 
 def _waits_table(noun: str, label: str) -> Panel:

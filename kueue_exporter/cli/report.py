@@ -7,7 +7,7 @@ import click
 
 from kueue_exporter.base.text import printable
 from kueue_exporter.base.times import parse_duration, parse_time
-from kueue_exporter.cli.options import Parsed, flag
+from kueue_exporter.cli.options import Parsed, ServerFlags, asking_flags, cluster_flags, flag
 from kueue_exporter.cli.prometheus_flags import access_flags
 from kueue_exporter.report.model import Grouping
 
@@ -45,8 +45,13 @@ def _moment(text: str) -> int:
     help="The output format.",
 )
 @access_flags(timeout="2m")
+@cluster_flags
+@asking_flags
 def report(
     *,
+    server: ServerFlags | None,
+    kubeconfig: str | None,
+    context: str | None,
     since: float,
     until: int | None,
     by: Grouping | None,
@@ -55,11 +60,16 @@ def report(
     output: str,
     **access: Any,
 ) -> None:
-    """Say who used the accelerators, who waited, and what was wasted and why."""
+    """Say who used the accelerators, who waited, and what was wasted and why.
+
+    With --server, it also lists the jobs that wasted most, from that exporter's history.
+    """
     import asyncio
 
     from kueue_exporter.base.prometheus import Access
     from kueue_exporter.cli.json_output import print_json
+    from kueue_exporter.cli.remote import Remote
+    from kueue_exporter.cli.wasteful_jobs import add_jobs
     from kueue_exporter.report.build import make_report
     from kueue_exporter.report.page import render_html
     from kueue_exporter.report.period import Period
@@ -68,7 +78,10 @@ def report(
 
     end = until or int(time.time())
     period = Period(end - int(since), end)
+    remote = Remote(server, kubeconfig, context) if server else None
     result = asyncio.run(make_report(Access(**access), period, by, cluster, resource))
+    if remote:
+        result = asyncio.run(add_jobs(result, period, remote))
     if output == "json":
         print_json(result)
     elif output == "table":

@@ -14,6 +14,7 @@ from kueue_exporter.history.record import FORMAT_VERSION, Record
 
 # "KUEX", which tells our files from other programs'.
 _APPLICATION_ID = 0x4B554558
+_IDLE_HOURS = "iif(json_valid(record), json_extract(record, '$.idle_gpu_hours'), NULL)"
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 BEGIN;
@@ -25,6 +26,8 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_end ON jobs (ended, id, outcome, gpu_hours);
 CREATE INDEX jobs_by_namespace ON jobs (namespace, ended, id, outcome, gpu_hours);
+CREATE INDEX jobs_by_idle_hours ON jobs ({_IDLE_HOURS}, id, ended, namespace, outcome)
+    WHERE {_IDLE_HOURS} > 0;
 CREATE TABLE tags (
     id INTEGER REFERENCES jobs ON DELETE CASCADE, tag TEXT, namespace TEXT NOT NULL, ended INTEGER NOT NULL,
     outcome TEXT NOT NULL, gpu_hours REAL NOT NULL, PRIMARY KEY (id, tag)
@@ -48,6 +51,7 @@ _WAIT_FOR_A_LOCK_SECONDS = 0.5
 _LONGEST_GAP_SECONDS = 300
 _EXPIRED_AT_ONCE, _PUSHED_OUT_AT_ONCE = 2000, 10
 _DECODER = msgspec.json.Decoder(Record)
+SORTS = {"ended": "ended", "gpu_hours": "gpu_hours", "idle_gpu_hours": _IDLE_HOURS}
 
 
 class Unusable(Exception):
@@ -71,12 +75,12 @@ class Query:
     name: str = ""
     # A page goes on after this end and id.
     before: tuple[int, int] | None = None
-    # Rather than newest first.
-    most_gpu_hours: bool = False
+    # The largest comes first. By idle hours, only the jobs that have some are found.
+    sort: str = "ended"
     limit: int = 100
 
     def order(self, record: Record) -> tuple[float, int]:
-        return record.gpu_hours if self.most_gpu_hours else record.ended, record.id
+        return getattr(record, self.sort) or 0, record.id
 
 
 class Database:
@@ -206,7 +210,10 @@ class Database:
                 scopes = [{f"namespace IN ({','.join('?' * len(query.namespaces))})": (*query.namespaces,)}]
         elif query.namespaces is not None:
             scopes = [{"namespace = ?": (namespace,)} for namespace in query.namespaces]
-        by, table = "gpu_hours" if query.most_gpu_hours else "ended", "tags" if tag else "jobs"
+        by, table = SORTS[query.sort], "tags" if tag else "jobs"
+        if by == _IDLE_HOURS:
+            by = f"(SELECT {by} FROM jobs WHERE jobs.id = tags.id)" if tag else by
+            terms[f"{by} > 0"] = ()
         order = f"ORDER BY {by} DESC, id DESC"
         found = (
             self._sql.execute(

@@ -1,6 +1,6 @@
 """What the platform's owner can do about each waste. `explain` advises on one job, this on many."""
 
-UNUSED_QUOTA = "unused_quota"
+UNUSED_QUOTA, GPUS_IDLE = "unused_quota", "gpus_idle"
 
 _TIMEOUT = "With waitForPodsReady on, Kueue takes the quota back after its timeout."
 _NODES_OF_FLAVOR = "Give each ResourceFlavor the nodeLabels and nodeTaints of its nodes"
@@ -9,8 +9,12 @@ _NODES_OF_FLAVOR = "Give each ResourceFlavor the nodeLabels and nodeTaints of it
 ADVICE = {
     UNUSED_QUOTA: (
         "Quota stood unused while jobs waited",
-        "Put the ClusterQueues in one cohort, or raise their borrowing limits. Look for a StrictFIFO head "
-        "that holds up smaller jobs, and for jobs that can never start.",
+        "Run kueue-exporter report, which names the ClusterQueues and the change to make to each.",
+    ),
+    GPUS_IDLE: (
+        "Jobs ran and left their GPUs unused",
+        "Have teams stop idle notebooks and ask only for the GPUs that they use. "
+        "kueue.x-k8s.io/max-exec-time-seconds ends a job that is forgotten.",
     ),
     # Held and idle.
     "node_lost": (
@@ -83,7 +87,7 @@ ADVICE = {
     ),
     "pods_not_ready": (
         "Jobs were admitted and their Pods were not ready",
-        "Let the exporter read Pods and Nodes (--pods), which splits this by cause.",
+        f"Run kueue-exporter explain while it happens, for the cause. {_TIMEOUT}",
     ),
     "pods_terminating": (
         "The Pods of evicted jobs were slow to stop",
@@ -112,7 +116,7 @@ ADVICE = {
     # Evicted, by Kueue's reason.
     "Preempted": (
         "Running jobs were preempted",
-        "Have preemptible jobs save checkpoints. A lending limit, or less borrowing, makes preemption rarer.",
+        "Have preemptible jobs save checkpoints.",
     ),
     "PodsReadyTimeout": (
         "Jobs were evicted because their Pods stopped being ready",
@@ -166,5 +170,10 @@ FAILURE_ADVICE = {
 }
 
 
-def explain_waste(account: str, reason: str) -> tuple[str, str]:
-    return (FAILURE_ADVICE if account == "failed" else ADVICE).get(reason) or OTHER_ADVICE[account]
+def explain_waste(account: str, reason: str, *, reads_pods: bool, has_cohorts: bool) -> tuple[str, str]:
+    summary, advice = (FAILURE_ADVICE if account == "failed" else ADVICE).get(reason) or OTHER_ADVICE[account]
+    if reason == "pods_not_ready" and not reads_pods:
+        advice = "Let the exporter read Pods and Nodes (--pods), which splits this by cause."
+    elif reason == "Preempted" and has_cohorts:
+        advice += " Where owners take back their quota, a lending limit makes that rarer."
+    return summary, advice

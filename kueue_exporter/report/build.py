@@ -7,7 +7,8 @@ from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.base.metrics import PREFIX
 from kueue_exporter.base.prometheus import Access, Prometheus
 from kueue_exporter.base.times import format_age, format_time
-from kueue_exporter.report.advice import UNUSED_QUOTA, explain_waste
+from kueue_exporter.model.codes import Detail
+from kueue_exporter.report.advice import ADVICE, GPUS_IDLE, UNUSED_QUOTA, explain_waste
 from kueue_exporter.report.gpu_hours import GpuHours
 from kueue_exporter.report.model import Figures, Grouping, Report, Row, Usage, Waste
 from kueue_exporter.report.period import Period
@@ -27,6 +28,11 @@ _NOTES = (
     '"Lent" is the part of the waiting for quota that the queue had lent out. "Evicted" is what had run when '
     'it was evicted, and "failed" when it failed: an upper bound on lost work, as a checkpoint saves some.',
 )
+_UNUSED = (
+    '"Unused" is the part of the running in which the GPUs were proved idle: a lower bound, since time in '
+    "which their use was not measured is left out."
+)
+_NOT_MEASURED = "How much of the running left the GPUs unused is unknown: that takes serve --prometheus."
 _WAITS_BY_NAMESPACE = (
     "Waits are recorded by team and queue, so a namespace that shares both with another has none of its own."
 )
@@ -52,13 +58,15 @@ async def make_report(
         raise ExporterError(_why_nothing(prometheus, now, queries))
     by = by or ("team" if any(series.label("team") for series in risen) else "namespace")
     clusters = sorted({name for name, _ in subjects})
+    usage = [_usage(now, before, *subject, by) for subject in subjects]
+    notes = [*_NOTES, _UNUSED if any(answer for _, answer in now.unused_seconds) else _NOT_MEASURED]
     return Report(
         start=format_time(period.start),
         end=format_time(period.end),
         by=by,
-        usage=[_usage(now, before, *subject, by) for subject in subjects],
+        usage=usage,
         warnings=list(_late_starts(now, before, clusters)),
-        notes=[*_NOTES, _WAITS_BY_NAMESPACE] if by == "namespace" else list(_NOTES),
+        notes=[*notes, _WAITS_BY_NAMESPACE] if by == "namespace" else notes,
     )
 
 
@@ -108,7 +116,12 @@ def _usage(now: Recorded, before: Recorded, cluster: str, resource: str, by: Gro
         previous=earlier.total() if comparable else None,
     )
     unused, unused_before = current.unused_quota_hours, earlier.unused_quota_hours if comparable else None
-    wastes = [*_wastes_of_jobs(total, rows), *_waste_of_quota(unused, unused_before)]
+    # Only Pods give an admitted job a detail.
+    reads_pods = cluster in now.reads_pods or not set(total.idle_by_reason).isdisjoint(Detail)
+    wastes = [
+        *_wastes_of_jobs(total, rows, reads_pods, cluster in now.has_cohorts),
+        *_waste_of_quota(current, unused_before),
+    ]
     return Usage(
         cluster=cluster,
         resource=resource,
@@ -117,22 +130,25 @@ def _usage(now: Recorded, before: Recorded, cluster: str, resource: str, by: Gro
         total=total,
         unused_quota_hours=unused,
         previous_unused_quota_hours=unused_before,
+        unused_quota_by_queue=current.waiting_queues,
         wastes=sorted((w for w in wastes if w.hours), key=lambda waste: -waste.hours)[:_LARGEST_WASTES],
         rows=rows,
         timeline=current.timeline(),
     )
 
 
-def _wastes_of_jobs(total: Row, rows: list[Row]) -> Iterator[Waste]:
-    for account in ("idle", "evicted", "failed"):
+def _wastes_of_jobs(total: Row, rows: list[Row], reads_pods: bool, has_cohorts: bool) -> Iterator[Waste]:
+    for account in ("idle", "evicted", "failed", "unused"):
         for reason, hours in _reasons(total, account).items():
             largest_hours, largest = max((_reasons(row, account).get(reason, 0), row.name) for row in rows)
-            summary, advice = explain_waste(account, reason)
+            summary, advice = explain_waste(account, reason, reads_pods=reads_pods, has_cohorts=has_cohorts)
+            before = total.previous
+            known = before and (account != "unused" or before.unused_hours is not None)
             yield Waste(
                 account=account,
                 reason=reason,
                 hours=hours,
-                previous_hours=_reasons(total.previous, account).get(reason, 0) if total.previous else None,
+                previous_hours=_reasons(before, account).get(reason, 0) if before and known else None,
                 largest=largest,
                 largest_hours=largest_hours,
                 summary=summary,
@@ -141,20 +157,21 @@ def _wastes_of_jobs(total: Row, rows: list[Row]) -> Iterator[Waste]:
 
 
 def _reasons(figures: Figures, account: str) -> dict[str, float]:
+    if account == "unused":
+        return {GPUS_IDLE: figures.unused_hours or 0}
     hours: dict[str, float] = getattr(figures, f"{account}_by_reason")
     return hours
 
 
-def _waste_of_quota(hours: float | None, previous_hours: float | None) -> Iterator[Waste]:
-    if hours is not None:
-        summary, advice = explain_waste("unused_quota", UNUSED_QUOTA)
+def _waste_of_quota(current: GpuHours, previous_hours: float | None) -> Iterator[Waste]:
+    for largest in current.waiting_queues[:1]:
         yield Waste(
             account="unused_quota",
             reason=UNUSED_QUOTA,
-            hours=hours,
+            hours=current.unused_quota_hours or 0,
             previous_hours=previous_hours,
-            largest=None,
-            largest_hours=None,
-            summary=summary,
-            advice=advice,
+            largest=largest.name,
+            largest_hours=largest.hours,
+            summary=ADVICE[UNUSED_QUOTA][0],
+            advice=largest.advice,
         )

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from kueue_exporter.base.prometheus import Series
 from kueue_exporter.base.times import format_time
-from kueue_exporter.report.model import Figures, Grouping, Moment
+from kueue_exporter.report.model import Figures, Grouping, Moment, WaitingQueue
 from kueue_exporter.report.promql import LOOKBACK_SECONDS
+from kueue_exporter.report.quota_advice import advise_queue
 from kueue_exporter.report.recorded import Recorded
+from kueue_exporter.report.unused_quota import UnusedQuota
 
 _HOUR = 3600
 
@@ -18,7 +20,7 @@ class Entry(NamedTuple):
     namespace: str
     team: str
     cluster_queue: str
-    # A state, "evicted" or "failed".
+    # A state, "evicted", "failed" or "unused".
     account: str
     reason: str
     hours: float
@@ -35,8 +37,6 @@ class GpuHours:
         windows = (window for window, _ in recorded.seconds if window.span.cluster == cluster)
         self._counted = [window for window in windows if not window.span.blind]
         self.coverage = recorded.coverage(cluster)
-        unused = [recorded.unused_quota_seconds(series) / _HOUR for series in own(recorded.unused_quota)]
-        self.unused_quota_hours = round(sum(unused), 3) if unused else None
 
         self.entries: dict[str, list[Entry]] = defaultdict(list)
         for _, answer in recorded.seconds + recorded.evicted_seconds + recorded.failed_seconds:
@@ -46,6 +46,20 @@ class GpuHours:
                 account = series.label("state") or ("failed" if blame else "evicted")
                 entry = Entry(_namespace(series), team, queue, account, series.label("reason"), hours, blame)
                 self.entries[getattr(entry, by)].append(entry)
+
+        # A series that did not rise still says that use was measured.
+        for _, answer in recorded.unused_seconds:
+            for series in own(answer):
+                owner = _namespace(series), series.label("team"), series.label("cluster_queue")
+                entry = Entry(*owner, "unused", "", series.value / _HOUR, "")
+                if entry.hours or getattr(entry, by) in self.entries:
+                    self.entries[getattr(entry, by)].append(entry)
+
+        unused = recorded.unused_quota.get((cluster, resource))
+        self.waiting_queues = self._waiting_queues(unused or {})
+        self.unused_quota_hours = (
+            None if unused is None else round(sum(queue.hours for queue in self.waiting_queues), 3)
+        )
 
         # By team and ClusterQueue, which are all that the histogram knows: not even the resource.
         self._namespaces: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -89,6 +103,19 @@ class GpuHours:
             moments.append(Moment(end=format_time(end), **means))
         return moments
 
+    def _waiting_queues(self, unused: UnusedQuota) -> list[WaitingQueue]:
+        waited: dict[str, float] = defaultdict(float)
+        for entry in (e for entries in self.entries.values() for e in entries if e.account == "waiting"):
+            waited[entry.cluster_queue] += entry.hours
+        queues = []
+        for name, by_obstacles in unused.items():
+            # A sample can make a short wait look long, and the counter cannot.
+            hours = round(min(sum(by_obstacles.values()), waited[name]), 3)
+            obstacles, most = max(by_obstacles.items(), key=lambda each: each[1])
+            advice, helped = advise_queue(name, obstacles), min(round(most, 3), hours)
+            queues.append(WaitingQueue(name=name, hours=hours, advice=advice, advice_hours=helped))
+        return sorted((queue for queue in queues if queue.hours), key=lambda q: (-q.hours, q.name))
+
     def _figures(self, entries: list[Entry], teams_and_queues: Iterable[tuple[str, str]]) -> Figures:
         running, idle, waiting, evicted, failed = (
             _by_reason(entry for entry in entries if entry.account == account)
@@ -98,8 +125,10 @@ class GpuHours:
         for pair in teams_and_queues:
             for bound, count in self._buckets.get(pair, ()):
                 buckets[bound] += count
+        unused = [entry.hours for entry in entries if entry.account == "unused"]
         return Figures(
             running_hours=round(sum(running.values()), 3),
+            unused_hours=round(sum(unused), 3) if unused else None,
             idle_hours=round(sum(idle.values()), 3),
             waiting_hours=round(sum(waiting.values()), 3),
             waiting_for_lent_quota_hours=waiting.get("quota_lent", 0),

@@ -11,6 +11,8 @@ class Figures:
     """Hours are amount times time. Running, idle and waiting are separate accounts, and have no sum."""
 
     running_hours: float = 0
+    # The part of the running in which the GPUs were proved idle. None where their use was not measured.
+    unused_hours: float | None = None
     idle_hours: float = 0
     waiting_hours: float = 0
     # The part of the waiting in which the job would have fitted in quota that its queue had lent out.
@@ -39,15 +41,39 @@ class Row(Figures):
 
 @dataclass(kw_only=True)
 class Waste:
-    account: Literal["idle", "evicted", "failed", "unused_quota"]
+    account: Literal["idle", "evicted", "failed", "unused", "unused_quota"]
     reason: str
     hours: float
     previous_hours: float | None
-    # The row with the largest part of it. Unused quota has none.
+    # The row with the largest part of it. For unused quota, the ClusterQueue in which the jobs waited.
     largest: str | None
     largest_hours: float | None
     summary: str
     advice: str
+
+
+@dataclass(kw_only=True)
+class WaitingQueue:
+    """A ClusterQueue whose jobs could have used quota that stood free."""
+
+    name: str
+    hours: float
+    # The change that would have helped for most hours, and for how many.
+    advice: str
+    advice_hours: float
+
+
+@dataclass(kw_only=True)
+class Job:
+    """One that ended in the period. Its hours are of its whole life."""
+
+    namespace: str
+    name: str
+    owner: str | None
+    cluster_queue: str | None
+    ended: str | None
+    gpu_hours: float
+    unused_hours: float
 
 
 @dataclass(kw_only=True)
@@ -73,6 +99,7 @@ class Usage:
     # None where there are no series about quota.
     unused_quota_hours: float | None
     previous_unused_quota_hours: float | None
+    unused_quota_by_queue: list[WaitingQueue]
     wastes: list[Waste]
     rows: list[Row]
     timeline: list[Moment]
@@ -88,3 +115,5 @@ class Report:
     warnings: list[str]
     # How to read any report.
     notes: list[str]
+    # Those with most unused hours. None where no history was read.
+    jobs: list[Job] | None = None

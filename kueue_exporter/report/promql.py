@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kueue_exporter.base.metrics import PREFIX
+from kueue_exporter.report.free_quota import REASONS
 
 # The dashboard's window. When one replica takes over from another, the smaller part of that window is lost.
 WINDOW_SECONDS = 20 * 60
@@ -25,6 +26,7 @@ REPLICA_LABELS = ("cluster", "job", "instance")
 _REPLICA = f"({', '.join(REPLICA_LABELS)})"
 # Where the scrape has a namespace of its own, as on OpenShift, ours is exported_namespace.
 _OWNER = ("cluster", "namespace", "exported_namespace", "team", "cluster_queue", "resource")
+_NOMINAL = "cluster_queue_nominal_quota", "cohort_nominal_quota"
 _JOB_SOURCES = 'resource=~"workloads.kueue.x-k8s.io|podgroups.scheduling.run.ai|pods"'
 
 
@@ -69,6 +71,10 @@ class Queries:
             jumps=True,
         )
 
+    def unused_seconds(self, *matchers: str) -> Counter:
+        # It can rise by a whole window at once, when GPUs are proved idle.
+        return Counter(self._by_owner("unused_resource_seconds_total", *matchers), _OWNER, jumps=True)
+
     def admissions(self) -> Counter:
         buckets = self._series("admission_wait_seconds_bucket", self.queue)
         return Counter(buckets, ("cluster", "team", "cluster_queue", "le"), jumps=True)
@@ -106,13 +112,61 @@ class Queries:
         return self._blind(f"(min_over_time({self._source_up()}[{window}]) or {self._source_up()})")
 
     def unused_quota(self) -> str:
-        """The nominal quota that nobody has reserved at this moment, if jobs are waiting for the resource."""
-        nominal = self._quota("cluster_queue_nominal_quota", "cohort_nominal_quota")
-        reserved = self._quota("cluster_queue_reserved")
-        waiting = self._series("resource_seconds_total", self.resource, 'state="waiting"')
-        # Below 1 where the wait took only part of the time between two scrapes.
-        waited = f"clamp_max(max by (cluster, resource) (irate({waiting}[11m])), 1)"
-        return f"(clamp_min({nominal} - ({reserved} or 0 * {nominal}), 0) * {waited})"
+        """The lesser of what nobody has reserved and what jobs wait for. It knows no flavors or sizes."""
+        total = "sum by (cluster, resource)"
+        nominal = f"{total} ({self._quota(*_NOMINAL)})"
+        reserved = f"{total} ({self._quota('cluster_queue_reserved')})"
+        free = f"clamp_min({nominal} - ({reserved} or 0 * {nominal}), 0)"
+        waiting = f"{total} ({self.waiting_for_quota()})"
+        return f"({waiting} - clamp_min({waiting} - {free}, 0))"
+
+    def waiting_for_quota(self) -> str:
+        """The amount at this moment, of the jobs that free quota could start."""
+        matchers = 'state="waiting"', 'cluster_queue!=""', f'reason=~"{"|".join(REASONS)}"'
+        waiting = self._series("resource_seconds_total", self.resource, *matchers)
+        labels = "cluster, cluster_queue, resource, reason"
+        amount = f"max by ({labels}) (sum by (job, instance, {labels}) (irate({waiting}[11m])))"
+        # KAI's jobs cannot use Kueue's quota.
+        pod_groups = _last(self._series("kai_pod_groups"))
+        kai = f'label_replace({pod_groups}, "cluster_queue", "${{1}}", "queue", "(.*)")'
+        unless = "unless on (cluster, cluster_queue)"
+        return f"({amount} > 0 {unless} ({kai} {unless} {_last(self._series('cluster_queue_info'))}))"
+
+    def mean_waiting_request(self) -> str:
+        """Of the group of Workloads in which it is least."""
+        pending = 'phase="pending"', 'attention!="paused"'
+        requests = _last(self._series("workloads_requests", self.resource, *pending))
+        mean = f"{requests} / ignoring (resource) group_left () {_last(self._series('workloads', *pending))}"
+        least = f"min by (cluster, cluster_queue, resource, cause) ({self._current(f'{mean} > 0')})"
+        return self._while_jobs_wait(least)
+
+    def resources_with_quota(self) -> str:
+        return f"group by (cluster, resource) ({self._quota(*_NOMINAL)})"
+
+    def quota_while_jobs_wait(self, *names: str) -> str:
+        return self._while_jobs_wait(self._quota(*names))
+
+    def parents(self) -> str:
+        members = self._series("cluster_queue_info", 'cohort!=""'), self._series("cohort_info", 'parent!=""')
+        current = self._current(" or ".join(map(_last, members)))
+        return f"group by (cluster, cluster_queue, cohort, parent) ({current})"
+
+    def inactive_queues(self) -> str:
+        active = self._current(_last(self._series("cluster_queue_active")))
+        return f"max by (cluster, cluster_queue) ({active}) == 0"
+
+    def reads_pods(self) -> str:
+        pods = self._series("source_up", 'resource="pods"')
+        return f"max by (cluster) ({_last(pods)}) == 1"
+
+    def has_cohorts(self) -> str:
+        return f"group by (cluster) ({self.parents()})"
+
+    def _while_jobs_wait(self, expression: str) -> str:
+        return f"{expression} and on (cluster, resource) {self.waiting_for_quota()}"
+
+    def _current(self, expression: str) -> str:
+        return f"({expression}) unless on {_REPLICA} {self._blind()}"
 
     def _share_of_gap(self) -> str:
         """For each replica, the share of the time since its previous window that no other has counted."""
@@ -122,9 +176,7 @@ class Queries:
 
     def _quota(self, *names: str) -> str:
         series = " or ".join(_last(self._series(name, self.resource)) for name in names)
-        current = f"({series}) unless on {_REPLICA} {self._blind()}"
-        of_any_replica = f"max by (cluster, cluster_queue, cohort, flavor, resource) ({current})"
-        return f"sum by (cluster, resource) ({of_any_replica})"
+        return f"max by (cluster, cluster_queue, cohort, flavor, resource) ({self._current(series)})"
 
     def _blind(self, up: str = "") -> str:
         """A replica that has lost a source stops counting. One that it never had does not matter."""

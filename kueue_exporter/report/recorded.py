@@ -10,9 +10,10 @@ from kueue_exporter.base.prometheus import Prometheus, Series
 from kueue_exporter.report.period import Period, multiples
 from kueue_exporter.report.promql import REPLICA_LABELS, Counter, Queries
 from kueue_exporter.report.replicas import History, Replica, Window, changeovers, choose_windows, joined
+from kueue_exporter.report.unused_quota import UnusedQuota, fetch_unused_quota
 
-# Every 20 minutes in a week.
-_QUOTA_SAMPLES = 504
+# How often to look at how the cluster is set up.
+_SETUP_SAMPLES = 28
 # How far outside the period, and how often, to look for the other side of a gap.
 _MARGIN_SECONDS, _MARGIN_STEP = 86400, 1201
 # Around a changeover, the checks are this much closer together.
@@ -39,17 +40,18 @@ class Recorded:
     evicted_seconds: list[Rise]
     failed_seconds: list[Rise]
     admissions: list[Rise]
-    unused_quota: list[Series]
+    unused_seconds: list[Rise]
+    # By cluster and resource.
+    unused_quota: dict[tuple[str, str], UnusedQuota]
+    # The clusters of which it was true at some time.
+    reads_pods: set[str]
+    has_cohorts: set[str]
 
     def times_with_data(self, cluster: str) -> set[int]:
         return {window.end for window in self.seen.get(cluster, ())}
 
     def coverage(self, cluster: str) -> float:
         return sum(window.end - window.start for window in self.seen.get(cluster, ())) / self.period.length
-
-    def unused_quota_seconds(self, series: Series) -> float:
-        samples = len(self.period.every(_QUOTA_SAMPLES))
-        return sum(amount for _, amount in series.points) * self.period.length / samples
 
 
 async def fetch(prometheus: Prometheus, queries: Queries, period: Period, part_count: int) -> Recorded:
@@ -67,20 +69,28 @@ async def fetch(prometheus: Prometheus, queries: Queries, period: Period, part_c
             raise ExporterError(f"{prometheus.name} no longer has samples that it had just now; try again")
         return [Rise(window, _rise(counter, window, readings)) for window in longest]
 
-    unused_quota, seconds, evicted_seconds, failed_seconds, admissions = await asyncio.gather(
-        prometheus.query_range(queries.unused_quota(), period.every(_QUOTA_SAMPLES)),
+    async def clusters(query: str) -> set[str]:
+        answer = await prometheus.query_range(query, period.every(_SETUP_SAMPLES))
+        return {series.label("cluster") for series in answer}
+
+    counters = asyncio.gather(
         rises(queries.seconds(), parts),
         rises(queries.evicted_seconds(), [period]),
         rises(queries.failed_seconds(), [period]),
         rises(queries.admissions(), [period]),
+        rises(queries.unused_seconds(), [period]),
+    )
+    risen, unused_quota, reads_pods, has_cohorts = await asyncio.gather(
+        counters,
+        fetch_unused_quota(prometheus, queries, period),
+        clusters(queries.reads_pods()),
+        clusters(queries.has_cohorts()),
     )
     seen = defaultdict(list)
     for window in windows:
         if not (window.span.blind or window.span.gap):
             seen[window.span.cluster].append(window)
-    return Recorded(
-        period, parts, dict(seen), seconds, evicted_seconds, failed_seconds, admissions, unused_quota
-    )
+    return Recorded(period, parts, dict(seen), *risen, unused_quota, reads_pods, has_cohorts)
 
 
 async def _find_windows(

@@ -30,7 +30,7 @@ def render_csv(report: Report) -> str:
             *(report.by, "cluster", "resource", "start", "end", "coverage", *_FIGURES),
             *(f"previous_{figure}" for figure in _FIGURES),
             *(as_text(f"{account}_hours:{reason}") for account, reason in reasons),
-            *("failed_hours", "previous_failed_hours"),
+            *("failed_hours", "previous_failed_hours", "unused_hours", "previous_unused_hours"),
         ]
     )
     for usage in report.usage:
@@ -40,7 +40,11 @@ def render_csv(report: Report) -> str:
                 *(report.start, report.end, usage.coverage),
                 *(getattr(figures, name, None) for figures in (row, row.previous) for name in _FIGURES),
                 *(getattr(row, f"{account}_by_reason").get(reason, 0) for account, reason in reasons),
-                *(getattr(figures, "failed_hours", None) for figures in (row, row.previous)),
+                *(
+                    getattr(figures, name, None)
+                    for name in ("failed_hours", "unused_hours")
+                    for figures in (row, row.previous)
+                ),
             ]
             for row in usage.rows
         )

@@ -6,11 +6,12 @@ from rich.cells import cell_len
 
 from kueue_exporter.base.text import printable
 from kueue_exporter.report import wording
-from kueue_exporter.report.model import Figures, Grouping, Report, Row, Usage
+from kueue_exporter.report.model import Figures, Grouping, Job, Report, Row, Usage
 from kueue_exporter.report.wording import change, hours
 
 _ACCOUNTS = {
     "RUNNING": "running_hours",
+    "UNUSED": "unused_hours",
     "IDLE": "idle_hours",
     "WAITING": "waiting_hours",
     "LENT": "waiting_for_lent_quota_hours",
@@ -20,7 +21,25 @@ _ACCOUNTS = {
 
 def render_table(report: Report) -> str:
     lines = [line for usage in report.usage for line in _usage(report, usage)]
-    return "".join(printable(line).rstrip() + "\n" for line in [*lines, *report.notes])
+    return "".join(printable(line).rstrip() + "\n" for line in [*lines, *_jobs(report.jobs), *report.notes])
+
+
+def _jobs(jobs: list[Job] | None) -> Iterator[str]:
+    if jobs:
+        yield "Jobs that wasted most, of those that ended"
+        rows = (
+            [
+                f"{job.namespace}/{job.owner or job.name}",
+                hours(job.unused_hours),
+                hours(job.gpu_hours),
+                job.ended or "",
+            ]
+            for job in jobs
+        )
+        yield from _columns([["JOB", "UNUSED", "OF HOURS", "ENDED"], *rows])
+        yield ""
+    elif jobs is not None:
+        yield from (wording.NO_JOBS, "")
 
 
 def _usage(report: Report, usage: Usage) -> Iterator[str]:
@@ -28,9 +47,13 @@ def _usage(report: Report, usage: Usage) -> Iterator[str]:
     yield f"Hours of {wording.title(usage)}, {report.start} to {report.end}"
     yield wording.coverage(usage)
     yield ""
-    header = [wording.HEADINGS[by].upper(), *(cell for account in _ACCOUNTS for cell in (account, ""))]
-    rows = [[wording.name(row.name, by), *_cells(row)] for row in usage.rows]
-    yield from _columns([[*header, "MEDIAN WAIT", "P95 WAIT"], *rows, ["(all)", *_cells(usage.total)]])
+    measured = usage.total.unused_hours is not None
+    accounts = {heading: field for heading, field in _ACCOUNTS.items() if measured or heading != "UNUSED"}
+    header = [wording.HEADINGS[by].upper(), *(cell for account in accounts for cell in (account, ""))]
+    rows = [[wording.name(row.name, by), *_cells(row, accounts)] for row in usage.rows]
+    yield from _columns(
+        [[*header, "MEDIAN WAIT", "P95 WAIT"], *rows, ["(all)", *_cells(usage.total, accounts)]]
+    )
     yield from _reasons("Idle, by reason", "idle_by_reason", usage, by)
     yield from _reasons("Waiting, by reason", "waiting_by_reason", usage, by)
     yield from _reasons("Failed, by reason", "failed_by_reason", usage, by)
@@ -40,20 +63,22 @@ def _usage(report: Report, usage: Usage) -> Iterator[str]:
         yield "Quota unused while jobs waited: " + _hours_and_change(
             unused, usage.previous_unused_quota_hours
         )
+    for queue in usage.unused_quota_by_queue[: wording.MOST_QUEUES]:
+        yield f"  {queue.name}: {hours(queue.hours)} hours. {wording.advice(queue)}"
     if usage.wastes:
         yield ""
         yield "Largest wastes"
     for place, waste in enumerate(usage.wastes, 1):
         line = f"  {place}. {waste.summary}: {_hours_and_change(waste.hours, waste.previous_hours)}"
         if waste.largest is not None:
-            line += f", {hours(waste.largest_hours or 0)} of them in {wording.name(waste.largest, by)}"
+            line += f", {hours(waste.largest_hours or 0)} of them in {wording.largest(waste, by)}"
         yield line if waste.account == "unused_quota" else f"{line} [{waste.reason}]"
         yield f"     {waste.advice}"
     yield ""
 
 
-def _cells(row: Row) -> Iterator[str]:
-    for field in _ACCOUNTS.values():
+def _cells(row: Row, accounts: dict[str, str]) -> Iterator[str]:
+    for field in accounts.values():
         yield hours(getattr(row, field))
         yield change(getattr(row, field), getattr(row.previous, field, None))
     yield wording.wait(row.wait_median_seconds)

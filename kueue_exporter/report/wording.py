@@ -1,12 +1,16 @@
 """Figures as people read them, the same in a terminal and on a page."""
 
 from kueue_exporter.base.times import format_age
-from kueue_exporter.report.model import Grouping, Usage
+from kueue_exporter.report.model import Grouping, Usage, WaitingQueue, Waste
 
 HEADINGS = {"team": "Team", "namespace": "Namespace", "cluster_queue": "Queue"}
+NO_JOBS = "No job that ended in the period was proved to have left its GPUs unused."
+MOST_QUEUES = 10
 
 
-def hours(value: float) -> str:
+def hours(value: float | None) -> str:
+    if value is None:
+        return "unknown"
     if 0 < value < 0.05:
         return "<0.1"
     return f"{value:,.1f}" if 0 < value < 10 else f"{value:,.0f}"
@@ -32,6 +36,17 @@ def share(part: float) -> str:
 
 def name(text: str, by: Grouping) -> str:
     return text or f"(no {HEADINGS[by].lower()})"
+
+
+def largest(waste: Waste, by: Grouping) -> str:
+    return (
+        f"ClusterQueue {waste.largest}" if waste.account == "unused_quota" else name(waste.largest or "", by)
+    )
+
+
+def advice(queue: WaitingQueue) -> str:
+    all_of_it = hours(queue.advice_hours) == hours(queue.hours)
+    return queue.advice if all_of_it else f"For {hours(queue.advice_hours)} of them: {queue.advice}"
 
 
 def title(usage: Usage) -> str:

@@ -9,7 +9,7 @@ from kueue_exporter.base.text import MAX_NAME_LENGTH, shorten
 from kueue_exporter.base.times import parse_since
 from kueue_exporter.engine.result import Result
 from kueue_exporter.history.archive import Found
-from kueue_exporter.history.database import Query
+from kueue_exporter.history.database import SORTS, Query
 from kueue_exporter.present.history import OUTCOMES, HistoryPage, find_ended, page_of
 from kueue_exporter.present.queries import Target
 from kueue_exporter.web.answers import Answer, problem_page
@@ -17,7 +17,7 @@ from kueue_exporter.web.query import HISTORY, KINDS, BadQuery, read_limit, read_
 from kueue_exporter.web.security.viewer import viewer_of
 
 _FILTERS = ("namespace", "since", "outcome", "node", "name")
-_PARAMETERS = (*_FILTERS, "sort", "limit", "after")
+_PARAMETERS = (*_FILTERS, "until", "sort", "limit", "after")
 _DEFAULT_JSON_PAGE, _DEFAULT_PAGE = 500, 50
 _CURSOR = re.compile(r"([0-9]{1,12})/([0-9a-f]{1,15}|[0-7][0-9a-f]{15})")
 
@@ -61,7 +61,16 @@ def _read_page(request: web.Request, default_limit: int, path: str) -> HistoryPa
     if query.namespaces is not None and "namespace" in request.query:
         rest = rest.update_query(namespace=",".join(sorted(query.namespaces)))
     link = f"{path}?{rest.update_query(after=f'{last.ended}/{last.id:x}').raw_query_string}"
-    return page_of(found, None if query.most_gpu_hours else link)
+    return page_of(found, link if query.sort == "ended" else None)
+
+
+def _moment(name: str, text: str) -> int | None:
+    try:
+        return parse_since(text, time.time()) if text else None
+    except ValueError:
+        raise BadQuery(
+            f"{name} must be a duration such as 24h, or a time such as 2026-12-25T18:00:00Z"
+        ) from None
 
 
 def _read_query(request: web.Request, default_limit: int) -> Query:
@@ -72,8 +81,8 @@ def _read_query(request: web.Request, default_limit: int) -> Query:
         raise BadQuery(f"give {repeated[0]} only once")
     if given["outcome"] not in ("", *OUTCOMES):
         raise BadQuery(f"outcome must be one of {', '.join(OUTCOMES)}")
-    if given["sort"] not in ("", "ended", "gpu_hours"):
-        raise BadQuery("sort must be ended or gpu_hours")
+    if given["sort"] not in ("", *SORTS):
+        raise BadQuery(f"sort must be one of {', '.join(SORTS)}")
     cursor = _CURSOR.fullmatch(given["after"])
     if given["after"] and not cursor:
         raise BadQuery("after must come from the link to a next page")
@@ -81,20 +90,18 @@ def _read_query(request: web.Request, default_limit: int) -> Query:
         given[name].isprintable() and len(given[name]) <= MAX_NAME_LENGTH for name in ("node", "name")
     ):
         raise BadQuery("node and name must be names")
-    try:
-        since = parse_since(given["since"], time.time()) if given["since"] else 0
-    except ValueError:
-        raise BadQuery(
-            "since must be a duration such as 24h, or a time such as 2026-12-25T18:00:00Z"
-        ) from None
+    since, until = (_moment(name, given[name]) for name in ("since", "until"))
+    ends = [(int(cursor[1]), int(cursor[2], 16))] if cursor else []
+    if until is not None:
+        ends.append((until + 1, 0))
     namespaces = {name for name in read_values(request, "namespace") if name.isprintable()}
     return Query(
         viewer_of(request).among(namespaces if read_values(request, "namespace") else None),
-        since,
+        since or 0,
         given["outcome"],
         given["node"].lower(),
         given["name"].lower(),
-        (int(cursor[1]), int(cursor[2], 16)) if cursor else None,
-        most_gpu_hours=given["sort"] == "gpu_hours",
+        min(ends, default=None),
+        sort=given["sort"] or "ended",
         limit=read_limit(request, default_limit) + 1,
     )

@@ -98,7 +98,7 @@ def test_filters_and_orders():
     assert names(archive, namespaces=[]) == names(archive, namespaces=[], node="n1") == []
     assert names(archive, outcome="failed") == names(archive, node="n2") == ["b"]
     assert names(archive, since=T0 + 3) == ["c"]
-    assert names(archive, most_gpu_hours=True, limit=2) == ["a", "c"]
+    assert names(archive, sort="gpu_hours", limit=2) == ["a", "c"]
 
 
 def _run(path, statement):

@@ -58,11 +58,13 @@ def test_namespaces_stay_apart_where_the_scrape_renames_their_label(tmp_path):
     assert_sum(tmp_path, inputs, RISE, 10 * WINDOW_SECONDS)
 
 
-def test_unused_quota_includes_a_cohorts_own(tmp_path):
+@pytest.mark.parametrize(("waiting", "unused"), [(1, 1), (80, 74)])
+def test_unused_quota_includes_a_cohorts_own_and_is_no_more_than_jobs_wait_for(tmp_path, waiting, unused):
     inputs = [
-        gpus(1, "waiting"),
+        gpus(waiting, "waiting", cluster_queue="a", reason="quota_in_use"),
+        gpus(5, "waiting", cluster_queue="a", reason="admission_gated"),
         series("cohort_nominal_quota", "100+0x60", cohort="all", resource="gpu"),
         series("cluster_queue_nominal_quota", "4+0x60", cluster_queue="a", resource="gpu"),
         series("cluster_queue_reserved", "30+0x60", cluster_queue="a", resource="gpu"),
     ]
-    assert_sum(tmp_path, inputs, QUERIES.unused_quota(), 74)
+    assert_sum(tmp_path, inputs, QUERIES.unused_quota(), unused)

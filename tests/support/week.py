@@ -147,11 +147,10 @@ class Cluster:
 
     def unused_quota_hours(self):
         waits = sorted(job for flow, jobs in self.jobs.items() if flow.state == "waiting" for job in jobs)
-        seconds, until = 0, START
-        for began, ended, _ in waits:
-            seconds += max(min(ended, END) - max(began, until), 0)
-            until = max(until, ended)
-        return (NOMINAL - RESERVED) * seconds / HOUR
+        waiting, seconds = Cumulative(waits), 0
+        for began, ended, amount in zip(waiting.times, waiting.times[1:], waiting.amounts, strict=False):
+            seconds += max(min(ended, END) - max(began, START), 0) * min(amount, NOMINAL - RESERVED)
+        return seconds / HOUR
 
     def wait_quantile(self, share, by, name):
         """As far as the buckets can tell it."""
@@ -183,15 +182,16 @@ class Cluster:
                 labels = {"team": team, "cluster_queue": queue, "le": str(bound).replace("inf", "+Inf")}
                 yield "admission_wait_seconds_bucket", labels, Jumps((at, 1) for at, w in waits if w <= bound)
 
+    def gauges(self):
+        for queue, nominal, reserved in ("vision", NOMINAL, RESERVED), ("pretraining", 64, 64):
+            quota = {"cluster_queue": queue, "flavor": "a100", "resource": GPU}
+            yield "cluster_queue_nominal_quota", quota, nominal
+            yield "cluster_queue_reserved", quota, reserved
+
     def series(self, replicas, interval, **scrape_labels):
         """As (name, labels, samples), with None where Prometheus writes a staleness marker."""
         counters = list(self.counters())
-        quota = {"cluster_queue": "vision", "flavor": "a100", "resource": GPU}
-        gauges = [
-            ("source_up", {"resource": "workloads.kueue.x-k8s.io"}, 1),
-            ("cluster_queue_nominal_quota", quota, NOMINAL),
-            ("cluster_queue_reserved", quota, RESERVED),
-        ]
+        gauges = [("source_up", {"resource": "workloads.kueue.x-k8s.io"}, 1), *self.gauges()]
         for replica in replicas:
             target = {"cluster": self.name, "job": "kueue-exporter", "instance": replica.instance}
             target |= scrape_labels

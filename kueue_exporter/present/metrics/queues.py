@@ -31,6 +31,9 @@ NOMINAL = Metric("cluster_queue_nominal_quota", _QUOTA, "Nominal quota, in base 
 COHORT_NOMINAL = Metric(
     "cohort_nominal_quota", ("cohort", "flavor", "resource"), "The quota that a Cohort itself holds."
 )
+BORROWING_LIMIT = Metric("cluster_queue_borrowing_limit", _QUOTA, "The borrowingLimit, where one is set.")
+LENDING_LIMIT = Metric("cluster_queue_lending_limit", _QUOTA, "The lendingLimit, where one is set.")
+COHORT_INFO = Metric("cohort_info", ("cohort", "parent"), "1 for each Cohort object.", combine=None)
 RESERVED = Metric("cluster_queue_reserved", _QUOTA, "Quota that Workloads have reserved, in base units.")
 BORROWED = Metric("cluster_queue_borrowed", _QUOTA, "The part of the reserved quota that is borrowed.")
 LOCAL_ACTIVE = Metric(
@@ -51,6 +54,7 @@ CHECK_OLDEST = Metric(
 LEASE = Metric("controller_lease_renew_timestamp_seconds", (), "When Kueue's leader last renewed its Lease.")
 METRICS = (
     *(INFO, ACTIVE, HEAD, LATER_BLOCKERS, NOMINAL, COHORT_NOMINAL, RESERVED, BORROWED, LOCAL_ACTIVE),
+    *(BORROWING_LIMIT, LENDING_LIMIT, COHORT_INFO),
     *(CHECK_ACTIVE, CHECK_WORKLOADS, CHECK_OLDEST, LEASE),
 )
 
@@ -69,6 +73,14 @@ def collect_queues(every: Queues) -> Iterator[Family]:
         for cohort in every.cohorts.records()
         for quota in cohort.quotas
     )
+    quotas = [((queue.name, each.flavor, each.resource), each) for queue in queues for each in queue.quotas]
+    yield BORROWING_LIMIT.of(
+        (labels, each.borrowing_limit / MILLI) for labels, each in quotas if each.borrowing_limit is not None
+    )
+    yield LENDING_LIMIT.of(
+        (labels, each.lending_limit / MILLI) for labels, each in quotas if each.lending_limit is not None
+    )
+    yield COHORT_INFO.of(((cohort.name, cohort.parent), 1) for cohort in every.cohorts.records())
     usage = [
         ((queue.name, held.flavor, held.resource), held) for queue in queues for held in queue.reservations
     ]

@@ -150,3 +150,12 @@ def test_queues_and_the_lease():
 def test_odd_names_stay_inside_their_labels():
     name = 'a"} 1\nkueue_exporter_up{x="\\'
     assert scrape(workload("w", queue=name)).by("workloads", "local_queue") == {name: 1}
+
+
+def test_limits_are_served_only_where_they_are_set_and_cohorts_with_their_parents():
+    limited = cluster_queue("limited", (4, 0), cohortName="c")
+    limited["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["lendingLimit"] = 3
+    served = scrape(limited, kueue_object("Cohort", "c", {"parentName": "top"}))
+    assert served.by("cluster_queue_borrowing_limit", "cluster_queue") == {"limited": 0}
+    assert served.by("cluster_queue_lending_limit", "cluster_queue") == {"limited": 3}
+    assert served.by("cohort_info", "cohort", "parent") == {("c", "top"): 1}
