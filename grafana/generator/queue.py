@@ -5,10 +5,12 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from grafana.generator import series
 from grafana.generator.frame import Panel, dashboard
 from grafana.generator.panels import PER_MINUTE, graph, stacked_counts, tile
+from grafana.generator.promql import CLUSTER, by
 from grafana.generator.shared_panels import attention_tile, freshness_tile, workloads_table
 from grafana.generator.styles import good_or_bad
 from grafana.generator.tables import Value, table
 from kueue_exporter.model.codes import Attention
+from kueue_exporter.report.promql import Queries
 
 _NOT_STARTED = 'phase=~"pending|quota_reserved"'
 _WAITS = series.OLDEST.where(_NOT_STARTED, 'attention!="paused"')
@@ -28,6 +30,7 @@ def queue() -> Dashboard:
             (7, _demand()),
             "Quota",
             (9, _quota()),
+            (8, _use()),
             "Evictions",
             (8, _evictions()),
         ],
@@ -152,6 +155,31 @@ def _quota() -> list[Panel]:
             Value("Nominal", nominal, "sishort"),
             Value("Borrowed", series.BORROWED.now(), "sishort"),
         ),
+    ]
+
+
+def _use() -> list[Panel]:
+    labels = series.RUNNING.labels
+    accelerators = Queries(CLUSTER).seconds().selector
+    reserved = f"(sum by {by(*labels)} ({series.RESERVED.now()}) and on (resource) {accelerators})"
+    measured = f"It takes the exporter's --prometheus, and is empty where use is not known. {_WHOLE_QUEUE}"
+    return [
+        table(
+            "Accelerators reserved, running and busy",
+            f"Busy ones did some work lately, and idle ones are proved to have done none. {measured}",
+            labels,
+            Value("Reserved", reserved),
+            Value("Running", series.RUNNING.now()),
+            Value("Busy", series.BUSY.now()),
+            Value("Idle", series.IDLE.now()),
+        ),
+        graph(
+            "Busy, as a share of reserved",
+            f"Accelerators that are not measured do not count as busy. {measured}",
+            f"{series.BUSY.now()} / ({reserved} > 0)",
+            "{{cluster}} {{cluster_queue}} {{resource}}",
+            "percentunit",
+        ).axis_soft_max(1),
     ]
 
 

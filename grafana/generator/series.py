@@ -6,7 +6,7 @@ from kueue_exporter.kube.informer import metrics as health
 from kueue_exporter.nodes.api import JOBS, NODES, PODS
 from kueue_exporter.present.metrics import kai as kai
 from kueue_exporter.present.metrics import kaiwo as kaiwo
-from kueue_exporter.present.metrics import nodes, queues, workloads
+from kueue_exporter.present.metrics import nodes, queue_use, queues, workloads
 from kueue_exporter.schedulers.kai.api import POD_GROUPS as POD_GROUP_SOURCE
 from kueue_exporter.schedulers.kai.config import CONFIGS
 from kueue_exporter.schedulers.kai.deployments import DEPLOYMENTS
@@ -41,6 +41,7 @@ QUEUE_HEAD = Series(queues.HEAD, _WORKLOADS + _CLUSTER_QUEUES)
 NOMINAL = Series(queues.NOMINAL, _CLUSTER_QUEUES)
 RESERVED = Series(queues.RESERVED, _CLUSTER_QUEUES)
 BORROWED = Series(queues.BORROWED, _CLUSTER_QUEUES)
+RUNNING, BUSY, IDLE = (Series(metric, (api.WORKLOADS, PODS)) for metric in queue_use.METRICS)
 ALLOCATABLE = Series(nodes.ALLOCATABLE, (api.CLUSTER_QUEUES, api.RESOURCE_FLAVORS, NODES))
 LOCAL_QUEUE_ACTIVE = Series(queues.LOCAL_ACTIVE, (api.LOCAL_QUEUES,))
 CHECK_ACTIVE = Series(queues.CHECK_ACTIVE, (api.ADMISSION_CHECKS,))
