@@ -11,6 +11,8 @@ from kueue_exporter.cli.options import Parsed, ServerFlags, asking_flags, cluste
 from kueue_exporter.cli.prometheus_flags import access_flags
 from kueue_exporter.report.model import Grouping
 
+# --server has a token file of its own.
+_PREFIX = "prometheus_"
 _SHORTEST, _LONGEST = 10, 1100 * 86400
 
 
@@ -44,7 +46,7 @@ def _moment(text: str) -> int:
     default="table",
     help="The output format.",
 )
-@access_flags(timeout="2m")
+@access_flags(timeout="2m", prefix=_PREFIX)
 @cluster_flags
 @asking_flags
 def report(
@@ -78,6 +80,7 @@ def report(
 
     end = until or int(time.time())
     period = Period(end - int(since), end)
+    access = {name.removeprefix(_PREFIX): value for name, value in access.items()}
     remote = Remote(server, kubeconfig, context) if server else None
     result = asyncio.run(make_report(Access(**access), period, by, cluster, resource))
     if remote:

@@ -26,7 +26,7 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_end ON jobs (ended, id, outcome, gpu_hours);
 CREATE INDEX jobs_by_namespace ON jobs (namespace, ended, id, outcome, gpu_hours);
-CREATE INDEX jobs_by_idle_hours ON jobs ({_IDLE_HOURS}, id, ended, namespace, outcome)
+CREATE INDEX jobs_by_idle_hours ON jobs (ended, id, namespace, outcome, {_IDLE_HOURS})
     WHERE {_IDLE_HOURS} > 0;
 CREATE TABLE tags (
     id INTEGER REFERENCES jobs ON DELETE CASCADE, tag TEXT, namespace TEXT NOT NULL, ended INTEGER NOT NULL,
