@@ -36,10 +36,10 @@ def explain_idle(job: Job, use: JobUse, waiters: Waiters | None, now: float, nam
     return Explanation(summary, advice, command)
 
 
-def would_start(holders: Sequence[Job], total: int, more_to_pass: bool) -> str:
+def would_start(holders: Sequence[Job], more_to_pass: bool) -> str:
     """`more_to_pass` where quota is not the last thing that it needs."""
     effect = "give it its quota" if more_to_pass else "let it start"
-    return f"Idle GPUs alone would {effect}. They are held by {_some(holders, total)}."
+    return f"Idle GPUs alone would {effect}. They are held by {_some(holders, len(holders))}."
 
 
 def _some(jobs: Sequence[Job], total: int) -> str:

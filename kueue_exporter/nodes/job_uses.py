@@ -1,7 +1,7 @@
 """The stage that joins the readings of each Pod's GPUs to its job."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -27,10 +27,12 @@ def measure_jobs(
     uses: dict[Job, JobUse] = {}
     if not (readings and readings.pods):
         return uses
+    # Most Pods ask for the same as many others.
+    accelerators, shares = cache(_accelerators), cache(_shares)
     for verdict, jobs in verdicts.groups.items():
         for job in jobs if _runs(verdict) and cluster.pods.is_current(verdict.namespace) else ():
             try:
-                if use := _use_of(job, cluster.pods_of(links_of(job)), readings):
+                if use := _use_of(job, cluster.pods_of(links_of(job)), readings, accelerators, shares):
                     uses[job] = use
             except Exception as error:
                 verdicts.bugs.add(verdicts.jobs, job, error)
@@ -54,10 +56,16 @@ def _runs(verdict: Verdict) -> bool:
     return verdict.code is Code.ADMITTED and pods_run and not verdict.variant
 
 
-def _use_of(job: Job, pods: Iterable[Pod], readings: Readings) -> JobUse | None:
+def _use_of(
+    job: Job,
+    pods: Iterable[Pod],
+    readings: Readings,
+    accelerators: Callable[[Amounts], Amounts],
+    shares: Callable[[Amounts], bool],
+) -> JobUse | None:
     live = [pod for pod in pods if not pod.ended]
-    asking = [(pod, asked) for pod in live if (asked := _accelerators(pod.requests))]
-    of_the_job = _accelerators(job.requests)
+    asking = [(pod, asked) for pod in live if (asked := accelerators(pod.requests))]
+    of_the_job = accelerators(job.requests)
     of_its_pods = [each for _, asked in asking for each in asked]
     held = sum(amount for _, amount in of_its_pods or of_the_job)
     if held % MILLI or not held:
@@ -66,12 +74,13 @@ def _use_of(job: Job, pods: Iterable[Pod], readings: Readings) -> JobUse | None:
     holding = asking or [(pod, of_the_job) for pod in live]
     # The first Pods of a gang do nothing until the last has started.
     started = max((max(pod.since, pod.created) for pod, _ in holding), default=0)
-    busy: Counter[str] = Counter()
-    idle: Counter[str] = Counter()
+    busy: dict[str, int] = {}
+    idle: dict[str, int] = {}
     measured, work, since, nodes = 0, 0.0, 0.0, []
     for pod, asked in holding:
         use = readings.of(pod.namespace, pod.name, started)
-        if not (use and use.devices and len(asked) == 1 and _has_its_own(pod)):
+        runs = pod.stage is Stage.RUNNING and not pod.deleted
+        if not (use and use.devices and runs and len(asked) == 1) or shares(pod.requests):
             continue
         [(resource, amount)] = asked
         devices = min(use.devices * MILLI, amount, held - measured)
@@ -79,9 +88,9 @@ def _use_of(job: Job, pods: Iterable[Pod], readings: Readings) -> JobUse | None:
         measured += devices
         work += devices * use.utilization
         if use.utilization:
-            busy[resource] += devices - unused
+            busy[resource] = busy.get(resource, 0) + devices - unused
         if unused and use.idle_since is not None and not pod.may_idle:
-            idle[resource] += unused
+            idle[resource] = idle.get(resource, 0) + unused
             since = max(since, use.idle_since)
             nodes.append(pod.node)
     if not measured:
@@ -90,10 +99,9 @@ def _use_of(job: Job, pods: Iterable[Pod], readings: Readings) -> JobUse | None:
     return JobUse(held, measured, *amounts, since if idle else None, work / measured, tuple(nodes))
 
 
-def _accelerators(requests: Amounts) -> list[tuple[str, int]]:
-    return [each for each in requests if each[1] and is_accelerator(each[0])]
+def _accelerators(requests: Amounts) -> Amounts:
+    return tuple(each for each in requests if each[1] and is_accelerator(each[0]))
 
 
-def _has_its_own(pod: Pod) -> bool:
-    shares = any(name.endswith(_SHARES) for name, _ in pod.requests)
-    return pod.stage is Stage.RUNNING and not (pod.deleted or shares)
+def _shares(requests: Amounts) -> bool:
+    return any(name.endswith(_SHARES) for name, _ in requests)

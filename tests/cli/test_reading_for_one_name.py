@@ -22,6 +22,7 @@ from kueue_exporter.present.lookup import look_up, why_none
 from kueue_exporter.present.queries import AmbiguousName, Target
 from kueue_exporter.present.rows import full_row
 from tests.cli.test_names import STATE
+from tests.engine import test_idle_gpus as idle
 from tests.schedulers.kueue.test_blocked_admission import NEXT
 from tests.support import crds
 from tests.support.kueue import SHORT, T0, condition, owned_by, pending, workload
@@ -256,3 +257,18 @@ async def test_a_cohort_that_may_not_be_read_gives_no_queue_position():
     )
     [row] = await rows_for(server)
     assert (row.position, row.start) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("namespace", "name", "words"),
+    [("ml", "job-train", "1 job waits for what it holds: vision/next"), ("vision", "next", idle.STARTS)],
+)
+async def test_idle_gpus_are_joined_across_namespaces(namespace, name, words, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: idle.NOW)
+    server, target = Lists([*idle.holder(), *idle.two_queues(), idle.waiter()]), Target.parse(name)
+    question = from_cluster.Question(target, with_incidents=False)
+    part = await from_cluster.read_cluster(
+        server, settings_for(target), namespace, None, question, idle.readings(idle.IDLE)
+    )
+    [row] = answer(part, target, namespace, False)[0]
+    assert words in row.summary

@@ -176,6 +176,19 @@ def test_a_job_that_waits_for_another_flavor_is_not_behind_it(flavor, waits):
     assert ("vision/next" in row(result).summary) == waits
 
 
+def test_it_would_not_start_while_a_busy_job_has_its_cpus():
+    def with_cpus(item, cpus):
+        item["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = cpus
+        return item
+
+    other = pods.admitted_job("other")
+    usage = {"flavors": {"cpu": "a100"}, "resourceUsage": {"cpu": "6"}}
+    other["status"]["admission"]["podSetAssignments"][0] |= usage
+    objects = [*holder(), other, *one_queue(resourceGroups=[resource_group(a100={GPU: 4, "cpu": 8})])]
+    assert STARTS in row(look([*objects, with_cpus(waiter(), "2")], IDLE), "next").summary
+    assert "Idle" not in row(look([*objects, with_cpus(waiter(), "3")], IDLE), "next").summary
+
+
 def test_a_strict_fifo_head_that_needs_more_keeps_the_others_waiting():
     queues = one_queue(queueingStrategy="StrictFIFO")
     result = look([*holder(), *queues, waiter(), waiter("small", 1, created=90)], ONE_WORKS)

@@ -37,7 +37,8 @@ class IfFreed:
             return ""
         flavors = filter(None, (self._flavors.get(where.flavor) for where, _ in usage))
         more_to_pass = bool(queue.admission_checks) or any(flavor.topology for flavor in flavors)
-        return would_start(holders, len(holders), more_to_pass)
+        own_first = sorted(holders, key=lambda holder: holder.cluster_queue != name)
+        return would_start(own_first, more_to_pass)
 
     def _admitted(
         self, pending: Job, tree: list[str], new_step: Callable[..., AdmissionStep]
