@@ -30,6 +30,7 @@ class Signature(StrEnum):
     STORAGE_FAULT = auto()
     TOO_MANY_FILES = auto()
     TOO_MANY_THREADS = auto()
+    TINY_MEMORY_LIMIT = auto()
     HOST_OUT_OF_MEMORY = auto()
     CUDA_ERROR = auto()
     LOSS_NOT_FINITE = auto()
@@ -40,6 +41,10 @@ class Signature(StrEnum):
     INSTALL_FAILED = auto()
     VERSION_MISMATCH = auto()
     MODULE_NOT_FOUND = auto()
+    BAD_MOUNT = auto()
+    BAD_WORKING_DIRECTORY = auto()
+    TOO_MANY_ARGUMENTS = auto()
+    DEVICE_NOT_INJECTED = auto()
     WRONG_ARCHITECTURE = auto()
     COMMAND_NOT_FOUND = auto()
     API_FORBIDDEN = auto()
@@ -222,6 +227,31 @@ _KNOWN = {
         r"modulenotfounderror|importerror|no module named|cannot open shared object|classnotfoundexception",
         "a module or library that could not be imported",
         "Add it to the image, in the version that the program needs.",
+    ),
+    Signature.TINY_MEMORY_LIMIT: _Known(
+        r"container init was oom-killed|memory limit too low",
+        "a memory limit too low to start a container",
+        "Check the limit's unit: Mi or Gi, not m.",
+    ),
+    Signature.BAD_MOUNT: _Known(
+        r"error mounting|create mountpoint|mount a directory onto a file",
+        "that the runtime could not mount one of its volumes",
+        "Correct the mountPath or subPath: not a file onto a directory, nor inside a read-only volume.",
+    ),
+    Signature.BAD_WORKING_DIRECTORY: _Known(
+        r"chdir to cwd",
+        "that its working directory cannot be entered",
+        "Correct workingDir, or the user that it runs as.",
+    ),
+    Signature.TOO_MANY_ARGUMENTS: _Known(
+        r"argument list too long",
+        "that its arguments and environment are too large",
+        "Move them into a file, or set enableServiceLinks: false.",
+    ),
+    Signature.DEVICE_NOT_INJECTED: _Known(
+        r"unresolvable cdi device|cdi device injection failed",
+        "that the node's runtime could not give it its device (CDI)",
+        "An administrator must check the container toolkit, or the DRA driver, on the node.",
     ),
     Signature.WRONG_ARCHITECTURE: _Known(
         r"exec format error",

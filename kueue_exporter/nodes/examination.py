@@ -108,6 +108,8 @@ def _without_a_fault(observer: Observer, job: Job, expected: Expected) -> Fault 
     devices = observer.of_devices(pods) if observer.faulty_nodes else []
     done = (not short and _all_done(job, expected, pods)) or _leader_done(cluster, job, expected, pods)
     dead = [each for pod in pods if pod.symptoms for each in observe_dead_containers(pod)]
+    if job.owner_kind == "Pod" and len(pods) == 1:
+        dead += (each for pod in pods if pod.occupies for each in owners.observe_driver(cluster, pod))
     if not (short or owner or devices or done or dead):
         return None
     changed = max([expected.since, *(pod.created for pod in pods)])

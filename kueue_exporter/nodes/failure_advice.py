@@ -79,6 +79,9 @@ def describe_failure(job: Job, found: Postmortem, quoting: bool = True) -> Expla
         sentences += [_shows(first.ending, failure.hint), *_among_the_others(found, first)]
         sentences.append(_controller_says(found, quoting))
         advice = _fix(first, failure.hint)
+        unproved = failure.blame is Blame.UNKNOWN and not failure.hint
+        if unproved and (known := meaning_of("", found.run.message)):
+            advice = f"{known} {_AGAIN}"
     summary = " ".join(filter(None, ["Finished: failed.", *sentences, _WHOSE[failure.blame]]))
     return Explanation(summary, advice, _commands(job, first))
 

@@ -18,7 +18,7 @@ from kueue_exporter.nodes.match_advice import REQUEUE, describe_mismatch
 from kueue_exporter.nodes.node_sets import NodeSet
 from kueue_exporter.nodes.nodes import NodeState
 from kueue_exporter.nodes.occupants import SomePods
-from kueue_exporter.nodes.placement import HOSTNAME
+from kueue_exporter.nodes.placement import HOSTNAME, NAME_FIELD
 from kueue_exporter.nodes.pods import Pod, Stage
 from kueue_exporter.nodes.room import Room
 
@@ -63,6 +63,11 @@ def describe_fit(cluster: Cluster, fit: Fit) -> FitWords:
     ):
         why += ". Its node selector pins it to that node"
         advice += f" If Topology-Aware Scheduling chose the node, {REQUEUE}, so that it is placed anew."
+    elif len(fit.nodes) == 1 and any(
+        key in str(term) for term in fit.placement.terms for key in (HOSTNAME, NAME_FIELD)
+    ):
+        why += ". Its node affinity pins it to that node"
+        advice += " Or submit it again without that affinity."
     if fit.unavailable:
         why += f". {_nodes(fit.unavailable)} would do too, but cannot be used now"
     return FitWords(why, advice, nodes + one)

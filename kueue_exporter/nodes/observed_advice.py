@@ -74,7 +74,9 @@ def with_surroundings(namespace: str, observed: Sequence[Observation], plain: Ex
         if each.depth <= Depth.NODE and each.reason != "NotReady" and each.message.rstrip(".") not in said
     ]
     told = around[: _MOST_TOLD - 1]
-    advice = next((each.advice for each in told if each.depth is Depth.SERVICE), "")
+    advice = next(
+        (each.advice for each in told if each.depth is Depth.SERVICE or "cordon" not in plain.advice), ""
+    )
     return plain._replace(
         summary=plain.summary + sentences(namespace, told), advice=f"{advice} {plain.advice}".strip()
     )
@@ -182,6 +184,8 @@ def _advice_for(
     deep = [each for each in causes if each.depth <= Depth.POD] or causes[:1]
     for each in deep:
         if each.depth <= Depth.CONTAINER and (advice := advice_on(each)):
+            if fault.attention is Attention.WAITING:
+                return f"It may still clear by itself. If it lasts: {advice}", _commands(each)
             # The autoscaler gives each node group's excuse, whether or not that group would suit.
             unsure = each.reason == "NotTriggerScaleUp" and detail not in _FOR_WANT_OF_ROOM
             unsure &= not has_an_empty_pool(fault)

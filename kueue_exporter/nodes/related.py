@@ -27,6 +27,9 @@ class _Spec(Wire, frozen=True):
     pod_name: Any = None
     selected_node: Any = None
     limits: Any = None
+    executor: Any = None
+    dynamic_allocation: Any = None
+    spark_conf: Any = None
 
 
 class _Status(Wire, frozen=True):
@@ -43,6 +46,7 @@ class _Status(Wire, frozen=True):
     terminal_state: Any = None
     job_id: Any = None
     job_status: Any = None
+    executor_state: Any = None
 
 
 class AnyObject(Object, frozen=True):
@@ -96,6 +100,8 @@ class Related(msgspec.Struct, frozen=True, gc=False):
     limits: tuple[tuple[str, str, str], ...] = ()
     # Only a Namespace's.
     labels: tuple[tuple[str, str], ...] = ()
+    # A SparkApplication that runs, asks for a fixed number of executors, and has never had one.
+    lacks_executors: bool = False
 
     @property
     def ended(self) -> bool:
@@ -137,11 +143,20 @@ def read_related(kind: str, item: AnyObject) -> Related:
             for name, limit in list(_map(spec.limits).items())[:_MOST_CONDITIONS]
             if kind == "NodePool"
         ),
+        lacks_executors=spark.get("state") == "RUNNING"
+        and not status.executor_state
+        and _wants_executors(spec),
     )
 
 
 def read_if_queued(kind: str, item: AnyObject) -> Related | None:
     return read_related(kind, item) if item.metadata.labels.queue else None
+
+
+def _wants_executors(spec: _Spec) -> bool:
+    dynamic = _map(spec.spark_conf).get("spark.dynamicAllocation.enabled") == "true"
+    dynamic |= _map(spec.dynamic_allocation).get("enabled") is True
+    return bool(_map(spec.executor).get("instances")) and not dynamic
 
 
 def _ray_has_not_begun(status: _Status) -> bool:

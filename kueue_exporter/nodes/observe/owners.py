@@ -181,6 +181,24 @@ def observe_failing_controller(cluster: Cluster, owner: Related, since: int) -> 
                 yield reading.of_event(reading.subject_of(each), event, Depth.OWNER, lasts=False)
 
 
+def observe_driver(cluster: Cluster, pod: Pod) -> Iterator[Observation]:
+    """Spark's driver makes the executors itself, so no Event says that they were refused."""
+    owner = cluster.related(pod.namespace, pod.owner_kind, pod.owner_name)
+    if owner and owner.lacks_executors:
+        yield Observation(
+            reading.subject_of(owner),
+            "NoExecutors",
+            "has had none of its executors, although its driver runs",
+            pod.since,
+            Depth.OWNER,
+            pod.since + 2 * PATIENCE_SECONDS,
+            ours=True,
+            advice="Unless its executors wait in a queue, the driver's log says what refuses them, "
+            "such as a ResourceQuota, a webhook or RBAC.",
+            commands=reading.kubectl(Subject("Pod", pod.namespace, pod.name), "logs {name}"),
+        )
+
+
 def observe_late_owner(owner: Related, since: int) -> Iterator[Observation]:
     """Of one whose Pods have all run since then, and that does not say that it has begun."""
     states = [each for each in (owner.state, owner.phase) if each.lower() in _NOT_BEGUN]

@@ -10,7 +10,7 @@ from kueue_exporter.model.codes import ADMITTED, FINISHED, Attention, Code, Deta
 from kueue_exporter.model.findings import Explanation, Pods
 from kueue_exporter.model.job import POD_GROUP, Admission, Diagnosis, Fact, FromPods, Job
 from kueue_exporter.model.mentions import quoted
-from kueue_exporter.model.observations import Observation
+from kueue_exporter.model.observations import PATIENCE_SECONDS, Observation
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.examination import examine
 from kueue_exporter.nodes.faults import Expected, Fault, find_fault
@@ -42,6 +42,7 @@ _LASTING = frozenset(
 _BUSY = frozenset({Detail.NODES_FRAGMENTED, Detail.NODES_FULL})
 # The Topology or its level does not exist, or the constraint is not one that we read.
 _NOT_ABOUT_ROOM = re.compile(r"does not exist|does not contain a level|subgroup|sub-group")
+_BESIDES_ROOM = re.compile(r"claim|pod (anti-)?affinity|topology spread|free ports")
 
 
 class PodGroupPods:
@@ -116,7 +117,7 @@ class PodGroupPods:
             return replace(own, pods_not_ready=True, since=fault.since, from_pods=from_pods)
         if obstacle := self._obstacle(own, job.admission, live, fault):
             return replace(own, from_pods=FromPods(obstacle.detail, obstacle.attention))
-        return replace(own, from_pods=_while_pending(own, fault))
+        return replace(own, from_pods=_while_pending(own, fault, self.cluster.now))
 
     def explain(self, job: Job, plain: Explanation, quoting: bool) -> Explanation:
         fault = self.faults.get((job.namespace, job.name))
@@ -164,11 +165,17 @@ class PodGroupPods:
         return found
 
 
-def _while_pending(own: Diagnosis, fault: Fault) -> FromPods | None:
+def _while_pending(own: Diagnosis, fault: Fault, now: float) -> FromPods | None:
     if own.code in _OF_THE_QUEUE:
         return None
     if fault.detail in _LASTING:
         return FromPods(fault.detail, fault.attention)
+    # The nodes have room, and KAI gives another reason too.
+    has_room = (
+        fault.detail is Detail.UNSCHEDULABLE and fault.fit and now - (own.since or now) >= PATIENCE_SECONDS
+    )
+    if has_room and fault.pod and _BESIDES_ROOM.search(fault.pod.report.message):
+        return FromPods(fault.detail, Attention.UNKNOWN)
     for_nodes = own.evidence.reason == "PodSchedulingErrors" and own.code is Code.INSUFFICIENT_QUOTA
     return FromPods(fault.detail) if for_nodes and fault.detail in _BUSY else None
 

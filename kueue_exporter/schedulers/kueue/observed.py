@@ -14,6 +14,7 @@ from kueue_exporter.nodes.examination import first_due
 from kueue_exporter.nodes.links import Link, link, links_of_owner, owner_link
 from kueue_exporter.nodes.observe.observer import Observer
 from kueue_exporter.nodes.observe.owners import Target, observe_namespace
+from kueue_exporter.nodes.observe.reading import tells_of_failure
 from kueue_exporter.nodes.observed_advice import advice_on, in_words, sentences
 
 # A wait for quota needs no other explanation.
@@ -97,7 +98,7 @@ def with_causes(job: Job, observed: Sequence[Observation], plain: Explanation) -
         each
         for each in observed
         if each.depth < Depth.EFFECT
-        and (each.object.kind != job.kind or each.count > 1)
+        and (each.object.kind != job.kind or each.count > 1 or tells_of_failure(each.reason))
         and each.message.rstrip(".")[-80:] not in own
     ]
     advice = next(filter(None, map(advice_on, causes[:2])), "")

@@ -1,7 +1,9 @@
 """What its Pods add to a Workload's diagnosis."""
 
+import heapq
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -32,6 +34,7 @@ from kueue_exporter.schedulers.kueue.queues.records import AdmissionCheck
 
 # The kubelet forgives a container that has run for 10 minutes, and waits up to 5 between two tries.
 _LONGEST_TURN_OF_A_LOOP = 900
+_MOST_NAMED = 3
 
 
 class PastFault(NamedTuple):
@@ -89,6 +92,10 @@ class WorkloadPods:
                     bugs.add(workloads, job, error)
         self.workloads = workloads.with_records(changed)
         self.past = PastPods(self._last, self._loops)
+
+    @cached_property
+    def longest_not_ready(self) -> list[Key]:
+        return heapq.nsmallest(_MOST_NAMED, self.faults, key=lambda key: (self.faults[key].since, key))
 
     def running_since(self, job: Job) -> int | None:
         return running_since(self.cluster, pod_links(job), job.admission.pods) if job.admission else None

@@ -4,7 +4,7 @@ from kueue_exporter.base.times import format_time
 from kueue_exporter.model.codes import Cause, Code, Detail
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Job
-from kueue_exporter.model.mentions import quoted
+from kueue_exporter.model.mentions import job_name, quoted
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Topic
@@ -49,6 +49,14 @@ def explain(pods: WorkloadPods, job: Job, verdict: Verdict, plain: Explanation, 
     if fault or verdict.code is not Code.DEACTIVATED_BY_KUEUE:
         return Explanation(words.sentence(opening, quoting), words.advice, words.commands)
     return plain._replace(summary=words.sentence(opening, quoting))
+
+
+def with_those_not_ready(pods: WorkloadPods, plain: Explanation) -> Explanation:
+    """Under blockAdmission, they hold up every other Workload."""
+    if not pods.longest_not_ready:
+        return plain
+    names = ", ".join(job_name(*key) for key in pods.longest_not_ready)
+    return plain._replace(summary=f"{plain.summary} Not ready: {names}.")
 
 
 def second_pass(cluster: Cluster, job: Job, plain: Explanation, quoting: bool) -> Explanation:

@@ -54,9 +54,13 @@ class Wording:
             if verdict.code is Code.DEACTIVATED_BY_KUEUE:
                 plain = pending.refine(self.queues, job, verdict, plain, quoting)
             return self._with_pods(job, verdict, plain, quoting)
+        held_up = verdict.code is Code.WAITING_FOR_PODS_READY and not verdict.cause
         if verdict.code is Code.NO_DECISION and has_no_reason(verdict) and self.states.waits_for_ready_pods:
+            held_up = True
             blocked = replace(verdict, code=Code.WAITING_FOR_PODS_READY)
             plain = summary.explain(self.queues, job, blocked, None, quoting)
+        if held_up and quoting:
+            plain = admitted.with_those_not_ready(self.pods, plain)
         if verdict.code is Code.TOPOLOGY_ASSIGNMENT_PENDING and not verdict.cause:
             plain = admitted.second_pass(self.pods.cluster, job, plain, quoting)
         queue = self.queues.cluster.get(verdict.cluster_queue)
@@ -64,7 +68,8 @@ class Wording:
             plain = flavors.none_suits(job, queue, self.usage.flavors, plain)
         # A label must not change with every admission.
         if quoting:
-            plain = quota.explain(self._wait_of(job, verdict), plain)
+            wait = self._wait_of(job, verdict)
+            plain = quota.with_idle_holders(wait, self.pods.faults, quota.explain(wait, plain))
         refined = pending.refine(self.queues, job, verdict, plain, quoting)
         if verdict.detail is Detail.PREEMPTION_LOOP:
             return self.endless.in_a_loop(job, refined) or pending.in_a_preemption_loop(job, refined)

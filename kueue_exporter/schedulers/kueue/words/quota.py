@@ -1,16 +1,19 @@
 """The words for a Workload that waits for quota, or that was preempted."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from kueue_exporter.base.text import shorten, some_of
 from kueue_exporter.base.times import format_time
+from kueue_exporter.kube.informer.objects import Key
 from kueue_exporter.kube.quantity import MILLI, format_quantity
 from kueue_exporter.model.accelerators import is_accelerator
-from kueue_exporter.model.codes import PENDING, Cause, Code
+from kueue_exporter.model.codes import PENDING, Attention, Cause, Code
 from kueue_exporter.model.findings import Explanation
 from kueue_exporter.model.job import Ask, Job
 from kueue_exporter.model.mentions import job_name, queue_name, quoted
 from kueue_exporter.model.verdicts import Verdict
+from kueue_exporter.nodes.faults import Fault
 from kueue_exporter.schedulers.kueue.queues.assignment import Shortage
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
@@ -87,6 +90,25 @@ def explain(wait: Wait, plain: Explanation) -> Explanation:
     if preempted:
         summary += f" {_preempted(job, wait.preemptor)}"
     return plain._replace(summary=summary.strip(), advice=advice)
+
+
+def with_idle_holders(wait: Wait, faults: Mapping[Key, Fault], plain: Explanation) -> Explanation:
+    """Quota comes free as jobs end, and one that does not run does not end."""
+    if not (faults and wait.shortage) or wait.verdict.code is Code.WAITING_FOR_PREEMPTION:
+        return plain
+    idle = [
+        job_name(job.namespace, job.name)
+        for job in (each.job for each in wait.usage.holders(wait.verdict.cluster_queue, wait.shortage.where))
+        if (fault := faults.get((job.namespace, job.name)))
+        and (fault.attention is not Attention.WAITING or job.diagnosis.timed_out_since)
+    ]
+    if not idle:
+        return plain
+    return plain._replace(
+        summary=f"{plain.summary} Quota is held by {some_of(idle, _MOST_BORROWERS_NAMED)}, "
+        "whose Pods are missing or do not run.",
+        advice=f"Have those Workloads fixed or deleted, since they may never end. {plain.advice}",
+    )
 
 
 def _with_shortage(wait: Wait, shortage: Shortage, plain: str) -> str:
