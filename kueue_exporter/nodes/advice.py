@@ -203,6 +203,9 @@ def _crashing(fault: Fault, pod: Pod) -> Words:
     ending = f" ({report.ending or report.reason})"
     if pod.stage is Stage.FAILED:
         clause = f"{fault.pods:,} of its Pods have failed one after another, the last on {pod.node}{ending}"
+        if fault.pods == 1:
+            clause = f"its Pod {pod.name} has failed on {pod.node}{ending}"
+            clause += f", with {counted(report.restarts, 'restart')} of container {report.container}"
         logs = _about(pod, "logs {pod} -c {container}")
         if seconds := seconds_run(pod):
             clause += f", after {format_age(seconds)}"

@@ -21,6 +21,7 @@ _WHOSE = {
     Blame.SCHEDULER: "That was the scheduler's doing, not the job's fault.",
     Blame.UNKNOWN: "",
 }
+_SUBMITTER = "ray-job-submitter"
 _AGAIN = "Then submit it again."
 _SURVIVE = "In a Job, a podFailurePolicy that ignores DisruptionTarget lets it survive this."
 _WHAT_HAPPENED = {
@@ -77,7 +78,8 @@ def describe_failure(job: Job, found: Postmortem, quoting: bool = True) -> Expla
     else:
         sentences = [_capital(_what_happened(first)) + ".", _says(first.ending.message, quoting)]
         sentences += [_shows(first.ending, failure.hint), *_among_the_others(found, first)]
-        sentences.append(_controller_says(found, quoting))
+        repeats = found.run.message.strip(". ") in first.ending.message
+        sentences.append(_controller_says(found, quoting and not repeats))
         advice = _fix(first, failure.hint)
         unproved = failure.blame is Blame.UNKNOWN and not failure.hint
         if unproved and (known := meaning_of("", found.run.message)):
@@ -197,7 +199,10 @@ def _fix(first: Casualty, hint: Signature | None) -> str:
     if hint is Signature.GPU_NOT_FOUND and ending.blame is Blame.INFRASTRUCTURE:
         return f"Ask an administrator to cordon {_node(first)} and check its GPUs and driver. {_AGAIN}"
     if hint:
-        return f"{hint.advice} {_AGAIN}"
+        relays = " The submitter only reports it: read the Ray head's logs." * (
+            ending.container == _SUBMITTER
+        )
+        return f"{hint.advice}{relays} {_AGAIN}"
     if ending.reason is FailureReason.START_ERROR:
         return f"The container's termination message has the runtime's reason. Correct that. {_AGAIN}"
     if ending.reason is not FailureReason.EXIT_CODE:

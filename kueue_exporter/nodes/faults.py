@@ -61,7 +61,7 @@ _PAST_THE_VOLUMES = re.compile(r"pod (anti-)?affinity|pods anti-affinity|topolog
 _MAY_STILL_BIND = re.compile(r"unbound immediate|waiting for ephemeral|max volume count|available disk")
 _CONFIG_VOLUME = re.compile(r'(secret|configmap) "[^"]*" not found|non-existent (secret|config) key')
 _MAY_STILL_MOUNT = re.compile(r"Multi-Attach|timed out|DeadlineExceeded|Waiting for detach")
-_TRIES_AT_A_MOUNT = 5
+_TRIES_AT_A_MOUNT, _RESTARTS_OF_A_LOOP = 5, 3
 # An autoscaler that is at a limit or backing off says nothing of the Pod itself.
 _MAY_SCALE_LATER = re.compile(r"max .* reached|backoff|limit|quota|fail|capacity", re.I)
 # By default Cluster Autoscaler and Karpenter both give up on a new node after this long.
@@ -360,7 +360,8 @@ def _of_absent_pods(
     if killed and all(pod.node for pod in live):
         yield from _of_unscheduled_pods(cluster, killed)
     crashed = [pod for pod in failed if pod.node and not pod.disrupted]
-    if _one_after_another(crashed, expected.pods):
+    looped = any(pod.report.restarts >= _RESTARTS_OF_A_LOOP for pod in crashed) and len(live) < expected.pods
+    if looped or _one_after_another(crashed, expected.pods):
         since = min(pod.since for pod in crashed)
         yield Fault(Detail.CONTAINER_CRASHING, _ACTION, since, max(crashed, key=_latest), len(crashed))
     if len(live) < expected.pods:

@@ -260,7 +260,7 @@ def _failure(status: api.PodStatus, conditions: dict[str, Condition]) -> Report:
             return Report(killed.reason, kept(killed.message))
     for container in status.init_container_statuses + status.container_statuses:
         if (stopped := container.state.terminated) and stopped.exit_code and not status.reason:
-            return Report(stopped.reason, container=container.name, ending=_ending(stopped))
+            return Report(stopped.reason, "", container.name, "", container.restart_count, _ending(stopped))
     return Report(status.reason or "Failed", kept(status.message))
 
 

@@ -47,6 +47,7 @@ class _Status(Wire, frozen=True):
     job_id: Any = None
     job_status: Any = None
     executor_state: Any = None
+    ray_job_info: Any = None
 
 
 class AnyObject(Object, frozen=True):
@@ -102,6 +103,8 @@ class Related(msgspec.Struct, frozen=True, gc=False):
     labels: tuple[tuple[str, str], ...] = ()
     # A SparkApplication that runs, asks for a fixed number of executors, and has never had one.
     lacks_executors: bool = False
+    # When Ray itself ended a RayJob's job.
+    work_ended: int | None = None
 
     @property
     def ended(self) -> bool:
@@ -143,6 +146,7 @@ def read_related(kind: str, item: AnyObject) -> Related:
             for name, limit in list(_map(spec.limits).items())[:_MOST_CONDITIONS]
             if kind == "NodePool"
         ),
+        work_ended=parse_time(_word(_map(status.ray_job_info).get("endTime"))),
         lacks_executors=spark.get("state") == "RUNNING"
         and not status.executor_state
         and _wants_executors(spec),

@@ -1,6 +1,6 @@
 """What the claims that a Pod waits for say, and whatever else was made for that Pod."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.events import Event
 from kueue_exporter.nodes.meanings import meaning_of
 from kueue_exporter.nodes.observe import reading
+from kueue_exporter.nodes.pods import Pod, Stage
 from kueue_exporter.nodes.related import Related
 
 
@@ -42,6 +43,31 @@ def observe_claim(cluster: Cluster, subject: Subject) -> Iterator[Observation]:
         due = claim.created + PATIENCE_SECONDS if events else NEVER
         message = f"is not bound, and asks for {_request(claim)}"
         yield Observation(subject, "Pending", message, claim.created, Depth.EFFECT, due, ours=True)
+
+
+def observe_shared_claims(
+    cluster: Cluster, stuck: Sequence[Pod], running: Sequence[Pod]
+) -> Iterator[Observation]:
+    """The Event that says so is written once, and is gone after an hour."""
+    for pod in stuck:
+        waits = pod.stage is Stage.CREATING and cluster.now - pod.since >= PATIENCE_SECONDS
+        if not (waits and pod.symptoms) or cluster.events_about(pod.namespace, "Pod", pod.name):
+            continue
+        peer = next((each for each in running if each.node != pod.node), None)
+        for kind, name in pod.symptoms.claims if peer else ():
+            claim = cluster.related(pod.namespace, kind, name)
+            if peer and claim and claim.access_modes == ("ReadWriteOnce",) and pod.name not in name:
+                yield Observation(
+                    reading.subject_of(claim),
+                    "ReadWriteOnce",
+                    f"is ReadWriteOnce, and {pod.name} waits for it on node {pod.node}, "
+                    f"while {peer.name} runs on node {peer.node}",
+                    pod.since,
+                    Depth.CLAIM,
+                    pod.since + PATIENCE_SECONDS,
+                    ours=True,
+                    advice="It attaches to one node. If both Pods mount it, use a ReadWriteMany claim.",
+                )
 
 
 def _request(claim: Related) -> str:

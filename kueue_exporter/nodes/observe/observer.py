@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -16,7 +16,7 @@ from kueue_exporter.nodes.endings import INJECTED
 from kueue_exporter.nodes.events import Topic
 from kueue_exporter.nodes.fit import Fit
 from kueue_exporter.nodes.nodes import Node
-from kueue_exporter.nodes.observe.claims import observe_claim
+from kueue_exporter.nodes.observe.claims import observe_claim, observe_shared_claims
 from kueue_exporter.nodes.observe.gone import GonePods
 from kueue_exporter.nodes.observe.nodes import (
     OddNodes,
@@ -95,6 +95,7 @@ class Observer:
         if len(failing) < len(pods):
             running = [pod for pod in pods if pod.stage is Stage.RUNNING and not self._fails(pod, 0)]
             found += observe_peers(failing, running)
+            found += observe_shared_claims(cluster, some[:_MOST_NODES], running)
         if not (found or known):
             return []
         seen = {(each.object, each.reason) for each in found}
@@ -136,7 +137,7 @@ class Observer:
         if pod.node:
             found = self._of_its_node(pod, [*observe_pod(self.cluster, pod)]) if self._is_suspect(pod) else ()
             return min((each for each in found if each.depth <= Depth.NODE), key=_cause_first, default=None)
-        if fit and (odd := next(self._odd_nodes.observe(fit), None)):
+        if fit and (odd := next(chain(self._services.keeping_back(fit), self._odd_nodes.observe(fit)), None)):
             return odd
         if not (fit and self.cluster.has_autoscaler):
             return None
@@ -196,6 +197,7 @@ class Observer:
         yield from self._supply.observe(pod, nodes)
         if fit is None:
             return
+        yield from self._services.keeping_back(fit)
         yield from islice(self._odd_nodes.observe(fit), _MOST_NODES)
         for node in islice(fit.degraded or (), _MOST_NODES):
             yield from observe_node(self.cluster, node, None)

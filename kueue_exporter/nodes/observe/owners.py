@@ -7,6 +7,7 @@ from itertools import islice
 import msgspec
 from msgspec.structs import replace
 
+from kueue_exporter.base.times import format_time
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.job_kinds import JOB_KINDS, Queueing
@@ -219,6 +220,10 @@ def _why_not_at_work(owner: Related, admitted: int) -> tuple[str, str, int, str]
             "Its quota is freed once its Pods have gone and its scheduler has noticed, or once it is deleted."
         )
         return "Ended", message, changed, advice + " Then submit it again." * failed
+    if owner.work_ended and owner.work_ended > admitted:
+        message = f"is still Running, although Ray ended its job at {format_time(owner.work_ended)}"
+        advice = "It ends once its submitter exits. Delete the submitter's Pod, or the RayJob."
+        return "WorkEnded", message, owner.work_ended + PATIENCE_SECONDS, advice
     if owner.deleted:
         return "Terminating", "is being deleted", owner.deleted, "See which finalizer keeps it."
     if owner.suspended:

@@ -7,9 +7,11 @@ from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
+from kueue_exporter.model.codes import Detail
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.observations import NEVER, PATIENCE_SECONDS, Depth, Observation
 from kueue_exporter.nodes.cluster import Cluster
+from kueue_exporter.nodes.fit import Fit
 from kueue_exporter.nodes.observe.pods import observe_pod
 from kueue_exporter.nodes.observe.reading import kubectl
 from kueue_exporter.nodes.pods import Pod, Stage
@@ -49,12 +51,13 @@ _KIND_SUFFIX = re.compile(r"(?<=.{3})(?<!job)(job|cluster|service|application)$"
 _OPERATORS = {"leaderworkerset": "lws", "train": "trainer"} | dict.fromkeys(
     ("pytorch", "tfjob", "xgboost", "paddle", "jax"), "training-operator"
 )
-_MOST_LOOKED_AT = 50
+_MOST_LOOKED_AT, _MOST_NODES = 50, 10
 
 
 class Services:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        self._without: dict[str, list[str]] = {}
 
     def any_on(self, node: str) -> bool:
         return node in self._by_node
@@ -80,6 +83,24 @@ class Services:
             named = dict.fromkeys(_WORD.findall(words.lower()))
             pods = dict.fromkeys(pod for word in named for pod in self._by_word.get(word, ())[:2])
             yield from (each for pod in pods for each in self._with_its_cause(pod))
+
+    def keeping_back(self, fit: Fit) -> Iterator[Observation]:
+        """The plugins of nodes that would suit a Pod, and offer none of a device that it lacks."""
+        for resource in fit.short if fit.detail in (Detail.NODES_FULL, Detail.NODES_FRAGMENTED) else ():
+            for name in self._nodes_without(resource) if "/" in resource else ():
+                if self._cluster.room.labels.matching(fit.placement).has(name):
+                    yield from (each for each in self.on_node(name, resource) if each.depth is Depth.SERVICE)
+
+    def _nodes_without(self, resource: str) -> list[str]:
+        if resource not in self._without:
+            self._without[resource] = [
+                name
+                for name, pods in sorted(self._by_node.items())
+                if (node := self._cluster.node(name))
+                and node.allocatable.get(resource) == 0
+                and any(_serves(pod.owner_name, resource) for pod in pods)
+            ][:_MOST_NODES]
+        return self._without[resource]
 
     def named_in(self, message: str, own_namespace: str) -> Iterator[Observation]:
         for named in (*_SERVICE.finditer(message), *_PATH.finditer(message)) if self._broken else ():
@@ -160,12 +181,11 @@ def _broken(pod: Pod, depth: Depth) -> Observation:
     subject, report = Subject("Pod", pod.namespace, pod.name), pod.report
     state = "keeps crashing" if pod.stage is Stage.CRASHING else "does not run"
     where = f" on node {pod.node}" if pod.node else ""
-    within = f", in container {report.container}" if report.ending else ""
     logs = "logs {name} -c {container}" + " --previous" * bool(report.restarts)
     return Observation(
         subject,
         report.reason,
-        f"{state}{where} ({report.ending or report.reason}{within})",
+        f"{state}{where} ({report.ending or report.reason})",
         pod.since,
         depth,
         NEVER,

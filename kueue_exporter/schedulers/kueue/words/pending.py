@@ -132,7 +132,10 @@ def _for_a_worker(queues: Queues, job: Job, plain: Explanation, quoting: bool) -
         return plain
     # Before v0.13 only the check's message names the worker that took it.
     if job.diagnosis.worker or "got reservation on" in (evidence.message or ""):
-        return plain
+        return plain._replace(
+            advice="A worker cluster has reserved quota for it, and has not yet admitted it. If this lasts, "
+            "explain the copy with the same name there, with --context."
+        )
     asked = f" It was offered to {some_of(workers)}." if workers else ""
     lost = ""
     if check and check.lacks_workers and quoting:

@@ -73,6 +73,12 @@ def explain(wait: Wait, plain: Explanation) -> Explanation:
                 "That takes no longer than its Pods' grace period. After that, an administrator must see "
                 "why its Pods remain and whether its operator runs, or delete it."
             )
+        else:
+            summary += " None that holds that quota is being evicted now."
+            advice = "If this lasts, others get what its preemptions free. An administrator should see who"
+            advice += (
+                ", and whether a Workload ahead of it can never fit." if (wait.position or 0) > 1 else "."
+            )
     local = wait.queues.local.get(verdict.local_queue, verdict.namespace)
     if (
         queue is None
