@@ -37,7 +37,7 @@ def _is_a_step(verdict: Verdict) -> bool:
     return step and verdict.attention is Attention.WAITING and not verdict.variant
 
 
-def _due(job: Job, verdict: Verdict, pods: WorkloadPods) -> int | None:
+def _due(job: Job, verdict: Verdict, pods: WorkloadPods) -> float | None:
     own = job.diagnosis
     if verdict.cause:
         stopping = pods.faults.get((job.namespace, job.name))
