@@ -113,7 +113,7 @@ def find_fault(cluster: Cluster, expected: Expected) -> Fault | None:
     # Any further Pods are not yet its due, as where an elastic job waits to grow.
     short = running < expected.pods
     faults = [*_of_live_pods(cluster, live), *_of_absent_pods(cluster, expected, pods, live)] if short else []
-    if not short:
+    if not short and running < len(live):
         # However many it can do without, one that cannot start is a fault.
         faults += _of_live_pods(cluster, [pod for pod in live if pod.stage in _BROKEN])
     faults += _of_running_pods(cluster, expected, pods, live)
