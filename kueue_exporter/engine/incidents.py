@@ -43,6 +43,8 @@ _CONTROLLERS = ("Deployment", "Lease")
 _OF_SOME_TEAMS = ("ClusterQueue", "Cohort", "AdmissionCheck", "Queue", "Node")
 # A job that has just been admitted can meet these while the last one's Pods leave.
 _BUSY = (Detail.NODES_FULL, Detail.NODES_FRAGMENTED, Detail.UNSCHEDULABLE)
+# Such a job keeps its quota idle, whether or not its Pods can be seen.
+_STOPPING = (Cause.EVICTION_NOT_FINISHED, Cause.DELETION_BLOCKED)
 # Kueue skips a Workload that is like one for which it has just found no quota.
 _WAITING_FOR_QUOTA = frozenset({Code.INSUFFICIENT_QUOTA, Code.WAITING_FOR_PREEMPTION, Code.NO_DECISION})
 
@@ -301,7 +303,8 @@ class _Tracer:
 def _may_have_a_root(group: Group) -> bool:
     verdict = group.verdict
     of_pods = verdict.phase in HOLDING_QUOTA or group.jobs[0].diagnosis.from_pods
-    return bool(verdict.detail and of_pods) or verdict.detail is Detail.UNEXPLAINED
+    stopping = verdict.phase in HOLDING_QUOTA and verdict.cause in _STOPPING
+    return stopping or bool(verdict.detail and of_pods) or verdict.detail is Detail.UNEXPLAINED
 
 
 def _root_of(own: OwnFault, trouble: Trouble) -> Root | None:

@@ -70,6 +70,8 @@ def tell(timeline: Timeline, scheduler: SchedulerResult, until: int, over: bool)
         elif step.reason == UNSEEN:
             summary = "Its status does not say when it was admitted."
         elif step.name is StepName.OMITTED:
+            if timeline.omitted == Totals() and not step.subject:
+                continue
             summary = _omitted(timeline.omitted, _preemptor(step, scheduler))
         else:
             summary = _sentence(step, scheduler)

@@ -174,6 +174,10 @@ class SchedulerResult(ABC):
         """Of the resource that it waits for, largest first. None if it waits for none."""
         return None
 
+    def waiting_for(self, holder: Job) -> Iterable[Job]:
+        """The pending jobs that lack quota which it holds."""
+        return ()
+
     def if_idle_gpus_were_freed(self, job: Job) -> str:
         """A sentence, if that is all that it waits for."""
         return ""

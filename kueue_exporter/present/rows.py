@@ -19,6 +19,7 @@ from kueue_exporter.model.starts import Start
 from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.present.viewer import shown, shown_message
 
+MOST_HOLDERS = 20
 # With these reasons, the kubelet names only the Pod's own image, Secret or ConfigMap.
 _ABOUT_ITS_OWN_SPEC = re.compile("Image|CreateContainerConfigError")
 _DECISIONS = {
@@ -260,12 +261,16 @@ def full_row(result: Result, job: Job, with_holders: bool = False) -> Row:
         if with_holders:
             row = replace(row, timeline=_timeline(result, job))
         if with_holders and (holders := scheduler.holders(job)) is not None:
-            row = replace(row, holders=tuple(_holder(each, scheduler.uses.get(each.job)) for each in holders))
+            row = replace(row, holders=holder_rows(scheduler, holders[:MOST_HOLDERS]))
         if outlook := scheduler.outlook(job):
             row = replace(
                 row, start=outlook.start(result.now), summary=f"{row.summary} {shown(outlook.sentence)}"
             )
     return row
+
+
+def holder_rows(scheduler: SchedulerResult, holders: Iterable[Holding]) -> tuple[Holder, ...]:
+    return tuple(_holder(each, scheduler.uses.get(each.job)) for each in holders)
 
 
 def failure_row(failure: Failure) -> FailureRow:

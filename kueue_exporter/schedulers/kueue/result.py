@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 
 from kueue_exporter.kube.informer.objects import SourceHealth
@@ -303,10 +303,25 @@ class KueueResult(SchedulerResult):
 
     def holders(self, job: Job) -> Sequence[Holding] | None:
         verdict = self.verdict_of(job)
+        where = self._short_of(job, verdict)
+        return self.usage.holders(verdict.cluster_queue, where) if where else None
+
+    def waiting_for(self, holder: Job) -> Iterable[Job]:
+        tree = {queue.name for queue in self.queues.tree(holder.cluster_queue)}
+        is_kept = cache(partial(self.usage.is_kept_by, holder))
+        return (
+            job
+            for verdict, group in self.groups.items()
+            if verdict.cluster_queue in tree and not verdict.variant
+            for job in group.jobs
+            if (where := self._short_of(job, verdict)) and is_kept(verdict.cluster_queue, where)
+        )
+
+    def _short_of(self, job: Job, verdict: Verdict) -> FlavorResource | None:
         if waits_for_quota(verdict) and (shortage := self.shortages.of(job, verdict)):
-            return self.usage.holders(verdict.cluster_queue, shortage.where)
+            return shortage.where
         if verdict.code is Code.INSUFFICIENT_QUOTA and job.diagnosis.resource:
-            return self.usage.holders(verdict.cluster_queue, FlavorResource("", job.diagnosis.resource))
+            return FlavorResource("", job.diagnosis.resource)
         return None
 
     def preemptor(self, job: Job) -> Job | None:

@@ -1,6 +1,5 @@
 """The quota in use at one moment: what a pending Workload lacks, and who holds it."""
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
@@ -24,7 +23,6 @@ from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
 from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 
-MOST_HOLDERS = 20
 FOR_QUOTA = frozenset({Code.INSUFFICIENT_QUOTA, Code.WAITING_FOR_PREEMPTION})
 # Kueue takes their quota back at once, whatever their conditions say.
 _DEACTIVATED = (Code.DEACTIVATED, Code.DEACTIVATED_BY_KUEUE)
@@ -135,11 +133,21 @@ class QuotaUsage:
             found = [
                 each for queue in self._queues.tree(name) for each in self._holders_in(queue.name, where)
             ]
-        return heapq.nsmallest(
-            MOST_HOLDERS,
+        return sorted(
             found,
             key=lambda each: (-each.amount, each.since, each.job.namespace, each.job.name),
         )
+
+    def is_kept_by(self, holder: Job, name: str, where: FlavorResource) -> bool:
+        """Whether that ClusterQueue lacks quota which this Workload holds."""
+        own, queue = self.node(holder.cluster_queue), self._queues.cluster.get(holder.cluster_queue)
+        if not (own and queue):
+            return False
+        held = (each for each, amount in usage_of(holder, queue) if amount)
+        same = [
+            each for each in held if each.resource == where.resource and where.flavor in ("", each.flavor)
+        ]
+        return any(name == queue.name or own.borrowed(each) for each in same)
 
     def _holders_in(self, name: str, where: FlavorResource) -> Iterator[Holding]:
         """Kueue does not say which Workloads borrow. These are the ones that it would preempt first."""
