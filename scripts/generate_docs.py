@@ -68,6 +68,18 @@ def _flags(command: str) -> str:
     return _table(("Flag and default", "Meaning"), ((name(o), _as_markdown(o.help or "")) for o in options))
 
 
+def _commands() -> str:
+    """Only the flags' names, since `--help` has their meanings."""
+
+    def flags(command: click.Command) -> str:
+        options = (param for param in command.params if isinstance(param, click.Option))
+        names = (re.sub(r"(?<=^--prometheus\.).*", "*", option.opts[0]) for option in options)
+        return ", ".join(f"`{name}`" for name in dict.fromkeys(names))
+
+    listed = ("explain", "wait", "check", "history", "plan", "report")
+    return _table(("Command", "Flags"), ((f"`{name}`", flags(main.commands[name])) for name in listed))
+
+
 def _alerts() -> str:
     """A table for each severity, from the rule files."""
     trouble_of = {policy.alert: trouble for trouble, policy in TROUBLES.items()}
@@ -104,9 +116,7 @@ _TABLES: dict[str, Callable[[], str]] = {
     "codes": _codes,
     "alerts": _alerts,
     "serve flags": lambda: _flags("serve"),
-    "explain flags": lambda: _flags("explain"),
-    "plan flags": lambda: _flags("plan"),
-    "report flags": lambda: _flags("report"),
+    "commands": _commands,
 }
 
 

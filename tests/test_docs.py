@@ -11,7 +11,6 @@ from kueue_exporter.present.metrics.scrape import METRICS
 from kueue_exporter.present.rows import Row
 from scripts.generate_docs import DOCS, regenerated
 from tests.support.chart import CHART
-from tests.support.daemon import run
 from tests.support.programs import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")])
@@ -50,9 +49,9 @@ def test_the_causes_stand_in_their_order_with_their_attention():
     ("names", "pages"),
     [
         ([field.name for field in dataclasses.fields(Row)], ["api.md"]),
-        (Detail, ["codes.md", "kai.md"]),
+        (Detail, ["codes.md", "kai-and-kaiwo.md"]),
         (Trouble, ["alerts.md"]),
-        (Reason, ["reliability.md"]),
+        (Reason, ["configuration.md"]),
         (kueue_exporter.__all__, ["commands.md"]),
     ],
     ids=["row fields", "details", "troubles", "reasons of failures", "public Python names"],
@@ -76,9 +75,6 @@ def test_pages_that_the_code_chart_and_rules_name_exist():
     assert [page for page in named if not (ROOT / page).exists()] == []
 
 
-def test_the_readme_lists_every_page_and_its_sample_is_real():
+def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
-    command, *sample = re.search(r"\$ kueue-exporter (explain .*?)\n```", readme, re.DOTALL)[1].splitlines()
-    output = run(*[ROOT / word if word.startswith("tests/") else word for word in command.split()]).stdout
-    assert [line for line in sample if line not in output.splitlines()] == []

@@ -21,9 +21,9 @@ replicas: 1
 namespaces: []
 # Read only the Workloads that match this label selector.
 selector: ""
-# The Namespace label that names a team, for accounting and for routing alerts. See docs/accounting.md.
+# The Namespace label that names a team, for accounting and for routing alerts. See docs/platform.md.
 teamLabel: ""
-# Accelerators besides the well-known ones: [example.com/npu, example.com/slice-*=part]. See docs/accounting.md.
+# Accelerators besides the well-known ones: [example.com/npu, example.com/slice-*=part]. See docs/platform.md.
 accelerators: []
 # The resources to account for. Default: the accelerators.
 accountingResources: []

@@ -43,7 +43,7 @@ from kueue_exporter.state.snapshot import Snapshot
 
 
 def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
-    """It reads no clock, does no I/O and changes nothing. Each stage sees only those above it."""
+    """It reads no clock and does no I/O. Each stage sees only those above it."""
     settings, objects, bugs = snapshot.settings, snapshot.kueue, Bugs()
 
     # What exists.

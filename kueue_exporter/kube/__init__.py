@@ -1,1 +1,1 @@
-"""Reading objects from an API server or from files. Knows no scheduler."""
+"""Reading objects from an API server or from files. It imports no scheduler."""

@@ -1,1 +1,1 @@
-"""Frozen records, codes and verdicts, for every scheduler. It knows none of them."""
+"""Frozen records, codes and verdicts, which every scheduler shares. Their words are Kueue's."""

@@ -1,4 +1,4 @@
-"""What an evaluation has concluded of one scheduler's jobs. Readers know no more of a scheduler than this."""
+"""What an evaluation has concluded of one scheduler's jobs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -26,7 +26,7 @@ OnJob = Callable[[AnyStore, Job | None, Job | None], None]
 
 
 class SchedulerResult(ABC):
-    """It never changes, so any thread may read it. Sentences are made only for those who ask."""
+    """Its verdicts never change. Reads, from any thread, fill caches of what only readers need."""
 
     kind: ClassVar[str]
     # Of the running jobs whose GPUs are measured, and who waits behind those with idle ones.

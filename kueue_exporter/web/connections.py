@@ -29,7 +29,7 @@ MAX_UNSENT_BYTES = 32 * 2**20
 
 
 class Connections:
-    """aiohttp's own sites have no limit on connections, and keep the TLS context that they start with."""
+    """aiohttp's own sites have no limit on connections."""
 
     def __init__(self, tls: TlsSource) -> None:
         self._tls = tls

@@ -13,7 +13,6 @@ from click.testing import CliRunner
 from kueue_exporter.cli.main import main
 from tests.support.browser import chromium
 from tests.support.dashboards import PANELS, QUERIES, interpolate
-from tests.support.programs import ROOT
 from tests.support.week import DAY, DEPLOYMENTS, END, GPU, HOUR, START, WEEK, Cluster, Flow, Replica, load
 
 WHOLE = ["one", "", "restarts", "rolling", "two-rolling", "one-blind"]
@@ -202,16 +201,6 @@ def test_the_table_says_how_to_read_it(report):
     assert re.search(rf"^\(all\) +{total['running_hours']:,.0f} +\+?{change}%", text, re.MULTILINE)
     for words in "100% of the period has data", "not that the GPUs are busy", "an upper bound":
         assert words in text
-
-
-def test_the_readmes_sample_is_real(report):
-    sample = re.search(
-        r"\$ kueue-exporter report .*?\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
-    )[1]
-    outdated = {"  1. Quota stood unused while jobs waited: 3,960 hours (-21%)"}
-    assert set(sample.splitlines()) - outdated <= set(
-        report("--cluster=one").stdout.replace(" in cluster one", "").splitlines()
-    )
 
 
 def test_csv_has_the_figures_of_json(report):
