@@ -77,6 +77,9 @@ class Admission(msgspec.Struct, frozen=True, gc=False):
     remote: bool = False
     # The node label whose value all of a PodGroup's Pods must share.
     level: str = ""
+    # Of a PodGroup. Whether it can be preempted is known only while it runs.
+    priority_class: str = ""
+    preemptible: bool = True
 
 
 class FromPods(msgspec.Struct, frozen=True, gc=False):
@@ -160,6 +163,9 @@ class Diagnosis(msgspec.Struct, gc=False):
     workers: tuple[str, ...] = ()
     worker: str = ""
     from_pods: FromPods | None = None
+    # The KAI Queue whose limit stops it, or whose quota does since it cannot be preempted.
+    limiting_queue: str = ""
+    over_quota: bool = False
 
 
 _diagnosis_with = lru_cache(maxsize=256)(Diagnosis)

@@ -130,6 +130,10 @@ class SchedulerResult(ABC):
         """Their queues, and what those rest on."""
         return (Subject("Queue", None, name) for name in self.queues_used_by(namespaces))
 
+    def with_descendants(self, queue: str) -> list[str]:
+        """The queues whose jobs use this one's quota."""
+        return [queue]
+
     def first_in_queue(self, queue: str, limit: int) -> list[Job]:
         """In the order of their queue positions. Empty where that is not known."""
         return []
@@ -153,6 +157,9 @@ class SchedulerResult(ABC):
         return ()
 
     # One job among the others.
+
+    def priority(self, job: Job) -> int | None:
+        return job.priority
 
     def position(self, job: Job) -> int | None:
         """Its queue position, from 1. None where it has none, or where the order is not known."""

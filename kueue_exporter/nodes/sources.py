@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from kueue_exporter.kube.informer.objects import Need, Objects
 from kueue_exporter.kube.informer.store import AnyStore, Store
@@ -29,6 +30,23 @@ def exists(_: Object) -> bool:
     return True
 
 
+class PriorityClass(Object, frozen=True):
+    """Or a WorkloadPriorityClass."""
+
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
+
+
+class Priority(NamedTuple):
+    value: int
+    is_default: bool
+
+
+def _read_priority(found: PriorityClass) -> Priority:
+    return Priority(found.value, found.global_default)
+
+
 @dataclass(frozen=True)
 class ClusterObjects:
     # False with --no-pods.
@@ -38,7 +56,7 @@ class ClusterObjects:
     nodes: Objects[Node]
     events: Objects[Event]
     jobs: Objects[BatchJob]
-    priority_classes: Objects[bool]
+    priority_classes: Objects[Priority]
     autoscaler_status: Objects[bool]
     # By kind, the jobs other than batch Jobs that name a queue.
     other_jobs: Mapping[str, Objects[Related]]
@@ -61,7 +79,9 @@ class ClusterStores:
         read_job = batch_jobs.read_job if settings.every_job else batch_jobs.read_queued_job
         wanted = Scope(namespaces, label_selector="" if settings.every_job else api.QUEUE_LABEL)
         self.jobs: Store[api.Job, BatchJob] = Store(api.JOBS, api.Job, read_job, wanted, need=need)
-        self.priority_classes = Store(api.PRIORITY_CLASSES, Object, exists, need=Need.IF_PERMITTED)
+        self.priority_classes = Store(
+            api.PRIORITY_CLASSES, PriorityClass, _read_priority, need=Need.IF_PERMITTED
+        )
         self.autoscaler_status = Store(
             api.CONFIG_MAPS, Object, exists, AUTOSCALER_STATUS, need=Need.IF_PERMITTED
         )

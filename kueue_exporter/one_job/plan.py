@@ -56,7 +56,7 @@ def _found(evaluator: Evaluator, kind: str, target: Target, namespace: str | Non
 
 
 def _for_pod_groups(evaluator: Evaluator, kai: KaiStores, found: Callable[[], list[Job]]) -> Plan:
-    """KAI has no queue positions, so other PodGroups matter only as fellow victims."""
+    """For one that waits, the others give its queue position and its holders."""
     cluster = evaluator.stores.cluster
     yield from pods_of(
         evaluator, found(), lambda job: [link(job.namespace, POD_GROUP, job.name)], partial(by_owner, cluster)
@@ -65,7 +65,10 @@ def _for_pod_groups(evaluator: Evaluator, kai: KaiStores, found: Callable[[], li
     if all(scheduler.verdict_of(job).attention is Attention.NONE for job in jobs):
         return
     # Whether a scheduler is down shows in the PodGroups that it has not looked at.
-    yield [Part(kai.pod_groups), *([Part(cluster.nodes)] if cluster.is_read else [])]
+    yield [
+        Part(kai.pod_groups),
+        *map(Part, (cluster.nodes, cluster.priority_classes) if cluster.is_read else ()),
+    ]
     if cluster.is_read:
         yield [Part(store, _KAI_RESERVATIONS) for store in (cluster.pods, cluster.events)]
     while unread := [store for store in kai.wanted() if not (store.attempted or store in cluster.wanted())]:

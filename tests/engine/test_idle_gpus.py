@@ -200,6 +200,8 @@ def test_a_strict_fifo_head_that_needs_more_keeps_the_others_waiting():
     [
         ("OverLimit", "team quota has reached the allowable limit of GPUs.", "team", True),
         ("OverLimit", "other quota has reached the allowable limit of GPUs.", "other", False),
+        ("OverLimit", "dept quota has reached the allowable limit of GPUs.", "other", True),
+        ("NonPreemptibleOverQuota", "Workload requested 4 GPUs, but dept quota is 4 GPUs", "other", False),
         ("OverLimit", "team quota has reached the allowable limit of CPU cores.", "team", False),
         ("PodSchedulingErrors", "3 node(s) didn't have enough resources: GPUs.", "other", True),
     ],
@@ -209,8 +211,9 @@ def test_pod_groups(reason, message, queue, waits):
         return pods.pod(name, status, on, None, 4, metadata={"annotations": {"pod-group-name": group}})
 
     objects = [
-        kai.queue("team"),
-        kai.queue("other"),
+        kai.queue("dept"),
+        kai.queue("team", "dept"),
+        kai.queue("other", "dept"),
         pods.node("n0"),
         kai.pod_group(name="train", namespace="ml", started=T0, allocated={GPU: "4"}),
         member("train-0", pods.running(), "n0", "train"),

@@ -12,6 +12,7 @@ from kueue_exporter.model.job import Job
 from kueue_exporter.model.mentions import queue_name, quoted
 from kueue_exporter.model.troubles import TROUBLES
 from kueue_exporter.model.verdicts import OVERDUE, Verdict
+from kueue_exporter.schedulers.kai.ceilings import Ceiling, also_too_low, ceiling_of
 from kueue_exporter.schedulers.kai.config import CONTROLLER_NAME, RECONCILED_NAME, Config
 from kueue_exporter.schedulers.kai.deployments import KaiDeployment
 from kueue_exporter.schedulers.kai.queues import Break, QueueProblem, QueueTree
@@ -95,7 +96,7 @@ _WEBHOOK_FAULTS = {
 }
 
 
-def explain(job: Job, verdict: Verdict, quoting: bool) -> Explanation:
+def explain(job: Job, verdict: Verdict, tree: QueueTree, quoting: bool) -> Explanation:
     evidence, (summary, advice) = job.diagnosis.evidence, _PHRASES[verdict.code]
     if verdict.code is Code.INSUFFICIENT_QUOTA and evidence.reason in _WAITS_BY_REASON:
         summary, advice = _WAITS_BY_REASON[evidence.reason]
@@ -107,10 +108,33 @@ def explain(job: Job, verdict: Verdict, quoting: bool) -> Explanation:
         summary = "Waits for room on the nodes of its topology."
         advice = f"If one domain is large enough, it starts when other jobs leave it. {SOONER}"
     summary = summary.format(queue=verdict.cluster_queue or '""')
+    if verdict.code in (Code.INSUFFICIENT_QUOTA, Code.EXCEEDS_QUOTA) and (ceiling := ceiling_of(job, tree)):
+        summary, advice = _stopped_by(job, verdict, ceiling, tree)
     summary += f" {OVERDUE}" * verdict.overdue
     if quoting and (said := evidence.message or evidence.reason):
         summary += f" KAI says: {quoted(' '.join(said.split()))}"
     return Explanation(summary, advice, () if verdict.attention is Attention.NONE else _describe(job))
+
+
+def _stopped_by(job: Job, verdict: Verdict, ceiling: Ceiling, tree: QueueTree) -> tuple[str, str]:
+    is_own = ceiling.queue == verdict.cluster_queue
+    queue = f"Queue {ceiling.queue if is_own else queue_name(ceiling.queue)}"
+    where = queue if is_own else f"{queue}, which is above its Queue {verdict.cluster_queue},"
+    what, reason = ("quota", "NonPreemptibleOverQuota") if ceiling.is_quota else ("limit", "OverLimit")
+    if verdict.code is Code.EXCEEDS_QUOTA:
+        whom = " a job that is not preemptible" * ceiling.is_quota
+        summary, advice = (
+            f"Its request alone is more than {where} allows{whom}.",
+            _TOO_LARGE_BY_REASON[reason],
+        )
+    else:
+        summary = f"Waits because {where} is at its limit."
+        if ceiling.is_quota:
+            summary = f"Waits because it is not preemptible, and the quota of {where} is in use."
+        advice = _WAITS_BY_REASON[reason][1]
+    if others := also_too_low(job, ceiling, tree):
+        advice += f" The {what} is too low further up as well, in {some_of(map(queue_name, others))}."
+    return summary, advice
 
 
 def explain_detail(job: Job, verdict: Verdict, children: list[str]) -> Explanation:

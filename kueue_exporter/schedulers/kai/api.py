@@ -28,6 +28,7 @@ class PodGroupMeta(Meta, frozen=True):
 
 
 class QueueDetails(Wire, frozen=True):
+    name: str = ""
     pod_group_requested_resources: dict[str, Quantity] = msgspec.field(default_factory=dict)
     queue_resource_limits: dict[str, Quantity] = msgspec.field(default_factory=dict)
     queue_deserved_resources: dict[str, Quantity] = msgspec.field(default_factory=dict)
@@ -52,6 +53,7 @@ class SchedulingCondition(Wire, frozen=True):
 
 class ResourcesStatus(Wire, frozen=True):
     allocated: dict[str, Quantity] = msgspec.field(default_factory=dict)
+    allocated_non_preemptible: dict[str, Quantity] = msgspec.field(default_factory=dict)
     requested: dict[str, Quantity] = msgspec.field(default_factory=dict)
 
 
@@ -67,6 +69,7 @@ class TopologyConstraint(Wire, frozen=True):
 class PodGroupSpec(Wire, frozen=True):
     queue: str = ""
     min_member: int = 1
+    priority_class_name: str = ""
     topology_constraint: TopologyConstraint = TopologyConstraint()
 
 

@@ -1,4 +1,4 @@
-"""The PodGroups that wait for GPUs which are idle: for their Queue's quota, or for room on the nodes."""
+"""The PodGroups that wait for GPUs which are idle: for a Queue's limit or quota, or for room on the nodes."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from kueue_exporter.model.job_use import JobUse, Waiters
 from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.nodes.faults import Fault
 from kueue_exporter.nodes.node_sets import NodeSet
-from kueue_exporter.schedulers.kai.classify import QUOTA_REASONS
+from kueue_exporter.schedulers.kai.ceilings import Ceiling, ceiling_of
 from kueue_exporter.schedulers.kai.queues import QueueTree
 from kueue_exporter.schedulers.kai.quota import counted_as
 
@@ -22,16 +22,18 @@ def find_waiters(
 ) -> dict[Job, Waiters]:
     """By idle PodGroup."""
     idle = {job: use for job, use in uses.items() if use.idle}
-    for_quota: defaultdict[str, list[Job]] = defaultdict(list)
+    for_quota: defaultdict[Ceiling, list[Job]] = defaultdict(list)
     for_nodes: defaultdict[tuple[str, str, NodeSet], list[Job]] = defaultdict(list)
     for verdict, jobs in verdicts.groups.items() if idle else ():
         for job in jobs if _waits(verdict) else ():
             own, fault = job.diagnosis, faults.get((job.namespace, job.name))
             if own.evidence.code is not Code.INSUFFICIENT_QUOTA:
                 continue
-            if own.evidence.reason in QUOTA_REASONS:
-                if "GPUs" in (own.evidence.message or ""):
-                    for_quota[job.cluster_queue].append(job)
+            if own.resource:
+                if counted_as(own.resource) == "gpu":
+                    # What its own Queue holds counts against every Queue above.
+                    nearest = Ceiling(job.cluster_queue, own.resource, own.over_quota)
+                    for_quota[ceiling_of(job, tree) or nearest].append(job)
             elif fault and fault.fit and fault.fit.short:
                 for_nodes[tree.pool_of(job.cluster_queue), fault.fit.short[0], fault.fit.nodes].append(job)
 
@@ -40,18 +42,22 @@ def find_waiters(
     for number, (pool, resource, nodes) in enumerate(for_nodes):
         for node in nodes:
             on_node[pool, resource, node.name].append(number)
-    in_queue = {name: Waiters.of(jobs) for name, jobs in for_quota.items()}
-    shared: dict[tuple[str, frozenset[int]], Waiters] = {}
+    under = {ceiling: Waiters.of(jobs) for ceiling, jobs in for_quota.items()}
+    of_queue: defaultdict[str, list[Ceiling]] = defaultdict(list)
+    for ceiling in under:
+        of_queue[ceiling.queue].append(ceiling)
+    shared: dict[tuple[tuple[Ceiling, ...], frozenset[int]], Waiters] = {}
     found = {}
     for job, use in idle.items():
         pool = tree.pool_of(job.cluster_queue)
         places = {(pool, resource, node) for resource, _ in use.idle for node in use.nodes}
         numbers = frozenset(number for place in places for number in on_node.get(place, ()))
-        counts = job.cluster_queue in in_queue and any(counted_as(name) == "gpu" for name, _ in use.idle)
-        key = job.cluster_queue if counts else "", numbers
+        counts = any(counted_as(name) == "gpu" for name, _ in use.idle)
+        above = tree.with_ancestors(job.cluster_queue) if counts else ()
+        ceilings = tuple(each for queue in above for each in of_queue.get(queue, ()) if each.counts(job))
+        key = ceilings, numbers
         if key not in shared:
-            own_queue = [in_queue[job.cluster_queue]] if counts else []
-            shared[key] = Waiters.together([*own_queue, *(lines[number] for number in numbers)])
+            shared[key] = Waiters.together([*(under[c] for c in ceilings), *(lines[n] for n in numbers)])
         if shared[key].total:
             found[job] = shared[key]
     return found

@@ -1,6 +1,7 @@
 """From a PodGroup to a Job, in the codes that Workloads have."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from kueue_exporter.kube.quantity import Quantity, parse_quantity
 from kueue_exporter.model.codes import ADMITTED, ATTENTION_OF_CODE, FINISHED, PENDING, Attention, Code
 from kueue_exporter.model.job import POD_GROUP, Admission, Amounts, Diagnosis, Fact, Finish, Job
 from kueue_exporter.schedulers.kai.api import PodGroup, Reason, SchedulingCondition
+from kueue_exporter.schedulers.kai.quota import counted_as
 
 _MAX_MESSAGE_LENGTH = 400
 _GPU_MEMORY = "run.ai/gpu.memory"
@@ -41,6 +43,7 @@ _PRECEDENCE = (
 # In this order, since a queue's name can hold "memory" but no capital letter.
 _RESOURCE_OF_WORD = {"GPUs": "nvidia.com/gpu", "CPU cores": "cpu", "memory": "memory"}
 _STATED_REQUEST = re.compile(r"orkload requested (\d+(?:\.\d+)?) ")
+_STATED_QUEUE = re.compile(r"(?<![\w.-])([\w.-]+) quota (?:has reached|is \d)")
 _STATED_CEILING = re.compile(r"(?:Limit|quota) is (\d+(?:\.\d+)?) ")
 
 
@@ -48,6 +51,13 @@ def read_pod_group(group: PodGroup) -> Job:
     metadata, resources = group.metadata, group.status.resources_status
     owner, created = main_owner(metadata.owner_references), parse_time(metadata.creation_timestamp)
     level = group.spec.topology_constraint.required_topology_level[:_MAX_MESSAGE_LENGTH]
+    priority_class, guaranteed = group.spec.priority_class_name, _amounts(resources.allocated_non_preemptible)
+    admission = Admission(
+        max(group.spec.min_member, 1),
+        level=level,
+        priority_class=priority_class[:MAX_NAME_LENGTH],
+        preemptible=not guaranteed,
+    )
     return Job(
         kind=POD_GROUP,
         namespace=shared(metadata.namespace),
@@ -60,7 +70,7 @@ def read_pod_group(group: PodGroup) -> Job:
         owner_name=owner.name[:MAX_NAME_LENGTH],
         owner_api_version=shared(owner.api_version[:MAX_NAME_LENGTH]),
         requests=_amounts(resources.allocated) or _amounts(resources.requested),
-        admission=shared(Admission(max(group.spec.min_member, 1), level=level)),
+        admission=shared(admission),
     )
 
 
@@ -98,7 +108,28 @@ def classify(group: PodGroup) -> Diagnosis:
         since = min(
             filter(None, (parse_time(group.metadata.creation_timestamp), blocker.since)), default=None
         )
-    return Diagnosis(PENDING, code, attention, blocker, since, blocker=blocker, awaiting_admission=True)
+    diagnosis = Diagnosis(PENDING, code, attention, blocker, since, blocker=blocker, awaiting_admission=True)
+    return _with_ceiling(diagnosis, _worst(condition.reasons), resources.requested)
+
+
+def _with_ceiling(diagnosis: Diagnosis, worst: Reason, requested: Iterable[str]) -> Diagnosis:
+    reason = next((r for r in QUOTA_REASONS if r == worst.reason or f"Reason: {r}" in worst.message), None)
+    if reason is None or not (resource := _resource_in(worst.message)):
+        return diagnosis
+    # The message has the Queue's display name, if it has one. The details are not always there.
+    stated = _STATED_QUEUE.search(worst.message)
+    queue = worst.details.queue_details.name or (stated[1] if stated else "")
+    resource = next((name for name in requested if counted_as(name) == counted_as(resource)), resource)
+    return replace(
+        diagnosis,
+        resource=shared(resource[:MAX_NAME_LENGTH]),
+        limiting_queue=shared(shorten(queue, MAX_NAME_LENGTH)),
+        over_quota=reason != "OverLimit",
+    )
+
+
+def _resource_in(message: str) -> str:
+    return next((name for word, name in _RESOURCE_OF_WORD.items() if word in message), "")
 
 
 def _amounts(resources: dict[str, Quantity]) -> Amounts:
@@ -121,11 +152,15 @@ def _blocker(condition: SchedulingCondition) -> Fact:
     reasons, since = condition.reasons, parse_time(condition.last_transition_time)
     if not reasons:
         return Fact(Code.NO_DECISION, since=since)
-    # A preemption delay says why it may not push others out, and its siblings why it does not fit.
-    telling = [each for each in reasons if each.reason != "PreemptionDelayNotElapsed"] or reasons
-    worst = min(telling, key=lambda each: _PRECEDENCE.index(_code_of(each)))
+    worst = _worst(reasons)
     reason, message = shorten(worst.reason, MAX_NAME_LENGTH), shorten(worst.message, _MAX_MESSAGE_LENGTH)
     return Fact(_code_of(worst), "condition", shared(condition.type), shared(reason), message or None, since)
+
+
+def _worst(reasons: Sequence[Reason]) -> Reason:
+    # A preemption delay says why it may not push others out, and its siblings why it does not fit.
+    telling = [each for each in reasons if each.reason != "PreemptionDelayNotElapsed"] or reasons
+    return min(telling, key=lambda each: _PRECEDENCE.index(_code_of(each)), default=Reason())
 
 
 def _code_of(explanation: Reason) -> Code:
@@ -145,7 +180,7 @@ def _too_big_alone(explanation: Reason) -> bool:
     over_limit = explanation.reason == "OverLimit"
     ceilings = details.queue_resource_limits if over_limit else details.queue_deserved_resources
     # Only the resource that the message names: the details show unlimited GPUs as 0.
-    resource = next((name for word, name in _RESOURCE_OF_WORD.items() if word in message), "")
+    resource = _resource_in(message)
     if resource in ceilings and resource in details.pod_group_requested_resources:
         request = parse_quantity(details.pod_group_requested_resources[resource])
         return 0 <= parse_quantity(ceilings[resource]) < request

@@ -81,6 +81,22 @@ class QueueTree:
         """KAI schedules nothing in a Queue that has any, and does not say so."""
         return self._children.get(name, []) if self.queues.up and self.queues.get(name) else []
 
+    def with_descendants(self, name: str) -> list[str]:
+        found, seen = [name], {name}
+        for each in found:
+            below = [child for child in self._children.get(each, ()) if child not in seen]
+            found += below
+            seen.update(below)
+        return found
+
+    def with_ancestors(self, name: str) -> list[str]:
+        """Upwards. The limits of all of them apply."""
+        found: dict[str, None] = {}
+        while name and name not in found:
+            found[name] = None
+            name = self.parent_of(queue) if (queue := self.queues.get(name)) else ""
+        return list(found)
+
     def is_ignored(self, name: str) -> bool:
         """With full-hierarchy-fairness=false, KAI says that a Queue without a parent does not exist."""
         queue = self.queues.get(name)

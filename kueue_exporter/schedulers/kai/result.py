@@ -3,20 +3,24 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 from kueue_exporter.model.codes import PENDING, Attention, Code, Detail, Trouble
 from kueue_exporter.model.failure import FAILED, Failure
 from kueue_exporter.model.findings import Explanation, Finding, Pods, Root
 from kueue_exporter.model.idle_words import explain_idle
-from kueue_exporter.model.job import POD_GROUP, Job
+from kueue_exporter.model.job import POD_GROUP, Holding, Job
 from kueue_exporter.model.job_use import JobUse, Waiters
 from kueue_exporter.model.observations import Observation
 from kueue_exporter.model.queue_status import QueueStatus, QuotaStatus
 from kueue_exporter.model.scheduler_result import SchedulerResult
 from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.nodes.observed_advice import root_in
+from kueue_exporter.nodes.relatives import relatives
 from kueue_exporter.nodes.roots import root_of
 from kueue_exporter.schedulers.kai import advice
+from kueue_exporter.schedulers.kai.holders import Holders
+from kueue_exporter.schedulers.kai.order import QueueOrder
 from kueue_exporter.schedulers.kai.pods import PodGroupPods
 from kueue_exporter.schedulers.kai.queues import QUEUES, QueueTree
 from kueue_exporter.schedulers.kai.quota import offered_by
@@ -45,6 +49,8 @@ class KaiResult(SchedulerResult):
         self.uses, self.waiters = uses, waiters
         self._shards, self._outages = shards, outages
         self._pods, self.postmortems = pods, pods.postmortems
+        self._order = QueueOrder(verdicts, pods.cluster.priority_classes)
+        self._holders = Holders(verdicts, tree, pods, self._order)
 
     @cached_property
     def findings(self) -> Sequence[Finding]:
@@ -74,7 +80,7 @@ class KaiResult(SchedulerResult):
                 return advice.explain_unserved(job, pool)
             if verdict.overdue and pool:
                 return advice.explain_undecided(job, pool)
-        return self._pods.explain(job, advice.explain(job, verdict, quoting), quoting)
+        return self._pods.explain(job, advice.explain(job, verdict, self.tree, quoting), quoting)
 
     def failure(self, job: Job) -> Failure | None:
         return self.postmortems.failure(job)
@@ -97,6 +103,24 @@ class KaiResult(SchedulerResult):
         fault = self._pods.faults.get((job.namespace, job.name))
         root = root_of(self._pods.cluster, fault, trouble) if fault else None
         return root or (root_in(fault.lead, trouble) if fault and fault.lead else None)
+
+    def priority(self, job: Job) -> int | None:
+        return self._order.priority(job)
+
+    def position(self, job: Job) -> int | None:
+        return self._order.positions(job.cluster_queue).get(job)
+
+    def first_in_queue(self, queue: str, limit: int) -> list[Job]:
+        return list(islice(self._order.positions(queue), limit))
+
+    def holders(self, job: Job) -> Sequence[Holding] | None:
+        return self._holders.of(job, self.verdict_of(job))
+
+    def relatives(self, job: Job) -> Iterable[tuple[str, str]]:
+        return relatives(self._pods.cluster, job)
+
+    def with_descendants(self, queue: str) -> list[str]:
+        return self.tree.with_descendants(queue)
 
     def has_quota_for(self, resource: str) -> bool:
         return resource in ("nvidia.com/gpu", "amd.com/gpu")

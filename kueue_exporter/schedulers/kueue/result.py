@@ -33,7 +33,8 @@ from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.fit_advice import listed
 from kueue_exporter.nodes.observed_advice import root_in, with_surroundings
 from kueue_exporter.nodes.postmortems import Postmortems
-from kueue_exporter.schedulers.kueue import observed, relatives
+from kueue_exporter.nodes.relatives import relatives
+from kueue_exporter.schedulers.kueue import observed
 from kueue_exporter.schedulers.kueue.admission.step import AdmissionStep
 from kueue_exporter.schedulers.kueue.behind_idle import BehindIdle, could_use_idle_gpus
 from kueue_exporter.schedulers.kueue.controller import Controller, waits_for_kueue
@@ -299,7 +300,7 @@ class KueueResult(SchedulerResult):
         return never_fits(verdict) and "missing in TAS cache" not in (job.diagnosis.evidence.message or "")
 
     def relatives(self, job: Job) -> Iterable[tuple[str, str]]:
-        return relatives.relatives(self.cluster, job)
+        return relatives(self.cluster, job)
 
     def holders(self, job: Job) -> Sequence[Holding] | None:
         verdict = self.verdict_of(job)

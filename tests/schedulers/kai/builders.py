@@ -13,6 +13,7 @@ from kueue_exporter.model.job import POD_GROUP
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.present.metrics.kai import METRICS
 from tests.support.kueue import rows_of
+from tests.support.pods import pod
 from tests.support.replay import feed, scrape_of
 
 GPU = "nvidia.com/gpu"
@@ -81,6 +82,33 @@ def pod_group(
 def queue(name, parent=""):
     spec = {"parentQueue": parent} if parent else {}
     return {"apiVersion": "scheduling.run.ai/v2", "kind": "Queue", "metadata": {"name": name}, "spec": spec}
+
+
+def department(used=0):
+    """`team` and `sibling` in `dept`, and `elsewhere`. Each has a quota of 4 GPUs and a limit of 8."""
+    queues = [queue("dept"), queue("team", "dept"), queue("sibling", "dept"), queue("elsewhere")]
+    for each in queues:
+        each["spec"]["resources"] = {"gpu": {"quota": 4, "limit": 8}}
+    queues[0]["status"] = {"allocated": {GPU: str(used)}}
+    return queues
+
+
+def stopped_by(name, reason="OverLimit", asked=1, details=True):
+    message = f"{name} quota has reached the allowable limit of GPUs. Limit is 8 GPUs, currently 8 GPUs "
+    message += f"allocated and workload requested {asked} GPUs"
+    more = {"details": {"queueDetails": {"name": name}}} if details else {}
+    return refusal({"reason": reason, "message": message} | more)
+
+
+def runs(name, queue, gpus, preemptible=True, namespace="ml", **parts):
+    held = {GPU: str(gpus), "cpu": "1"}
+    parts |= {"allocated": held, "allocatedNonPreemptible": {} if preemptible else held}
+    return pod_group(name=name, namespace=namespace, queue=queue, started=1500, **parts)
+
+
+def member(group, status, on="", **parts):
+    metadata = {"annotations": {"pod-group-name": group}}
+    return pod(f"worker-of-{group}", status, on, None, metadata=metadata, **parts)
 
 
 def conditions(message="", **statuses):

@@ -15,7 +15,7 @@ from kueue_exporter.kube.resource import EVERYTHING, Resource, Scope
 from kueue_exporter.nodes.api import PRIORITY_CLASSES
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.placement import Toleration
-from kueue_exporter.nodes.sources import ClusterStores
+from kueue_exporter.nodes.sources import ClusterStores, PriorityClass
 from kueue_exporter.schedulers.kueue.api import RESOURCE_FLAVORS, WORKLOAD_PRIORITY_CLASSES
 from kueue_exporter.schedulers.kueue.check.manifests import ClaimTemplateSpec, RuntimeSpec
 from kueue_exporter.schedulers.kueue.config import Config
@@ -69,14 +69,6 @@ class _Scheduling(Wire, frozen=True):
 class RuntimeClass(Object, frozen=True):
     scheduling: _Scheduling = msgspec.field(default_factory=_Scheduling)
     overhead: _Overhead = msgspec.field(default_factory=_Overhead)
-
-
-class PriorityClass(Object, frozen=True):
-    """Or a WorkloadPriorityClass."""
-
-    value: int = 0
-    global_default: bool = False
-    preemption_policy: str = ""
 
 
 class Scoping(Wire, frozen=True):

@@ -1,8 +1,8 @@
-"""The Workloads behind a name that is not their own or their owner's: a Pod, or an owner further up."""
+"""The jobs behind a name that is not their own or their owner's: a Pod, or an owner further up."""
 
 from collections.abc import Iterable, Iterator
 
-from kueue_exporter.model.job import Job
+from kueue_exporter.model.job import POD_GROUP, Job
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.links import Link, link, links_of_owner
 from kueue_exporter.nodes.pods import Pod
@@ -19,7 +19,10 @@ def relatives(cluster: Cluster, job: Job) -> Iterator[Relative]:
 
 
 def _links(job: Job) -> Iterable[Link]:
-    yield link(job.namespace, "Workload", job.name)
+    yield link(job.namespace, job.kind, job.name)
+    # An owner can have a PodGroup for each of its Pods.
+    if job.kind == POD_GROUP:
+        return
     for kind, name in job.owners or ((job.owner_kind, job.owner_name),):
         yield from links_of_owner(job.namespace, kind, name, ())
 
