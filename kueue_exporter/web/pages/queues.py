@@ -27,6 +27,7 @@ from kueue_exporter.web.security.viewer import viewer_of
 # The kind of job in the queues of each route.
 QUEUE_KINDS = {"clusterqueues": WORKLOAD, "queues": POD_GROUP}
 _JOBS_SHOWN = 50
+_QUEUES_IN_A_LINK = 100
 _LARGEST_TREE = 500
 _DEEPEST_TREE = 20
 
@@ -53,12 +54,18 @@ def queue_page(result: Result, request: web.Request) -> Answer:
             return problem_page(200, "Jobs name this queue, but the exporter sees none of that name.")
     if scheduler is None or queue is None:
         return problem_page(404, "The exporter sees no such queue.")
-    groups = matching_groups([scheduler], {"cluster_queue": (name,), "variant": ("",)})
+    subtree = scheduler.with_descendants(name)
+    groups = matching_groups([scheduler], {"cluster_queue": set(subtree), "variant": ("",)})
     holding = [job for verdict, group in groups if verdict.phase in HOLDING_QUOTA for job in group.jobs]
     pending = [(verdict, group) for verdict, group in groups if verdict.phase is PENDING]
     in_order = scheduler.first_in_queue(name, _JOBS_SHOWN)
     others = first_jobs(
-        [(verdict, group) for verdict, group in pending if not (in_order and verdict.strategy)], _JOBS_SHOWN
+        [
+            (verdict, group)
+            for verdict, group in pending
+            if not (in_order and scheduler.position(group.jobs[0]))
+        ],
+        _JOBS_SHOWN,
     )
     namespaces = viewer_of(request).among({verdict.namespace for verdict, _ in groups})
     incidents = [
@@ -70,6 +77,8 @@ def queue_page(result: Result, request: web.Request) -> Answer:
     data = {
         "queue": queue,
         "job_kind": kind,
+        "is_parent": len(subtree) > 1,
+        "subtree": [each for each in subtree if (queue.kind, each) in queues][:_QUEUES_IN_A_LINK],
         "incidents": [in_words(incident) for incident in sorted(incidents, key=Incident.rank)][:_JOBS_SHOWN],
         "bars": _bars(scheduler.quotas(name)),
         "accelerators": accelerators_by_queue(scheduler).get(name, []),
@@ -147,13 +156,14 @@ class _Tree:
             if queue in self.shown or len(self.shown) >= _LARGEST_TREE or depth > _DEEPEST_TREE:
                 continue
             self.shown.add(queue)
+            subtree = self._view.with_descendants(queue.name)
             bars = [] if queue.kind == COHORT else _bars(self._view.quotas(queue.name))
             found.append(
                 {
                     "queue": queue,
                     "bar": next(iter(bars), None),
-                    "holding": self._jobs[queue.name, False],
-                    "waiting": self._jobs[queue.name, True],
+                    "holding": sum(self._jobs[name, False] for name in subtree),
+                    "waiting": sum(self._jobs[name, True] for name in subtree),
                     "children": self.branches(self._children[queue.kind, queue.name], depth + 1),
                 }
             )
