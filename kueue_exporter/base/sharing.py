@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, AnyStr, TypeVar
 H = TypeVar("H", bound=Hashable)
 T = TypeVar("T")
 # A backlog repeats a few short requests and messages. Long ones would make the caches themselves a burden.
-_LONGEST_CACHED = 2048
+LONGEST_CACHED = 2048
 
 
 def _itself(value: H) -> H:
@@ -20,7 +20,7 @@ shared = _itself if TYPE_CHECKING else lru_cache(maxsize=4096)(_itself)
 
 def cached_if_short(read: Callable[[AnyStr], T]) -> Callable[[AnyStr], T]:
     cached = lru_cache(maxsize=1024)(read)
-    return lambda raw: cached(raw) if len(raw) <= _LONGEST_CACHED else read(raw)
+    return lambda raw: cached(raw) if len(raw) <= LONGEST_CACHED else read(raw)
 
 
 shared_message: Callable[[str], str] = cached_if_short(_itself)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from kueue_exporter.base.sharing import LONGEST_CACHED
 from kueue_exporter.model.codes import Attention, Code, Detail, Phase, Trouble
 from kueue_exporter.model.signatures import Signature
 
@@ -173,6 +174,9 @@ _diagnosis_with = lru_cache(maxsize=256)(Diagnosis)
 
 def shared_diagnosis(diagnosis: Diagnosis) -> Diagnosis:
     """Jobs that are submitted or evaluated in the same second often say the same of themselves."""
+    for fact in diagnosis.evidence, diagnosis.inactive, diagnosis.blocker, diagnosis.disruption:
+        if fact and len(fact.message or "") > LONGEST_CACHED:
+            return diagnosis
     return _diagnosis_with(*msgspec.structs.astuple(diagnosis))
 
 
