@@ -95,7 +95,8 @@ kai:
   schedulerDeployments: [kai-scheduler-default]
 
 # Who may read the exporter. See docs/security.md.
-#   kubernetes: each request needs a token, and sees only the namespaces in which that may list Workloads.
+#   kubernetes: each request needs a token, and sees only the namespaces in which that may list Workloads
+#     or PodGroups.
 #   none: no token is needed, and the chart makes no certificate.
 # Default: kubernetes. With webConfig.secret: the passwords or client certificates in that file.
 webAuth: ""

@@ -68,7 +68,8 @@ def _retention(text: str) -> float:
 @flag(
     "--web.auth",
     type=click.Choice(["none", "kubernetes"], case_sensitive=False),
-    help="kubernetes: ask for a token, and show only the namespaces in which it may list Workloads. "
+    help="kubernetes: ask for a token, and show only the namespaces in which it may list Workloads "
+    "or PodGroups. "
     "none: ask for no token. Needed beyond loopback, unless the web config file authenticates.",
 )
 @flag("--web.behind-tls-proxy", is_flag=True, help="Take tokens over plain HTTP, since a proxy ends TLS.")

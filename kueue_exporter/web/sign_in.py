@@ -14,8 +14,10 @@ from kueue_exporter.base.logs import get_logger
 from kueue_exporter.base.text import NAMESPACE_NAME
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.failures import Reason, RequestFailed
+from kueue_exporter.kube.resource import ALL_NAMESPACES
 from kueue_exporter.web import runbooks
 from kueue_exporter.web.query import read_values
+from kueue_exporter.web.security.namespaces import Namespaces
 from kueue_exporter.web.security.reviews import METRICS_PATH, Reviews, TooManyWrongTokens, User
 from kueue_exporter.web.security.scrapers import Scrapers
 from kueue_exporter.web.security.viewer import VIEWER, Viewer
@@ -45,7 +47,7 @@ class SignIn:
         self._scrapers = Scrapers()
         self._form = make_templates().get_template("sign_in.html")
         self._next_log = 0.0
-        self._known_namespaces: set[str] = set()
+        self._known_namespaces = Namespaces()
         self._known_until = 0.0
 
     def routes(self) -> list[web.RouteDef]:
@@ -76,23 +78,27 @@ class SignIn:
 
     async def _scraper(self, request: web.Request, token: str) -> Viewer:
         user = await self._user(request, token)
-        if await self._reviews.may_read_everything(user) or await self._reviews.allowed(user, [METRICS_PATH]):
+        if await self._reviews.allowed(user, [ALL_NAMESPACES, METRICS_PATH], self._is_for_kai):
             return Viewer(user.username)
         raise _Refused(403, "This needs permission to list Workloads in every namespace, or to get /metrics.")
 
     async def _reader(self, request: web.Request, token: str) -> Viewer:
         user = await self._user(request, token)
-        if await self._reviews.may_read_everything(user):
+        if await self._reviews.allowed(user, [ALL_NAMESPACES], self._is_for_kai):
             return Viewer(user.username)
         named = {request.match_info.get("namespace", ""), *read_values(request, "namespace")}
         named = set(filter(NAMESPACE_NAME.fullmatch, named))
-        return Viewer(user.username, frozenset(await self._reviews.allowed(user, self._namespaces(), named)))
+        allowed = await self._reviews.allowed(user, self._namespaces().known, self._is_for_kai, named)
+        return Viewer(user.username, frozenset(allowed))
 
-    def _namespaces(self) -> set[str]:
+    def _is_for_kai(self, namespace: str) -> bool:
+        return self._namespaces().is_for_kai(namespace)
+
+    def _namespaces(self) -> Namespaces:
         """Finding them takes a pass over the cache, which a crowd would ask for before it waits its turn."""
         if time.monotonic() >= self._known_until:
             began = time.thread_time()
-            self._known_namespaces = self._exporter.stores.namespace_names()
+            self._known_namespaces = Namespaces.of(self._exporter.stores)
             self._known_until = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_CPU_FOR_NAMESPACES
         return self._known_namespaces
 

@@ -20,11 +20,12 @@ from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.model.settings import Settings
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.security.reviews import AUDIENCE, WRONG_TOKENS_OF_AN_ADDRESS
+from tests.schedulers.kai import builders as kai
 from tests.support.browser import chromium
 from tests.support.chart import container_of, of_kind, only, render
 from tests.support.cluster import ADMIN_TOKEN
 from tests.support.daemon import Daemon, run
-from tests.support.kueue import GPU
+from tests.support.kueue import GPU, workload
 from tests.support.pods import QUEUE, batch_job
 from tests.support.programs import eventually
 from tests.support.tenants import names_in, paths_to_try, populate
@@ -166,6 +167,26 @@ def test_the_commands_give_a_tenant_the_whole_answer_through_the_exporter(
     ]:
         code, output = ask(*arguments)
         assert (code, words in output) == (status, True), output
+
+
+def test_who_may_list_only_pod_groups_sees_theirs_and_no_namespace_that_has_only_workloads(
+    cluster, exporter, tenants
+):
+    for item in (kai.runs("ours", "team", 1, namespace="kai-team"), workload("held", namespace="kueue-team")):
+        cluster.create(item)
+    ours, held = "/api/v1/podgroups/kai-team/ours", "/api/v1/workloads/kueue-team/held"
+    eventually(lambda: all(get(exporter, path, ADMIN_TOKEN).ok for path in (ours, held)))
+    theirs = f"/api/v1/podgroups/{tenants[0].namespace}/{tenants[0]['group']}"
+    for account, resource, namespace, expected in [
+        ("in-one", "podgroups", "kai-team", [True, False, False, False]),
+        ("in-all", "podgroups", None, [True, True, False, False]),
+        ("in-none", "configmaps", "kai-team", [False, False, False, False]),
+    ]:
+        token = cluster.create_account(account)
+        cluster.allow_reading(account, [resource], namespace)
+        answers = [get(exporter, path, token) for path in (ours, theirs, held, "/metrics")]
+        assert [answer.ok for answer in answers] == expected, account
+        assert ("kai-team/ours" in get(exporter, "/search?q=ours", token).text) == answers[0].ok
 
 
 def test_a_missing_wrong_or_expired_token_gets_401(cluster, exporter, tenants):

@@ -1,11 +1,11 @@
-"""Asking the API server who a token is and where they may list Workloads, and remembering it briefly."""
+"""Asking the API server who a token is and where they may list jobs, and remembering it briefly."""
 
 import asyncio
 import hmac
 import math
 import secrets
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,6 @@ from cachetools import LRUCache
 
 from kueue_exporter.kube.client import Client
 from kueue_exporter.kube.failures import Reason, RequestFailed
-from kueue_exporter.kube.resource import ALL_NAMESPACES
 
 # A token for this audience is of no use at the API server.
 AUDIENCE = "kueue-exporter"
@@ -31,8 +30,13 @@ _TIMEOUT_SECONDS = 5
 _MOST_REMEMBERED = 4096
 # A burst, and the seconds in which it is earned again.
 WRONG_TOKENS_OF_AN_ADDRESS, _WRONG_TOKENS_IN_ALL = (20, 10), (50, 10)
+_WORKLOADS = {"group": "kueue.x-k8s.io", "resource": "workloads"}
+_POD_GROUPS = {"group": "scheduling.run.ai", "resource": "podgroups"}
 # It differs between the tokens of one account.
 _CREDENTIAL_ID = "authentication.kubernetes.io/credential-id"
+
+# Whether permission to list PodGroups in a namespace does as well as that to list Workloads.
+IsForKai = Callable[[str], bool]
 
 
 class TooManyWrongTokens(Exception):
@@ -135,11 +139,10 @@ class Reviews:
                 self._wrong[digest] = now
             return user
 
-    async def may_read_everything(self, user: User) -> bool:
-        return bool(await self.allowed(user, [ALL_NAMESPACES]))
-
-    async def allowed(self, user: User, namespaces: Collection[str], named: Collection[str] = ()) -> set[str]:
-        """Those in which the user may list Workloads. The `named` ones are added, and asked about sooner."""
+    async def allowed(
+        self, user: User, namespaces: Collection[str], is_for_kai: IsForKai, named: Collection[str] = ()
+    ) -> set[str]:
+        """Those in which the user may list jobs. The `named` ones are added, and asked about sooner."""
         extra = {key: values for key, values in user.extra.items() if key != _CREDENTIAL_ID}
         key = msgspec.json.encode((user.username, user.uid, user.groups, extra))
         permissions = self._permissions.setdefault(key, _Permissions())
@@ -147,7 +150,7 @@ class Reviews:
 
         async def ask(namespace: str) -> None:
             asked = time.monotonic()
-            permissions.answers[namespace] = await self._authorize(user, namespace), asked
+            permissions.answers[namespace] = await self._authorize(user, namespace, is_for_kai), asked
 
         async with permissions.turn:
             asked = [*namespaces, *permissions.room_for(set(named).difference(namespaces))]
@@ -163,16 +166,15 @@ class Reviews:
                 return status.user
         return None
 
-    async def _authorize(self, user: User, namespace: str) -> bool:
-        workloads = {
-            "verb": "list",
-            "group": "kueue.x-k8s.io",
-            "resource": "workloads",
-            "namespace": namespace,
-        }
-        what = {"resourceAttributes": workloads}
+    async def _authorize(self, user: User, namespace: str, is_for_kai: IsForKai) -> bool:
         if namespace == METRICS_PATH:
-            what = {"nonResourceAttributes": {"verb": "get", "path": METRICS_PATH}}
+            return await self._may(user, nonResourceAttributes={"verb": "get", "path": METRICS_PATH})
+        listing = {"verb": "list", "namespace": namespace}
+        if await self._may(user, resourceAttributes=listing | _WORKLOADS):
+            return True
+        return is_for_kai(namespace) and await self._may(user, resourceAttributes=listing | _POD_GROUPS)
+
+    async def _may(self, user: User, **what: dict[str, str]) -> bool:
         who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
         return (await self._review("authorization", "SubjectAccessReview", **who, **what)).allowed
 
