@@ -65,10 +65,8 @@ def _for_pod_groups(evaluator: Evaluator, kai: KaiStores, found: Callable[[], li
     if all(scheduler.verdict_of(job).attention is Attention.NONE for job in jobs):
         return
     # Whether a scheduler is down shows in the PodGroups that it has not looked at.
-    yield [
-        Part(kai.pod_groups),
-        *map(Part, (cluster.nodes, cluster.priority_classes) if cluster.is_read else ()),
-    ]
+    of_the_cluster = [Part(cluster.nodes), Part(cluster.priority_classes)] if cluster.is_read else []
+    yield [Part(kai.pod_groups), *of_the_cluster]
     if cluster.is_read:
         yield [Part(store, _KAI_RESERVATIONS) for store in (cluster.pods, cluster.events)]
     while unread := [store for store in kai.wanted() if not (store.attempted or store in cluster.wanted())]:

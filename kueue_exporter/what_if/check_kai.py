@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from kueue_exporter.base.text import some_of
+from kueue_exporter.base.text import counted, some_of
 from kueue_exporter.kube.quantity import format_quantity
 from kueue_exporter.model.checks import Outcome
 from kueue_exporter.model.queue_status import QuotaStatus
@@ -32,6 +32,8 @@ _NOT_PREEMPTIBLE = 100
 _PRIORITIES = {"train": 50, "build-preemptible": 75, "build": 100, "inference": 125}
 # KAI starts their Pods one by one, and those of other kinds all together.
 _NO_GANG = ("Job", "Deployment", "StatefulSet")
+# How many of a Job's Pods must start together.
+_MIN_MEMBER = "kai.scheduler/batch-min-member"
 _MOST_PODS = 1000
 
 
@@ -81,7 +83,7 @@ class KaiJudge:
         if job.kai_unknown:
             raise CannotJudge(f"where KAI places a job with the annotation {job.kai_unknown} is not judged")
         pod_sets = pods_of(kueue, job, namespace, True, nodes.is_managed(kueue.cluster), notes)
-        singly = job.queued_kind in _NO_GANG
+        singly = _starts_singly(job, sum(pods.size for pods in pod_sets))
         gangs = job.replicas * (sum(pods.size for pods in pod_sets) if singly else 1)
         sizes = [(pods, 1 if singly else pods.size) for pods in pod_sets]
         resource_quotas.check_limits(kueue, job, namespace, sizes)
@@ -138,6 +140,18 @@ class KaiJudge:
                 raise Answer(Outcome.WAITS, words, obstacle.advice)
             if obstacle:
                 raise obstacle
+
+
+def _starts_singly(job: Manifest, pods: int) -> bool:
+    wanted = job.metadata.annotations.get(_MIN_MEMBER, "1") if job.queued_kind == "Job" else "1"
+    if wanted in ("1", str(pods)):
+        return wanted == "1" and job.queued_kind in _NO_GANG
+    if wanted.isdecimal() and len(wanted) < 10 and int(wanted) > pods:
+        raise never(
+            f"It runs {counted(pods, 'Pod')} at once, and its annotation {_MIN_MEMBER} asks for {wanted}.",
+            "Lower the annotation, or raise parallelism.",
+        )
+    raise CannotJudge(f"a Job whose {_MIN_MEMBER} is neither 1 nor all of its Pods is not judged")
 
 
 def _line(tree: QueueTree, name: str) -> Iterator[KaiQueue]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kueue_exporter.base.text import shell_command
+from kueue_exporter.kube.informer.objects import AnyObjects
 from kueue_exporter.model.codes import Attention, Detail, Trouble
 from kueue_exporter.model.findings import Explanation, Finding, Series, Subject, Unqueued
 from kueue_exporter.model.job_kinds import PARENT_KINDS
@@ -239,6 +240,7 @@ class UnqueuedJobs:
         return Detail.WORKLOAD_MISSING, Explanation(summary, advice, commands)
 
     def _missing_priority_class(self, waiter: _Waiter) -> Explanation | None:
+        store: AnyObjects
         kind, name, store = "WorkloadPriorityClass", waiter.workload_priority_class, self._priority_classes
         if not name and waiter.job:
             kind, name, store = (

@@ -112,6 +112,12 @@ def for_kai(gpus, name="ml", count=1, **pod):
     return job(gpus, count, labels={"kai.scheduler/queue": name}, **{"schedulerName": "kai-scheduler", **pod})
 
 
+def kai_gang(count, together):
+    item = for_kai(4, count=count)
+    item["metadata"]["annotations"] = {"kai.scheduler/batch-min-member": str(together)}
+    return item
+
+
 def workflow(*cpus, labels=QUEUE, **spec):
     steps = [
         {"name": f"step{n}", "container": pods(cpu)["spec"]["containers"][0]} for n, cpu in enumerate(cpus)
@@ -264,6 +270,10 @@ CASES = {
     "KAI, above a parent's limit": (KAI, [for_kai(13)], "never", "Queue org has a limit of 12"),
     "KAI, at a parent's limit": (KAI, [for_kai(8), for_kai(5)], "waits", "4 of its limit left"),
     "KAI, Pod by Pod": (KAI, [for_kai(4, count=4)], "waits", "Only 3 of its 4"),
+    "KAI, a gang": (KAI, [kai_gang(3, 3)], "fits_now", ""),
+    "KAI, a gang above the limit": (KAI, [kai_gang(4, 4)], "never", "limit of 12"),
+    "KAI, a gang that is never whole": (KAI, [kai_gang(2, 3)], "never", "asks for 3"),
+    "KAI, part of a gang": (KAI, [kai_gang(3, 2)], "unjudged", "min-member"),
     "KAI, quota in use": (
         [kai_queue("ml", 4, 8, held=3)],
         [for_kai(2, priorityClassName="build")],
