@@ -35,6 +35,8 @@ def objects(started: int, tick: int, workloads: list[JsonObject]) -> list[JsonOb
     for name, (flavor, accelerator, count, spec) in _QUEUES.items():
         nominal = {accelerator: count, "cpu": 8 * count}
         quotas = [{"name": resource, "nominalQuota": str(amount)} for resource, amount in nominal.items()]
+        if name == "inference":
+            quotas[0] |= {"borrowingLimit": "16", "lendingLimit": "24"}
         group = {"coveredResources": list(nominal), "flavors": [{"name": flavor, "resources": quotas}]}
         usage = [
             {"name": what, "total": reserved[name, what], "borrowed": max(reserved[name, what] - amount, 0)}
