@@ -111,16 +111,16 @@ class Obstacles:
         """With what Kueue would say of each pending Workload, and without those that lose their quota."""
         changed: dict[Key, Job] = {}
         released: list[Key] = []
-        held: defaultdict[str, Counter[FlavorResource]] = defaultdict(Counter)
         freed: defaultdict[str, Counter[FlavorResource]] = defaultdict(Counter)
         for key, job in self.objects.workloads.items():
             diagnosis = job.diagnosis
             if diagnosis.phase in HOLDING_QUOTA and not diagnosis.released:
-                if loses := self.takes_quota_from(job):
-                    released.append(key)
+                if not self.takes_quota_from(job):
+                    continue
+                released.append(key)
                 if (queue := self.queues.cluster.get(job.cluster_queue)) and not diagnosis.variant:
                     for where, amount in usage_of(job, queue):
-                        (freed if loses else held)[queue.name][where] += amount
+                        freed[queue.name][where] += amount
             elif diagnosis.phase is PENDING and diagnosis.in_queue and (found := self.of(job)) is not None:
                 code = found[0].code if found else Code.NO_DECISION
                 outdated = diagnosis.code in _REFUSALS or (found and diagnosis.code in _IN_LINE)
@@ -129,8 +129,7 @@ class Obstacles:
         queues = {
             key: replace(queue, reservations=left)
             for key, queue in self.queues.cluster.items()
-            if queue.reservations
-            and (left := _reservations(queue, held[queue.name], freed[queue.name])) != queue.reservations
+            if (left := _reservations(queue, freed[queue.name])) != queue.reservations
         }
         if not (changed or released or queues):
             return self.objects
@@ -228,14 +227,10 @@ class Obstacles:
         return Obstacle(Effect.NEVER_FITS, diagnosis.code, words) if stands else None
 
 
-def _reservations(
-    queue: ClusterQueue, held: Counter[FlavorResource], freed: Counter[FlavorResource]
-) -> tuple[Reservation, ...]:
-    """Its status omits what is held of a flavor that it no longer lists, though Kueue counts that."""
-    told = {FlavorResource(each.flavor, each.resource): each for each in queue.reservations}
-    return (
-        *(each._replace(total=max(each.total - freed[where], 0)) for where, each in told.items()),
-        *(Reservation(*where, total, 0) for where, total in held.items() if where not in told),
+def _reservations(queue: ClusterQueue, freed: Counter[FlavorResource]) -> tuple[Reservation, ...]:
+    return tuple(
+        each._replace(total=max(each.total - freed[FlavorResource(each.flavor, each.resource)], 0))
+        for each in queue.reservations
     )
 
 

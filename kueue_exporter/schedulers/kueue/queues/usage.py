@@ -73,8 +73,9 @@ class QuotaUsage:
         if name not in self._nodes:
             tree = self._queues.tree(name)
             nodes = self._queues.quota_nodes(name)
+            shared = {where for queue in tree for where in nodes[queue.name].quotas}
             for queue in tree:
-                nodes[queue.name].take(self._in_use(queue))
+                nodes[queue.name].take(self._in_use(queue, shared))
             self._nodes |= {name: None, **nodes}
         return self._nodes[name]
 
@@ -165,13 +166,16 @@ class QuotaUsage:
                 yield Holding(job, name, where.resource, amount, job.reservation.since, to_return > 0)
                 to_return -= amount
 
-    def _in_use(self, queue: ClusterQueue) -> Usage:
-        """Its status counts the Workloads that we cannot see, too."""
-        if queue.reservations:
-            return tuple(
-                (FlavorResource(each.flavor, each.resource), each.total) for each in queue.reservations
-            )
-        return tuple(chain.from_iterable(usage_of(job, queue) for job in self.holding(queue.name)))
+    def _in_use(self, queue: ClusterQueue, shared: set[FlavorResource]) -> Usage:
+        """Its status counts the Workloads that we cannot see, too.
+
+        It omits what they hold of a flavor that it no longer lists, which the rest of its tree still lacks.
+        """
+        told = {FlavorResource(each.flavor, each.resource): each.total for each in queue.reservations}
+        if told and told.keys() >= shared:
+            return tuple(told.items())
+        held = chain.from_iterable(usage_of(job, queue) for job in self.holding(queue.name))
+        return (*told.items(), *(each for each in held if each[0] not in told))
 
     @cached_property
     def _wanted(self) -> Counter[tuple[str, str]]:
