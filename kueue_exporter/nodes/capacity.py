@@ -66,6 +66,9 @@ class Capacity:
             self._by_resource[resource] = AmountByNode(self._all, amounts)
         return self._by_resource[resource]
 
+    def on(self, position: int) -> Mapping[str, int]:
+        return self._amounts[position]
+
     def taking(self, nodes: NodeSet, pod: Amounts, count: int = 1) -> NodeSet:
         """Those of the Nodes that each take so many such Pods."""
         for resource, amount in pod:

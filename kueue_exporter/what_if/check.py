@@ -7,6 +7,7 @@ from kueue_exporter.engine.result import Result
 from kueue_exporter.model.checks import WOULD_NOT_START, CheckedJob, Outcome, UnjudgedJob
 from kueue_exporter.schedulers.kueue.check import kaiwo_jobs, plain_pods, train_jobs
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge
+from kueue_exporter.schedulers.kueue.check.earlier_pods import EarlierPods
 from kueue_exporter.schedulers.kueue.check.judge import Judge
 from kueue_exporter.schedulers.kueue.check.manifests import Manifest
 from kueue_exporter.schedulers.kueue.check.route import DEFAULT_PRIORITY_CLASS, check_namespace
@@ -43,6 +44,7 @@ def _check(
     result: Result, kueue: CheckingKueue, jobs: Sequence[Manifest], default_namespace: str, since_0_20: bool
 ) -> Iterator[_Result]:
     """One evaluation serves all the jobs."""
+    kueue = replace(kueue, earlier_pods=EarlierPods())
     namespaces = [job.metadata.namespace or default_namespace for job in jobs]
     notes: list[list[str]] = [[] for _ in jobs]
     parts = [
@@ -78,6 +80,10 @@ def _check(
             if isinstance(part, Manifest) and is_for_kai(part) and not _badness(answer):
                 answer = max(answer, kai.submit(part, namespace, noted, stays), key=_badness)
         answers[index].append(answer)
+        if stays and len(parts) > 1:
+            kueue.earlier_pods.end_job(kueue.cluster.room.free)
+        else:
+            kueue.earlier_pods.forget_job()
     for job, namespace, of_parts, noted in zip(jobs, namespaces, answers, notes, strict=True):
         answer = max(of_parts, key=_badness)
         if job.plain_pods:

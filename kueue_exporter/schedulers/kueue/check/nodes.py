@@ -12,6 +12,7 @@ from kueue_exporter.nodes.fit import Fit, GivenFlavor, pods_that_fit
 from kueue_exporter.nodes.fit_advice import describe_fit
 from kueue_exporter.nodes.placement import HOSTNAME, Placement, Toleration
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge
+from kueue_exporter.schedulers.kueue.check.earlier_pods import EarlierPods
 from kueue_exporter.schedulers.kueue.check.requests import Pods, extended_resource_tolerations
 from kueue_exporter.schedulers.kueue.check.sources import CheckingKueue
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
@@ -59,12 +60,16 @@ def obstacle_on_nodes(
     for flavor in flavors:
         placement = placement.narrowed(flavor.placement.selector, flavor.placement.tolerations)
 
+    earlier = kueue.earlier_pods if now else EarlierPods()
+
     def fits(placement: Placement, capacity: Capacity) -> bool:
         fit = cluster.room.when_empty(placement, pods.on_node)
-        return not fit.detail and pods_that_fit(fit.nodes, fit.pod, capacity) >= count
+        return not fit.detail and earlier.room_for(fit, capacity, count) >= count
 
     capacity = cluster.room.free if now else cluster.room.for_jobs
+    empty = cluster.room.when_empty(placement, pods.on_node)
     if fits(placement, capacity):
+        earlier.found_room(pods.name, tuple(each.name for each in flavors), empty, count)
         return None
     priority = pods.preempts_below if now and not topologies else None
     if priority is not None and fits(
@@ -75,14 +80,15 @@ def obstacle_on_nodes(
             "Would be admitted now, and start once the scheduler has preempted Pods of a lower priority.",
             "That takes as long as they take to stop.",
         )
-    empty = cluster.room.when_empty(placement, pods.on_node)
     fit = cluster.room.fit(placement, pods.on_node) if now else empty
     if fit.detail:
         given = tuple(GivenFlavor(each.name, each.placement, each.edited) for each in flavors)
         why, advice, _ = describe_fit(cluster, replace(fit, flavors=given, admitted=False))
     else:
-        room = pods_that_fit(fit.nodes, fit.pod, capacity)
+        room = earlier.room_for(empty, capacity, count)
         why = f"the nodes that it can use have room for {room:,} of its {count:,} Pods"
+        if room < pods_that_fit(empty.nodes, empty.pod, capacity):
+            why += ", beside the earlier jobs of this file"
         advice = "Ask for fewer or smaller Pods, or add nodes."
     words = f"fits pod set {pods.name}: {why}"
     if not by_node and fits(placement.narrowed((), extended_resource_tolerations(pods.on_node)), capacity):

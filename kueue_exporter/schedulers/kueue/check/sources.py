@@ -1,7 +1,7 @@
 """What only a check needs to read: whatever changes a job between its manifest and its Workload."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import msgspec
@@ -17,6 +17,7 @@ from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.placement import Toleration
 from kueue_exporter.nodes.sources import ClusterStores, PriorityClass
 from kueue_exporter.schedulers.kueue.api import RESOURCE_FLAVORS, WORKLOAD_PRIORITY_CLASSES
+from kueue_exporter.schedulers.kueue.check.earlier_pods import EarlierPods
 from kueue_exporter.schedulers.kueue.check.manifests import ClaimTemplateSpec, RuntimeSpec
 from kueue_exporter.schedulers.kueue.config import Config
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor, ResourceFlavor, read_flavor
@@ -179,6 +180,7 @@ class CheckingKueue:
     device_classes: Objects[DeviceClass]
     kaiwo_configs: Objects[KaiwoConfig]
     kaiwo_queues: Objects[KaiwoQueues]
+    earlier_pods: EarlierPods = field(default_factory=EarlierPods)
 
 
 class CheckStores:

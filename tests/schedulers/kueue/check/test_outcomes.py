@@ -258,3 +258,20 @@ def test_what_cannot_be_judged_is_named_and_not_guessed(tmp_path, state, unjudge
     status, verdicts, errors = check(tmp_path, state, unjudged)
     assert (status, verdicts) == (1, [])
     assert named in errors.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "outcomes"),
+    [
+        ([(4, 1), (2, 2)], ["fits_now", "fits_now"]),
+        ([(4, 1), (4, 1), (1, 1)], ["fits_now", "fits_now", "no_node_fits"]),
+        ([(3, 2), (2, 1), (1, 2)], ["fits_now", "no_node_fits", "fits_now"]),
+        ([(1, 1), (1, 3), (4, 1)], ["fits_now"] * 3),
+    ],
+)
+def test_the_earlier_jobs_of_a_file_take_room_on_the_nodes(tmp_path, sizes, outcomes):
+    state = [*team("a", 32), flavor(), node("n1", 4), node("n2", 4)]
+    _, jobs, _ = check(tmp_path, state, *(job(*size, name=f"j{n}") for n, size in enumerate(sizes)))
+    assert [each["outcome"] for each in jobs] == outcomes
+    for each in jobs:
+        assert ("beside the earlier jobs" in each["summary"]) == (each["outcome"] == "no_node_fits")
