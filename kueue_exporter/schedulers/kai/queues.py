@@ -18,6 +18,9 @@ QUEUES = Resource("scheduling.run.ai", "queues", "Queue", ("v2",))
 class QueueSpec(Wire, frozen=True):
     parent_queue: str = ""
     resources: Shares = Shares()
+    priority: int | None = None
+    preempt_min_runtime: str = ""
+    reclaim_min_runtime: str = ""
 
 
 class QueueMeta(Meta, frozen=True):
@@ -38,6 +41,8 @@ class KaiQueue:
     quotas: tuple[QuotaStatus, ...]
     # What jobs hold that cannot be preempted, by resource.
     not_preemptible: dict[str, int]
+    # For `plan`, which tells what changes in it.
+    spec: QueueSpec
 
 
 def read_queue(queue: Queue) -> KaiQueue:
@@ -48,6 +53,7 @@ def read_queue(queue: Queue) -> KaiQueue:
         queue.metadata.labels,
         quotas,
         not_preemptible(queue.status),
+        queue.spec,
     )
 
 

@@ -17,6 +17,7 @@ class Share(Wire, frozen=True):
 
     quota: float = 0
     limit: float = 0
+    over_quota_weight: float = 0
 
 
 class Shares(Wire, frozen=True):

@@ -132,7 +132,12 @@ class Workload(Object, frozen=True):
     status: WorkloadStatus = WorkloadStatus()
 
 
+class FairSharing(Wire, frozen=True):
+    weight: Quantity = 1
+
+
 class LocalQueueSpec(Wire, frozen=True):
+    fair_sharing: FairSharing = FairSharing()
     cluster_queue: str = ""
     stop_policy: str = ""
 
@@ -170,6 +175,21 @@ class BorrowWithinCohort(Wire, frozen=True):
 
 class FlavorFungibility(Wire, frozen=True):
     when_can_borrow: str = ""
+    when_can_preempt: str = ""
+    preference: str = ""
+
+
+class MigrationConstraints(Wire, frozen=True):
+    last_acceptable_flavor_name: str = ""
+
+
+class Migration(Wire, frozen=True):
+    mode: str = ""
+    constraints: MigrationConstraints = MigrationConstraints()
+
+
+class ConcurrentAdmission(Wire, frozen=True):
+    migration: Migration = Migration()
 
 
 class Preemption(Wire, frozen=True):
@@ -217,6 +237,8 @@ class ClusterQueueSpec(Wire, frozen=True):
     admission_scope: AdmissionScope = AdmissionScope()
     preemption: Preemption = Preemption()
     flavor_fungibility: FlavorFungibility = FlavorFungibility()
+    fair_sharing: FairSharing = FairSharing()
+    concurrent_admission_policy: ConcurrentAdmission = ConcurrentAdmission()
     admission_checks: tuple[str, ...] = ()  # v1beta1
     admission_checks_strategy: ChecksStrategy = ChecksStrategy()
 
@@ -266,6 +288,7 @@ class ClusterQueue(Object, frozen=True):
 class CohortSpec(Wire, frozen=True):
     parent: str = ""  # v1alpha1
     parent_name: str = ""
+    fair_sharing: FairSharing = FairSharing()
     resource_groups: tuple[ResourceGroup, ...] = ()
 
 
@@ -275,8 +298,15 @@ class Cohort(Object, frozen=True):
     status: QuotaStatus = QuotaStatus()
 
 
+class CheckParameters(Wire, frozen=True):
+    api_group: str = ""
+    kind: str = ""
+    name: str = ""
+
+
 class AdmissionCheckSpec(Wire, frozen=True):
     controller_name: str = ""
+    parameters: CheckParameters = CheckParameters()
 
 
 class AdmissionCheck(Object, frozen=True):

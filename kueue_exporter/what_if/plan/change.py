@@ -50,6 +50,8 @@ class Change:
     defaulted: dict[str, set[str]] = field(default_factory=dict)
     # Those that show only in the manifests, and not in the objects that come of them.
     mistakes: list[Mistake] = field(default_factory=list)
+    # The other kinds among the manifests.
+    passed_over: set[str] = field(default_factory=set)
 
 
 def records_in(manifests: QueueManifests) -> dict[Subject, Any]:

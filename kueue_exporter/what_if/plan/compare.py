@@ -13,7 +13,7 @@ from kueue_exporter.schedulers.kueue.queues.flavors import repelling_taints
 from kueue_exporter.state.snapshot import Snapshot
 from kueue_exporter.what_if.plan import change as kinds
 from kueue_exporter.what_if.plan.change import KINDS, Change, ChangedSnapshot, objects_of, record_of
-from kueue_exporter.what_if.plan.differences import changed_objects, changed_queues
+from kueue_exporter.what_if.plan.differences import UNCHECKED_FIELDS, changed_objects, changed_queues
 from kueue_exporter.what_if.plan.faults import closes_a_queue, faults_of_jobs, faults_of_queues, only_in
 from kueue_exporter.what_if.plan.kai import affected_pod_groups, kai_mistakes
 from kueue_exporter.what_if.plan.mistakes import Mistakes, no_local_queue
@@ -123,6 +123,16 @@ def _unchecked(
     today: Result, after: Outcome, changed: ChangedSnapshot, change: Change, objects: list[ChangedObject]
 ) -> Iterator[str]:
     kueue, touched = after.result.kueue, {each.subject.kind for each in objects}
+    for kind, fields in UNCHECKED_FIELDS.items():
+        for name in fields:
+            if names := [
+                "/".join(filter(None, kinds.key_of(each.subject)))
+                for each in objects
+                if each.subject.kind == kind and any(field.name == name for field in each.fields)
+            ]:
+                yield f"What the change to {name} of {kind} {some_of(names)} would do."
+    if change.passed_over:
+        yield f"The manifests of kind {some_of(change.passed_over)}, which are not compared."
     for kind in KINDS:
         if names := [subject.name for subject in changed.assumed if subject.kind == kind]:
             yield f"Whether {kind} {some_of(names)} exists: no {kind} can be seen but those in the manifests."

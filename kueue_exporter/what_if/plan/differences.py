@@ -1,11 +1,14 @@
 """The objects and the quota that the change would alter."""
 
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import Any
+
+from msgspec.structs import asdict, astuple
 
 from kueue_exporter.base.errors import ExporterError
 from kueue_exporter.engine.result import Result
-from kueue_exporter.kube.quantity import format_quantity
+from kueue_exporter.kube.quantity import MILLI, format_quantity
 from kueue_exporter.model.findings import Subject
 from kueue_exporter.model.job import FlavorResource
 from kueue_exporter.nodes.fit_advice import amount_of
@@ -35,8 +38,13 @@ def _selector(selector: LabelSelector | None) -> str:
     return ",".join((*labels, *map(str, selector.match_expressions))) or "{}"
 
 
-def _flavors(quotas: tuple[Quota, ...]) -> str:
-    return ", ".join(dict.fromkeys(quota.flavor for quota in quotas))
+def _by_group(quotas: tuple[Quota, ...], field: str) -> str:
+    groups = groupby(quotas, lambda quota: quota.group)
+    return "; ".join(", ".join(dict.fromkeys(getattr(q, field) for q in group)) for _, group in groups)
+
+
+def _number(number: float | None) -> str:
+    return "" if number is None else f"{number:.10g}"
 
 
 def _limits(quotas: tuple[Quota, ...], field: str) -> str:
@@ -45,7 +53,8 @@ def _limits(quotas: tuple[Quota, ...], field: str) -> str:
 
 
 _OF_QUOTAS: dict[str, Callable[[Any], str]] = {
-    "flavors": lambda each: _flavors(each.quotas),
+    "flavors": lambda each: _by_group(each.quotas, "flavor"),
+    "coveredResources": lambda each: _by_group(each.quotas, "resource"),
     "borrowingLimit": lambda each: _limits(each.quotas, "borrowing_limit"),
     "lendingLimit": lambda each: _limits(each.quotas, "lending_limit"),
 }
@@ -59,7 +68,7 @@ _FIELDS: dict[str, dict[str, Callable[[Any], str]]] = {
         "withinClusterQueue": lambda queue: queue.preempts_within,
         "reclaimWithinCohort": lambda queue: queue.reclaims,
         "borrowWithinCohort": lambda queue: queue.borrow_within_cohort.policy,
-        "maxPriorityThreshold": lambda queue: str(queue.borrow_within_cohort.max_priority_threshold or ""),
+        "maxPriorityThreshold": lambda queue: _number(queue.borrow_within_cohort.max_priority_threshold),
         "whenCanBorrow": lambda queue: "TryNextFlavor" * queue.borrows_last,
         "admissionMode": lambda queue: "UsageBasedAdmissionFairSharing" * queue.usage_based,
         "admissionChecks": lambda queue: ", ".join(
@@ -87,6 +96,35 @@ _FIELDS: dict[str, dict[str, Callable[[Any], str]]] = {
     kinds.KAI_QUEUE: {"parentQueue": lambda queue: queue.parent},
     kinds.KAIWO_CONFIG: {},
 }
+_WEIGHT = {"fairSharing.weight": lambda each: _number(each.weight / MILLI)}
+# The same, for the fields whose effect on jobs is not worked out.
+UNCHECKED_FIELDS: dict[str, dict[str, Callable[[Any], str]]] = {
+    kinds.CLUSTER_QUEUE: {
+        **_WEIGHT,
+        # v1beta1 has another word for it.
+        "whenCanPreempt": lambda queue: (
+            "MayStopSearch"
+            if queue.fungibility.when_can_preempt in ("MayStopSearch", "Preempt")
+            else "TryNextFlavor"
+        ),
+        "flavorFungibility.preference": lambda queue: queue.fungibility.preference,
+        "migration.mode": lambda queue: queue.migration.mode,
+        "lastAcceptableFlavorName": lambda queue: queue.migration.constraints.last_acceptable_flavor_name,
+    },
+    kinds.COHORT: {**_WEIGHT},
+    kinds.LOCAL_QUEUE: {**_WEIGHT},
+    kinds.CHECK: {"parameters": lambda check: "/".join(filter(None, astuple(check.parameters)))},
+    kinds.KAI_QUEUE: {
+        "priority": lambda queue: _number(queue.spec.priority),
+        "preemptMinRuntime": lambda queue: queue.spec.preempt_min_runtime,
+        "reclaimMinRuntime": lambda queue: queue.spec.reclaim_min_runtime,
+        "overQuotaWeight": lambda queue: ", ".join(
+            f"{name}={_number(share.over_quota_weight)}"
+            for name, share in asdict(queue.spec.resources).items()
+            if share.over_quota_weight
+        ),
+    },
+}
 
 
 def changed_objects(before: Snapshot, change: Change) -> list[ChangedObject]:
@@ -101,21 +139,36 @@ def changed_objects(before: Snapshot, change: Change) -> list[ChangedObject]:
         if old is None or new is None:
             found.append(ChangedObject(Action.DELETE if new is None else Action.CREATE, subject, (), reason))
             continue
-        pairs = ((name, words(old), words(new)) for name, words in _FIELDS[subject.kind].items())
+        every = _FIELDS[subject.kind] | UNCHECKED_FIELDS.get(subject.kind, {})
+        pairs = [(name, words(old), words(new)) for name, words in every.items()]
+        had, has = _amounts(old), _amounts(new)
+        pairs += ((name, had[name], has[name]) for name in has if name in had)
         fields = tuple(
             ChangedField(name, was or None, will or None) for name, was, will in pairs if was != will
         )
         if subject in change.deleted:
             found.append(ChangedObject(Action.REPLACE, subject, fields, reason))
-        elif fields or _amounts(old) != _amounts(new):
+        elif fields or had != has:
             _check_mutable(subject, old, fields)
             found.append(ChangedObject(Action.UPDATE, subject, fields, reason))
     return found
 
 
-def _amounts(record: Any) -> object:
-    quotas = getattr(record, "quotas", ())
-    return [each if isinstance(each, Quota) else (each.nominal, each.limit) for each in quotas]
+def _amounts(record: Any) -> dict[str, str]:
+    found = {}
+    for each in getattr(record, "quotas", ()):
+        if isinstance(each, Quota):
+            found[f"nominalQuota of {each.resource} in {each.flavor}"] = _quantity(
+                each.resource, each.nominal
+            )
+        else:
+            found[f"quota of {each.resource}"] = _quantity(each.resource, each.nominal)
+            found[f"limit of {each.resource}"] = _quantity(each.resource, each.limit)
+    return found
+
+
+def _quantity(resource: str, amount: int | None) -> str:
+    return _UNLIMITED if amount is None else format_quantity(resource, amount)
 
 
 def _check_mutable(subject: Subject, old: Any, fields: tuple[ChangedField, ...]) -> None:
@@ -152,9 +205,6 @@ def changed_queues(before: Result, after: Result) -> Iterator[ChangedQueue]:
 
 
 def _limits_in(result: Result) -> dict[Subject, dict[FlavorResource, Limits]]:
-    def quantity(resource: str, amount: int | None) -> str:
-        return _UNLIMITED if amount is None else format_quantity(resource, amount)
-
     found: dict[Subject, dict[FlavorResource, Limits]] = {}
     kueue = result.kueue
     owners = [(named(kinds.COHORT, each.name), each.quotas, None) for each in kueue.queues.cohorts.records()]
@@ -169,17 +219,17 @@ def _limits_in(result: Result) -> dict[Subject, dict[FlavorResource, Limits]]:
         limits = found[subject] = {}
         for quota in quotas:
             where = FlavorResource(quota.flavor, quota.resource)
-            ceiling = quantity(quota.resource, node.most(where)) if node else None
-            limits[where] = Limits(quantity(quota.resource, quota.nominal), ceiling)
+            ceiling = _quantity(quota.resource, node.most(where)) if node else None
+            limits[where] = Limits(_quantity(quota.resource, quota.nominal), ceiling)
     assert result.kai
     ceilings = ceilings_in(result.kai.tree)
     for link in result.kai.tree.queues.records():
         limits = found[named(kinds.KAI_QUEUE, link.name)] = {}
         for share in link.quotas:
             most = ceilings.get(link.name, {}).get(share.resource)
-            ceiling = quantity(share.resource, most.amount if most else None)
+            ceiling = _quantity(share.resource, most.amount if most else None)
             limits[FlavorResource("", share.resource)] = Limits(
-                quantity(share.resource, share.nominal), ceiling if link.name in ceilings else None
+                _quantity(share.resource, share.nominal), ceiling if link.name in ceilings else None
             )
     return found
 

@@ -37,7 +37,6 @@ class ChangedField:
 class ChangedObject:
     action: Action
     subject: Subject
-    # Quota aside, which is in `Plan.queues`.
     fields: tuple[ChangedField, ...] = ()
     # Why, where no manifest names the object.
     reason: str | None = None

@@ -6,6 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.base.text import shorten
 from kueue_exporter.kube.decoding import without_nulls
 from kueue_exporter.kube.informer.memory import JsonObject, key_of, kind_of
 from kueue_exporter.kube.meta import Object
@@ -53,6 +54,9 @@ def change_of(
             change.namespaces[metadata.name] = present | metadata.labels
         elif kind_of(item) == ("", "LimitRange"):
             ranges.append((key_of(item)[0] or namespace, _decoded(item, LimitRange)))
+        else:
+            change.passed_over.add(shorten(item["kind"], 80))
+    change.passed_over.update({each["kind"] for each in manifests.objects} - set(KINDS))
     change.defaulted = defaulted_resources(ranges)
 
     if config := change.applied.get(kaiwo.CONFIG) or record_of(today, kaiwo.CONFIG):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kueue_exporter.base.text import MAX_NAME_LENGTH, plain_punctuation
 from kueue_exporter.base.times import parse_time
 from kueue_exporter.kube.meta import ConditionsStatus, find_condition
-from kueue_exporter.kube.quantity import parse_quantity
+from kueue_exporter.kube.quantity import MILLI, parse_quantity
 from kueue_exporter.model.codes import Cause
 from kueue_exporter.schedulers.kueue import api
 
@@ -48,6 +48,8 @@ class LocalQueue:
     activity: Activity
     # Its stop evicts the admitted Workloads too.
     drains: bool = False
+    # In fair sharing, in thousandths.
+    weight: int = MILLI
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +76,10 @@ class ClusterQueue:
     borrow_within_cohort: api.BorrowWithinCohort = api.BorrowWithinCohort()  # noqa: RUF009
     # It tries its other flavors before it borrows.
     borrows_last: bool = False
+    # No answer rests on these. `plan` tells when they change.
+    weight: int = MILLI
+    fungibility: api.FlavorFungibility = api.FlavorFungibility()  # noqa: RUF009
+    migration: api.Migration = api.Migration()  # noqa: RUF009
 
     @property
     def stopped(self) -> bool:
@@ -114,6 +120,7 @@ class Cohort:
     parent: str
     quotas: tuple[Quota, ...]
     edited: int
+    weight: int = MILLI
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +128,7 @@ class AdmissionCheck:
     name: str
     controller: str
     activity: Activity
+    parameters: api.CheckParameters = api.CheckParameters()  # noqa: RUF009
 
     @property
     def is_multikueue(self) -> bool:
@@ -139,6 +147,7 @@ def read_local_queue(queue: api.LocalQueue) -> LocalQueue:
         cluster_queue=queue.spec.cluster_queue[:MAX_NAME_LENGTH],
         stopped=queue.spec.stop_policy not in ("", _NOT_STOPPED),
         drains=queue.spec.stop_policy == "HoldAndDrain",
+        weight=parse_quantity(queue.spec.fair_sharing.weight),
         deleting=bool(queue.metadata.deletion_timestamp),
         activity=_activity(queue.status),
     )
@@ -168,6 +177,9 @@ def read_cluster_queue(queue: api.ClusterQueue) -> ClusterQueue:
         fair_sharing=queue.status.fair_sharing is not None,
         borrow_within_cohort=spec.preemption.borrow_within_cohort,
         borrows_last=spec.flavor_fungibility.when_can_borrow == "TryNextFlavor",
+        weight=parse_quantity(spec.fair_sharing.weight),
+        fungibility=spec.flavor_fungibility,
+        migration=spec.concurrent_admission_policy.migration,
         namespace_selector=spec.namespace_selector,
         admission_checks=(
             *map(api.CheckRule, spec.admission_checks),
@@ -180,11 +192,13 @@ def read_cohort(cohort: api.Cohort) -> Cohort:
     spec = cohort.spec
     parent = spec.parent_name or spec.parent
     quotas = _quotas((cohort.status.effective_quotas or spec).resource_groups)
-    return Cohort(cohort.metadata.name, parent, quotas, _edited(cohort.metadata))
+    weight = parse_quantity(spec.fair_sharing.weight)
+    return Cohort(cohort.metadata.name, parent, quotas, _edited(cohort.metadata), weight)
 
 
 def read_admission_check(check: api.AdmissionCheck) -> AdmissionCheck:
-    return AdmissionCheck(check.metadata.name, check.spec.controller_name, _activity(check.status))
+    spec = check.spec
+    return AdmissionCheck(check.metadata.name, spec.controller_name, _activity(check.status), spec.parameters)
 
 
 def _edited(metadata: api.QuotaMeta) -> int:
