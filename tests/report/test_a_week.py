@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from kueue_exporter.cli.main import main
 from tests.support.browser import chromium
 from tests.support.dashboards import PANELS, QUERIES, interpolate
+from tests.support.manual import EXAMPLES
 from tests.support.week import DAY, DEPLOYMENTS, END, GPU, HOUR, START, WEEK, Cluster, Flow, Replica, load
 
 WHOLE = ["one", "", "restarts", "rolling", "two-rolling", "one-blind"]
@@ -201,6 +202,15 @@ def test_the_table_says_how_to_read_it(report):
     assert re.search(rf"^\(all\) +{total['running_hours']:,.0f} +\+?{change}%", text, re.MULTILINE)
     for words in "100% of the period has data", "not that the GPUs are busy", "an upper bound":
         assert words in text
+
+
+def test_the_guides_command_gives_a_report(report):
+    [(_, flag, _, *others)] = [each.words for each in EXAMPLES if each.words[0] == "report"]
+    assert flag == "--prometheus"
+    result = report(*others)
+    assert result.exit_code == 0, result.output
+    assert "<html" in result.stdout
+    assert "pretraining" in result.stdout
 
 
 def test_csv_has_the_figures_of_json(report):
