@@ -236,6 +236,7 @@ def test_the_page_is_one_file_with_charts_in_which_names_stay_text(report, tmp_p
     odd, path = tmp_path / "odd.html", tmp_path / "report.html"
     odd.write_bytes(report("-ohtml", f"--cluster={ODD_CLUSTER}").stdout_bytes)
     path.write_bytes(report("-ohtml", "--cluster=one").stdout_bytes)
+    running = usage_of(report, "one")["total"]["running_hours"]
     with chromium() as browser:
         page, loaded = browser.new_page(), []
         page.on("request", lambda request: loaded.append(request.url))
@@ -243,7 +244,6 @@ def test_the_page_is_one_file_with_charts_in_which_names_stay_text(report, tmp_p
         assert (loaded, page.locator("script").count()) == ([odd.as_uri()], 0)
         assert page.get_by_text("<script>alert(1)</script>").count() > 0
         page.goto(path.as_uri())
-        running = usage_of(report, "one")["total"]["running_hours"]
         assert page.locator(".tile.running b").inner_text() == f"{running:,.0f}"
         bars = page.locator("figure.running rect")
         assert (bars.count(), bars.first.bounding_box()["height"] > 10) == (28, True)
