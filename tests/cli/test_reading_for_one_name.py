@@ -173,8 +173,9 @@ async def test_the_answer_is_that_of_the_whole_recording(recording, clock):
 
 
 async def test_the_answer_is_that_of_the_whole_case(clock):
-    # Those of outside-check are for `check`, and hold manifests.
-    for path in sorted({*DATA.glob("cases/*/*.json")} - {*DATA.glob("cases/outside-check/*")}):
+    # Those for `check` hold manifests.
+    others = {*DATA.glob("cases/*check/*"), *DATA.glob("cases/*/index.json")}
+    for path in sorted({*DATA.glob("cases/*/*.json")} - others):
         objects = json.loads(path.read_text())["items"]
         clock.now = soon_after(objects)
         await compare(Lists(objects), some_names_in(objects, 2))

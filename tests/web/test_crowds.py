@@ -12,7 +12,6 @@ from kueue_exporter.cli.options import ServerFlags
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.kube.informer.memory import MemoryCluster
 from kueue_exporter.model.settings import Settings
-from kueue_exporter.one_job.wait_progress import Goal
 from kueue_exporter.web import answers, reader_queue
 from kueue_exporter.web.app import make_app
 from kueue_exporter.web.reader_queue import Busy, ReaderQueue
@@ -174,7 +173,7 @@ async def test_the_commands_come_back_when_they_are_told_to(aiohttp_server, monk
             await server.ask("workloads", {}, dict)
     refusals = iter(range(20))
     server = remote.Remote(flags, None, None)
-    result = await from_server.wait(server, "mine", "ml", 60, False, Goal.ADMITTED, print)
+    result = await from_server.wait(server, "mine", "ml", 60, False, "admitted", print)
     assert result.admitted
 
 
