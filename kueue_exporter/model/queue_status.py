@@ -22,6 +22,8 @@ class QueueStatus:
     # A word or two on why it admits nothing. Empty while it does.
     fault: str = ""
     attention: Attention = Attention.NONE
+    # What a Cohort has beside its members' quota.
+    own_quotas: tuple["QuotaStatus", ...] = ()
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class QuotaStatus:
     limit: int | None = None
     # What the flavor's nodes offer, by their state. None where Nodes cannot be seen.
     offered: dict[str, int] | None = None
+    # The part of its use above the nominal quota that nobody lends, as after a quota is cut.
+    over: int = 0
 
 
 def queues_of(queues: Iterable[QueueStatus], names: Collection[str] | None) -> dict[QueueKey, QueueStatus]:

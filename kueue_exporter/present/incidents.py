@@ -10,10 +10,13 @@ from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.accelerators import whole_devices
 from kueue_exporter.model.codes import PENDING
 from kueue_exporter.model.findings import UNEXPLAINED, Explanation, Finding, Subject
-from kueue_exporter.model.job import Job
+from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
+from kueue_exporter.model.queue_status import COHORT, QueueKey
 from kueue_exporter.model.troubles import TROUBLES
 from kueue_exporter.model.verdicts import total_requests
 from kueue_exporter.present.rows import explanation_of, shown_explanation
+
+_QUEUE_KINDS = {WORKLOAD: "ClusterQueue", POD_GROUP: "Queue"}
 
 
 @dataclass(frozen=True)
@@ -80,9 +83,27 @@ def _about(result: Result, jobs: Sequence[Job]) -> Iterator[Incident]:
             yield incident
 
 
-def worst_incidents(incidents: Sequence[Incident], limit: int | None = None) -> WorstIncidents:
+def queues_touched(result: Result, incident: Incident) -> set[QueueKey]:
+    """The one that is at fault or has the job at fault, and those in which jobs are held up."""
+    subject = incident.subject
+    found = {
+        (_QUEUE_KINDS[jobs[0].kind], verdict.cluster_queue) for verdict, jobs in incident.held_up.items()
+    }
+    if subject.kind in (*_QUEUE_KINDS.values(), COHORT):
+        found.add((subject.kind, subject.name))
+    for scheduler in result.schedulers:
+        if scheduler.kind == subject.kind and (job := scheduler.get(subject.name, subject.namespace or "")):
+            found.add((_QUEUE_KINDS[job.kind], scheduler.verdict_of(job).cluster_queue))
+    return found
+
+
+def worst_of(incidents: Iterable[Incident], limit: int | None) -> list[Incident]:
     ranked = sorted(incidents, key=Incident.rank)[:limit]
-    worst = sorted((each for incident in ranked for each in incident.each(limit)), key=Incident.rank)[:limit]
+    return sorted((each for incident in ranked for each in incident.each(limit)), key=Incident.rank)[:limit]
+
+
+def worst_incidents(incidents: Sequence[Incident], limit: int | None = None) -> WorstIncidents:
+    worst = worst_of(incidents, limit)
     total, own = sum(each.count for each in incidents), sum(each.count for each in incidents if each.is_own)
     return WorstIncidents(list(map(in_words, worst)), total, own)
 

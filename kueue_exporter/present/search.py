@@ -1,14 +1,16 @@
 """Finding jobs by a name, or a part of one, as a person types it."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice, repeat
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from kueue_exporter.kube.informer.objects import AnyObjects
 from kueue_exporter.model.codes import ATTENTION_RANK
+from kueue_exporter.model.failure import FAILED
 from kueue_exporter.model.job import Job
 from kueue_exporter.model.scheduler_result import SchedulerResult
+from kueue_exporter.model.verdicts import Verdict
 from kueue_exporter.present.queries import means_kind
 
 
@@ -35,6 +37,12 @@ class Matches(NamedTuple):
     total: int
 
 
+class _Match(NamedTuple):
+    scheduler: SchedulerResult
+    verdict: Verdict
+    exact: bool
+
+
 def search_jobs(
     schedulers: Sequence[SchedulerResult],
     sources: Iterable[AnyObjects],
@@ -42,33 +50,38 @@ def search_jobs(
     namespaces: Collection[str] | None,
     limit: int,
 ) -> Matches:
-    """Those of that very name come first, then the worst and newest."""
-    found: list[tuple[SchedulerResult, Job]] = []
-    for scheduler in schedulers:
-        for verdict, group in scheduler.groups.items():
-            if namespaces is None or verdict.namespace in namespaces:
-                found += zip(repeat(scheduler), _containing(words, verdict.namespace, group.jobs))
-    if not found:
-        # Joining jobs to their Pods costs far more, so it is done only where some object has such a name.
-        likely = {where for source in sources for where, name in source.names() if words.name in name}
-        likely = likely if namespaces is None else likely.intersection(namespaces)
-        found = list(
-            islice(
-                (
-                    (scheduler, job)
-                    for scheduler in schedulers
-                    for job in _by_a_relative(scheduler, words, likely)
-                ),
-                limit,
-            )
-        )
+    """Those of that very name, or with a Pod or owner of that name, come first. Then the worst and newest."""
+    groups = [
+        (scheduler, verdict, group)
+        for scheduler in schedulers
+        for verdict, group in scheduler.groups.items()
+        if namespaces is None or verdict.namespace in namespaces
+    ]
+    found = {
+        job: _Match(scheduler, verdict, words.name in (job.name, job.owner_name))
+        for scheduler, verdict, group in groups
+        for job in _containing(words, verdict.namespace, group.jobs)
+    }
+    # Joining jobs to their Pods costs far more, so it is done only where some other object has such a name.
+    # Once the page is full, it must be that very name.
+    is_like = str.__eq__ if len(found) >= limit else str.__contains__
+    of_jobs = {scheduler.jobs.id for scheduler in schedulers if found}
+    others = (source for source in sources if source.id not in of_jobs)
+    likely = {where for source in others for where, name in source.names() if is_like(name, words.name)}
+    for scheduler, verdict, group in groups:
+        for job in filterfalse(found.__contains__, group.jobs) if verdict.namespace in likely else ():
+            relatives = chain(job.owners, scheduler.relatives(job))
+            if names := [name for kind, name in relatives if words.match(verdict.namespace, kind, name)]:
+                found[job] = _Match(scheduler, verdict, words.name in names)
 
-    def rank(match: tuple[SchedulerResult, Job]) -> tuple[bool, int, int]:
-        job = match[1]
-        exact = words.name in (job.name, job.owner_name)
-        return not exact, ATTENTION_RANK[job.diagnosis.attention], -(job.created or 0)
+    def rank(job: Job) -> tuple[bool, int, bool, int]:
+        _, verdict, exact = found[job]
+        failed = job.diagnosis.outcome == FAILED
+        return not exact, ATTENTION_RANK[verdict.attention], not failed, -(job.created or 0)
 
-    return Matches(heapq.nsmallest(limit, found, key=rank), len(found))
+    return Matches(
+        [(found[job].scheduler, job) for job in heapq.nsmallest(limit, found, key=rank)], len(found)
+    )
 
 
 def _containing(words: Words, namespace: str, jobs: Sequence[Job]) -> Sequence[Job]:
@@ -85,13 +98,3 @@ def _containing(words: Words, namespace: str, jobs: Sequence[Job]) -> Sequence[J
         for job in jobs
         if (job.kind in meant and part in job.name) or (job.owner_kind in meant and part in job.owner_name)
     ]
-
-
-def _by_a_relative(scheduler: SchedulerResult, words: Words, namespaces: Collection[str]) -> Iterator[Job]:
-    """One of its Pods, or an owner further up."""
-    for verdict, group in scheduler.groups.items():
-        if verdict.namespace in namespaces:
-            for job in group.jobs:
-                names = chain(job.owners, scheduler.relatives(job))
-                if any(words.match(verdict.namespace, kind, name) for kind, name in names):
-                    yield job

@@ -30,6 +30,10 @@ RETRY_AFTER_SECONDS = 2
 _REFUSAL_SECONDS = 0.25
 # Stands for the user's name in a page, which all with the same permissions share.
 _USER = secrets.token_hex()
+_NO_PERMISSION = (
+    "Your token has no permission to list Workloads or PodGroups in any namespace that has jobs or queues. "
+    "Ask the platform's administrators for it, or sign in with another token."
+)
 
 
 class Answer(web.Response):
@@ -41,13 +45,26 @@ class Answer(web.Response):
         self.template = template
 
 
-def problem_page(status: int, problem: str) -> Answer:
-    return Answer({"problem": problem}, "problem.html", status)
+def problem_page(status: int, problem: str, headline: str = "Nothing to show") -> Answer:
+    return Answer({"problem": problem, "headline": headline}, "problem.html", status)
 
 
 # Works out the answer from one Result, in a thread of its own.
 Reader = Callable[[Result, web.Request], Answer]
 _RESULT = web.RequestKey("result", Result)
+
+
+def if_permitted(page: Reader) -> Reader:
+    """To a viewer who may see nothing, an empty page would look like a healthy cluster."""
+
+    def read(result: Result, request: web.Request) -> Answer:
+        return (
+            problem_page(403, _NO_PERMISSION, "No permission")
+            if viewer_of(request).namespaces == frozenset()
+            else page(result, request)
+        )
+
+    return read
 
 
 class _Cleared(NamedTuple):

@@ -8,7 +8,7 @@ from aiohttp import hdrs, web
 from kueue_exporter.engine.exporter import Exporter
 from kueue_exporter.history.recorder import History
 from kueue_exporter.web import api, questions
-from kueue_exporter.web.answers import Answers, Reader
+from kueue_exporter.web.answers import Answers, Reader, if_permitted
 from kueue_exporter.web.history import history_json, history_page
 from kueue_exporter.web.metrics import Metrics
 from kueue_exporter.web.pages.job import job_page
@@ -80,7 +80,9 @@ def make_app(
         "/api/v1/wait": questions.wait,
         f"/api/v1/{_KIND}": api.jobs,
         f"/api/v1/{_KIND}/{{namespace}}/{{name}}": api.job,
-        **{path + end: page for path, page in _PAGES.items() for end in ("", "/") if path + end},
+        **{
+            path + end: if_permitted(page) for path, page in _PAGES.items() for end in ("", "/") if path + end
+        },
     }
     for_readers = [web.get(path, answers.reading(reader)) for path, reader in readers.items()]
     for_readers.append(web.post("/api/v1/check", partial(questions.check, exporter, checker)))

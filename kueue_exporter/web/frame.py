@@ -1,6 +1,7 @@
 """What every page has: the filter to keep, and what the exporter cannot see."""
 
 import time
+from collections import defaultdict
 from contextlib import suppress
 from urllib.parse import urlencode
 
@@ -16,6 +17,8 @@ from kueue_exporter.state.snapshot import declined_note
 from kueue_exporter.web.query import HISTORY, BadQuery, read_filters, read_values
 from kueue_exporter.web.security.viewer import viewer_of
 from kueue_exporter.web.templating import root_of
+
+_STATES = ("down", "declined", "current", "absent")
 
 
 def frame(result: Result, request: web.Request) -> dict[str, object]:
@@ -34,7 +37,7 @@ def frame(result: Result, request: web.Request) -> dict[str, object]:
         # Not a map, whose `namespace` would pass for the page's own.
         "filters": list(filters.items()),
         "keep": f"?{urlencode(filters, safe=',')}" if filters else "",
-        "sources": [_source(source) for source in result.snapshot.sources if _is_of_interest(source)],
+        "sources": _sources(result),
         "history_problem": request.app[HISTORY].problem,
         "gpu_use": _gpu_use(result, is_tenant=viewer.namespaces is not None),
         "declined": declined_note(result.snapshot.sources),
@@ -64,6 +67,17 @@ def _gpu_use(result: Result, is_tenant: bool) -> dict[str, object] | None:
 def _is_of_interest(source: SourceHealth) -> bool:
     """Most clusters have few of the kinds of job."""
     return source.installed is not False or source.resource.kind not in PARENT_KINDS
+
+
+def _sources(result: Result) -> list[dict[str, object]]:
+    """Several may read one resource. The one that is worst off speaks for it."""
+    by_resource: defaultdict[str, list[SourceHealth]] = defaultdict(list)
+    for source in filter(_is_of_interest, result.snapshot.sources):
+        by_resource[source.resource.name].append(source)
+    return [
+        _source(min(alike, key=lambda each: (_STATES.index(_state(each)), -len(each.unreadable))))
+        for alike in by_resource.values()
+    ]
 
 
 def _source(source: SourceHealth) -> dict[str, object]:

@@ -5,7 +5,7 @@ import time
 
 from aiohttp import hdrs, web
 
-from kueue_exporter.base.text import MAX_NAME_LENGTH, shorten
+from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_since
 from kueue_exporter.engine.result import Result
 from kueue_exporter.history.archive import Found
@@ -13,7 +13,7 @@ from kueue_exporter.history.database import SORTS, Query
 from kueue_exporter.present.history import OUTCOMES, HistoryPage, find_ended, page_of
 from kueue_exporter.present.queries import Target
 from kueue_exporter.web.answers import Answer, problem_page
-from kueue_exporter.web.query import HISTORY, KINDS, BadQuery, read_limit, read_values
+from kueue_exporter.web.query import HISTORY, KINDS, BadQuery, check_parameters, read_limit, read_values
 from kueue_exporter.web.security.viewer import viewer_of
 
 _FILTERS = ("namespace", "since", "outcome", "node", "name")
@@ -74,8 +74,7 @@ def _moment(name: str, text: str) -> int | None:
 
 
 def _read_query(request: web.Request, default_limit: int) -> Query:
-    if unknown := request.query.keys() - set(_PARAMETERS):
-        raise BadQuery(f"no parameter {shorten(min(unknown), 60)!r}; use {', '.join(_PARAMETERS)}")
+    check_parameters(request, _PARAMETERS)
     given = {name: request.query.get(name, "").strip() for name in _PARAMETERS}
     if repeated := [name for name in _PARAMETERS[1:] if len(request.query.getall(name, [])) > 1]:
         raise BadQuery(f"give {repeated[0]} only once")

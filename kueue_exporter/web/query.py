@@ -1,6 +1,7 @@
 """What a request asks for, narrowed to what its viewer may see. The JSON routes and the pages share it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from aiohttp import web
@@ -40,14 +41,18 @@ class JobPage(NamedTuple):
     next_page: str | None
 
 
+def check_parameters(request: web.Request, known: Sequence[str]) -> None:
+    """Chats and mail add their own to a link, so a page refuses only what looks like a slip of the pen."""
+    for name in sorted(request.query.keys() - set(known)):
+        if request.path.startswith("/api/") or get_close_matches(name, known, cutoff=0.8):
+            raise BadQuery(f"no parameter {shorten(name, 60)!r}; use {', '.join(known[:-1])} or {known[-1]}")
+
+
 def read_filters(
     request: web.Request, others: Collection[str] = ("limit", "after")
 ) -> dict[str, Collection[str]]:
     """A filter may be repeated or hold a list with commas. An empty one, as a form sends it, is no filter."""
-    if unknown := request.query.keys() - {*FILTERS, *others}:
-        raise BadQuery(
-            f"no parameter {shorten(min(unknown), 60)!r}; use {', '.join(FILTERS)}, limit or after"
-        )
+    check_parameters(request, (*FILTERS, *others))
     filters: dict[str, Collection[str]] = {}
     for label in FILTERS:
         values = read_values(request, label)

@@ -8,6 +8,7 @@ from aiohttp import web
 from kueue_exporter.base.text import counted, printable
 from kueue_exporter.base.times import format_age, format_time, parse_time
 from kueue_exporter.kube.quantity import MILLI, format_quantity
+from kueue_exporter.model.troubles import TROUBLES
 from kueue_exporter.present.quotations import HIDDEN_NAME, HIDDEN_NAMESPACE
 
 # Clocks that differ by less than this are in step.
@@ -34,6 +35,7 @@ def make_templates() -> jinja2.Environment:
         "amount": _amount,
     }
     templates.globals |= {"hidden_name": HIDDEN_NAME, "hidden_namespace": HIDDEN_NAMESPACE}
+    templates.globals["runbook_of"] = {trouble.value: policy.alert for trouble, policy in TROUBLES.items()}
     return templates
 
 

@@ -13,7 +13,7 @@ from tests.support.kueue import KINDS
 
 
 class Site:
-    def __init__(self, objects, kinds=KINDS):
+    def __init__(self, objects, kinds=KINDS, around=lambda app: app):
         self.exporter = Exporter(Settings())
         self.cluster = MemoryCluster(
             self.exporter.stores.wanted, objects, kinds, self.exporter.stores.cluster.unwatched.take
@@ -23,7 +23,7 @@ class Site:
         self._thread.start()
         self._stack = AsyncExitStack()
         self.url = self._await(
-            self._stack.enter_async_context(serving(make_app(self.exporter), "127.0.0.1:0"))
+            self._stack.enter_async_context(serving(around(make_app(self.exporter)), "127.0.0.1:0"))
         )
 
     def _await(self, coroutine):

@@ -179,7 +179,7 @@ def test_a_forbidden_resource_is_not_taken_for_a_healthy_one(page, kind):
         problem = f"no permission: needs list and watch on {store.resource.name} across the cluster"
         site.change(store.mark_down, "", f"{problem} (HTTP 403: forbidden)")
         refresh(page)
-        expect(page.locator("h1")).to_have_text("Cannot tell whether anything is wrong")
+        expect(page.locator("h1")).to_contain_text("Cannot tell whether anything is wrong")
         expect(page.locator("#blind")).to_contain_text(f"cannot see {store.resource.plural}")
         expect(page.locator("#blind li")).to_have_text(problem)
 
@@ -286,7 +286,7 @@ def test_nothing_stale_looks_healthy(page, own_site):
     refresh(page)
     expect(page.locator("#offline")).to_be_visible()
     assert not green(".sources li")
-    assert "Current" not in page.locator(".sources").inner_text()
+    assert "Current" not in page.locator("#health").inner_text()
 
 
 def test_a_page_that_is_refused_keeps_its_content_says_so_and_recovers(page, site):

@@ -12,14 +12,19 @@ from kueue_exporter.present.incidents import in_words
 from kueue_exporter.present.queries import NEEDS_A_LOOK, matching_groups
 from kueue_exporter.present.rows import unqueued_rows
 from kueue_exporter.web.answers import Answer, problem_page
+from kueue_exporter.web.pages.health import health
+from kueue_exporter.web.pages.incident_links import incident_links
+from kueue_exporter.web.pages.leads import idle_gpus, nodes_at_fault, recent_failures
 from kueue_exporter.web.pages.lines import line_of
 from kueue_exporter.web.query import (
+    HISTORY,
     BadQuery,
     read_filters,
     read_incidents,
     read_page,
     read_values,
 )
+from kueue_exporter.web.security.viewer import viewer_of
 
 _ROWS_PER_PAGE = 50
 _INCIDENTS_SHOWN = 20
@@ -49,6 +54,9 @@ def overview(result: Result, request: web.Request) -> Answer:
         incidents = [incident for incident in incidents if not _harms_only_others(incident, namespaces)]
     unqueued = [] if filters.keys() - {"namespace", "variant"} else unqueued_rows(result, namespaces)
     worst, left_out = _in_turns(incidents, namespaces)
+    faults = [incident for incident in incidents if incident.attention is not Attention.PAUSED]
+    asked = namespaces if read_values(request, "namespace") else None
+    shared = sum(incident.count for incident in faults if asked and not _touches(incident, asked))
     first_page = page.first_page if "after" in request.query else None
     data = {
         "lines": [line_of(result, job) for job in page.jobs],
@@ -59,7 +67,14 @@ def overview(result: Result, request: web.Request) -> Answer:
         "first_page": first_page,
         "next_page": page.next_page,
         "incidents": [in_words(incident) for incident in worst],
-        "faults": sum(incident.count for incident in incidents if incident.attention is not Attention.PAUSED),
+        "links": incident_links(result, request, worst, namespaces),
+        "faults": sum(incident.count for incident in faults) - shared,
+        "shared_faults": shared,
+        "failures": recent_failures(request.app[HISTORY], namespaces),
+        "bad_nodes": nodes_at_fault(result),
+        "idle": idle_gpus(result, namespaces),
+        "health": health(result),
+        "config_problem": result.kueue.config_problem if viewer_of(request).namespaces is None else None,
         "left_out": [{"namespace": name, "count": count} for name, count in left_out.most_common()],
         "counts": [{"attention": attention, "count": counts[attention]} for attention in Attention],
         "listed": any(scheduler.jobs.listed for scheduler in result.schedulers),
@@ -69,9 +84,12 @@ def overview(result: Result, request: web.Request) -> Answer:
     return Answer(data, "overview.html")
 
 
+def _touches(incident: Incident, namespaces: Collection[str]) -> bool:
+    return not {incident.subject.namespace, *incident.victims}.isdisjoint(namespaces)
+
+
 def _harms_only_others(incident: Incident, namespaces: Collection[str]) -> bool:
-    touched = {incident.subject.namespace, *incident.victims}
-    return bool(incident.victims) and touched.isdisjoint(namespaces) and not incident.stops_the_cluster
+    return bool(incident.victims) and not _touches(incident, namespaces) and not incident.stops_the_cluster
 
 
 def _in_turns(

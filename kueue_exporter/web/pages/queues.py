@@ -2,24 +2,25 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 
 from aiohttp import web
 
+from kueue_exporter.base.text import counted
 from kueue_exporter.engine.incidents import Incident
 from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.quantity import MILLI
 from kueue_exporter.model.accelerators import is_accelerator, whole_devices
-from kueue_exporter.model.codes import HOLDING_QUOTA, PENDING, Attention
-from kueue_exporter.model.findings import Subject
+from kueue_exporter.model.codes import HOLDING_QUOTA, PENDING, Attention, Trouble
 from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.model.queue_status import COHORT, QueueKey, QueueStatus, QuotaStatus
 from kueue_exporter.model.scheduler_result import SchedulerResult
-from kueue_exporter.present.incidents import in_words
+from kueue_exporter.present.incidents import in_words, queues_touched, worst_of
 from kueue_exporter.present.queries import first_jobs, matching_groups
 from kueue_exporter.present.queue_use import accelerators_by_queue
 from kueue_exporter.web.answers import Answer, problem_page
+from kueue_exporter.web.pages.incident_links import incident_links
 from kueue_exporter.web.pages.lines import line_of
 from kueue_exporter.web.query import read_incidents, read_queues
 from kueue_exporter.web.security.viewer import viewer_of
@@ -33,10 +34,10 @@ _DEEPEST_TREE = 20
 
 
 def queues_page(result: Result, request: web.Request) -> Answer:
-    trees, left_out = [], 0
+    trees, left_out, incidents = [], 0, _incidents_by_queue(result, request)
     for scheduler in result.schedulers:
         queues = read_queues(scheduler, request)
-        tree = _Tree(scheduler, queues)
+        tree = _Tree(scheduler, queues, incidents)
         trees.append({"kind": scheduler.kind, "roots": tree.branches(tree.roots)})
         left_out += len(queues) - len(tree.shown)
     return Answer({"trees": trees, "left_out": left_out}, "queues.html")
@@ -67,19 +68,18 @@ def queue_page(result: Result, request: web.Request) -> Answer:
         ],
         _JOBS_SHOWN,
     )
-    namespaces = viewer_of(request).among({verdict.namespace for verdict, _ in groups})
-    incidents = [
-        incident
-        for incident in read_incidents(result, request, namespaces)
-        if _concerns(incident, queue, kind)
-    ]
-    tree = _Tree(scheduler, queues)
+    namespaces = viewer_of(request).namespaces
+    by_queue = _incidents_by_queue(result, request)
+    incidents = worst_of(by_queue[queue.kind, queue.name], _JOBS_SHOWN)
+    tree = _Tree(scheduler, queues, by_queue)
     data = {
         "queue": queue,
         "job_kind": kind,
         "is_parent": len(subtree) > 1,
         "subtree": [each for each in subtree if (queue.kind, each) in queues][:_QUEUES_IN_A_LINK],
-        "incidents": [in_words(incident) for incident in sorted(incidents, key=Incident.rank)][:_JOBS_SHOWN],
+        "incidents": [in_words(incident) for incident in incidents],
+        "links": incident_links(result, request, incidents, namespaces),
+        "mark": _mark(queue, by_queue[queue.kind, queue.name]),
         "bars": _bars(scheduler.quotas(name)),
         "accelerators": accelerators_by_queue(scheduler).get(name, []),
         "holders": [line_of(result, job) for job in heapq.nlargest(_JOBS_SHOWN, holding, key=_size)],
@@ -92,10 +92,24 @@ def queue_page(result: Result, request: web.Request) -> Answer:
     return Answer(data, "queue.html")
 
 
-def _concerns(incident: Incident, queue: QueueStatus, kind: str) -> bool:
-    of_its_kind = (verdict for verdict, jobs in incident.held_up.items() if jobs[0].kind == kind)
-    holds_up = any(verdict.cluster_queue == queue.name for verdict in of_its_kind)
-    return holds_up or incident.subject == Subject(queue.kind, None, queue.name)
+def _incidents_by_queue(result: Result, request: web.Request) -> defaultdict[QueueKey, list[Incident]]:
+    found: defaultdict[QueueKey, list[Incident]] = defaultdict(list)
+    for incident in read_incidents(result, request, viewer_of(request).namespaces):
+        for key in queues_touched(result, incident):
+            found[key].append(incident)
+    return found
+
+
+def _mark(queue: QueueStatus, incidents: Iterable[Incident]) -> tuple[Attention, str] | None:
+    """Its badge, if anything is wrong with it or in it."""
+    if queue.fault:
+        return queue.attention, queue.fault
+    faults = [incident for incident in incidents if incident.attention is not Attention.PAUSED]
+    if any(incident.trouble is Trouble.BLOCKED for incident in faults):
+        return Attention.ACTION_NEEDED, "Blocked"
+    urgent = any(incident.attention is Attention.ACTION_NEEDED for incident in faults)
+    words = counted(sum(incident.count for incident in faults), "incident")
+    return (Attention.ACTION_NEEDED if urgent else Attention.UNKNOWN, words) if faults else None
 
 
 def _size(job: Job) -> tuple[int, int]:
@@ -109,14 +123,24 @@ def _bars(quotas: Iterable[QuotaStatus]) -> list[dict[str, object]]:
     return [_bar(quota) for quota in ordered]
 
 
+def _main_bars(quotas: Iterable[QuotaStatus]) -> list[dict[str, object]]:
+    """Every flavor of every accelerator. Where there is none, those of the first resource."""
+    quotas = list(quotas)
+    quotas = [quota for quota in quotas if quota.nominal != 0 or quota.used] or quotas
+    main = [quota for quota in quotas if is_accelerator(quota.resource)]
+    return _bars(main or (quota for quota in quotas if quota.resource == quotas[0].resource))
+
+
 def _bar(quota: QuotaStatus) -> dict[str, object]:
     nominal = quota.used if quota.nominal is None else quota.nominal
     own = min(quota.used, nominal)
-    parts = {"used": own, "borrowed": quota.used - own, "lent": quota.lent or 0}
+    over = max(quota.over, 0 if quota.limit is None else quota.used - max(quota.limit, own))
+    parts = {"used": own, "borrowed": quota.used - own - over, "over": over, "lent": quota.lent or 0}
     parts["free"] = nominal - own - parts["lent"]
     return {
         "flavor": quota.flavor,
         "resource": quota.resource,
+        "used": quota.used / MILLI,
         "nominal": None if quota.nominal is None else nominal / MILLI,
         "limit": None if quota.limit is None else quota.limit / MILLI,
         "lending_is_known": quota.lent is not None,
@@ -126,7 +150,13 @@ def _bar(quota: QuotaStatus) -> dict[str, object]:
 
 
 class _Tree:
-    def __init__(self, scheduler: SchedulerResult, queues: dict[QueueKey, QueueStatus]) -> None:
+    def __init__(
+        self,
+        scheduler: SchedulerResult,
+        queues: dict[QueueKey, QueueStatus],
+        incidents: Mapping[QueueKey, list[Incident]],
+    ) -> None:
+        self._incidents = incidents
         self._view = scheduler
         self._queues = queues
         self._children: defaultdict[QueueKey | None, list[QueueStatus]] = defaultdict(list)
@@ -157,11 +187,12 @@ class _Tree:
                 continue
             self.shown.add(queue)
             subtree = self._view.with_descendants(queue.name)
-            bars = [] if queue.kind == COHORT else _bars(self._view.quotas(queue.name))
+            quotas = queue.own_quotas if queue.kind == COHORT else self._view.quotas(queue.name)
             found.append(
                 {
                     "queue": queue,
-                    "bar": next(iter(bars), None),
+                    "bars": _main_bars(quotas),
+                    "mark": _mark(queue, self._incidents.get((queue.kind, queue.name), ())),
                     "holding": sum(self._jobs[name, False] for name in subtree),
                     "waiting": sum(self._jobs[name, True] for name in subtree),
                     "children": self.branches(self._children[queue.kind, queue.name], depth + 1),

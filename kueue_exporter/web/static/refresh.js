@@ -1,5 +1,7 @@
 // Brings the page up to date in place, so that the scroll position, the focus and open parts stay.
 const EVERY_MS = 5000;
+// A tab in the background still shows its title.
+const HIDDEN_EVERY_MS = 60000;
 const GIVE_UP_MS = 10000;
 const content = document.getElementById("content");
 let timer;
@@ -43,6 +45,16 @@ function show(fresh) {
   if (anchor && scrollY > 0) scrollBy(0, anchor.getBoundingClientRect().top - top);
 }
 
+// The next page that is shown takes the mark away.
+function markIfStale() {
+  const headline = content.querySelector("h1");
+  if (!document.querySelector("body.offline, #content.stale") || document.getElementById("stale-mark")) return;
+  const instead = headline.dataset.whenStale;
+  if (instead) document.title = headline.textContent = instead;
+  headline.prepend(Object.assign(document.createElement("span"), { id: "stale-mark", textContent: "Stale: " }));
+  document.title = `Stale: ${document.title}`;
+}
+
 async function refresh() {
   clearTimeout(timer);
   let answered = false;
@@ -61,13 +73,14 @@ async function refresh() {
   document.getElementById("offline").hidden = answered || retryAfter > 0;
   document.getElementById("busy").hidden = answered || !retryAfter;
   document.body.classList.toggle("offline", !answered);
+  markIfStale();
   clearTimeout(timer);
   // Pages that were refused together do not all come back together.
   const pause = EVERY_MS + Math.min(retryAfter, 60) * 1000 * (1 + Math.random());
-  // A tab that nobody looks at catches up when somebody does.
-  if (!document.hidden) timer = setTimeout(refresh, pause);
+  timer = setTimeout(refresh, document.hidden ? HIDDEN_EVERY_MS + pause : pause);
 }
 
 document.addEventListener("selectionchange", () => (document.getElementById("paused").hidden = !isSelecting()));
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
+markIfStale();
 timer = setTimeout(refresh, EVERY_MS);

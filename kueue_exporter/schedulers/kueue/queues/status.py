@@ -17,7 +17,12 @@ def queue_statuses(queues: Queues) -> Iterator[QueueStatus]:
     named = {*parents.values(), *(queue.cohort for queue in queues.cluster.records())}
     # A cohort need not have a Cohort object.
     for name in filter(None, named | parents.keys()):
-        yield QueueStatus(COHORT, name, _cohort(parents.get(name, "")))
+        cohort = queues.cohorts.get(name)
+        own = (
+            QuotaStatus(each.flavor, each.resource, each.nominal, 0)
+            for each in (cohort.quotas if cohort else ())
+        )
+        yield QueueStatus(COHORT, name, _cohort(parents.get(name, "")), own_quotas=tuple(own))
     for queue in queues.cluster.records():
         yield QueueStatus(
             CLUSTER_QUEUES.kind, queue.name, _cohort(queue.cohort), queue.strategy, *_fault(queue)
@@ -32,13 +37,16 @@ def quota_statuses(
     for quota in queue.quotas:
         where = FlavorResource(quota.flavor, quota.resource)
         by_state = {state.value: offered[*where, state] for state in NodeState if (*where, state) in offered}
+        used = node.usage[where] if node else reserved.get(where, 0)
+        above = max(used - quota.nominal, 0)
         yield QuotaStatus(
             quota.flavor,
             quota.resource,
             quota.nominal,
-            node.usage[where] if node else reserved.get(where, 0),
+            used,
             lent=node.lent(where) if node else None if queue.cohort else 0,
             offered=by_state or None,
+            over=min(above, max(-node.available(where), 0)) if node else 0 if queue.cohort else above,
             limit=None if quota.borrowing_limit is None else quota.nominal + quota.borrowing_limit,
         )
 
