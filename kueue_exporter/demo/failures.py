@@ -43,7 +43,9 @@ def jobs(now: int) -> Iterator[Job]:
         ("research", "probe-3", 1, 0, 9),
     ):
         ended, flavor = now - 60 * ago, "h100" if queue == "pretraining" else "a100"
-        job = Job(queue, name, ended - 60 * ran - 5, gpus, flavor=flavor).admitted()
+        admitted = ended - 60 * ran - 5
+        # Larger jobs wait longer.
+        job = Job(queue, name, admitted - 100 * gpus, gpus, flavor=flavor).admitted(admitted)
         yield job.having("Finished", True, "Failed", BACKOFF_LIMIT, ended)
 
 

@@ -15,24 +15,28 @@ _ADMITTED_AT, _FINISHED_AT, _DELETED_AT = 4, 8, 11
 
 def objects(started: int, tick: int) -> list[JsonObject]:
     jobs = [*_healthy(started), *_waiting(started), *_troubled(started), *_changing(started, tick)]
-    return [job.workload() for job in (*jobs, *failures.jobs(started))]
+    # One is deleted as the demo starts, so that only the history knows it.
+    failed = (job for job in failures.jobs(started) if not (tick and job.name == "rerank"))
+    return [job.workload() for job in (*jobs, *failed)]
 
 
 def _healthy(now: int) -> Iterator[Job]:
-    yield Job("pretraining", "llm-70b", now - 6 * _DAY, 256, flavor="h100").admitted()
-    yield Job("research", "rl-finetune", now - 9 * _HOUR, 16).admitted()
+    yield Job("pretraining", "llm-70b", now - 6 * _DAY, 256, flavor="h100").admitted(
+        now - 5 * _DAY - 9 * _HOUR
+    )
+    yield Job("research", "rl-finetune", now - 11 * _HOUR, 16).admitted(now - 9 * _HOUR)
     labels = {"kueue.x-k8s.io/concurrent-admission-parent": "true"}
     yield (
         segmentation := Job(
-            "vision", "segmentation", now - 5 * _HOUR, 20, metadata={"labels": labels}
-        ).admitted()
+            "vision", "segmentation", now - 6 * _HOUR, 20, metadata={"labels": labels}
+        ).admitted(now - 5 * _HOUR)
     )
     yield Job("inference", "chat-serving", now - 12 * _DAY, 8).admitted()
     name = segmentation.workload()["metadata"]["name"]
     parent = {"apiVersion": API_VERSION, "kind": "Workload", "name": name, "controller": True}
     yield Job(
-        "vision", "segmentation-spot", now - 5 * _HOUR, 20, metadata={"ownerReferences": [parent]}
-    ).admitted()
+        "vision", "segmentation-spot", now - 6 * _HOUR, 20, metadata={"ownerReferences": [parent]}
+    ).admitted(now - 5 * _HOUR)
 
 
 def _waiting(now: int) -> Iterator[Job]:
@@ -58,15 +62,16 @@ def _troubled(now: int) -> Iterator[Job]:
     too_wide = Job("inference", "moe-serving", now - 41 * _MINUTE, 12)
     yield too_wide.no_flavor('topology "racks" allows to fit only 8 out of 12 pod(s)')
     yield (
-        Job("research", "old-sweep", now - _DAY, 16)
-        .admitted()
+        Job("research", "old-sweep", now - _DAY - 3 * _HOUR, 16)
+        .admitted(now - _DAY)
         .evicted("Preempted", _PREEMPTED, now - 38 * _MINUTE)
     )
     urgent = Job("research", "paper-deadline", now - 38 * _MINUTE, 16, spec={"priority": 1000})
     yield urgent.short_of(16, ". Pending the preemption of 1 workload(s)")
-    pulling = Job("pretraining", "llm-13b", now - 22 * _MINUTE, 128, flavor="h100").admitted()
+    pulling = Job("pretraining", "llm-13b", now - 65 * _MINUTE, 128, flavor="h100")
+    pulling.admitted(now - 22 * _MINUTE)
     yield pulling.having(
-        "PodsReady", False, "WaitForStart", "Not all pods are ready or succeeded", pulling.created
+        "PodsReady", False, "WaitForStart", "Not all pods are ready or succeeded", now - 22 * _MINUTE
     )
     gave_up = "The workload is deactivated due to exceeding the maximum number of re-queuing retries"
     dead = Job("batch", "ocr", now - 11 * _HOUR, 2, AMD, spec={"active": False})

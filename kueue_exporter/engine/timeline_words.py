@@ -30,6 +30,7 @@ _WAITS: dict[str, str] = {
     Cause.BEHIND_WAITING_HEAD: "behind the head of its StrictFIFO queue",
     Detail.QUOTA_LENT: "for quota that was lent to other queues",
     Detail.CONTROLLER_DOWN: "because Kueue's controller was down",
+    Detail.PODS_TERMINATING: "for its Pods to stop",
     Detail.PODS_MISSING: "with Pods missing",
     Detail.IMAGE_PULL_FAILED: "because its image could not be pulled",
     Detail.CONTAINER_CRASHING: "because a container kept crashing",
@@ -70,7 +71,8 @@ def tell(timeline: Timeline, scheduler: SchedulerResult, until: int, over: bool)
         elif step.reason == UNSEEN:
             summary = "Its status does not say when it was admitted."
         elif step.name is StepName.OMITTED:
-            if timeline.omitted == Totals() and not step.subject:
+            only_waited = not (timeline.omitted.ran or timeline.omitted.evictions or step.subject)
+            if only_waited and not is_last and steps[index + 1].name is StepName.ADMITTED:
                 continue
             summary = _omitted(timeline.omitted, _preemptor(step, scheduler))
         else:

@@ -104,7 +104,9 @@ def advance_timelines(
     for job, wait in _held_up_after_admission(schedulers, now):
         known = timelines.get(identity := job.identity) or from_status(job)
         if known.steps[-1].reason != wait.reason and is_admitted(known):
-            timelines[identity] = extended(known, wait)
+            # Of one that has not been watched, as in `up_to_now`: it did not begin when the exporter did.
+            unwatched = identity not in timelines and known.steps[-1].name is StepName.WAITING
+            timelines[identity] = extended(known, replace(wait, at=known.steps[-1].at) if unwatched else wait)
             starting.add((job.kind, job.namespace, job.name))
     starting = {each for each in starting if _is_still_starting(by_kind[each[0]], *each[1:], timelines)}
 

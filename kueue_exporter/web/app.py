@@ -11,7 +11,7 @@ from kueue_exporter.web import api, questions
 from kueue_exporter.web.answers import Answers, Reader, if_permitted
 from kueue_exporter.web.history import history_json, history_page
 from kueue_exporter.web.metrics import Metrics
-from kueue_exporter.web.pages.job import job_page
+from kueue_exporter.web.pages.job import job_page, owner_page
 from kueue_exporter.web.pages.nodes import nodes_page
 from kueue_exporter.web.pages.overview import overview
 from kueue_exporter.web.pages.queues import QUEUE_KINDS, queue_page, queues_page
@@ -31,6 +31,7 @@ _PAGES: dict[str, Reader] = {
     "/nodes": nodes_page,
     f"/{{queues:{'|'.join(QUEUE_KINDS)}}}/{{name}}": queue_page,
     f"/{_KIND}/{{namespace}}/{{name}}": job_page,
+    "/jobs/{namespace}/{owner}/{name}": owner_page,
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "

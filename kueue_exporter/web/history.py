@@ -1,4 +1,4 @@
-"""The jobs that have ended: /api/v1/history, the page /history, and a job that is gone."""
+"""The jobs that have ended: /api/v1/history and the page /history."""
 
 import re
 import time
@@ -8,12 +8,10 @@ from aiohttp import hdrs, web
 from kueue_exporter.base.text import MAX_NAME_LENGTH
 from kueue_exporter.base.times import parse_since
 from kueue_exporter.engine.result import Result
-from kueue_exporter.history.archive import Found
 from kueue_exporter.history.database import SORTS, Query
-from kueue_exporter.present.history import OUTCOMES, HistoryPage, find_ended, page_of
-from kueue_exporter.present.queries import Target
+from kueue_exporter.present.history import OUTCOMES, HistoryPage, page_of
 from kueue_exporter.web.answers import Answer, problem_page
-from kueue_exporter.web.query import HISTORY, KINDS, BadQuery, check_parameters, read_limit, read_values
+from kueue_exporter.web.query import HISTORY, BadQuery, check_parameters, read_limit, read_values
 from kueue_exporter.web.security.viewer import viewer_of
 
 _FILTERS = ("namespace", "since", "outcome", "node", "name")
@@ -41,13 +39,6 @@ def history_page(_result: Result, request: web.Request) -> Answer:
     # Not a map, whose `namespace` would pass for the page's own.
     chosen = [(name, request.query.get(name, "")) for name in _FILTERS]
     return Answer({"page": page, "chosen": chosen, "outcomes": OUTCOMES}, "history.html")
-
-
-def gone_job(request: web.Request) -> Found:
-    """The one that the route names."""
-    names = request.match_info
-    target, namespaces = Target(None, names["name"], KINDS[names["kind"]]), [names["namespace"]]
-    return find_ended(request.app[HISTORY], target, frozenset(viewer_of(request).among(namespaces) or ()))
 
 
 def _read_page(request: web.Request, default_limit: int, path: str) -> HistoryPage:

@@ -115,8 +115,8 @@ def test_it_runs_once_its_pods_do():
         rig.evaluate()
         rig.apply(pods.pod("train-0", pods.running(), "n1", "train"), event="DELETED")
         told = steps(rig.evaluate(), name)
-    assert [step for step, _ in told[:5]] == ["queued", "admitted", "waiting", "waiting", "running"]
-    assert "its image could not be pulled" in told[3][1]
+    assert [step for step, _ in told[:4]] == ["queued", "admitted", "waiting", "running"]
+    assert told[2][1] == "Waited 6m because its image could not be pulled."
 
 
 def test_pods_that_go_just_before_their_job_are_no_wait():

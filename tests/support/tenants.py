@@ -187,7 +187,11 @@ def paths_to_try(app, tenant, other):
         if route.method != "GET" or pattern == "/static" or pattern.endswith("/") != (pattern == "/"):
             continue
         for kind, of_queues in (("workloads", "clusterqueues"), ("podgroups", "queues")):
-            if "{namespace}" in pattern:
+            if "{owner}" in pattern:
+                owned = [(each.namespace, each["unqueued"]) for each in (tenant, other)]
+                yield from (pattern.format(owner="job", namespace=space, name=name) for space, name in owned)
+                yield pattern.format(owner="job", namespace=other.namespace, name=other["head's owner"])
+            elif "{namespace}" in pattern:
                 yield from (pattern.format(kind=kind, namespace=space, name=name) for space, name in jobs)
             elif "{name}" in pattern:
                 yield from (pattern.format(queues=of_queues, name=name) for name in queues)

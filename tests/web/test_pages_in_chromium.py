@@ -346,7 +346,7 @@ def test_pods_holders_the_start_the_nodes_and_jobs_without_a_workload_are_shown(
     ]
     with Site(objects, pods.KINDS) as site:
         page.goto(site.url + "/workloads/ml/job-train")
-        expect(page.locator("[aria-current=step]")).to_contain_text("Running")
+        expect(page.locator("[aria-current=step]")).to_contain_text("Starting")
         expect(page.locator("#pods")).to_contain_text(
             re.compile(r"0 of 1 running.*train-0.*on gpu-1.*<script>", re.S)
         )
