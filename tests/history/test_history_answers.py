@@ -77,6 +77,7 @@ def invoke(*arguments, stdin=None):
         "/api/v1/history",
         "/api/v1/explain?name=job/train",
         "/workloads/ml/job-train-1",
+        "/jobs/ml/job/train",
     ],
 )
 async def test_a_job_that_is_gone_is_found_after_a_restart_by_those_who_may(site, path):

@@ -159,6 +159,7 @@ async def test_no_name_of_one_tenant_is_in_any_answer_to_another(aiohttp_client,
         "/api/v1/explain?name={namespace}/{job}",
         "/api/v1/wait?namespace=ml&name={job}",
         "/workloads/{namespace}/{job}",
+        "/jobs/{namespace}/job/{job}",
         "/clusterqueues/{queue}",
     ],
 )
