@@ -38,7 +38,7 @@ from kueue_exporter.web.security.viewer import viewer_of
 
 _VICTIMS_SHOWN, _STOPPING_SHOWN = 20, 3
 # "Finished: failed." is too short to be the answer, so the next sentence belongs to it.
-_ANSWER = re.compile(r".{20,}?\.(?= [A-Z0-9])|.*", re.DOTALL)
+_ANSWER = re.compile(r".{20,}?\.(?= )|.*", re.DOTALL)
 
 
 def job_page(result: Result, request: web.Request) -> Answer:
@@ -184,8 +184,9 @@ def _victims(result: Result, job: Job, incidents: list[Incident]) -> dict[str, o
         for verdict, jobs in incident.held_up.items()
         if _is_why(job, incident, verdict)
     )
-    unused = _keeps_its_quota(job) or job in scheduler.waiters
-    lists = chain(behind, held_up, [scheduler.waiting_for(job)] if unused else [])
+    idle = scheduler.waiters.get(job)
+    for_its_quota = scheduler.waiting_for(job) if idle or _keeps_its_quota(job) else ()
+    lists = chain(behind, held_up, [for_its_quota, idle.first if idle else ()])
     victims = {each: None for jobs in lists for each in jobs if each is not job}
     asked = total_requests(victims)
     oldest = heapq.nsmallest(_VICTIMS_SHOWN, victims, key=lambda each: each.queued_since)
