@@ -232,14 +232,15 @@ class _Tracer:
         ]
         idle.sort(key=lambda each: (-scheduler.uses[each[0].job].total_idle, str(subject_of(each[0].job))))
         victims: set[Job] = set()
+        # Many idle jobs share one line of waiters, which is gone through once.
+        lines: dict[int, Iterator[Job]] = {}
         for own, since in idle:
             use = scheduler.uses[own.job]
             incident = Incident(Trouble.GPUS_IDLE, own.verdict.attention, since, own, whole_devices(use.idle))
             self.own.append(incident)
-            left = use.total_idle
-            for job in filterfalse(victims.__contains__, scheduler.waiters[own.job].first):
-                if left <= 0:
-                    break
+            left, waiters = use.total_idle, scheduler.waiters[own.job]
+            line = lines.setdefault(id(waiters), filterfalse(victims.__contains__, waiters.first))
+            while left > 0 and (job := next(line, None)):
                 if (verdict := scheduler.verdict_of(job)).cluster_queue not in held_up:
                     victims.add(job)
                     _add_victims(incident, verdict, [job])

@@ -2,6 +2,8 @@
 
 import heapq
 from collections.abc import Collection, Sequence
+from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -28,7 +30,7 @@ class JobUse(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def total_idle(self) -> int:
-        return sum(amount for _, amount in self.idle)
+        return sum(map(itemgetter(1), self.idle))
 
     @property
     def is_all_idle(self) -> bool:
@@ -44,12 +46,13 @@ class Waiters(NamedTuple):
 
     @classmethod
     def of(cls, jobs: Collection[Job]) -> "Waiters":
-        return cls(len(jobs), heapq.nsmallest(_MOST_NAMED, jobs, key=_longest_first))
+        return cls(len(jobs), sorted(jobs, key=_longest_first)[:_MOST_NAMED])
 
     @classmethod
     def together(cls, parts: Collection["Waiters"]) -> "Waiters":
         """No job may be in two of them."""
-        first = cls.of([job for part in parts for job in part.first]).first
+        merged = heapq.merge(*(part.first for part in parts), key=_longest_first)
+        first = list(islice(merged, _MOST_NAMED))
         return cls(sum(part.total for part in parts), first)
 
 

@@ -1,7 +1,8 @@
 """The stage that joins the readings of each Pod's GPUs to its job."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -28,11 +29,11 @@ def measure_jobs(
     if not (readings and readings.pods):
         return uses
     # Most Pods ask for the same as many others.
-    accelerators, shares = cache(_accelerators), cache(_shares)
+    gpus_in = cache(_gpus_in)
     for verdict, jobs in verdicts.groups.items():
         for job in jobs if _runs(verdict) and cluster.pods.is_current(verdict.namespace) else ():
             try:
-                if use := _use_of(job, cluster.pods_of(links_of(job)), readings, accelerators, shares):
+                if use := _use_of(job, cluster.pods_of(links_of(job)), readings, gpus_in):
                     uses[job] = use
             except Exception as error:
                 verdicts.bugs.add(verdicts.jobs, job, error)
@@ -48,7 +49,10 @@ def mark_idle(verdicts: Verdicts, uses: Mapping[Job, JobUse], behind: Mapping[Jo
         since = max(int(use.idle_since), waiting_since(waiters.first[0])) if waiters else 0
         return replace(verdict, detail=Detail.GPUS_IDLE, awaited_since=since)
 
-    return verdicts.revised(lambda each: _runs(each) and not each.detail, judge) if uses else verdicts
+    namespaces = {job.namespace for job, use in uses.items() if use.idle}
+    if not namespaces:
+        return verdicts
+    return verdicts.revised(lambda v: v.namespace in namespaces and _runs(v) and not v.detail, judge)
 
 
 def _runs(verdict: Verdict) -> bool:
@@ -56,35 +60,40 @@ def _runs(verdict: Verdict) -> bool:
     return verdict.code is Code.ADMITTED and pods_run and not verdict.variant
 
 
+class _Gpus(NamedTuple):
+    """What a Pod or a job asks for."""
+
+    total: int
+    # Empty unless it is one resource, and whole devices.
+    resource: str
+
+
 def _use_of(
-    job: Job,
-    pods: Iterable[Pod],
-    readings: Readings,
-    accelerators: Callable[[Amounts], Amounts],
-    shares: Callable[[Amounts], bool],
+    job: Job, pods: Collection[Pod], readings: Readings, gpus_in: Callable[[Amounts], _Gpus]
 ) -> JobUse | None:
-    live = [pod for pod in pods if not pod.ended]
-    asking = [(pod, asked) for pod in live if (asked := accelerators(pod.requests))]
-    of_the_job = accelerators(job.requests)
-    of_its_pods = [each for _, asked in asking for each in asked]
-    held = sum(amount for _, amount in of_its_pods or of_the_job)
+    holding, held, started = [], 0, 0
+    for pod in pods:
+        if (asked := gpus_in(pod.requests)).total and not pod.ended:
+            holding.append((pod, asked))
+            held += asked.total
+    if not held:
+        # With DRA only the job's quota says what its Pods have.
+        asked = gpus_in(job.requests)
+        holding, held = [(pod, asked) for pod in pods if not pod.ended], asked.total
     if held % MILLI or not held:
         return None
-    # With DRA only the job's quota says what its Pods have.
-    holding = asking or [(pod, of_the_job) for pod in live]
     # The first Pods of a gang do nothing until the last has started.
-    started = max((max(pod.since, pod.created) for pod, _ in holding), default=0)
+    for pod, _ in holding:
+        started = max(started, pod.since, pod.created)
     busy: dict[str, int] = {}
     idle: dict[str, int] = {}
     measured, work, since, nodes = 0, 0.0, 0.0, []
-    for pod, asked in holding:
+    for pod, (amount, resource) in holding:
         use = readings.of(pod.namespace, pod.name, started)
-        runs = pod.stage is Stage.RUNNING and not pod.deleted
-        if not (use and use.devices and runs and len(asked) == 1) or shares(pod.requests):
+        if not (use and use.devices and resource and pod.stage is Stage.RUNNING) or pod.deleted:
             continue
-        [(resource, amount)] = asked
         devices = min(use.devices * MILLI, amount, held - measured)
-        unused = max(devices - (use.devices - use.idle) * MILLI, 0)
+        unused = max(devices - (use.devices - use.idle) * MILLI, 0) if use.idle else 0
         measured += devices
         work += devices * use.utilization
         if use.utilization:
@@ -99,9 +108,7 @@ def _use_of(
     return JobUse(held, measured, *amounts, since if idle else None, work / measured, tuple(nodes))
 
 
-def _accelerators(requests: Amounts) -> Amounts:
-    return tuple(each for each in requests if each[1] and is_accelerator(each[0]))
-
-
-def _shares(requests: Amounts) -> bool:
-    return any(name.endswith(_SHARES) for name, _ in requests)
+def _gpus_in(requests: Amounts) -> _Gpus:
+    asked = {name: amount for name, amount in requests if amount and is_accelerator(name)}
+    whole = len(asked) == 1 and not any(name.endswith(_SHARES) for name, _ in requests)
+    return _Gpus(sum(asked.values()), min(asked) if whole else "")

@@ -16,7 +16,7 @@ from kueue_exporter.gpu_use.selector import parse_selector
 from tests.support import pods, week
 from tests.support.daemon import Daemon
 from tests.support.gpu_exporters import ENGINE, amd, answering, nvidia
-from tests.support.kueue import T0
+from tests.support.kueue import SHORT, T0, cluster_queue, local_queue, pending, workload
 from tests.support.programs import eventually
 from tests.support.prometheus import Prometheus
 
@@ -130,6 +130,35 @@ def test_a_failed_scrape_is_a_gap_unless_another_scrape_covers_it(scraping):
     eventually(lambda: time.time() > at)
     assert use_in(read(scraping, "job=flaky", 6, at))["idle"] == (1, 0, 0)
     assert use_in(read(scraping, "", 6, at))["idle"] == (1, 1, 0)
+
+
+def test_the_daemon_finds_an_idle_job_and_who_waits_behind_it(scraping, cluster, tmp_path):
+    def hours_ago(items):
+        return json.loads(json.dumps(items).replace(format_time(T0), format_time(time.time() - 7200)))
+
+    items = [cluster_queue(gpus=2), local_queue(), pods.core_object("ServiceAccount", "default")]
+    items[-1]["metadata"]["namespace"] = "ml"
+    for name in "idle", "busy":
+        pod = pods.pod(name, pods.running(), "node", name, automountServiceAccountToken=False)
+        resources = pod["spec"]["containers"][0]["resources"]
+        resources["limits"] = resources["requests"]
+        items += pods.admitted_job(name), pod
+    cluster.install("kueue-v0.19.2", small=True)
+    cluster.load(hours_ago(items))
+    flags = f"--kubeconfig={cluster.kubeconfig}", f"--prometheus={scraping.url}", "--gpus-idle-after=4s"
+    with Daemon(tmp_path, "serve", *flags) as daemon:
+
+        def rows():
+            return {row["name"]: row for row in daemon.rows()}
+
+        eventually(lambda: rows()["job-idle"]["detail"] == "gpus_idle", interval=0.3)
+        busy = rows()["job-busy"]
+        assert (busy["detail"], busy["usage"]["utilization"]) == (None, 0.75)
+        assert not daemon.scrape().series("trouble_seconds", trouble="gpus_idle")
+        cluster.load(hours_ago([workload("next", pending(SHORT))]))
+        eventually(lambda: daemon.scrape().total("trouble_seconds", trouble="gpus_idle"), interval=0.3)
+        eventually(lambda: "1 job waits for what it holds: ml/next" in rows()["job-idle"]["summary"])
+        eventually(lambda: daemon.scrape().total("unused_resource_seconds_total"), interval=0.3)
 
 
 def test_the_daemon_goes_on_when_prometheus_stops(scraping, cluster, tmp_path):

@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.codes import Code, Detail
-from kueue_exporter.model.job import Ask, FlavorResource, Job, Usage
+from kueue_exporter.model.job import Amounts, Ask, FlavorResource, Job, Usage
 from kueue_exporter.model.job_use import JobUse, Waiters
 from kueue_exporter.model.verdicts import Verdict, Verdicts
 from kueue_exporter.schedulers.kueue.queues.assignment import added_up, fits
 from kueue_exporter.schedulers.kueue.queues.quota import QuotaNode
-from kueue_exporter.schedulers.kueue.queues.records import ClusterQueue
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
 from kueue_exporter.schedulers.kueue.queues.shortages import Shortages
 from kueue_exporter.schedulers.kueue.queues.usage import QuotaUsage, usage_of, waits_for_quota
@@ -23,12 +23,12 @@ def could_use_idle_gpus(verdict: Verdict) -> bool:
     return waits_for_quota(verdict) and stands_alone and not preempts
 
 
-def idle_quota(job: Job, use: JobUse, queue: ClusterQueue) -> Usage:
+def _idle_quota(held: Usage, unused: Amounts, does_nothing: bool) -> Usage:
     """All that it holds if it does nothing, and else its idle GPUs, where their flavor is certain."""
-    usage = added_up([usage_of(job, queue)])
-    if use.is_all_idle:
+    usage = added_up([held])
+    if does_nothing:
         return usage
-    idle, flavors = dict(use.idle), Counter(where.resource for where, _ in usage)
+    idle, flavors = dict(unused), Counter(where.resource for where, _ in usage)
     return tuple(
         (where, min(amount, idle[where.resource]))
         for where, amount in usage
@@ -48,23 +48,23 @@ class BehindIdle:
         shortages: Shortages,
     ) -> None:
         self._queues, self._usage = queues, usage
+        idle_quota = cache(_idle_quota)
         self.idle: dict[Job, Usage] = {
-            job: idle_quota(job, use, queue)
+            job: idle_quota(usage_of(job, queue), use.idle, use.is_all_idle)
             for job, use in uses.items()
             if use.idle and (queue := queues.cluster.get(job.cluster_queue))
         }
         self._short = self._find_short(verdicts, shortages) if self.idle else {}
         self._in_cohort: dict[tuple[QuotaNode, FlavorResource], tuple[set[str], Waiters]] = {}
-        self.waiters: dict[Job, Waiters] = {}
-        found: dict[tuple[str, FlavorResource], Waiters] = {}
-        for job, quota in self.idle.items():
-            keys = [(job.cluster_queue, where) for where, _ in quota if where in self._short]
-            for key in keys:
-                if key not in found:
-                    found[key] = self._waiting_for(*key)
-            most = max((found[key] for key in keys), key=lambda each: each.total, default=None)
-            if most and most.total:
-                self.waiters[job] = most
+        waiting_for = cache(self._waiting_for)
+
+        @cache
+        def most_behind(name: str, quota: Usage) -> Waiters:
+            found = (waiting_for(name, where) for where, _ in quota if where in self._short)
+            return max(found, key=lambda each: each.total, default=Waiters(0, ()))
+
+        behind = ((job, most_behind(job.cluster_queue, quota)) for job, quota in self.idle.items())
+        self.waiters = {job: waiters for job, waiters in behind if waiters.total}
 
     def _find_short(
         self, verdicts: Verdicts, shortages: Shortages

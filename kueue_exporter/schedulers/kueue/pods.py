@@ -244,7 +244,9 @@ def pod_links(job: Job) -> list[Link]:
     namespace, kind, admission = job.namespace, job.owner_kind, job.admission
     if admission is None:
         return []
-    links = [link(namespace, "Workload", name) for name in {job.name: 0, admission.first_slice: 0} if name]
+    links = [link(namespace, "Workload", job.name)]
+    if admission.first_slice and admission.first_slice != job.name:
+        links.append(link(namespace, "Workload", admission.first_slice))
     if kind == "Pod" and job.name.startswith("statefulset-"):
         # Older releases make its Pods the owners, so only the Workload's name leads to its Events.
         links.append(link(namespace, "StatefulSet", job.name.removeprefix("statefulset-").rpartition("-")[0]))
