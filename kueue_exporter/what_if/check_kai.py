@@ -130,16 +130,20 @@ class KaiJudge:
         if not cluster.nodes.records():
             notes.append("Nodes were not checked.")
             return
-        for pods, count in sizes:
-            obstacle = nodes.obstacle_on_nodes(
-                self._kueue, pods._replace(preempts_below=None), count, (), now=True
-            )
+        for obstacle in self._obstacles(
+            [(pods._replace(preempts_below=None), count) for pods, count in sizes]
+        ):
             if isinstance(obstacle, Answer) and obstacle.outcome is Outcome.NO_NODE_FITS:
                 # KAI lets a job wait for nodes, where Kueue would have admitted it.
                 words = f"Would wait until jobs end, or KAI reclaims their nodes. {obstacle.summary}"
                 raise Answer(Outcome.WAITS, words, obstacle.advice)
             if obstacle:
                 raise obstacle
+
+    def _obstacles(self, sizes: list[tuple[Pods, int]]) -> Iterator[Answer | CannotJudge | None]:
+        for pods, count in sizes:
+            yield nodes.obstacle_on_nodes(self._kueue, pods, count, (), now=True)
+        yield nodes.obstacle_together(self._kueue, [pods for pods, _ in sizes], has_topology=False)
 
 
 def _starts_singly(job: Manifest, pods: int) -> bool:

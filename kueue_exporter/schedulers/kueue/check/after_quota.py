@@ -55,6 +55,8 @@ def check_start(
                 obstacles.append(obstacle)
         if obstacles:
             raise min(obstacles, key=_worst_first)
+        if obstacle := nodes.obstacle_together(kueue, every, bool(topologies)):
+            raise obstacle
     elif topologies:
         raise CannotJudge("its quota is free, but its flavor has a topologyName and the Nodes cannot be seen")
     else:

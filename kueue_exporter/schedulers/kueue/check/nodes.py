@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from kueue_exporter.base.text import counted
 from kueue_exporter.model.checks import Outcome
 from kueue_exporter.model.codes import Detail
 from kueue_exporter.nodes.capacity import Capacity
 from kueue_exporter.nodes.cluster import Cluster
 from kueue_exporter.nodes.fit import Fit, GivenFlavor, pods_that_fit
-from kueue_exporter.nodes.fit_advice import describe_fit
+from kueue_exporter.nodes.fit_advice import amount_of, describe_fit
 from kueue_exporter.nodes.placement import HOSTNAME, Placement, Toleration
 from kueue_exporter.schedulers.kueue.check.answers import Answer, CannotJudge
 from kueue_exporter.schedulers.kueue.check.earlier_pods import EarlierPods
@@ -75,18 +76,14 @@ def obstacle_on_nodes(
     if priority is not None and fits(
         placement, cluster.room.free_beside(lambda pod: pod.priority >= priority)
     ):
-        return Answer(
-            Outcome.WAITS,
-            "Would be admitted now, and start once the scheduler has preempted Pods of a lower priority.",
-            "That takes as long as they take to stop.",
-        )
+        return _after_preempting()
     fit = cluster.room.fit(placement, pods.on_node) if now else empty
     if fit.detail:
         given = tuple(GivenFlavor(each.name, each.placement, each.edited) for each in flavors)
         why, advice, _ = describe_fit(cluster, replace(fit, flavors=given, admitted=False))
     else:
         room = earlier.room_for(empty, capacity, count)
-        why = f"the nodes that it can use have room for {room:,} of its {count:,} Pods"
+        why = f"the nodes that it can use have room for {room:,} of its {counted(count, 'Pod')}"
         if room < pods_that_fit(empty.nodes, empty.pod, capacity):
             why += ", beside the earlier jobs of this file"
         advice = "Ask for fewer or smaller Pods, or add nodes."
@@ -100,12 +97,45 @@ def obstacle_on_nodes(
     if topologies or not cluster.may_scale_up:
         return Answer(Outcome.NO_NODE_FITS, f"No node {words}.", advice)
     if cluster.has_autoscaler and _more_of_its_pool_would_do(empty, pods, flavors):
-        return Answer(
-            Outcome.WAITS,
-            f"Would be admitted, and then wait for the autoscaler to add a node. No node yet {words}.",
-            "It starts only if the autoscaler can add such nodes.",
-        )
+        return _after_scaling_up(f"No node yet {words}.")
     return CannotJudge(f"no node {words}. Whether an autoscaler would add one that does cannot be seen")
+
+
+def obstacle_together(
+    kueue: CheckingKueue, every: Sequence[Pods], has_topology: bool
+) -> Answer | CannotJudge | None:
+    """Once `obstacle_on_nodes` has found room now for each pod set."""
+    cluster, earlier = kueue.cluster, kueue.earlier_pods
+    short = earlier.shortfall(cluster.room.free)
+    if short is None:
+        return None
+    priorities = [
+        pods.preempts_below for pods in every if pods.preempts_below is not None and not has_topology
+    ]
+    if priorities and not earlier.shortfall(
+        cluster.room.free_beside(lambda pod: pod.priority >= max(priorities))
+    ):
+        return _after_preempting()
+    asked, room = (amount_of(short.resource, each) for each in (short.asked, short.room))
+    words = f"pod sets together ask for {asked}, and the nodes that they can use have room for {room}"
+    if has_topology or not cluster.may_scale_up:
+        return Answer(Outcome.NO_NODE_FITS, f"Its {words}.", "Ask for fewer or smaller Pods, or add nodes.")
+    if cluster.has_autoscaler:
+        return _after_scaling_up(f"Its {words}.")
+    return CannotJudge(f"its {words}. Whether an autoscaler would add more cannot be seen")
+
+
+def _after_preempting() -> Answer:
+    return Answer(
+        Outcome.WAITS,
+        "Would be admitted now, and start once the scheduler has preempted Pods of a lower priority.",
+        "That takes as long as they take to stop.",
+    )
+
+
+def _after_scaling_up(why: str) -> Answer:
+    words = f"Would be admitted, and then wait for the autoscaler to add a node. {why}"
+    return Answer(Outcome.WAITS, words, "It starts only if the autoscaler can add such nodes.")
 
 
 def _more_of_its_pool_would_do(empty: Fit, pods: Pods, flavors: Sequence[Flavor]) -> bool:

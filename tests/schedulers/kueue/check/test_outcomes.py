@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.kueue import GPU, GROUP, SHORT, TOO_BIG, kueue_object, pending, resource_group
-from tests.support.manifests import QUEUE, check, job
+from tests.support.manifests import QUEUE, check, job, manifest, template
 from tests.support.waiting import HOUR, finished, running, team, wait_of, waiting
 
 SPOT = {"key": "spot", "value": "true", "effect": "NoSchedule"}
@@ -275,3 +275,24 @@ def test_the_earlier_jobs_of_a_file_take_room_on_the_nodes(tmp_path, sizes, outc
     assert [each["outcome"] for each in jobs] == outcomes
     for each in jobs:
         assert ("beside the earlier jobs" in each["summary"]) == (each["outcome"] == "no_node_fits")
+
+
+@pytest.mark.parametrize(
+    ("master", "worker", "workers", "outcome"),
+    [
+        (4, 4, 1, "fits_now"),
+        (4, 4, 2, "no_node_fits"),
+        (0, 4, 2, "fits_now"),
+        (1, 4, 2, "no_node_fits"),
+        (3, 3, 2, "no_node_fits"),
+        (2, 2, 3, "fits_now"),
+    ],
+)
+def test_the_pod_sets_of_a_job_share_the_nodes(tmp_path, master, worker, workers, outcome):
+    roles = {
+        "Master": {"template": template(master)},
+        "Worker": {"replicas": workers, "template": template(worker)},
+    }
+    training = manifest("kubeflow.org/v1", "PyTorchJob", {"pytorchReplicaSpecs": roles})
+    _, [answer], _ = check(tmp_path, [*team("a", 32), flavor(), node("n1", 4), node("n2", 4)], training)
+    assert answer["outcome"] == outcome
