@@ -3,13 +3,13 @@
 import pytest
 
 from tests.support.kueue import GPU
-from tests.support.plans import flavor, kai_queue, local, plan, queue, run_plan, running, written
+from tests.support.plans import flavor, kai_queue, local, namespace, plan, queue, run_plan, running, written
 
 CHECK = {"controllerName": "example.com/budget"}
 HEAVY = {"fairSharing": {"weight": "2.5"}}
 KAI = kai_queue("team")
 STATE = [queue(), local(), flavor(), running("train"), written("Cohort", "all"), KAI]
-STATE += [written("AdmissionCheck", "budget", **CHECK)]
+STATE += [written("AdmissionCheck", "budget", **CHECK), namespace("ml", tier="a")]
 
 
 def with_spec(item, **spec):
@@ -66,6 +66,11 @@ def test_a_default_that_is_spelt_out_is_no_change(tmp_path):
 )
 def test_an_update_says_what_changes(tmp_path, manifest, field):
     assert fields(plan(tmp_path, STATE, [manifest])) == [field]
+
+
+def test_a_namespace_that_is_relabelled_is_a_change(tmp_path):
+    assert fields(plan(tmp_path, STATE, [flavor(), namespace("ml", tier="b")])) == [("label tier", "a", "b")]
+    assert fields(plan(tmp_path, STATE, [flavor(), namespace("ml")])) == []
 
 
 def test_a_kind_that_is_not_compared_is_unchecked(tmp_path):

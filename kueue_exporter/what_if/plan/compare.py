@@ -13,7 +13,12 @@ from kueue_exporter.schedulers.kueue.queues.flavors import repelling_taints
 from kueue_exporter.state.snapshot import Snapshot
 from kueue_exporter.what_if.plan import change as kinds
 from kueue_exporter.what_if.plan.change import KINDS, Change, ChangedSnapshot, objects_of, record_of
-from kueue_exporter.what_if.plan.differences import UNCHECKED_FIELDS, changed_objects, changed_queues
+from kueue_exporter.what_if.plan.differences import (
+    UNCHECKED_FIELDS,
+    changed_objects,
+    changed_queues,
+    relabelled_namespaces,
+)
 from kueue_exporter.what_if.plan.faults import closes_a_queue, faults_of_jobs, faults_of_queues, only_in
 from kueue_exporter.what_if.plan.kai import affected_pod_groups, kai_mistakes
 from kueue_exporter.what_if.plan.mistakes import Mistakes, no_local_queue
@@ -55,7 +60,7 @@ def plan_change(today: Result, change: Change, defaulted: dict[str, set[str]]) -
     mistakes = [each for each in _mistakes(after, defaulted | change.defaulted) if each not in known]
     return Plan(
         harm=bool(harmed) or closes_a_queue(caused, now | was),
-        changes=objects,
+        changes=[*objects, *relabelled_namespaces(today.snapshot, change)],
         queues=list(changed_queues(today, after.result)),
         incidents=list(every_incident([*caused, *faults_of_jobs(after.result, harmed)])),
         resolved=list(every_incident([*ended, *faults_of_jobs(today, helped)])),

@@ -154,6 +154,15 @@ def changed_objects(before: Snapshot, change: Change) -> list[ChangedObject]:
     return found
 
 
+def relabelled_namespaces(before: Snapshot, change: Change) -> Iterator[ChangedObject]:
+    for name, labels in sorted(change.namespaces.items()):
+        old = before.kueue.namespace_labels.get(name)
+        if old is not None and old != labels:
+            changed = [key for key in sorted(labels) if old.get(key) != labels[key]]
+            fields = tuple(ChangedField(f"label {key}", old.get(key), labels[key]) for key in changed)
+            yield ChangedObject(Action.UPDATE, named("Namespace", name), fields)
+
+
 def _amounts(record: Any) -> dict[str, str]:
     found = {}
     for each in getattr(record, "quotas", ()):
