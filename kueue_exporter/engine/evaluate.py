@@ -89,7 +89,8 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
 
     # Which running Workloads leave their GPUs idle, and who waits behind them.
     readings = snapshot.gpu_use and snapshot.gpu_use.as_of(now)
-    uses = measure_jobs(verdicts, cluster, pod_links, readings)
+    earlier_uses = memory.uses if memory.readings is readings else None
+    uses = measure_jobs(verdicts, cluster, pod_links, readings, earlier_uses)
     behind_idle = BehindIdle(verdicts, uses, queues, usage, shortages)
     verdicts = mark_idle(verdicts, uses, behind_idle.waiters)
 
@@ -130,6 +131,8 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
         node_log=node_log,
         last_hour=last_hour,
         idle_times=idle_times,
+        readings=readings,
+        uses=uses,
         failure_clocks=timed(memory.failure_clocks, [*jobs, cluster.nodes, cluster.pods], failing, None),
     )
 

@@ -22,9 +22,16 @@ _SHARES = (".shared", "/gpumem", "/gpumem-percentage", "/gpucores", "/vgpu-numbe
 
 
 def measure_jobs(
-    verdicts: Verdicts, cluster: Cluster, links_of: Callable[[Job], Iterable[Link]], readings: Readings | None
+    verdicts: Verdicts,
+    cluster: Cluster,
+    links_of: Callable[[Job], Iterable[Link]],
+    readings: Readings | None,
+    earlier: Mapping[Job, JobUse] | None = None,
 ) -> dict[Job, JobUse]:
-    """Of the running jobs that have any GPU measured."""
+    """Of the running jobs that have any GPU measured.
+
+    `earlier` came of the same readings. A job that was wholly at work then is not looked at again.
+    """
     uses: dict[Job, JobUse] = {}
     if not (readings and readings.pods):
         return uses
@@ -32,6 +39,10 @@ def measure_jobs(
     gpus_in = cache(_gpus_in)
     for verdict, jobs in verdicts.groups.items():
         for job in jobs if _runs(verdict) and cluster.pods.is_current(verdict.namespace) else ():
+            use = earlier.get(job) if earlier else None
+            if use and use.utilization and not use.idle and use.measured == use.held:
+                uses[job] = use
+                continue
             try:
                 if use := _use_of(job, cluster.pods_of(links_of(job)), readings, gpus_in):
                     uses[job] = use

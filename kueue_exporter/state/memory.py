@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kueue_exporter.gpu_use.readings import Readings
 from kueue_exporter.model.codes import Trouble
 from kueue_exporter.model.failure_rates import LastHour
 from kueue_exporter.model.findings import Finding, Series
 from kueue_exporter.model.job import WORKLOAD, Job
+from kueue_exporter.model.job_use import JobUse
 from kueue_exporter.nodes.node_log import NodeLog
 from kueue_exporter.schedulers.kaiwo.drift import ConfigFaults
 from kueue_exporter.schedulers.kueue.pods import PastPods
@@ -69,6 +71,9 @@ class Memory:
     last_hour: LastHour = field(default_factory=dict)
     failure_clocks: Clocks = Clocks()
     idle_times: IdleTimes = field(default_factory=dict)
+    # The use of each Workload, and the readings that it came of.
+    uses: Mapping[Job, JobUse] = field(default_factory=dict)
+    readings: Readings | None = None
 
     def clocks_of(self, kind: str) -> Clocks:
         return self.kueue_clocks if kind == WORKLOAD else self.kai_clocks

@@ -262,3 +262,11 @@ def test_only_proved_time_is_counted_and_recorded():
         assert record_of(result, ended).idle_gpu_hours == pytest.approx(
             (4 * 3660 + 2 * 1800) / 3600, abs=1e-3
         )
+
+
+def test_a_busy_job_is_measured_again_with_each_new_reading():
+    exporter = Exporter(Settings(), kaiwo=False, clock=lambda: NOW)
+    feed(exporter, [*holder(), *one_queue()], {*KINDS, *pods.KINDS})
+    for use in BUSY, IDLE, BUSY:
+        exporter.stores.gpu_use = readings(use)
+        assert [row(exporter.evaluate()).usage.idle for _ in range(2)] == [use.idle] * 2

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import groupby
 
 from kueue_exporter.model.accelerators import is_accelerator
 from kueue_exporter.model.codes import Code, Detail
@@ -72,8 +73,8 @@ class BehindIdle:
         """By what they lack, and then by ClusterQueue."""
         alike: defaultdict[tuple[str, Ask], list[Job]] = defaultdict(list)
         for verdict, jobs in verdicts.groups.items():
-            for job in jobs if could_use_idle_gpus(verdict) else ():
-                alike[verdict.cluster_queue, shortages.ask_of(job)].append(job)
+            for ask, run in groupby(jobs, shortages.ask_of) if could_use_idle_gpus(verdict) else ():
+                alike[verdict.cluster_queue, ask] += run
         short: defaultdict[FlavorResource, dict[str, list[Job]]] = defaultdict(dict)
         for (name, ask), jobs in alike.items():
             for where in set(self._lacks(name, ask)):
