@@ -87,7 +87,7 @@ def unused_between(
     before: Result, after: Result, scheduler: SchedulerResult, earliest: float
 ) -> dict[Use, float]:
     """The idle time that has been proved since. Busy jobs get a 0, so that their series are there."""
-    unused: defaultdict[Use, float] = defaultdict(float)
+    unused: defaultdict[tuple[str, str, str], float] = defaultdict(float)
     for job, use in scheduler.uses.items():
         if job.diagnosis.has_workload:
             continue
@@ -100,8 +100,8 @@ def unused_between(
             seconds = max(until - max(use.idle_since, last.until if last else 0, earliest), 0)
         for amounts, lasted in ((use.busy, 0.0), (use.idle, seconds)):
             for resource, amount in amounts:
-                unused[Use(job.namespace, job.cluster_queue, resource, NOT_USED, "")] += amount * lasted
-    return unused
+                unused[job.namespace, job.cluster_queue, resource] += amount * lasted
+    return {Use(*whose, NOT_USED, ""): amount for whose, amount in unused.items()}
 
 
 def evicted_after(runs: Mapping[int, Run], reading: Reading, seconds: float) -> Iterator[tuple[Turn, float]]:

@@ -91,6 +91,13 @@ class BehindIdle:
         if is_accelerator(shortage.resource):
             yield shortage.where
         for choices in self._usage.demands(name)(ask):
+            # The shortage has told of it already.
+            if all(
+                where == shortage.where or not is_accelerator(where.resource)
+                for c in choices
+                for where, _ in c
+            ):
+                continue
             for choice in () if any(fits(node, each) for each in choices) else choices:
                 if all(amount <= node.most(where) for where, amount in choice):
                     lacking = (where for where, amount in choice if amount > node.available(where))
