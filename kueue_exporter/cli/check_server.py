@@ -30,13 +30,17 @@ def question(jobs: Sequence[Manifest], default_namespace: str) -> object:
 
 
 def _without_annotations(value: Any) -> Any:
-    """Others than Kueue's can hold anything, such as the whole manifest as it was last applied."""
+    """Others than the schedulers' can hold anything, such as the whole manifest as it was last applied."""
     if isinstance(value, list | tuple):
         return [_without_annotations(item) for item in value]
     if not isinstance(value, dict):
         return value
     if isinstance(value.get("annotations"), dict):
-        kept = {key: text for key, text in value["annotations"].items() if "kueue.x-k8s.io/" in key}
+        kept = {
+            k: text
+            for k, text in value["annotations"].items()
+            if "kueue.x-k8s.io/" in k or k.startswith("kai.scheduler/")
+        }
         value = value | {"annotations": kept}
     return {key: _without_annotations(item) for key, item in value.items()}
 
