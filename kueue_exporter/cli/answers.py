@@ -8,11 +8,13 @@ from itertools import chain
 import click
 
 from kueue_exporter.base.errors import ExporterError
+from kueue_exporter.base.text import counted
 from kueue_exporter.cli import terminal
 from kueue_exporter.cli.json_output import print_json_lists
 from kueue_exporter.engine.result import Result
 from kueue_exporter.kube.informer.memory import JsonObject
 from kueue_exporter.model.codes import Phase
+from kueue_exporter.model.failure import FAILED
 from kueue_exporter.model.job import JSON_KEYS, POD_GROUP, WORKLOAD
 from kueue_exporter.one_job.workloads import what_may_hide
 from kueue_exporter.present.incidents import (
@@ -24,7 +26,7 @@ from kueue_exporter.present.incidents import (
     worst_incidents,
 )
 from kueue_exporter.present.lookup import look_up, nothing_for, why_none
-from kueue_exporter.present.queries import NEEDS_A_LOOK, Target, find_page
+from kueue_exporter.present.queries import NEEDS_A_LOOK, Target, find_page, matching_groups
 from kueue_exporter.present.rows import Row, UnqueuedRow, full_row, unqueued_rows
 
 # By kind. There may be 100,000, so each is made when it is printed.
@@ -80,6 +82,13 @@ def about_all(result: Result, namespace: str | None, include_healthy: bool, outp
         shared = sum(incident.count for incident in incidents if not incident.is_own)
         worst = worst_incidents(incidents, max(shared, terminal.FEWEST_INCIDENTS))
         _print_tables(rows, worst, unqueued, namespace, include_healthy, result.kueue.jobs.listed, result.now)
+        if not include_healthy and (failed := _count_failed(result, filters)):
+            click.echo(f"Note: {counted(failed, 'job')} failed. --all lists finished jobs too.", err=True)
+
+
+def _count_failed(result: Result, filters: Mapping[str, Sequence[str]]) -> int:
+    finished = matching_groups(result.schedulers, {**filters, "phase": (Phase.FINISHED,)})
+    return sum(job.diagnosis.outcome == FAILED for _, group in finished for job in group.jobs)
 
 
 def print_all(

@@ -203,7 +203,7 @@ def print_incidents(incidents: WorstIncidents, now: float) -> None:
     if not incidents.total:
         return
     console, shown = new_console(), incidents.worst[: max(incidents.total - incidents.own, FEWEST_INCIDENTS)]
-    console.print(Text("WorstIncidents, worst first", "bold"))
+    console.print(Text("Incidents, worst first", "bold"))
     pairs = []
     for incident in shown:
         facts = [

@@ -189,9 +189,9 @@ def _bad_image(fault: Fault, pod: Pod) -> Words:
     return Words(
         f"{_who(fault, pod)} cannot pull the image "
         f"{pod.report.image or 'of container ' + pod.report.container}",
-        "Check the image's name and tag, and the Pod's imagePullSecrets. "
-        "The node keeps trying, so pushing the "
-        "image is enough. If the name is wrong, correct it and submit the job again.",
+        meaning_of(pod.report.reason, pod.report.message)
+        or "Check the image's name and tag, and the Pod's imagePullSecrets. If the image is only missing, "
+        "push it, since the node keeps trying. If the name is wrong, correct it and submit the job again.",
         describe_pod(pod),
         pod.report.message or pod.report.reason,
         private=True,

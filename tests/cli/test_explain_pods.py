@@ -40,3 +40,11 @@ def test_a_job_without_a_workload_does_not_answer_for_a_workload_of_its_name():
     result = explain("workload/bad-priority", "--at", "2026-12-25T19:00:00Z")
     assert "priority_class_missing" not in result.stdout
     assert "there is no Workload for bad-priority" in result.stderr
+
+
+def test_a_list_that_leaves_out_failed_jobs_says_so():
+    example = DATA.parent.parent / "examples/cluster.yaml"
+    brief, whole = (run("explain", "-A", "-f", example, *more) for more in ((), ("--all",)))
+    assert brief.stdout.startswith("Incidents, worst first")
+    assert ("finetune" in brief.stdout, "1 job failed" in brief.stderr) == (False, True)
+    assert ("finetune" in whole.stdout, "1 job failed" in whole.stderr) == (True, False)

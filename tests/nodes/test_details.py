@@ -24,6 +24,7 @@ from tests.support.pods import (
     unschedulable,
     waiting,
 )
+from tests.support.replay import incidents_of
 
 NOT_READY = condition("PodsReady", False, "WaitForStart")
 RUNS = pod("p", running(), "n1")
@@ -469,3 +470,12 @@ def test_free_room_is_not_judged_from_the_pods_of_some_namespaces():
 def test_no_pods_leaves_the_released_reading():
     row = read(*FULL, pods=False)
     assert (row["attention"], row["detail"], row["pods"]) == ("none", None, None)
+
+
+@pytest.mark.parametrize("message, advice", [("401 Unauthorized", "credentials"), ("not found", "push it")])
+def test_an_images_incident_advises_what_its_job_is_advised(message, advice):
+    pulling = pod("p", waiting("ErrImagePull", message), "n1")
+    exporter, _ = load([admitted_job(), batch_job(), node("n1"), pulling], KINDS)
+    (incident,) = incidents_of(exporter).worst
+    assert advice in incident.advice
+    assert incident.advice == rows_of(exporter)["ml", "job-train"]["advice"]

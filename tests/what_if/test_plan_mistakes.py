@@ -120,6 +120,13 @@ MISTAKES = {
         "keeps no job out",
     ),
     "quota lowered below its use": (BUSY, [queue(gpus=3)], [queue(gpus=4)], "warning", "evicts nobody"),
+    "quota lowered below a running job's size": (
+        BUSY,
+        [queue(gpus=3)],
+        [queue(gpus=4)],
+        "warning",
+        "needs more than 3 could not start in this flavor again",
+    ),
     "a lender deleted": (
         BORROWING,
         ["--delete=ClusterQueue/lender"],

@@ -225,10 +225,16 @@ def _overcommitted(node: QuotaNode) -> Iterator[tuple[str, str]]:
     for where, used in sorted(node.usage.items()):
         over = min(used - node.nominal(where), -node.available(where))
         if used and over > 0:
+            most = node.most(where)
+            too_large = (
+                f" A running job that needs more than {format_quantity(where.resource, most)} "
+                "could not start in this flavor again."
+            )
             yield (
                 f"Its jobs hold {amount_of(where.resource, used)} of flavor {where.flavor}, "
                 f"{format_quantity(where.resource, over)} more than its quota and what it can borrow.",
-                "Kueue evicts nobody for that. No more of it is admitted until enough jobs have ended.",
+                "Kueue evicts nobody for that. No more of it is admitted until enough jobs have ended."
+                + (too_large if used > most else ""),
             )
 
 
