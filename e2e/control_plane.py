@@ -25,7 +25,64 @@ _CONTROLLERS = "job,deployment,replicaset,garbagecollector,resourcequota,podgc,p
 _CONTROLLERS += ",ttl-after-finished"
 
 
-class ControlPlane:
+class Plane:
+    """What is the same beside any scheduler. It needs a `cluster` and `_definitions`."""
+
+    def _is_discovered(self):
+        """A controller exits if discovery, which lags, lacks one of its kinds."""
+        accept = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
+        groups = self.cluster.session.get(f"{self.cluster.url}/apis", headers=accept, timeout=30).json()[
+            "items"
+        ]
+        served = {
+            (group["metadata"]["name"], resource["responseKind"]["kind"], version["version"])
+            for group in groups
+            for version in group["versions"]
+            for resource in version.get("resources", ())
+        }
+        specs = (crd["spec"] for crd in self._definitions)
+        return served >= {
+            (spec["group"], spec["names"]["kind"], version["name"])
+            for spec in specs
+            for version in spec["versions"]
+            if version["storage"]
+        }
+
+    @contextlib.contextmanager
+    def watching(self, path, on_event, **query):
+        def follow():
+            while not stop.wait(0.1):
+                with (
+                    contextlib.suppress(requests.RequestException),
+                    self.cluster.session.get(
+                        self.cluster.url + path, params=query | {"watch": "true"}, stream=True
+                    ) as watch,
+                ):
+                    for event in map(json.loads, watch.iter_lines(chunk_size=None)):
+                        if stop.is_set():
+                            return
+                        if event["type"] != "ERROR":
+                            on_event(event["type"], event["object"])
+
+        stop = threading.Event()
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def _play_kubelet(self, change, pod):
+        """A bound Pod starts at once unless its image is `missing`, and stops only when it is killed."""
+        if change == "DELETED":
+            return
+        status = _status_of(pod)
+        if status["phase"] != pod["status"]["phase"] or "containerStatuses" not in pod["status"]:
+            # It may be gone by now.
+            with contextlib.suppress(AssertionError):
+                self.cluster.set_status(pod, status)
+
+
+class ControlPlane(Plane):
     hooked = frozenset({"workload", "clusterqueue", "resourceflavor", "cohort", "job", "pod", "deployment"})
     gates = "VisibilityOnDemand=false,TopologyAwareScheduling=true"
 
@@ -86,21 +143,6 @@ class ControlPlane:
         self.cluster.patch(config_map, config_map)
         self.kueue.start()
         self.wait_for_kueue()
-
-    def _is_discovered(self):
-        """Kueue exits if discovery, which lags, lacks one of its kinds."""
-        accept = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
-        groups = self.cluster.session.get(f"{self.cluster.url}/apis", headers=accept, timeout=30).json()[
-            "items"
-        ]
-        served = {
-            (resource["responseKind"]["kind"], version["version"])
-            for group in groups
-            if group["metadata"]["name"] == GROUP
-            for version in group["versions"]
-            for resource in version.get("resources", ())
-        }
-        return served >= set(self._versions.items())
 
     def _start_kueue(self):
         certificate, key = self.cluster.authority.issue("tls")
@@ -165,39 +207,6 @@ class ControlPlane:
         path = f"/apis/{flavor['apiVersion']}/resourceflavors?dryRun=All"
         probe = flavor | {"metadata": {"name": "probe"}}
         eventually(lambda: self.cluster.request("POST", path, probe)["metadata"].get("finalizers"), 120)
-
-    @contextlib.contextmanager
-    def watching(self, path, on_event, **query):
-        def follow():
-            while not stop.wait(0.1):
-                with (
-                    contextlib.suppress(requests.RequestException),
-                    self.cluster.session.get(
-                        self.cluster.url + path, params=query | {"watch": "true"}, stream=True
-                    ) as watch,
-                ):
-                    for event in map(json.loads, watch.iter_lines(chunk_size=None)):
-                        if stop.is_set():
-                            return
-                        if event["type"] != "ERROR":
-                            on_event(event["type"], event["object"])
-
-        stop = threading.Event()
-        threading.Thread(target=follow, daemon=True).start()
-        try:
-            yield
-        finally:
-            stop.set()
-
-    def _play_kubelet(self, change, pod):
-        """A bound Pod starts at once unless its image is `missing`, and stops only when it is killed."""
-        if change == "DELETED":
-            return
-        status = _status_of(pod)
-        if status["phase"] != pod["status"]["phase"] or "containerStatuses" not in pod["status"]:
-            # It may be gone by now.
-            with contextlib.suppress(AssertionError):
-                self.cluster.set_status(pod, status)
 
 
 def _status_of(pod):
