@@ -103,7 +103,11 @@ def evaluate(snapshot: Snapshot, memory: Memory, now: float) -> Result:
         if snapshot.kai
         else None
     )
-    kaiwo = inspect_configs(snapshot.kaiwo, memory.kaiwo_faults, bugs, now) if snapshot.kaiwo else None
+    kaiwo = (
+        inspect_configs(snapshot.kaiwo, memory.kaiwo_faults, controller.down, bugs, now)
+        if snapshot.kaiwo
+        else None
+    )
 
     # The jobs that have finished or gone since the last evaluation.
     endings = Endings(kueue, kai, snapshot.endings, memory.endings)

@@ -121,6 +121,7 @@ _RETRY_GRACE_SECONDS = 120
 _OWN_CAUSES = NOT_RELEASED | {None, Cause.PODS_NOT_READY}
 _BRIEF = frozenset({Code.QUOTA_RESERVED, Code.WAITING_FOR_PREEMPTION})
 _UNDECIDED = frozenset({Code.NO_DECISION, Code.PREEMPTED, Code.EVICTED, Code.PODS_READY_TIMEOUT})
+_IN_A_STOPPED_QUEUE = _UNDECIDED | {Code.LOCAL_QUEUE_INACTIVE, Code.CLUSTER_QUEUE_INACTIVE}
 
 
 class QueueState(NamedTuple):
@@ -130,6 +131,8 @@ class QueueState(NamedTuple):
     known: bool = True
     # They could be seen before, so a cause that lies in them may be out of date.
     stale: bool = False
+    # They have never been listed, so nothing shows which are stopped.
+    unlisted: bool = False
     draining: bool = False
     # Another job in the ClusterQueue waits for quota or for nodes, or may do so out of our sight.
     # Also while the scheduler waits for another job's Pods, and evaluates nothing.
@@ -157,6 +160,13 @@ _KNOWN_ONLY_OF_POD_GROUPS = frozenset(
 def troubles_of(job: Job, verdict: Verdict, queue: QueueState, now: float) -> list[Trouble]:
     """The job's troubles, however briefly it has had them."""
     if verdict.variant or (queue.stale and verdict.cause not in _OWN_CAUSES):
+        return []
+    if (
+        queue.unlisted
+        and verdict.phase is PENDING
+        and verdict.code in _IN_A_STOPPED_QUEUE
+        and not verdict.cause
+    ):
         return []
     if verdict.detail is Detail.GPUS_IDLE:
         return [Trouble.GPUS_IDLE] if verdict.awaited_since and not verdict.has_workload else []

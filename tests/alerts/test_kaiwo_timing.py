@@ -75,3 +75,15 @@ def test_drift_ends_with_its_config_and_soon_after_its_kind_is_lost(tmp_path):
         deleted=drifting().remove(kaiwo.config(), range(8, 14)),
         lost=drifting().losing(range(8, 14), LOCAL_QUEUES),
     ).assert_fires(tmp_path, drift("deleted", range(6, 8)), drift("lost", range(6, 10)), only=DRIFT)
+
+
+def test_a_failure_that_follows_kueues_death_pages_only_if_it_outlasts_it(tmp_path):
+    def failed(during):
+        return kaiwo_failed(Story(16), during).kueue_down(range(4, 11))
+
+    def page(cluster, minutes):
+        return firing("KaiwoQueueConfigFailed", "critical", minutes, name="kaiwo", cluster=cluster)
+
+    clusters(
+        recovers=failed(range(4, 12)), outlasts=failed(range(4, 16)), earlier=failed(range(2, 16))
+    ).assert_fires(tmp_path, page("outlasts", range(13, 16)), page("earlier", range(4, 16)), only=KAIWOS)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kueue_exporter.kube.informer.objects import Health
 from tests.engine.scene import Scene
 from tests.engine.test_troubles import (
     AGAIN,
@@ -224,3 +225,22 @@ def test_reading_changes_nothing(start):
     assert play(lambda scene: (scene.scrape(), scene.rows(), incidents_of(scene.exporter))) == play(
         lambda _: None
     )
+
+
+@pytest.mark.parametrize("unlisted", ["LocalQueue", "ClusterQueue"])
+@pytest.mark.parametrize(
+    ("conditions", "troubles"),
+    [
+        ([pending("ClusterQueue team is inactive", "Inadmissible")], set()),
+        ([pending("LocalQueue main is inactive", "Inadmissible")], set()),
+        ([], set()),
+        ([UNCOVERED], {"need_action"}),
+    ],
+)
+def test_queues_that_were_never_listed_may_be_stopped(start, unlisted, conditions, troubles):
+    scene = start(workload("w", *conditions))
+    for store in scene.exporter.stores.wanted():
+        if store.resource.kind == unlisted:
+            store.health = {namespace: Health() for namespace in store.health}
+            store.mark_down("", "the server is away")
+    assert {trouble for trouble, age in scene.ages(3600).items() if age} == troubles
