@@ -151,11 +151,13 @@ class Accounting:
 
     def advance(self, before: Result, after: Result, readings: Mapping[str, Reading]) -> None:
         self._team_of = after.snapshot.team_of
+        # They tell better since when each job has run.
+        first_pods = after.kueue.cluster.pods.listed and not before.kueue.cluster.pods.listed
         for scheduler in after.schedulers:
             kind, reading = scheduler.kind, readings[scheduler.kind]
             seconds, self._read_at[kind] = reading.at - self._read_at.get(kind, reading.at), reading.at
             runs = self._runs.get(kind, {})
-            self._runs[kind] = advance_runs(runs, scheduler, reading, seconds)
+            self._runs[kind] = advance_runs({} if first_pods else runs, scheduler, reading, seconds)
             if not _can_count(after.snapshot, scheduler):
                 self._counting.discard(kind)
                 continue

@@ -129,13 +129,14 @@ def advance_runs(
             elif changed := reading.changed.get((job.namespace, job.name)):
                 ran = running * (reading.at - changed[1])
             else:
-                ran = _ran_unseen(job, after.now)
+                ran = _ran_unseen(job, after) if running else 0
             advanced[identity] = Run(admitted, ran, running)
     return advanced
 
 
-def _ran_unseen(job: Job, now: float) -> float:
-    """Nobody saw it start, so this is the longest that it can have run."""
+def _ran_unseen(job: Job, scheduler: SchedulerResult) -> float:
+    """Nobody saw it start, so only the run that its Pods or its conditions show counts."""
     own = job.diagnosis
-    admitted = own.evidence.since or own.since or now
-    return max(((own.since or admitted) if own.pods_not_ready else now) - admitted, 0)
+    admitted = own.evidence.since or own.since or scheduler.now
+    ready = job.reservation.ready_since if job.reservation else 0
+    return max(scheduler.now - max(admitted, scheduler.running_since(job) or ready), 0)

@@ -39,6 +39,8 @@ class Reservation(msgspec.Struct, frozen=True, gc=False):
     since: int
     # When its run ended: it finished, was deleted or reached its time limit.
     until: int | None = None
+    # Since when PodsReady is true, or 0.
+    ready_since: int = 0
 
 
 class Fact(msgspec.Struct, frozen=True, gc=False):

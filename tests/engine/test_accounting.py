@@ -323,10 +323,15 @@ def test_an_eviction_costs_what_had_run_and_the_next_wait_starts_at_the_requeue(
 
 @pytest.mark.parametrize(
     ("readiness", "lost"),
-    [([], 1010), ([NOT_READY], 0), ([condition("PodsReady", False, "WaitForRecovery", when=-5)], 995)],
-    ids=["running", "never ready", "recovering"],
+    [
+        ([], 1010),
+        ([NOT_READY], 0),
+        ([condition("PodsReady", False, "WaitForRecovery", when=-5)], 0),
+        ([condition("PodsReady", True, "Started", when=-100)], 110),
+    ],
+    ids=["running", "never ready", "recovering", "ready late"],
 )
-def test_a_job_from_before_the_start_has_run_since_its_admission_at_most(readiness, lost):
+def test_a_job_from_before_the_start_has_run_only_as_long_as_it_shows(readiness, lost):
     with timed([*QUEUES, workload("job", *admitted(-1000), *readiness)]) as rig:
         rig.wait(10)
         rig.apply(
@@ -477,3 +482,13 @@ def test_prometheus_reads_the_histogram_as_one():
         check=False,
     )
     assert (result.returncode, len(lines)) == (0, 2 + 16 + 2), result.stderr
+
+
+@pytest.mark.parametrize(("status", "lost"), [(pods.running(-100), 110), (pods.crashing(), 0)])
+def test_a_job_from_before_the_start_has_run_since_its_pods_started(status, lost):
+    objects = pods.node("node"), pods.admitted_job(when=-1000), pods.pod("pod", status, "node", created=-1000)
+    with timed([*QUEUES, *objects], pods.KINDS) as rig:
+        rig.wait(10)
+        rig.apply(pods.admitted_job("train", *preempted(10), when=-1000))
+        rig.evaluate()
+        assert rig.scrape().total(EVICTED) == lost

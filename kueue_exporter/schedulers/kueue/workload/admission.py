@@ -29,7 +29,8 @@ def reservation(workload: Workload, conditions: Conditions) -> Reservation | Non
     by_pod_set = tuple(
         [(tuple(each.flavors.items()), amounts) for each, amounts in resources.held_by_pod_set(workload)]
     )
-    return Reservation(_usage(by_pod_set), since, until)
+    ready = conditions.true.get("PodsReady")
+    return Reservation(_usage(by_pod_set), since, until, ready_since=(changed_at(ready) or 0) if ready else 0)
 
 
 @lru_cache(maxsize=1024)
