@@ -12,6 +12,7 @@ from kueue_exporter.kube.resource import Resource
 
 CLUSTER = 'cluster=~"$cluster"'
 REPLICA = "(cluster, job, instance)"
+_REPLICA_AND_NAMESPACE = "(cluster, job, instance, namespace)"
 
 
 def selector(metric: Metric, *matchers: str) -> str:
@@ -58,6 +59,8 @@ class Series:
     matchers: tuple[str, ...] = ()
     # The labels that a dashboard variable narrows.
     variables: tuple[str, ...] = ("namespace", "cluster_queue")
+    # A job moves from one of its series to another, and replicas may see that at different moments.
+    by_state: bool = False
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -97,6 +100,13 @@ class Series:
         expression = read()
         if "namespace" in self.labels:
             expression = with_own_namespace(in_namespaces(read) if "namespace" in narrowed else expression)
-        if self.sources:
+        if self.by_state:
+            expression += f" and on {_REPLICA_AND_NAMESPACE} ({self._one_replica()})"
+        elif self.sources:
             expression += f" and on {REPLICA} ({seeing(*self.sources)})"
         return f"max by {by(*self.labels)} ({expression})"
+
+    def _one_replica(self) -> str:
+        """For each namespace, since exporters may share a cluster's namespaces out."""
+        having = f"group by {_REPLICA_AND_NAMESPACE} ({with_own_namespace(selector(self.metric))})"
+        return f"topk by {by('namespace')} (1, {having} and on {REPLICA} ({seeing(*self.sources)}))"

@@ -17,19 +17,19 @@ from kueue_exporter.schedulers.kaiwo.status_changes import QUEUE_CONFIGS
 from kueue_exporter.schedulers.kueue import api
 
 _WORKLOADS = (api.WORKLOADS,)
-WORKLOADS = Series(workloads.WORKLOADS, _WORKLOADS)
+WORKLOADS = Series(workloads.WORKLOADS, _WORKLOADS, by_state=True)
 OLDEST = Series(workloads.OLDEST, _WORKLOADS)
 NAMED = Series(workloads.NAMED, _WORKLOADS)
-REQUESTS = Series(workloads.REQUESTS, _WORKLOADS)
+REQUESTS = Series(workloads.REQUESTS, _WORKLOADS, by_state=True)
 AWAITING = Series(workloads.AWAITING, _WORKLOADS)
 MAX_EVICTIONS = Series(workloads.MAX_EVICTIONS, _WORKLOADS)
 TRANSITIONS = Series(workloads.TRANSITIONS, _WORKLOADS)
 DISRUPTIONS = Series(workloads.DISRUPTED, _WORKLOADS)
 SERIES_DROPPED = Series(workloads.DROPPED, _WORKLOADS)
-CHECK_WORKLOADS = Series(queues.CHECK_WORKLOADS, _WORKLOADS)
+CHECK_WORKLOADS = Series(queues.CHECK_WORKLOADS, _WORKLOADS, by_state=True)
 CHECK_OLDEST = Series(queues.CHECK_OLDEST, _WORKLOADS)
-DETAILS = Series(workloads.BY_DETAIL, (api.WORKLOADS, PODS))
-UNQUEUED = Series(nodes.UNQUEUED, (api.WORKLOADS, PODS, JOBS))
+DETAILS = Series(workloads.BY_DETAIL, (api.WORKLOADS, PODS), by_state=True)
+UNQUEUED = Series(nodes.UNQUEUED, (api.WORKLOADS, PODS, JOBS), by_state=True)
 NODE_FAULTS = Series(nodes.FAULTS, (NODES,))
 FINISHED = Series(outcomes.FINISHED, _WORKLOADS)
 FAILED = Series(outcomes.FAILED, _WORKLOADS)
@@ -63,7 +63,7 @@ KAIWO_MISSING = [
     )
 ]
 
-POD_GROUPS = Series(kai.POD_GROUPS, (POD_GROUP_SOURCE,))
+POD_GROUPS = Series(kai.POD_GROUPS, (POD_GROUP_SOURCE,), by_state=True)
 POD_GROUPS_OLDEST = Series(kai.OLDEST, (POD_GROUP_SOURCE,))
 KAI_QUEUE_PROBLEMS = Series(kai.QUEUE_PROBLEMS, (QUEUES,))
 KAI_CONDITIONS = Series(kai.CONDITION, (CONFIGS,))

@@ -31,6 +31,7 @@ CLUSTERS = {
     "two": ["current", "current"],
     "": ["current", "current"],
     "mixed": ["current", "stale"],
+    "split": ["current", "lagging"],
     "blind": ["stale"],
     "gone": ["gone"],
     "enforced": ["enforced", "enforced"],
@@ -81,10 +82,16 @@ class History(Prometheus):
         for name, labels, value, *_ in scrape.samples:
             if (name, *labels.items()) not in alive:
                 continue
+            lags = replica == "lagging" and name == f"{PREFIX}workloads"
+            state = {"code": f"before_{labels['code']}"} if lags else {}
             # As under the Prometheus Operator's enforcedNamespaceLabel.
             enforced = {"namespace": "monitoring", "exported_namespace": labels.get("namespace")}
             pairs = (
-                labels | target | {"job": "kueue-exporter"} | (enforced if replica == "enforced" else {})
+                labels
+                | state
+                | target
+                | {"job": "kueue-exporter"}
+                | (enforced if replica == "enforced" else {})
             ).items()
             series = name + "{" + ",".join(f'{label}="{text}"' for label, text in pairs if text) + "}"
             shown = value if replica != "stale" else 0 if name.endswith("source_up") else value * 7 + 1
@@ -217,7 +224,7 @@ def test_the_data_tile_tells_of_the_worst_cluster(history, clusters, value):
 
 def test_clusters_with_the_same_names_add_up(history):
     for name in "overview/Action needed/A", "overview/Config faults/A", "overview/Workloads by code/A":
-        assert history.totals(name, cluster=".*") == 5 * history.totals(name) > 0
+        assert history.totals(name, cluster=".*") == 6 * history.totals(name) > 0
 
 
 @pytest.mark.parametrize(
@@ -294,3 +301,8 @@ def test_stuck_means_troubled_or_slow_past_the_queue(history):
     }
     assert history.totals("overview/Accelerators held by stuck Workloads/A", "resource") == held
     assert sum(held.values()) > 0
+
+
+def test_a_workload_counts_once_while_replicas_disagree_about_it(history):
+    for name in "overview/Action needed/A", "overview/Workloads by code/A":
+        assert history.totals(name, cluster="split") == history.totals(name) > 0
