@@ -13,7 +13,13 @@ from kueue_exporter.cli.remote import Refused, Remote
 from kueue_exporter.model.checks import CheckedJob, UnjudgedJob
 from kueue_exporter.one_job.wait_progress import Goal, WaitProgress, WaitResult
 from kueue_exporter.present.incidents import WorstIncidents
-from kueue_exporter.present.lookup import GoneJob, WorkloadState, nothing_for, target_to_wait_for
+from kueue_exporter.present.lookup import (
+    GoneJob,
+    LastAdmission,
+    WorkloadState,
+    nothing_for,
+    target_to_wait_for,
+)
 from kueue_exporter.present.queries import NEEDS_A_LOOK, Target
 from kueue_exporter.present.rows import Row, UnqueuedRow
 
@@ -45,6 +51,7 @@ class _Look(msgspec.Struct):
     unqueued: list[UnqueuedRow] = []
     why_none: str = ""
     gone: GoneJob | None = None
+    admission: LastAdmission | None = None
 
 
 class Checked(msgspec.Struct):
@@ -134,6 +141,7 @@ async def wait(
             else:
                 results = (
                     progress.see(look.workload, not look.problem, look.gone),
+                    progress.see_admission(look.admission),
                     *map(progress.see_unqueued, look.unqueued),
                 )
                 if result := next(filter(None, results), None):

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from kueue_exporter.model.codes import FINISHED, Attention, Code
 from kueue_exporter.model.failure import FAILED, SUCCEEDED
-from kueue_exporter.present.lookup import GoneJob, WorkloadState
+from kueue_exporter.present.lookup import GoneJob, LastAdmission, WorkloadState
 from kueue_exporter.present.queries import Target
 from kueue_exporter.present.rows import Row, UnqueuedRow
 
@@ -19,6 +19,8 @@ _ACTION_NEEDED_SECONDS = 5
 _REPLACEMENT_SECONDS = 2
 # The watch of Pods may lag behind that of their Workload.
 _SECONDS_FOR_THE_REASON = 2
+# The cluster's times are whole seconds, on another clock.
+_CLOCK_SLACK_SECONDS = 2
 _TO_REACH = {"admitted": "be admitted", "running": "run", "succeeded": "succeed"}
 
 
@@ -59,6 +61,7 @@ class WaitProgress:
         self._gone_since: float | None = None
         self._troubled_since: float | None = None
         self._failed_since: float | None = None
+        self._first_admission_seen: int | None = None
 
     def see(
         self, state: WorkloadState | None, current: bool, gone: GoneJob | None = None
@@ -66,6 +69,9 @@ class WaitProgress:
         now, self.current = time.monotonic(), current
         if gone and self.goal != "admitted" and self._is_of_this_wait(gone):
             return self._see_gone(gone)
+        if gone and gone.was_admitted and self._is_of_this_wait(gone):
+            message = f"Workload {self.namespace}/{gone.name} was admitted and has finished."
+            return WaitResult("admitted", message, self.last_seen)
         row = self.last_seen = state.row if state else self.last_seen
         if row is None:
             return None
@@ -101,6 +107,19 @@ class WaitProgress:
                 row,
             )
         return None
+
+    def see_admission(self, admission: LastAdmission | None) -> WaitResult | None:
+        """For a wait that polls: one that came and went between two looks."""
+        if self._first_admission_seen is None:
+            self._first_admission_seen = admission.at if admission else 0
+        if not (self.goal == "admitted" and admission and (row := self.last_seen)):
+            return None
+        recent = admission.seconds_ago <= time.monotonic() - self._started + _CLOCK_SLACK_SECONDS
+        if not recent or admission.at <= self._first_admission_seen:
+            return None
+        return WaitResult(
+            "admitted", f"Workload {row.namespace}/{row.name} was admitted, and no longer is.", row
+        )
 
     def _is_of_this_wait(self, gone: GoneJob) -> bool:
         """And not an earlier job of the same name."""

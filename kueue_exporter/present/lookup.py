@@ -13,6 +13,7 @@ from kueue_exporter.model.failure import FAILED, SUCCEEDED
 from kueue_exporter.model.job import POD_GROUP, WORKLOAD, Job
 from kueue_exporter.model.mentions import quoted
 from kueue_exporter.model.scheduler_result import SchedulerResult
+from kueue_exporter.model.timeline import StepName
 from kueue_exporter.present.queries import Target, find_target
 from kueue_exporter.present.rows import (
     FailureRow,
@@ -59,6 +60,15 @@ class GoneJob:
     failure: FailureRow | None
     seconds_ago: float
     awaits_its_pods: bool
+    was_admitted: bool = False
+
+
+@dataclass(frozen=True)
+class LastAdmission:
+    """It may have been undone since."""
+
+    at: int
+    seconds_ago: float
 
 
 def look_up(result: Result, target: Target, namespace: str | None) -> Named:
@@ -106,6 +116,14 @@ def state_of_workload(result: Result, row: Row, job: Job) -> WorkloadState:
     return WorkloadState(row, own.was_admitted, own.deleting, *progress)
 
 
+def last_admission(result: Result, target: Target, namespace: str, now: float) -> LastAdmission | None:
+    """None for an owner with several Workloads, which must all be admitted at once."""
+    jobs = find_target(result.kueue, target, namespace)
+    steps = result.timelines.of(jobs[0]).steps if len(jobs) == 1 else ()
+    times = [step.at for step in steps if step.name is StepName.ADMITTED and not step.reason]
+    return LastAdmission(times[-1], now - times[-1]) if times else None
+
+
 def gone_job(result: Result, target: Target, namespace: str | None, uid: str = "") -> GoneJob | None:
     """The last that the name meant, or else the one with this uid."""
     for _, job, at in reversed(result.snapshot.endings):
@@ -118,8 +136,9 @@ def gone_job(result: Result, target: Target, namespace: str | None, uid: str = "
             words = shown_explanation(ended.explain())
             failure = failure_row(ended.failure) if ended.failure else None
             ago, awaits = max(result.now - at, 0), _awaits_its_pods(result, job)
+            ran = job.diagnosis.was_admitted or job.diagnosis.code is Code.ADMITTED
             return GoneJob(
-                job.name, job.uid, ended.outcome, words.summary, words.advice, failure, ago, awaits
+                job.name, job.uid, ended.outcome, words.summary, words.advice, failure, ago, awaits, ran
             )
     return None
 

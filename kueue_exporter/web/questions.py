@@ -1,5 +1,6 @@
 """The routes behind `--server`."""
 
+import time
 from collections.abc import Awaitable, Callable, Collection
 
 from aiohttp import web
@@ -114,7 +115,11 @@ def _wait(result: Result, request: web.Request, namespaces: list[str]) -> dict[s
     target = lookup.target_to_wait_for(request.query["name"])
     problem = None if workloads.up else shown_message(workloads.problem)
     if job := lookup.job_to_wait_for(result.kueue, target, namespace):
-        return {"problem": problem, "workload": lookup.state_of_workload(result, full_row(result, job), job)}
+        return {
+            "problem": problem,
+            "workload": lookup.state_of_workload(result, full_row(result, job), job),
+            "admission": lookup.last_admission(result, target, namespace, time.time()),
+        }
     unqueued = [row for row in unqueued_rows(result, namespaces) if target.names(row.kind, row.name)]
     return {
         "problem": problem,

@@ -1,6 +1,7 @@
 """--server, against an exporter on loopback. Real tokens are in tests/live/test_tenants.py."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -23,6 +24,7 @@ from tests.support.kubeconfigs import write_kubeconfig
 from tests.support.kueue import (
     GPU,
     SHORT,
+    T0,
     admitted,
     cluster_queue,
     condition,
@@ -201,3 +203,29 @@ def test_a_credential_is_refused_without_tls_or_loopback(host):
         with pytest.raises(ExporterError, match=f"will not send a credential to http://{host}:"):
             Remote(flags, None, None)
     Remote(ServerFlags(f"https://{host}", False, "token", None), None, None)
+
+
+@pytest.mark.parametrize("then", ["evicted", "deleted"])
+def test_wait_sees_an_admission_that_ends_between_two_looks(monkeypatch, then):
+    with Site([*OBJECTS[:2], workload("w", pending(SHORT))]) as site, ThreadPoolExecutor() as pool:
+        asking = "wait", "w", "-n", "ml", "--server", site.url
+        looks, latest = [], site.exporter.latest
+        monkeypatch.setattr(site.exporter, "latest", lambda: looks.append(1) or latest())
+        waiting = pool.submit(run, *asking, "--timeout=20")
+        eventually(lambda: len(looks) > 1)
+
+        def come_and_go():
+            now = int(time.time()) - T0
+            site.cluster.apply("MODIFIED", workload("w", *admitted(now)))
+            if then == "evicted":
+                evicted = condition("Evicted", True, "Preempted", when=now)
+                site.cluster.apply("MODIFIED", workload("w", pending(SHORT), evicted))
+            else:
+                finished = workload("w", *admitted(now), condition("Finished", True, "Succeeded", when=now))
+                site.cluster.apply("MODIFIED", finished)
+                site.cluster.apply("DELETED", finished)
+
+        site.change(come_and_go)
+        assert (waiting.result().exit_code, "was admitted" in waiting.result().stdout) == (0, True)
+        # That admission is over before this wait begins.
+        assert run(*asking, "--timeout=1").exit_code == 3
