@@ -35,6 +35,17 @@ _ORDINARY = re.compile(
 )
 # A shorter word of plain letters is a name only where one would stand.
 _SHORTEST_PLAIN_NAME = 8
+_LEADS_TO_A_JOB = (
+    r"(?i:\b(?:victims?|preempt(?:s|ed|ing|ors?|ees?)?|evict(?:s|ed|ing)?|accommodate|behind|blocks|blocking"
+    r"|favou?r of|room for|way of|priority than|owner|name)[:=]? ?"
+)
+_BEFORE_A_NAME = re.compile(rf"{_LEADS_TO_A_JOB})\Z")
+_WITHIN_A_LIST = re.compile(
+    rf"{_LEADS_TO_A_JOB}|\b(?:(?:{_KINDS})s:?|by) )(?:[\w./-]+(?:, and|,| and| or) )+\Z"
+)
+_ENDS_AN_ITEM = re.compile(r"[,.;)\]]| and | or |\Z")
+_AFTER_A_NAME = re.compile(r"'s | (?:holds|preempt(?:s|ed)|(?:is|was) (?:preempted|evicted|admitted))\b")
+_LONGEST_LIST = 200
 
 
 class KnownNames:
@@ -91,6 +102,8 @@ class KnownNames:
             # Cut short, it could be the start of any name.
             plain = first.isalpha() and not (noun or quote or _starts_one(first, self._sorted_others))
             words = first if not second and (plain or _starts_one(first, self._sorted_own)) else HIDDEN_NAME
+        elif not second and self._is_a_short_name(token):
+            words = HIDDEN_NAME
         elif not second:
             words = self._word(first, noun, exact=bool(quote) or token.string.endswith("/", 0, token.start()))
         elif "." in first:
@@ -104,6 +117,17 @@ class KnownNames:
         else:
             words = f"{self._word(first, exact=True)}/{self._word(second, exact=True)}"
         return f"{noun}{quote}{words}{cut}"
+
+    def _is_a_short_name(self, token: re.Match[str]) -> bool:
+        """Of another tenant's object, where the words around it show that a job is meant."""
+        word, text, (start, end) = token["first"], token.string, token.span("first")
+        if word not in self._others or self._word(word) != word or word in self._own:
+            return False
+        if _ORDINARY.fullmatch(word) or not word.isalpha():
+            return False
+        before = text, max(start - _LONGEST_LIST, 0), start
+        listed = _ENDS_AN_ITEM.match(text, end) and _WITHIN_A_LIST.search(*before)
+        return bool(listed or _BEFORE_A_NAME.search(*before) or _AFTER_A_NAME.match(text, end))
 
     def _word(self, word: str, noun: str = "", exact: bool = False) -> str:
         if word in self._own or word.isdecimal() or (_ORDINARY.fullmatch(word) and not exact):
