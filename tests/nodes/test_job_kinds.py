@@ -4,8 +4,8 @@ import pytest
 
 from kueue_exporter.model.job_kinds import JOB_KINDS, PARENT_KINDS
 from kueue_exporter.present.queries import Target, find_target
-from tests.support.kueue import load, local_queue, owned_by, rows_of
-from tests.support.pods import KINDS, admitted_job, batch_job, crashing, node, pod
+from tests.support.kueue import at, load, local_queue, owned_by, rows_of
+from tests.support.pods import KINDS, admitted_job, batch_job, crashing, node, pod, running
 
 
 @pytest.mark.parametrize("kind", [kind.name for kind in PARENT_KINDS.values() if kind.pod_label])
@@ -35,3 +35,25 @@ def test_an_owner_goes_by_every_name_that_kubectl_takes(kind):
     for word in (kind.name, kind.resource.plural, kind.resource.name, *kind.short_names):
         assert [job.name for job in find_target(kueue, Target.parse(f"{word}/train"), "ml")] == ["job-train"]
     assert find_target(kueue, Target.parse("daemonset/train"), "ml") == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "pods_owner", "changes", "missing"),
+    [
+        ("SomethingNew", "StatefulSet", {}, False),
+        ("RayJob", "RayCluster", {}, False),
+        ("RayService", "RayCluster", {}, False),
+        ("RayJob", "StatefulSet", {}, True),
+        ("JobSet", "StatefulSet", {}, True),
+        ("SomethingNew", "DaemonSet", {}, True),
+        ("SomethingNew", "StatefulSet", {"creationTimestamp": at(-60)}, True),
+        ("SomethingNew", "StatefulSet", {"namespace": "other"}, True),
+        ("SomethingNew", "StatefulSet", {"annotations": {"kueue.x-k8s.io/workload": "other"}}, True),
+    ],
+)
+def test_pods_are_not_missing_while_some_that_name_no_workload_may_be_its_own(
+    kind, pods_owner, changes, missing
+):
+    unnamed = pod("p", running(), "n1", job=None, metadata=owned_by("ain-x7k2p", pods_owner) | changes)
+    [row] = rows_of(load([admitted_job(kind=kind), node("n1"), unnamed], KINDS)[0]).values()
+    assert (row["cause"], row["pods"] is not None) == ("pods_not_ready" if missing else None, missing)

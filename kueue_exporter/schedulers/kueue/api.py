@@ -319,6 +319,7 @@ class TopologyRequest(Wire, frozen=True):
     preferred: str = ""
     pod_set_slice_required_topology: str = ""
     pod_set_slice_size: int = 0
+    pod_set_group_name: str = ""
 
 
 class TopologyLevel(Wire, frozen=True):

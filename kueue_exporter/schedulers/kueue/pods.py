@@ -31,6 +31,7 @@ from kueue_exporter.schedulers.kueue.hardware import Excess, Hardware
 from kueue_exporter.schedulers.kueue.leftovers import Leftovers
 from kueue_exporter.schedulers.kueue.outages import outage_behind
 from kueue_exporter.schedulers.kueue.queues.records import AdmissionCheck
+from kueue_exporter.schedulers.kueue.unclaimed_pods import UnclaimedPods
 
 # The kubelet forgives a container that has run for 10 minutes, and waits up to 5 between two tries.
 _LONGEST_TURN_OF_A_LOOP = 900
@@ -75,6 +76,7 @@ class WorkloadPods:
     ) -> None:
         self.cluster, self._hardware, self._checks = cluster, hardware, checks
         self.observer, self.leftovers = Observer(cluster), Leftovers(cluster, workloads)
+        self._unclaimed = UnclaimedPods(cluster)
         self._kueue_is_down = controller.down_since is not None
         self._latest: tuple[Job, list[Observation]] | None = None
         self.faults: dict[Key, Fault] = {}
@@ -104,6 +106,8 @@ class WorkloadPods:
         if not (job.admission and self.cluster.pods.is_current(job.namespace) and self._has_pods_here(job)):
             return None
         fault = self.faults.get((job.namespace, job.name))
+        if fault is None and self._unclaimed.may_be_of(job, pod_links(job)):
+            return None
         return count_pods(self.cluster, pod_links(job), job.admission.pods, fault)
 
     def observe(self, job: Job, fault: Fault | None) -> list[Observation]:
@@ -177,6 +181,10 @@ class WorkloadPods:
             owner = self._batch_job(job)
             return find_refusal(self.cluster, expected, owner.active if owner else None)
         fault = find_fault(self.cluster, expected)
+        if (not fault or fault.detail is Detail.PODS_MISSING) and self._unclaimed.may_be_of(
+            job, expected.links
+        ):
+            return None
         if fault and fault.detail is Detail.PODS_MISSING:
             # Nothing makes Pods for a bare Workload, or for a Job that has just ended or gone.
             ended = job.owner_kind == "Job" and self.cluster.jobs.lacks(job.owner_name, job.namespace)

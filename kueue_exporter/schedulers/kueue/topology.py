@@ -28,6 +28,7 @@ from kueue_exporter.nodes.room import Levels, is_daemon
 from kueue_exporter.schedulers.kueue import api
 from kueue_exporter.schedulers.kueue.queues.flavors import Flavor
 from kueue_exporter.schedulers.kueue.queues.routes import Queues
+from kueue_exporter.schedulers.kueue.topology_packing import Demand, cannot_fit_together, fit_together
 from kueue_exporter.schedulers.kueue.workload.flavor_messages import maximums
 
 _NO_ROOM = re.compile("allows? to fit|no topology domains")
@@ -59,6 +60,10 @@ class _Gang(NamedTuple):
     request: api.TopologyRequest
 
 
+# Each pod set, with the flavors that it may get and their levels.
+_Options = list[tuple[_Gang, list[tuple[Flavor, Levels]]]]
+
+
 class _Room(NamedTuple):
     """How many of a gang's Pods the largest domain holds when it is empty."""
 
@@ -86,17 +91,20 @@ class Topologies:
         if not (known and (_NO_ROOM.search(message) or job.diagnosis.bypassed)):
             return None
         too_little_quota = {flavor for flavor, _, _ in maximums(message)}
-        verdicts = []
+        verdicts, options = [], []
         for gang in _gangs(job):
-            choices = [
-                self._judge(gang, flavor, levels)
+            flavors = [
+                (flavor, levels)
                 for flavor, levels in self._flavors_for(gang, cluster_queue)
                 if flavor.name not in too_little_quota
             ]
-            if not choices:
+            if not flavors:
                 return None
-            verdicts.append(min(choices, key=_rank))
+            verdicts.append(min((self._judge(gang, *each) for each in flavors), key=_rank))
+            options.append((gang, flavors))
         worst = max(verdicts, key=_rank, default=None)
+        if worst and worst.detail is Detail.TOPOLOGY_BUSY and len(options) > 1:
+            worst = self._judge_together(options, worst)
         # It may yet start in a flavor whose quota is in use.
         elsewhere = "insufficient unused quota" in message
         return None if worst and elsewhere and worst.detail is not Detail.TOPOLOGY_BUSY else worst
@@ -142,6 +150,37 @@ class Topologies:
         summary, _, commands = fit.explanation
         summary = f"{summary.removesuffix('.')}: {words.why}."
         return fit._replace(explanation=Explanation(summary, words.advice, words.commands or commands))
+
+    def _judge_together(self, options: _Options, busy: TopologyFit) -> TopologyFit | None:
+        """Each pod set fits alone. None where neither a placement nor a proof of the opposite is found."""
+        labels = self._cluster.room.labels
+        usable = [[self._demand(gang, *each, usable=True) for each in flavors] for gang, flavors in options]
+        if fit_together(labels, usable):
+            return busy
+        if len({flavor.name for _, flavors in options for flavor, _ in flavors}) > 1:
+            return None
+        demands = [self._demand(gang, *flavors[0], usable=False) for gang, flavors in options]
+        if not cannot_fit_together(labels, demands):
+            return None
+        pods, flavor = counted(sum(each.size for each in demands), "Pod"), options[0][1][0][0]
+        explanation = Explanation(
+            f"Needs room for {pods} in flavor {flavor.name}. "
+            "Even with no job running, its pod sets fit only one at a time.",
+            "Ask for fewer or smaller Pods, or have nodes added.",
+            busy.explanation.commands,
+        )
+        attention = Attention.UNKNOWN if self._cluster.may_scale_up else Attention.ACTION_NEEDED
+        return TopologyFit(Detail.TOPOLOGY_TOO_SMALL, attention, explanation)
+
+    def _demand(self, gang: _Gang, flavor: Flavor, levels: Levels, usable: bool) -> Demand:
+        room, request = self._cluster.room, gang.request
+        nodes = self._nodes_for(gang, flavor, levels) & room.labels.with_keys(levels)
+        if usable:
+            nodes = nodes.of_kinds(lambda node: node.state is NodeState.USABLE)
+        capacity = room.for_jobs if levels[-1] == HOSTNAME else self._by_lowest_level(nodes, levels)
+        slices = _down_to(request.pod_set_slice_required_topology, levels), max(request.pod_set_slice_size, 1)
+        required = _down_to(request.required, levels)
+        return Demand(gang.size, gang.pod, nodes, capacity, request.pod_set_group_name, required, *slices)
 
     def _why_too_small(self, gang: _Gang, flavor: Flavor, levels: Levels, holds: int) -> FitWords | None:
         """Unless it simply has too few nodes."""

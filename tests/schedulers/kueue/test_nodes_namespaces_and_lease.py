@@ -48,9 +48,12 @@ def in_racks(*racks, **options):
     return [node(f"n{i}", labels={RACK: rack} if rack else {}, **options) for i, rack in enumerate(racks)]
 
 
-def racked(monkeypatch, others, message=NO_ROOM, **request):
+def racked(monkeypatch, others, message=NO_ROOM, pod_sets=(), **request):
     """Two Pods of 4 GPUs that need one rack: one Workload that Kueue evaluated, and one that it skipped."""
-    spec = {"podSets": [pod_set({GPU: "4"}, count=2, topologyRequest=request or {"required": RACK})]}
+    spec = {
+        "podSets": list(pod_sets)
+        or [pod_set({GPU: "4"}, count=2, topologyRequest=request or {"required": RACK})]
+    }
     objects = [
         kueue_object("Topology", "racks", {"levels": [{"nodeLabel": RACK}, {"nodeLabel": HOST}]}),
         kueue_object("ResourceFlavor", "a100", {"nodeLabels": {"pool": "gpu"}, "topologyName": "racks"}),
@@ -131,6 +134,29 @@ def test_a_flavor_that_matches_no_node_is_the_incident_of_those_who_wait_for_it(
 )
 def test_only_what_is_required_must_fit_one_rack(monkeypatch, wish, expected):
     row = racked(monkeypatch, in_racks("a", "b"), **wish).rows()["first"]
+    assert (row["detail"], row["attention"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("racks", "sizes", "group", "expected"),
+    [
+        ("aa", [(4, 2), (4, 2)], "", TOO_SMALL),
+        ("aabb", [(4, 2), (4, 2)], "", BUSY),
+        ("aabb", [(4, 1), (4, 2)], "g", TOO_SMALL),
+        ("baaa", [(4, 1), (4, 2)], "g", BUSY),
+        ("aa", [(1, 2), (3, 2)], "", BUSY),
+        ("aa", [(1, 3), (3, 2)], "", TOO_SMALL),
+        ("aab", [(4, 1), (4, 2)], "", BUSY),
+        ("aabc", [(4, 2), (4, 2)], "", (None, "unknown")),
+    ],
+)
+def test_pod_sets_wait_for_a_rack_only_if_they_fit_together(monkeypatch, racks, sizes, group, expected):
+    request = {"required": RACK, "podSetGroupName": group}
+    pod_sets = [
+        pod_set({GPU: str(gpus)}, count, f"set-{index}", topologyRequest=request)
+        for index, (gpus, count) in enumerate(sizes)
+    ]
+    row = racked(monkeypatch, in_racks(*racks), pod_sets=pod_sets).rows()["first"]
     assert (row["detail"], row["attention"]) == expected
 
 
