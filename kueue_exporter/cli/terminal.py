@@ -132,6 +132,8 @@ def print_details(rows: Sequence[Row], now: float) -> None:
         pairs += [
             ("" if index else "Holders", _holder(each, now)) for index, each in enumerate(row.holders or ())
         ]
+        if rest := (row.holders_total or 0) - len(row.holders or ()):
+            pairs.append(("", f"and {rest:,} more"))
         for pod in row.pods.not_running if row.pods else ():
             where = f" on {pod.node}" if pod.node else ""
             pairs.append(("Pod", f"{pod.name}{where}: {pod.reason}"))

@@ -169,6 +169,7 @@ class Row:
     start: Start | None = None
     # Only in the answer about one job.
     holders: tuple[Holder, ...] | None = None
+    holders_total: int | None = None
     # In base units: cores, bytes, devices.
     requests: dict[str, float] = field(default_factory=dict)
     pods: Pods | None = None
@@ -261,7 +262,8 @@ def full_row(result: Result, job: Job, with_holders: bool = False) -> Row:
         if with_holders:
             row = replace(row, timeline=_timeline(result, job))
         if with_holders and (holders := scheduler.holders(job)) is not None:
-            row = replace(row, holders=holder_rows(scheduler, holders[:MOST_HOLDERS]))
+            largest = holder_rows(scheduler, holders[:MOST_HOLDERS])
+            row = replace(row, holders=largest, holders_total=len(holders))
         if outlook := scheduler.outlook(job):
             row = replace(
                 row, start=outlook.start(result.now), summary=f"{row.summary} {shown(outlook.sentence)}"

@@ -10,6 +10,7 @@ from kueue_exporter.demo import gpu_use, queues, workloads
 from kueue_exporter.demo import pods as demo_pods
 from tests.support import pods
 from tests.support.browser import chromium
+from tests.support.daemon import run
 from tests.support.kueue import (
     SHORT,
     T0,
@@ -136,7 +137,9 @@ def test_the_keyboard_leads_through_all_of_the_holders(page, quotas):
     for asked, words in (("99", "41 to 45 of 45"), ("-1", "20 of 45")):
         page.goto(f"{quotas.url}/workloads/ml/late?holders={asked}")
         expect(page.locator("#holders .kind")).to_contain_text(words)
-    assert len(requests.get(quotas.url + "/api/v1/workloads/ml/late", timeout=30).json()["holders"]) == 20
+    row = requests.get(quotas.url + "/api/v1/workloads/ml/late", timeout=30).json()
+    assert (len(row["holders"]), row["holders_total"]) == (20, 45)
+    assert "and 25 more" in run("explain", "late", "-n", "ml", "--server", quotas.url).stdout
 
 
 def test_an_admitted_job_stands_at_the_step_where_it_is_stuck(page, with_pods):
