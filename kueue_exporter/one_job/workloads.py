@@ -115,10 +115,12 @@ class OneJob:
         }
         if unplaced & trees_of(kueue.queues, names):
             yield [Part(store) for store in self._cluster.wanted()]
+        # Those that wait for quota are the victims of whoever holds it and does not run.
+        kueue = self._kueue
+        holders = [each.job for job in _again(kueue, jobs) for each in kueue.holders(job) or ()]
         if with_incidents:
-            # Those that wait for quota are the victims of whoever holds it and does not run.
-            usage = self._kueue.usage
-            yield from self._pods_of([job for name in names for job in usage.holding(name)])
+            holders += (job for name in names for job in kueue.usage.holding(name))
+        yield from self._pods_of(list(dict.fromkeys(holders)))
 
     def configuration(self) -> Plan:
         """All that does not grow with the number of jobs. What one store holds can call for another."""
