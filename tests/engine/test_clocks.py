@@ -244,3 +244,13 @@ def test_queues_that_were_never_listed_may_be_stopped(start, unlisted, condition
             store.health = {namespace: Health() for namespace in store.health}
             store.mark_down("", "the server is away")
     assert {trouble for trouble, age in scene.ages(3600).items() if age} == troubles
+
+
+def test_queues_that_may_never_be_listed_do_not_silence_a_stuck_job(start):
+    scene = start(workload("w", pending("ClusterQueue team is inactive", "Inadmissible")))
+    for store in scene.exporter.stores.wanted():
+        if store.resource.kind == "ClusterQueue":
+            store.health = {namespace: Health() for namespace in store.health}
+            store.mark_down("", "no permission")
+            store.health[""].refused = True
+    assert any(scene.ages(3600).values())

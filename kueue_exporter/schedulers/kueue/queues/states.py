@@ -70,7 +70,8 @@ class QueueStates:
         return QueueState(
             known=all(store.up for store in stores),
             stale=any(store.listed and not store.up for store in stores),
-            unlisted=any(not store.listed and store.installed is not False for store in stores),
+            # Where they are refused for good, waiting for them would silence these alerts for good.
+            unlisted=any(not (store.listed or store.settled) for store in stores),
             controller_down_since=self._controller_down_since,
             # MultiKueue's can stay Pending while the job runs in another cluster.
             unhurried_checks=frozenset(check.name for check in checks if check.is_multikueue),
