@@ -92,12 +92,16 @@ class Prometheus:
         self._server = Server(self.name, url, _tls(access), proxy_for(url), headers)
         self._limits = Limits(access.timeout, _RETRIES, longest_wait=access.timeout, largest=largest_answer)
         self._at_once = asyncio.Semaphore(_QUERIES_AT_ONCE)
+        self._askers: set[asyncio.Task[object] | None] = set()
 
     async def __aenter__(self) -> Self:
         self._http = HttpClient(connect_within=_CONNECT_SECONDS)
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        # When one of several queries fails, the others would go on, and fail on a closed session.
+        for task in filter(None, self._askers - {asyncio.current_task()}):
+            task.cancel()
         await self._http.close()
 
     async def query(self, expression: str, at: int) -> list[Series]:
@@ -121,6 +125,7 @@ class Prometheus:
             ) from None
 
     async def _ask(self, route: str, **parameters: str | int) -> list[msgspec.Raw]:
+        self._askers.add(asyncio.current_task())
         try:
             async with self._at_once:
                 answer = await self._http.fetch(self._server, f"/api/v1/{route}", parameters, self._limits)
