@@ -43,6 +43,8 @@ _CONTROLLERS = ("Deployment", "Lease")
 _OF_SOME_TEAMS = ("ClusterQueue", "Cohort", "AdmissionCheck", "Queue", "Node")
 # A job that has just been admitted can meet these while the last one's Pods leave.
 _BUSY = (Detail.NODES_FULL, Detail.NODES_FRAGMENTED, Detail.UNSCHEDULABLE)
+# These do not pass as the last job's Pods leave.
+_LASTING = OUTAGES | {Trouble.PODS_STUCK_TERMINATING, Trouble.QUOTA_EXCEEDS_HARDWARE}
 # Such a job keeps its quota idle, whether or not its Pods can be seen.
 _STOPPING = (Cause.EVICTION_NOT_FINISHED, Cause.DELETION_BLOCKED)
 # Kueue skips a Workload that is like one for which it has just found no quota.
@@ -269,7 +271,7 @@ class _Tracer:
         for job in jobs:
             own = clocks.get(job.identity, {})
             for trouble in own if len(own) < 2 else sorted(own, key=TROUBLE_RANK.__getitem__):
-                if busy and trouble not in OUTAGES and self._now - own[trouble] < SECONDS_OF_A_BRIEF_WAIT:
+                if busy and trouble not in _LASTING and self._now - own[trouble] < SECONDS_OF_A_BRIEF_WAIT:
                     continue
                 if self._now - own[trouble] >= _SECONDS_UNTIL_AN_INCIDENT[trouble] or (
                     certain and trouble not in ORDINARY
