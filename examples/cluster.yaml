@@ -56,8 +56,16 @@ spec:
             requests: {nvidia.com/gpu: 8}
 status:
   conditions:
-  - {type: QuotaReserved, status: 'True', reason: QuotaReserved, lastTransitionTime: '2026-03-02T10:00:00Z'}
-  - {type: Admitted, status: 'True', reason: Admitted, lastTransitionTime: '2026-03-02T10:00:00Z'}
+  - type: QuotaReserved
+    status: 'True'
+    reason: QuotaReserved
+    message: Quota reserved in ClusterQueue research
+    lastTransitionTime: '2026-03-02T10:00:00Z'
+  - type: Admitted
+    status: 'True'
+    reason: Admitted
+    message: The workload is admitted
+    lastTransitionTime: '2026-03-02T10:00:00Z'
   admission:
     clusterQueue: research
     podSetAssignments:
@@ -123,8 +131,16 @@ spec:
             requests: {nvidia.com/gpu: 8}
 status:
   conditions:
-  - {type: QuotaReserved, status: 'True', reason: QuotaReserved, lastTransitionTime: '2026-03-02T08:00:00Z'}
-  - {type: Admitted, status: 'True', reason: Admitted, lastTransitionTime: '2026-03-02T08:00:00Z'}
+  - type: QuotaReserved
+    status: 'True'
+    reason: QuotaReserved
+    message: Quota reserved in ClusterQueue research
+    lastTransitionTime: '2026-03-02T08:00:00Z'
+  - type: Admitted
+    status: 'True'
+    reason: Admitted
+    message: The workload is admitted
+    lastTransitionTime: '2026-03-02T08:00:00Z'
   - type: Finished
     status: 'True'
     reason: Failed

@@ -192,7 +192,8 @@ def test_scrapes_go_on_while_the_api_server_is_silent_and_then_gone(cluster, obj
     """Last, since the API server does not come back."""
     scraper = bearer(files_of(named(objects, "Secret", "kueue-exporter-scraper"))["token"].decode())
     newcomer = bearer(cluster.account_token("kueue-exporter-scraper", "monitoring"))
-    assert [exporter.get(path, headers=scraper).status_code for path in ("/metrics", "/")] == [200, 200]
+    # It may scrape, and may see no namespace.
+    assert [exporter.get(path, headers=scraper).status_code for path in ("/metrics", "/")] == [200, 403]
     cluster.apiserver.process.send_signal(signal.SIGSTOP)
     # Once the remembered answers have run out, pages are refused, even with the same token.
     eventually(lambda: exporter.get("/", headers=scraper).status_code == 503, 90, 1)
