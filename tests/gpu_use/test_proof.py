@@ -156,7 +156,8 @@ def test_the_daemon_finds_an_idle_job_and_who_waits_behind_it(scraping, cluster,
         assert (busy["detail"], busy["usage"]["utilization"]) == (None, 0.75)
         assert not daemon.scrape().series("trouble_seconds", trouble="gpus_idle")
         cluster.load(hours_ago([workload("next", pending(SHORT))]))
-        eventually(lambda: daemon.scrape().total("trouble_seconds", trouble="gpus_idle"), interval=0.3)
+        # An age that reaches back before the first list is withheld for a minute.
+        eventually(lambda: daemon.scrape().total("trouble_seconds", trouble="gpus_idle"), 90, 0.3)
         eventually(lambda: "1 job waits for what it holds: ml/next" in rows()["job-idle"]["summary"])
         eventually(lambda: daemon.scrape().total("unused_resource_seconds_total"), interval=0.3)
 
